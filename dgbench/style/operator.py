@@ -1,0 +1,122 @@
+"""The one operator that touches the big tensor: measure each channel's (μ, σ), then apply `a·x + b`.
+
+On a CPU, allocating a large tensor costs as much as ten passes over it, so each direction allocates one:
+the forward pass squares the deviations in a workspace and then writes the output over them, and the
+backward pass does the same with its products and the gradient.
+"""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.autograd.function import once_differentiable
+
+EPS = 1e-6
+_SPATIAL = (2, 3)
+
+StyleMap = Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]
+
+
+def restyle(x: Tensor, new_style: StyleMap, *, detach: bool = False, eps: float = EPS) -> Tensor:
+    """Return `(x − μ) / σ · σ′ + μ′` for a B×C×H×W map, where `μ′, σ′ = new_style(μ, σ)`, all B×C.
+
+    σ is √(unbiased variance + eps). With `detach`, μ and σ are constants to autograd. The statistics are
+    fp32 or better, and the result has the dtype and memory format of `x`.
+    """
+    with _without_autocast(x.device):
+        workspace, mean, std = _Measure.apply(x, eps, detach)
+        new_mean, new_std = new_style(mean, std)
+        scale = new_std / std
+        return _Affine.apply(workspace, x.detach(), scale, new_mean - scale * mean)
+
+
+def statistics(x: Tensor, eps: float = EPS) -> tuple[Tensor, Tensor]:
+    """Return the B×C means and deviations that `restyle` would see, without gradient."""
+    _, mean, std = _Measure.apply(x.detach(), eps, True)
+    return mean, std
+
+
+def statistics_dtype(x: Tensor) -> torch.dtype:
+    """Return the dtype for maths on the statistics of `x`: its own, but at least fp32."""
+    return torch.promote_types(x.dtype, torch.float32)
+
+
+class _Measure(torch.autograd.Function):
+    """x → (workspace, μ, σ).
+
+    The workspace stands in for x in the graph: `_Affine` sends its share of x's gradient back through it,
+    and the statistics' share is added to that in place, where autograd would allocate a second tensor.
+    """
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, eps: float, detach: bool) -> tuple[Tensor, Tensor, Tensor]:
+        workspace = torch.empty_like(x, dtype=statistics_dtype(x))
+        values = _widened(x, workspace)
+        # Two passes, since E[x²] − μ² cancels. torch.var_mean is several times slower on a CPU.
+        mean = values.mean(_SPATIAL)
+        squares = torch.sub(values, _per_channel(mean), out=workspace).square_().sum(_SPATIAL)
+        std = (squares / (x.shape[2] * x.shape[3] - 1) + eps).sqrt()
+
+        ctx.detach, ctx.dtype = detach, x.dtype
+        if detach:
+            ctx.mark_non_differentiable(mean, std)
+        else:
+            ctx.save_for_backward(x, mean, std)
+        return workspace, mean, std
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, grad_x: Tensor, grad_mean: Tensor, grad_std: Tensor) -> tuple[Tensor, None, None]:
+        if not ctx.detach:
+            x, mean, std = ctx.saved_tensors
+            area = x.shape[2] * x.shape[3]
+            # ∂μ/∂x = 1 / HW and ∂σ/∂x = (x − μ) / (σ·(HW − 1)): together, affine in x.
+            slope = grad_std / (std * (area - 1))
+            offset = grad_mean / area - slope * mean
+            grad_x.addcmul_(x, _per_channel(slope)).add_(_per_channel(offset))
+        return grad_x.to(ctx.dtype), None, None
+
+
+class _Affine(torch.autograd.Function):
+    """(workspace, x, a, b) → a·x + b, written over the workspace."""
+
+    @staticmethod
+    def forward(ctx: Any, workspace: Tensor, x: Tensor, scale: Tensor, shift: Tensor) -> Tensor:
+        ctx.strides, ctx.dtype = workspace.stride(), workspace.dtype
+        ctx.save_for_backward(scale, x if any(ctx.needs_input_grad[2:]) else None)
+        torch.addcmul(_per_channel(shift), _widened(x, workspace), _per_channel(scale), out=workspace)
+        if x.dtype != workspace.dtype:
+            return workspace.to(x.dtype)
+        ctx.mark_dirty(workspace)
+        return workspace
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, grad_y: Tensor) -> tuple[Tensor, None, Tensor | None, Tensor | None]:
+        scale, x = ctx.saved_tensors
+        workspace = grad_y.new_empty_strided(grad_y.shape, ctx.strides, dtype=ctx.dtype)
+        grad_scale = grad_shift = None
+        if x is not None:
+            values = _widened(grad_y, workspace)
+            grad_shift = values.sum(_SPATIAL)
+            grad_scale = torch.mul(values, x, out=workspace).sum(_SPATIAL)
+        torch.mul(_widened(grad_y, workspace), _per_channel(scale), out=workspace)
+        return workspace, None, grad_scale, grad_shift
+
+
+def _widened(values: Tensor, workspace: Tensor) -> Tensor:
+    """Return `values` in the workspace's dtype, converting into the workspace to save an allocation."""
+    return values if values.dtype == workspace.dtype else workspace.copy_(values)
+
+
+def _per_channel(matrix: Tensor) -> Tensor:
+    # A transposed B×C matrix would take the big channels-last pass off its vectorised kernel.
+    return matrix.contiguous()[:, :, None, None]
+
+
+def _without_autocast(device: torch.device) -> AbstractContextManager[Any]:
+    if torch.amp.is_autocast_available(device.type):
+        return torch.autocast(device.type, enabled=False)
+    return nullcontext()
