@@ -175,16 +175,21 @@ def _shelf_owner(model: nn.Module, target: nn.Module) -> nn.Module:
 
 def _stack_at(model: nn.Module, name: str, owner: nn.Module) -> StyleStack:
     """Return the position's stack, first creating it and hooking it in if there is none."""
+    target = model.get_submodule(name)
+    for hook in target._forward_hooks.values():
+        if isinstance(stack := getattr(hook, "__self__", None), StyleStack):
+            return stack
+
     if not hasattr(owner, _SHELF):
         owner.add_module(_SHELF, StyleShelf().train(model.training))
     shelf = getattr(owner, _SHELF)
     key = "after_" + name.replace(".", "/")
-    if not hasattr(shelf, key):
-        target = model.get_submodule(name)
-        stack = StyleStack(name, Surroundings.of(model, target)).train(model.training)
-        shelf.add_module(key, stack)
-        target.register_forward_hook(stack.hook)
-    return getattr(shelf, key)
+    while hasattr(shelf, key):  # nested containers can share a shelf, and each have a position "0"
+        key += "_"
+    stack = StyleStack(name, Surroundings.of(model, target)).train(model.training)
+    shelf.add_module(key, stack)
+    target.register_forward_hook(stack.hook)
+    return stack
 
 
 def _move_beside(layer: nn.Module, target: nn.Module, model: nn.Module) -> None:

@@ -16,6 +16,7 @@ from dgbench.style.mixture import fit_domains, fit_mixture
 from dgbench.style.operator import restyle, statistics
 from dgbench.style.randomness import gaussian_noise, host_generator
 from dgbench.style.reservoir import Reservoir
+from dgbench.style.threads import one_blas_thread
 
 logger = logging.getLogger(__name__)
 
@@ -118,8 +119,8 @@ class ConstStyle(StyleLayer):
 
     def draw(self, x: Tensor, rng: np.random.Generator) -> Draws:
         noise = gaussian_noise(x, 2 * self.channels)
-        # With out=, autocast leaves the product in full precision.
         mean, root = self.unified_mean.to(noise.dtype), self.unified_root.to(noise.dtype)
+        # With out=, autocast leaves the product in full precision.
         return {"style": torch.addmm(mean, noise, root, out=torch.empty_like(noise))}
 
     def transform(self, x: Tensor, draws: Mapping[str, Tensor]) -> Tensor:
@@ -143,7 +144,8 @@ class ConstStyle(StyleLayer):
             found = fit_domains(vectors, domains, seed)
         else:
             found = fit_mixture(vectors, self.clusters, seed)
-        self.set_unified(found.means.mean(axis=0), AVERAGES[self.average](found.covariances))
+        with one_blas_thread():
+            self.set_unified(found.means.mean(axis=0), AVERAGES[self.average](found.covariances))
         self.reset()
         return FitSummary(len(vectors), len(found.means), found.converged, found.iterations)
 

@@ -55,32 +55,32 @@ class Surroundings:
         fits_first, fits_last = shape[1] == self.channels, shape[-1] == self.channels
         makers = self.inside or ((self.before,) if self.before else ())
         # The next module is a witness only if it could take this very tensor.
-        user = self.after
-        if user and user.takes not in (None, shape[1] if user.channels_first else shape[-1]):
-            user = None
-        witnesses = (*makers, user) if user else makers
+        consumer = self.after
+        if consumer and consumer.takes not in (None, shape[1] if consumer.channels_first else shape[-1]):
+            consumer = None
+        witnesses = (*makers, consumer) if consumer else makers
         any_first = any(clue.channels_first for clue in witnesses)
         any_last = any(not clue.channels_first for clue in witnesses)
 
         if len(shape) == 3:
             return "BNC" if fits_last and (any_last or not fits_first) else None
         if fits_first and not fits_last:
-            return "BCHW"
+            return "BCHW" if any_first else None
         if fits_last and not fits_first:
             if any_last:
                 return "BHWC"
             # Convolutions, then either a permutation or a concatenation that happens to be this wide.
-            return "BCHW" if user and user.takes else None
+            return "BCHW" if consumer and consumer.takes else None
         if not any_last:
             return "BCHW"
         if not fits_last:
-            return None
+            return "BHWC" if consumer and not any_first else None  # only the next module's count fits
 
         # As many columns as channels, so only the kinds of module can decide.
         if not any_first:
             return "BHWC"
-        if self.inside and user and self.inside[0].channels_first == user.channels_first:
-            return "BCHW" if user.channels_first else "BHWC"  # a block that hands on what it takes
+        if self.inside and consumer and self.inside[0].channels_first == consumer.channels_first:
+            return "BCHW" if consumer.channels_first else "BHWC"  # a block that hands on what it takes
         if len(self.inside) == 1:
             return "BCHW" if self.inside[0].channels_first else "BHWC"
         return None

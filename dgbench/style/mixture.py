@@ -6,6 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from dgbench.style.threads import one_blas_thread
+
 logger = logging.getLogger(__name__)
 
 _MAX_ITERATIONS = 200
@@ -50,7 +52,7 @@ def fit_mixture(vectors: np.ndarray, clusters: int, seed: int) -> Clusters:
         max_iter=_MAX_ITERATIONS,
         random_state=seed,
     )
-    with warnings.catch_warnings():
+    with warnings.catch_warnings(), one_blas_thread():
         warnings.simplefilter("ignore", ConvergenceWarning)  # reported in the result
         occupied = np.unique(mixture.fit_predict(vectors))
     if len(occupied) < clusters:

@@ -26,6 +26,8 @@ def restyle(x: Tensor, new_style: StyleMap, *, detach: bool = False, eps: float 
     fp32 or better, and the result has the dtype and memory format of `x`.
     """
     with _without_autocast(x.device):
+        if torch.compiler.is_compiling():
+            return _restyle_for_compiler(x, new_style, detach, eps)
         workspace, mean, std = _Measure.apply(x, eps, detach)
         new_mean, new_std = new_style(mean, std)
         scale = new_std / std
@@ -41,6 +43,18 @@ def statistics(x: Tensor, eps: float = EPS) -> tuple[Tensor, Tensor]:
 def statistics_dtype(x: Tensor) -> torch.dtype:
     """Return the dtype for maths on the statistics of `x`: its own, but at least fp32."""
     return torch.promote_types(x.dtype, torch.float32)
+
+
+def _restyle_for_compiler(x: Tensor, new_style: StyleMap, detach: bool, eps: float) -> Tensor:
+    """The same in plain operations, for torch.compile to fuse.
+
+    It must not see the workspace: after a graph break in `new_style`, it gets that tensor's gradient wrong.
+    """
+    values = x.to(statistics_dtype(x))
+    variance, mean = torch.var_mean(values.detach() if detach else values, _SPATIAL)
+    std = (variance + eps).sqrt()
+    new_mean, new_std = new_style(mean, std)
+    return ((values - _per_channel(mean)) * _per_channel(new_std / std) + _per_channel(new_mean)).to(x.dtype)
 
 
 class _Measure(torch.autograd.Function):
