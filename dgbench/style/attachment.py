@@ -71,9 +71,7 @@ def attach(model: Model, layers: Mapping[str, nn.Module], layout: Layout = None)
     return model
 
 
-def channels_at(
-    model: nn.Module, names: Iterable[str], example: Tensor, layout: Layout = None
-) -> dict[str, int]:
+def channels_at(model: nn.Module, names: Iterable[str], example: Tensor, layout: Layout = None) -> dict[str, int]:
     """Return the number of channels that each named module puts out, by running `example` through the model.
 
     The pass is made in evaluation mode and without gradient, and leaves the model as it was.
@@ -166,9 +164,7 @@ def _shelf_owner(model: nn.Module, target: nn.Module) -> nn.Module:
         if isinstance(module, (*_CONTAINERS, StyleShelf)):
             continue
         if not isinstance(getattr(module, _SHELF, StyleShelf()), StyleShelf):
-            raise ValueError(
-                f"attach() needs the attribute {_SHELF!r} of {type(module).__name__}; rename it."
-            )
+            raise ValueError(f"attach() needs the attribute {_SHELF!r} of {type(module).__name__}; rename it.")
         return module
     raise ValueError("The model holds nothing but empty containers; add an nn.Identity and attach to that.")
 

@@ -66,9 +66,7 @@ class StyleLayer(nn.Module):
         expected = self.draw_shapes(x.shape[0], x.shape[1])
         given = {name: tuple(np.shape(value)) for name, value in draws.items()}
         if given != expected:
-            raise ValueError(
-                f"{type(self).__name__} got draws of shapes {given}; for this input, give {expected}."
-            )
+            raise ValueError(f"{type(self).__name__} got draws of shapes {given}; for this input, give {expected}.")
         return {
             name: to_device(value, x.device, torch.int64 if name == "perm" else statistics_dtype(x))
             for name, value in draws.items()

@@ -62,9 +62,7 @@ def fit_mixture(vectors: np.ndarray, clusters: int, seed: int) -> Clusters:
             len(occupied),
             clusters,
         )
-    return Clusters(
-        mixture.means_[occupied], mixture.covariances_[occupied], bool(mixture.converged_), mixture.n_iter_
-    )
+    return Clusters(mixture.means_[occupied], mixture.covariances_[occupied], bool(mixture.converged_), mixture.n_iter_)
 
 
 def fit_domains(vectors: np.ndarray, domains: np.ndarray, seed: int) -> Clusters:

@@ -128,9 +128,7 @@ def test_existing_keys_structure_and_evaluation_are_unchanged(model_position_cha
     attach(model, {position: ConstStyle(channels)})
     result = model.load_state_dict(weights, strict=False)
     assert not result.unexpected_keys
-    assert {key.split("style_layers.")[1].split(".")[0] for key in result.missing_keys} == {
-        f"after_{position}"
-    }
+    assert {key.split("style_layers.")[1].split(".")[0] for key in result.missing_keys} == {f"after_{position}"}
     assert [len(module) for module in model.modules() if isinstance(module, nn.Sequential)] == lengths
     assert torch.equal(model(images), expected)
 

@@ -101,9 +101,7 @@ def test_one_image_passes_through_all_but_conststyle(make_layer, feature_map):
 
 @pytest.mark.parametrize("memory_format", FORMATS)
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16, torch.float32])
-def test_wide_features_keep_their_dtype_and_format(
-    make_layer, feature_map, forward_backward, dtype, memory_format
-):
+def test_wide_features_keep_their_dtype_and_format(make_layer, feature_map, forward_backward, dtype, memory_format):
     x = (400 * feature_map(6, 8, 8, 8)).to(dtype).contiguous(memory_format=memory_format)
     layer = make_layer(8).to(dtype)
     draws = fixed_draws(layer, x)

@@ -1,0 +1,2 @@
+# The recipe, untouched.
+name: paper

@@ -1,0 +1,6 @@
+# Seconds per run, yet reaching every phase of a method. Its scores mean nothing.
+name: smoke
+dataset: {image_size: 32, limit: 32}
+train: {epochs: 3, batch_size: 16}
+methods:
+  conststyle: {interval: 1}

@@ -1,0 +1,3 @@
+name: erm
+_target_: dgbench.methods.erm.ERM
+revision: 1

@@ -1,0 +1,65 @@
+# A null is filled in by dgbench.config.resolve. Lowest first: the method's default, the recipe,
+# the weights' optimiser settings, the budget, and a value given here or on the command line.
+# `print_config=true` shows the result.
+defaults:
+  - _self_
+  - train_command
+  - method: conststyle
+  - augment: none
+  - backbone: resnet18
+  - recipe: finetune
+  - dataset: demo        # picks its recipe, which picks the backbone and the augmentation
+  - budget: paper
+  - logger: none
+  - override hydra/job_logging: none
+  - override hydra/hydra_logging: none
+
+target: all              # all, a domain, or a list of domains held out together
+holdout: 1               # with target=all: hold out every set of this many domains
+sources: null            # the domains to train on, if not all the others
+seed: 0
+
+dataset:
+  path: null             # default: found under data_root
+  domains: null          # use only these domains
+  image_size: null       # one side, or [height, width]
+  limit: null            # at most this many images per domain and split
+  skip_unreadable: false
+
+backbone:
+  weights: null          # auto (the default), a timm tag, a file, or none
+  mean: null             # default: the recipe's, else the weights' own
+  std: null
+
+augment:
+  flip: null             # the probability of each step, per image
+  zoom_crop: null
+
+train:
+  epochs: null
+  batch_size: null
+  optimizer: null        # sgd, adam or adamw
+  lr: null
+  momentum: null         # sgd only
+  weight_decay: null
+  schedule: null         # cosine or constant
+  schedule_per: null     # epoch or step
+
+eval:
+  metric: accuracy       # selects the epoch on source validation; or balanced_accuracy, macro_f1, auroc
+  oracle: false          # also score the target after every epoch, as the released code does
+
+device: auto             # auto, cpu, mps, cuda or cuda:N
+precision: fp32          # or bf16
+
+data_root: ${oc.env:DGBENCH_DATA,data}
+cache_dir: ${oc.env:DGBENCH_CACHE,null}    # default: the user's cache folder
+runs_dir: ${oc.env:DGBENCH_RUNS,runs}
+
+rerun: false             # train again even if the run is done
+print_config: false      # print the resolved settings instead of training
+
+# Settings that come with pretrained weights. a1_in1k hardly trains under the papers' SGD.
+weights_settings:
+  a1_in1k:
+    train: {optimizer: adamw, lr: 0.001, weight_decay: 0.05}

@@ -1,0 +1,30 @@
+"""`dgbench NAME ...` equals `python -m dgbench.NAME ...`."""
+
+import runpy
+import sys
+
+from dgbench import __version__
+from dgbench.errors import suggest
+
+COMMANDS = {
+    "train": "train a method and score it on held-out domains",
+    "report": "tabulate the recorded runs",
+}
+
+
+def main() -> None:
+    name = sys.argv[1] if len(sys.argv) > 1 else "--help"
+    if name in ("-h", "--help"):
+        lines = "\n".join(f"  {command:<8}{summary}" for command, summary in COMMANDS.items())
+        print(f"usage: dgbench COMMAND [KEY=VALUE ...]\n\n{lines}\n\n`dgbench COMMAND --help` says more.")
+    elif name == "--version":
+        print(f"dgbench {__version__}")
+    elif name in COMMANDS:
+        del sys.argv[1]
+        runpy.run_module(f"dgbench.{name}", run_name="__main__")
+    else:
+        sys.exit(f"Error: Unknown command {name}. {suggest(name, COMMANDS)}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,61 @@
+"""Lets the command line say what users mean, where Hydra's grammar alone would refuse it."""
+
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+
+from hydra.core.config_store import ConfigStore
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import Quote, QuotedString
+from hydra.errors import HydraException
+from omegaconf import OmegaConf
+
+from dgbench.config import CONFIG_DIR
+
+_OVERRIDE = re.compile(r"(?P<key>[+~]*[\w.@/]+)=(?P<value>.*)", re.DOTALL)
+_PATH_KEYS = ("path", "data_root", "cache_dir", "runs_dir", "output")
+
+
+def prepare_arguments(arguments: Sequence[str]) -> list[str]:
+    """The arguments for Hydra, with its flags last, since it takes overrides only in one stretch."""
+    sweeping = not {"-m", "--multirun"}.isdisjoint(arguments)
+    overrides = [_quoted(each, sweeping) for each in arguments if _OVERRIDE.fullmatch(each)]
+    for override in overrides:
+        if override.startswith("backbone="):
+            _offer_timm_models(override)
+    return overrides + [each for each in arguments if not _OVERRIDE.fullmatch(each)]
+
+
+def _quoted(argument: str, sweeping: bool) -> str:
+    """Quote paths, and names with accents or brackets. A shell has already taken the user's own quotes."""
+    key, _, value = argument.partition("=")
+    is_path = key.endswith(_PATH_KEYS) and value != "null" and not value.startswith(("'", '"', "${"))
+    if is_path and not (sweeping and "," in value):
+        return f"{key}={_quote(value)}"
+    if _parses(argument):
+        return argument
+    opening, closing = ("[", "]") if value.startswith("[") and value.endswith("]") else ("", "")
+    items = value[len(opening) : len(value) - len(closing)].split(",") if opening or sweeping else [value]
+    return f"{key}={opening}{','.join(_quote(item.strip()) for item in items)}{closing}"
+
+
+def _quote(text: str) -> str:
+    return QuotedString(text.replace("${", r"\${"), Quote.single).with_quotes()
+
+
+def _parses(argument: str) -> bool:
+    try:
+        OverridesParser.create().parse_override(argument)
+    except HydraException:
+        return False
+    return True
+
+
+def _offer_timm_models(argument: str) -> None:
+    """Make `backbone=NAME` work for any timm model. A YAML file of that name takes precedence."""
+    with suppress(HydraException):  # reported when the command is composed
+        override = OverridesParser.create().parse_override(argument)
+        names = override.sweep_string_iterator() if override.is_discrete_sweep() else [str(override.value())]
+        template = OmegaConf.load(CONFIG_DIR / "backbone" / "timm.yaml")
+        for name in names:
+            ConfigStore.instance().store(group="backbone", name=name, node=OmegaConf.merge(template, {"name": name}))

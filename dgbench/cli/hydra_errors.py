@@ -1,0 +1,54 @@
+"""Hydra's errors, reworded with a hint."""
+
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from hydra.errors import MissingConfigException, OverrideParseException
+from omegaconf import OmegaConf
+from omegaconf.errors import ConfigAttributeError, ConfigKeyError
+
+from dgbench.config import CONFIG_DIR
+from dgbench.config.method_options import RESERVED
+from dgbench.errors import suggest
+
+_INTERNAL = ("defaults", "hydra", "weights_settings", *RESERVED)
+
+
+def explain(error: Exception, command: str) -> str:
+    text = str(error).strip()
+    if isinstance(error, MissingConfigException) and error.options and error.missing_cfg_file:
+        group, _, name = error.missing_cfg_file.rpartition("/")
+        return f"Unknown {group} {name}. {suggest(name, error.options)}"
+    if isinstance(error, OverrideParseException):
+        return f"Cannot read the argument {error.override}. Write KEY=VALUE, and a list as 'KEY=[a,b]'."
+    if ambiguous := re.match(r"Ambiguous value for argument '(.+?)=(.*)'", text):
+        key, value = ambiguous.groups()
+        return f"{key}={value} has several values. Add -m to sweep over them, or write a list: '{key}=[{value}]'"
+    if unknown := re.match(r"Could not override '([\w.]+)'", text):
+        return _unknown_key(unknown[1], error.__cause__, command)
+    return text.partition("\nConfig search path:")[0].strip()
+
+
+def _unknown_key(key: str, cause: BaseException | None, command: str) -> str:
+    section, _, name = key.rpartition(".")
+    known = list(_keys(OmegaConf.to_container(OmegaConf.load(CONFIG_DIR / f"{command}.yaml"))))
+    if isinstance(cause, ConfigAttributeError | ConfigKeyError) and section == "method":
+        options = [str(each) for each in cause.parent_node if each not in _INTERNAL]  # type: ignore[union-attr]
+        hint = suggest(name, options) if options else "It has none."
+        return f"{key} is not an option of {cause.parent_node.get('name')}. {hint}"  # type: ignore[union-attr]
+    if elsewhere := [each for each in known if each.endswith(f".{name}")]:
+        return f"Unknown key {key}. Did you mean {' or '.join(elsewhere)}?"
+    siblings = [each for each in known if each.rpartition(".")[0] == section]
+    return f"Unknown key {key}. {suggest(key, siblings or known)}"
+
+
+def _keys(node: Any, prefix: str = "") -> Iterator[str]:
+    for entry in node.get("defaults", []):
+        if isinstance(entry, Mapping):
+            yield from (group for group in entry if group.isidentifier() and group not in node)
+    for key, value in node.items():
+        if key not in _INTERNAL:
+            yield f"{prefix}{key}"
+            if isinstance(value, Mapping):
+                yield from _keys(value, f"{prefix}{key}.")

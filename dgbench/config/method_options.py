@@ -1,0 +1,82 @@
+"""A method's YAML file declares its options, so that they are checked without importing its code."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BeforeValidator, Field, StrictBool
+
+from dgbench.config.validation import validated, validated_value
+from dgbench.errors import UserError, suggest
+from dgbench.settings import (
+    Count,
+    MethodSettings,
+    NonNegative,
+    Positive,
+    Probability,
+    Section,
+    Whole,
+    as_list,
+)
+
+#: Keys of a method's file that are not options.
+RESERVED = ("name", "_target_", "revision", "options")
+
+
+def _in_fixed_order(positions: list[int | str]) -> list[int | str]:
+    if len(set(positions)) < len(positions):
+        raise ValueError("it names a position twice")
+    return sorted(positions, key=str)  # [2,1] and [1,2] are one run
+
+
+_TYPES: dict[str, Any] = {
+    "any": Any,
+    "flag": StrictBool,
+    "count": Count,
+    "whole": Whole,
+    "positive": Positive,
+    "non_negative": NonNegative,
+    "probability": Probability,
+    "positions": Annotated[
+        list[Whole | str], BeforeValidator(as_list), Field(min_length=1), AfterValidator(_in_fixed_order)
+    ],
+}
+
+
+class Option(Section):
+    default: Any
+    type: Literal[tuple(_TYPES)] = "any"  # type: ignore[valid-type]
+    choices: tuple[str, ...] = ()
+    test_time: str | None = None
+    neutral: Any = None
+
+    def check(self, value: Any, key: str) -> Any:
+        return validated_value(Literal[self.choices] if self.choices else _TYPES[self.type], value, key)
+
+
+def method_settings(node: Mapping[str, Any], inherited: Mapping[str, Any]) -> MethodSettings:
+    """The method's defaults, then what recipe and budget say of it, then the node's own values."""
+    for required in ("name", "_target_"):
+        if not node.get(required):
+            raise UserError(f"The method's YAML file needs a `{required}` key.")
+    declared = {
+        name: validated(Option, option, f"method.options.{name}") for name, option in node.get("options", {}).items()
+    }
+    given = {name: value for name, value in node.items() if name not in RESERVED}
+    # A user's own method may declare nothing: its plain keys are then passed on as they are.
+    checked = bool(declared) or node["_target_"].startswith("dgbench.")
+    values = {name: option.default for name, option in declared.items()} if checked else given
+    values = {**values, **inherited, **{name: value for name, value in given.items() if value is not None}}
+    if checked:
+        for name in values.keys() - declared.keys():
+            hint = suggest(name, declared) if declared else "It has none."
+            raise UserError(f"method.{name} is not an option of {node['name']}. {hint}")
+        values = {name: option.check(values[name], f"method.{name}") for name, option in declared.items()}
+    settings = {
+        "name": node["name"],
+        "target": node["_target_"],
+        "revision": node.get("revision", 1),
+        "options": values,
+        "test_time": {name: option.test_time for name, option in declared.items() if option.test_time},
+        "neutral": {name: each.neutral for name, each in declared.items() if "neutral" in each.model_fields_set},
+    }
+    return validated(MethodSettings, settings, "method")

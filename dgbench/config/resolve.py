@@ -1,0 +1,79 @@
+"""The one place where precedence is decided."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from platformdirs import user_cache_path
+
+from dgbench.config.method_options import method_settings
+from dgbench.config.validation import validated
+from dgbench.errors import UserError, suggest
+from dgbench.files import require_writable
+from dgbench.models.weights import choose_weights, normalisation
+from dgbench.settings import Settings
+
+Node = Mapping[str, Any]
+
+#: What a recipe, a budget or a set of weights may hold.
+_LAYER_KEYS = ("name", "pinned_tag", "dataset", "backbone", "train", "methods")
+#: Top-level keys that steer the command or feed the layers, and are no settings themselves.
+_NOT_SETTINGS = ("print_config", "logger", "weights_settings")
+
+
+def resolve(config: Node, overrides: Sequence[str] = ()) -> Settings:
+    """Fill a composed config's nulls and check every value.
+
+    Lowest first: the method's default, the recipe, the weights' optimiser settings, the budget and
+    the dataset's refinement of it, an explicit value.
+    """
+    for section in ("method", "dataset", "backbone", "recipe", "budget", "augment", "train", "eval"):
+        if not isinstance(config.get(section), Mapping):
+            raise UserError(f"{section} holds several keys. Set them one by one, as {section}.KEY=VALUE.")
+    dataset = dict(config["dataset"])
+    recipe, budget = config["recipe"], config["budget"]
+    budgets = [budget, dataset.pop("budgets", {}).get(budget["name"], {})]
+    for layer in (recipe, *budgets):
+        for key in layer.keys() - set(_LAYER_KEYS):
+            raise UserError(f"Unknown key {key} in a recipe or budget. {suggest(key, _LAYER_KEYS)}")
+
+    folders = {key: Path(str(config[key])).expanduser() for key in ("data_root", "runs_dir")}
+    cache_dir = Path(str(config["cache_dir"] or user_cache_path("dgbench"))).expanduser()
+    require_writable(cache_dir, "cache_dir")
+
+    def settings_with(backbone: Node) -> Settings:
+        layers = [recipe, config["weights_settings"].get(backbone["weights"], {}), *budgets]
+        name = config["method"].get("name")
+        inherited = _merged([layer.get("methods", {}).get(name, {}) for layer in layers])
+        values = {
+            **{key: value for key, value in config.items() if key not in _NOT_SETTINGS},
+            **folders,
+            "cache_dir": cache_dir,
+            "overrides": overrides,
+            "recipe": recipe["name"],
+            "budget": budget["name"],
+            "method": method_settings(config["method"], inherited),
+            "dataset": _section("dataset", layers, dataset),
+            "backbone": backbone,
+            "augment": _merged([config["augment"]]),
+            "train": _section("train", layers, config["train"]),
+        }
+        return validated(Settings, values)
+
+    backbone = {"weights": "auto", **_section("backbone", [recipe, *budgets], config["backbone"])}
+    tags = backbone.pop("tags", [])
+    # A first pass with stand-ins, so that a mistake is reported before anything is downloaded.
+    name = settings_with({"mean": (0, 0, 0), "std": (1, 1, 1), **backbone}).backbone.name
+    weights = choose_weights(name, str(backbone["weights"]), tags, budget.get("pinned_tag"), cache_dir)
+    return settings_with({**normalisation(name, weights), **backbone, "weights": weights})
+
+
+def _section(key: str, layers: Sequence[Node], explicit: Node) -> dict[str, Any]:
+    values = _merged([*(layer.get(key, {}) for layer in layers), explicit])
+    if "_target_" in values:
+        values["target"] = values.pop("_target_")
+    return values
+
+
+def _merged(nodes: Sequence[Node]) -> dict[str, Any]:
+    return {key: value for node in nodes for key, value in node.items() if value is not None}

@@ -1,0 +1,66 @@
+"""One split of several domains, pooled, with labels in a run's own numbering."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from dgbench.data.cache import Decoded
+from dgbench.data.images import Indices, Pixels
+from dgbench.data.names import name_key
+from dgbench.data.table import Domain
+
+
+@dataclass(frozen=True)
+class ImageSet:
+    members: Sequence[Domain]
+    pixels: Sequence[Pixels]
+    #: Per image: its domain's place in `members`, its row in that domain, and its class.
+    domains: Indices
+    rows: Indices
+    labels: Indices
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def gather(self, indices: Indices) -> Pixels:
+        batch = np.empty((len(indices), *self.pixels[0].shape[1:]), np.uint8)
+        for place, (domain, row) in enumerate(zip(self.domains[indices], self.rows[indices], strict=True)):
+            batch[place] = self.pixels[domain][row]
+        return batch
+
+    def names(self) -> list[str]:
+        pairs = zip(self.domains.tolist(), self.rows.tolist(), strict=True)
+        return [self.members[domain].images.name(row) for domain, row in pairs]
+
+
+def pooled(
+    domains: Sequence[Domain],
+    images: Sequence[Decoded],
+    split: Literal["train", "val", "test"],
+    classes: Sequence[str],
+) -> ImageSet:
+    """The readable images of `split`. `classes` must include those of every domain."""
+    label_of = {name_key(name): label for label, name in enumerate(classes)}
+    rows = [
+        np.setdiff1d(getattr(domain, split), np.fromiter(each.unreadable, np.int64))
+        for domain, each in zip(domains, images, strict=True)
+    ]
+    labels = [
+        np.array([label_of[name_key(name)] for name in domain.classes])[domain.labels[kept]]
+        for domain, kept in zip(domains, rows, strict=True)
+    ]
+    return ImageSet(
+        members=domains,
+        pixels=[np.asarray(each.pixels) for each in images],
+        domains=np.repeat(np.arange(len(domains)), [len(kept) for kept in rows]),
+        rows=np.concatenate(rows),
+        labels=np.concatenate(labels),
+    )
+
+
+def class_union(domains: Sequence[Domain]) -> list[str]:
+    """Every class of `domains` in sorted order, spelt as in the first domain that has it."""
+    spellings = {name_key(name): name for domain in reversed(domains) for name in domain.classes}
+    return [spellings[key] for key in sorted(spellings)]

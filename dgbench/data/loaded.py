@@ -1,0 +1,69 @@
+"""A dataset as a command uses it: read, fingerprinted, and decoded on demand."""
+
+import logging
+from collections.abc import Sequence
+from pathlib import Path
+
+from dgbench.data.cache import Decoded, decoded
+from dgbench.data.image_set import class_union
+from dgbench.data.names import name_key
+from dgbench.data.table import Dataset, Domain, Request
+from dgbench.errors import UserError, listing
+from dgbench.hashing import hash_value
+from dgbench.plugins import locate
+from dgbench.settings import DatasetSettings
+
+log = logging.getLogger(__name__)
+
+
+class LoadedDataset:
+    def __init__(self, settings: DatasetSettings, data_root: Path, cache_dir: Path) -> None:
+        request = Request(settings.name, settings.path, data_root, cache_dir, settings.domains)
+        dataset: Dataset = locate(settings.target)(request, **settings.layout)
+        _warn_of_missing_classes(dataset.domains)
+        self.settings = settings
+        self.cache_dir = cache_dir
+        self.domains = {d.name: d.limited(settings.limit) if settings.limit else d for d in dataset.domains}
+        self.official_split = all(domain.official_split for domain in dataset.domains)
+        self.notes = list(dataset.notes)
+        if settings.domains:
+            self.notes.append(f"Only the domains {', '.join(self.domains)}.")
+        if settings.limit:
+            self.notes.append(f"A subset: at most {settings.limit} images per domain and split.")
+        self._content_hashes: dict[str, str] = {}
+
+    def fingerprint(self, name: str) -> str:
+        """Changes with any image, label or split of the domain, and with nothing else."""
+        return hash_value([self._content_hash(name), self.domains[name].split_hash()])[:16]
+
+    def decode(self, names: Sequence[str]) -> list[Decoded]:
+        """The domains' pixels. Unreadable images are an error, unless the user asked to skip them."""
+        images = [
+            decoded(self.domains[name].images, self._content_hash(name), self.settings.size, self.cache_dir, name)
+            for name in names
+        ]
+        unreadable = [
+            f"{self.domains[name].images.name(index)} ({reason})"
+            for name, each in zip(names, images, strict=True)
+            for index, reason in sorted(each.unreadable.items())
+        ]
+        if unreadable and not self.settings.skip_unreadable:
+            files = listing(unreadable, limit=20, separator="\n  ")
+            raise UserError(
+                f"These images of {self.settings.name} cannot be read:\n  {files}\n"
+                "Replace or remove them, or pass dataset.skip_unreadable=true."
+            )
+        return images
+
+    def _content_hash(self, name: str) -> str:
+        if name not in self._content_hashes:
+            self._content_hashes[name] = self.domains[name].images.content_hash(self.cache_dir)
+        return self._content_hashes[name]
+
+
+def _warn_of_missing_classes(domains: Sequence[Domain]) -> None:
+    classes = class_union(domains)
+    for domain in domains:
+        own = {name_key(name) for name in domain.classes}
+        if absent := [name for name in classes if name_key(name) not in own]:
+            log.warning("The domain %s has no images of the class %s.", domain.name, listing(absent, limit=10))

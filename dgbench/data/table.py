@@ -1,0 +1,97 @@
+"""The sample table that every reader produces."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from dgbench.data.images import Images, Indices
+from dgbench.data.names import name_key
+from dgbench.data.splits import hold_out_validation, stratified_subset
+from dgbench.hashing import hash_value
+
+
+@dataclass(frozen=True)
+class Request:
+    """What a reader is asked for."""
+
+    name: str
+    #: Where the user says the dataset lies; if None, look under `data_root`.
+    path: Path | None
+    data_root: Path
+    cache_dir: Path
+    #: The domains to read, in the user's spelling; if None, all.
+    domains: tuple[str, ...] | None = None
+
+
+@dataclass(frozen=True)
+class Domain:
+    name: str
+    images: Images
+    #: Only the classes that this domain has, which `labels` index. Runs match classes by name.
+    classes: tuple[str, ...]
+    labels: Indices
+    train: Indices
+    val: Indices
+    #: What is scored when the domain is held out. It may overlap the other two.
+    test: Indices
+    #: False if dgbench chose the validation images.
+    official_split: bool
+
+    def limited(self, limit: int) -> "Domain":
+        """The same domain with at most `limit` images in each split."""
+        train, val, test = (stratified_subset(split, self.labels, limit) for split in self.splits)
+        return replace(self, train=train, val=val, test=test).without_unused()
+
+    def without_unused(self) -> "Domain":
+        kept = np.unique(np.concatenate(self.splits))
+        if len(kept) == len(self.labels):
+            return self
+        train, val, test = (np.searchsorted(kept, split) for split in self.splits)
+        return replace(self, images=self.images.take(kept), labels=self.labels[kept], train=train, val=val, test=test)
+
+    @property
+    def splits(self) -> tuple[Indices, Indices, Indices]:
+        return self.train, self.val, self.test
+
+    def split_hash(self) -> str:
+        """Of the labels, and of which images train, validate and test."""
+        arrays = [hashlib.sha256(array.astype("<i8").tobytes()).hexdigest() for array in (self.labels, *self.splits)]
+        return hash_value([[name_key(name) for name in self.classes], arrays])
+
+
+@dataclass(frozen=True)
+class Dataset:
+    domains: tuple[Domain, ...]
+    #: What a reader of its scores must know, such as that the data is generated. Tables print them.
+    notes: tuple[str, ...] = ()
+
+
+def make_domain(
+    name: str,
+    images: Images,
+    class_names: Sequence[str],
+    train: Indices | None = None,
+    val: Indices | None = None,
+    test: Indices | None = None,
+) -> Domain:
+    """A domain from one class name per image, and the splits that its source defines.
+
+    Without `train`, all images that are in no other split train. Without `val`, a tenth of the training
+    images validates. Without `test`, the whole domain is scored when it is held out.
+    """
+    spellings = {name_key(spelling): spelling for spelling in sorted(set(class_names), reverse=True)}
+    label_of = {key: label for label, key in enumerate(sorted(spellings))}
+    labels = np.array([label_of[name_key(spelling)] for spelling in class_names], dtype=np.int64)
+    everything = np.arange(len(labels))
+    if train is None:
+        others = [split for split in (val, test) if split is not None]
+        train = np.setdiff1d(everything, np.concatenate(others)) if others else everything
+    official_split = val is not None
+    if val is None:
+        train, val = hold_out_validation(train, labels)
+    classes = tuple(spellings[key] for key in label_of)
+    test = everything if test is None else test
+    return Domain(name, images, classes, labels, train, val, test, official_split).without_unused()

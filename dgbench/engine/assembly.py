@@ -1,0 +1,82 @@
+"""Builds a planned run's method and image sets."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+import torch
+
+from dgbench.data.batches import Preprocessor
+from dgbench.data.image_set import ImageSet, pooled
+from dgbench.engine.device import choose_runtime
+from dgbench.engine.plan import Run
+from dgbench.engine.seeds import SETUP, reseed
+from dgbench.engine.sources import Sources
+from dgbench.errors import UserError, listing
+from dgbench.methods import Context, Method
+from dgbench.models.network import Network, build_network
+from dgbench.plugins import locate
+
+
+class Assembly:
+    def __init__(self, run: Run) -> None:
+        settings = run.settings
+        self.run = run
+        self.runtime = choose_runtime(settings.device, settings.precision)
+        self.preprocess = Preprocessor(
+            settings.backbone.mean, settings.backbone.std, settings.augment, self.runtime.device
+        )
+        self.sources = Sources(
+            self._pooled(run.sources, "train"),
+            self._pooled(run.sources, "val"),
+            self.preprocess,
+            settings.train,
+        )
+
+    @cached_property
+    def target(self) -> ImageSet:
+        return self._pooled(self.run.targets, "test")
+
+    def method(self, *, training: bool) -> Method:
+        """The method with its initial weights. Only one for scoring is given the test-time options."""
+        settings = self.run.settings
+        reseed(settings.seed, SETUP)
+        context = Context(len(self.run.classes), len(self.run.sources), settings.train.epochs, self._new_network)
+        method: Method = locate(settings.method.target)(context, **settings.method.arguments(training=training))
+        return method.to(self.runtime.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+    def counts(self) -> dict[str, int]:
+        counts = {"train": len(self.sources.train), "val": len(self.sources.val), "test": len(self.target)}
+        if self.run.settings.dataset.skip_unreadable:
+            images = self.run.data.decode(self.run.sources + self.run.targets)
+            counts["skipped"] = sum(len(each.unreadable) for each in images)
+        return counts
+
+    def check(self) -> None:
+        """Raise if the run could not train or be scored."""
+        sources = listing(self.run.sources)
+        if not len(self.sources.train):
+            raise UserError(f"The sources ({sources}) have no training images. Check the dataset's splits.")
+        if not len(self.sources.val):
+            raise UserError(f"The sources ({sources}) leave no validation images. A class needs at least two.")
+        for place, name in enumerate(self.run.targets):
+            if place not in self.target.domains:
+                raise UserError(f"The target {name} has no readable test images. Check the dataset's splits.")
+        method = self.method(training=True)
+        first = self.sources.epoch_order(method, np.random.default_rng(0))[0]
+        if len(first) == 1:
+            try:
+                method.network(self.preprocess(self.sources.train.gather(first)))
+            except ValueError:
+                raise UserError(
+                    "BatchNorm cannot train on batches of one such image. Raise train.batch_size."
+                ) from None
+
+    def _new_network(self, outputs: int) -> Network:
+        settings, weights = self.run.settings, self.run.weights
+        return build_network(settings.backbone, weights.file if weights else None, settings.dataset.size, outputs)
+
+    def _pooled(self, names: Sequence[str], split: Literal["train", "val", "test"]) -> ImageSet:
+        classes = self.run.classes + (self.run.unseen_classes if split == "test" else [])
+        return pooled(self.run.domains(names), self.run.data.decode(names), split, classes)

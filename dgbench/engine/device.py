@@ -1,0 +1,44 @@
+"""Where a run computes, and in what precision."""
+
+import logging
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+from dgbench.errors import UserError
+from dgbench.runs.provenance import processor
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Runtime:
+    device: torch.device
+    precision: str = "fp32"
+
+    def autocast(self, enabled: bool = True) -> AbstractContextManager[Any]:
+        kind = "cpu" if self.device.type == "meta" else self.device.type  # meta has no autocast
+        return torch.autocast(kind, torch.bfloat16, enabled=enabled and self.precision == "bf16")
+
+    def has_fast_bf16(self) -> bool:
+        if self.device.type == "cuda":
+            return torch.cuda.get_device_capability(self.device) >= (8, 0)
+        return self.device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+
+    def hardware(self) -> dict[str, Any]:
+        name = torch.cuda.get_device_name(self.device) if self.device.type == "cuda" else processor()
+        return {"device": self.device.type, "name": name, "threads": torch.get_num_threads()}
+
+
+def choose_runtime(device: str, precision: str) -> Runtime:
+    available = [f"cuda:{index}" for index in range(torch.cuda.device_count())] if torch.cuda.is_available() else []
+    available += ["mps", "cpu"] if torch.backends.mps.is_available() else ["cpu"]
+    name = {"auto": available[0], "cuda": "cuda:0"}.get(device, device)
+    if name not in available:
+        raise UserError(f"device={device} is not available here. Choose from: auto, {', '.join(available)}.")
+    if name.startswith("cuda"):
+        torch.cuda.set_device(name)
+        torch.backends.cudnn.deterministic = True
+    return Runtime(torch.device(name), precision)

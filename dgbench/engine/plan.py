@@ -1,0 +1,139 @@
+"""The runs that a command's settings stand for."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import combinations
+
+from dgbench.data.image_set import class_union
+from dgbench.data.loaded import LoadedDataset
+from dgbench.data.names import match_names, name_key
+from dgbench.data.table import Domain
+from dgbench.errors import UserError, listing
+from dgbench.hashing import hash_value
+from dgbench.models.weights import Weights, fetch_weights
+from dgbench.runs import identity
+from dgbench.runs.folder import RunFolder
+from dgbench.runs.record import Record
+from dgbench.settings import Settings
+
+
+@dataclass(frozen=True)
+class Run:
+    """One training and its scoring."""
+
+    settings: Settings
+    data: LoadedDataset
+    sources: list[str]
+    targets: list[str]
+    weights: Weights | None
+
+    def __str__(self) -> str:
+        settings, targets = self.settings, listing(self.targets, 4, " + ")
+        return f"{settings.method.name} on {settings.dataset.name}, {targets} held out, seed {settings.seed}"
+
+    def domains(self, names: Sequence[str]) -> list[Domain]:
+        return [self.data.domains[name] for name in names]
+
+    @cached_property
+    def classes(self) -> list[str]:
+        """The sources' classes. One that only a target has must not shape the network."""
+        return class_union(self.domains(self.sources))
+
+    @cached_property
+    def unseen_classes(self) -> list[str]:
+        known = {name_key(name) for name in self.classes}
+        return [name for name in class_union(self.domains(self.targets)) if name_key(name) not in known]
+
+    @cached_property
+    def id(self) -> str:
+        oracle = self._fingerprints(self.targets) if self.settings.eval.oracle else {}
+        weights = self.weights.sha256 if self.weights else None
+        return identity.run_id(self.settings, self._fingerprints(self.sources), weights, oracle)
+
+    @cached_property
+    def score_id(self) -> str:
+        return identity.score_id(self.settings, self._fingerprints(self.targets))
+
+    @cached_property
+    def folder(self) -> RunFolder:
+        settings = self.settings
+        return RunFolder.of(settings.runs_dir, settings.dataset.name, settings.method.name, self.id)
+
+    def new_record(self) -> Record:
+        settings, sources, used = self.settings, self.domains(self.sources), self.sources + self.targets
+        config = settings.as_config() | {
+            "target": self.targets,
+            "holdout": len(self.targets),
+            "sources": self.sources,
+        }
+        return Record(
+            status="running",
+            run_id=self.id,
+            score_id=self.score_id,
+            dataset=settings.dataset.name,
+            method=settings.method.name,
+            seed=settings.seed,
+            sources=self.sources,
+            targets=self.targets,
+            domains=list(self.data.domains),
+            classes=self.classes,
+            notes=self.data.notes,
+            config=config,
+            provenance={
+                "overrides": list(settings.overrides),
+                "code": identity.code_version(settings),
+                "data": self._fingerprints(used),
+                "split": "official" if self.data.official_split else "unofficial",
+                "split_hash": hash_value([domain.split_hash() for domain in sources])[:16],
+                "initial_weights_hash": self.weights.sha256 if self.weights else None,
+            },
+        )
+
+    def _fingerprints(self, names: Sequence[str]) -> dict[str, str]:
+        return {name: self.data.fingerprint(name) for name in names}
+
+
+def plan_runs(settings: Settings) -> list[Run]:
+    data = LoadedDataset(settings.dataset, settings.data_root, settings.cache_dir)
+    partitions = _partitions(settings, list(data.domains))
+    weights = fetch_weights(settings.backbone.name, settings.backbone.weights, settings.cache_dir)
+    runs = [Run(settings, data, sources, targets, weights) for sources, targets in partitions]
+    for run in runs:
+        _check_classes(run)
+    return runs
+
+
+def _partitions(settings: Settings, domains: list[str]) -> list[tuple[list[str], list[str]]]:
+    """Each run's sources and targets."""
+    fixed = match_names(settings.sources, domains, "sources") if settings.sources else []
+    if settings.target == ("all",):
+        candidates = [name for name in domains if name not in fixed]
+        most = len(candidates) if fixed else len(domains) - 1
+        if settings.holdout > most:
+            raise UserError(
+                f"holdout={settings.holdout} is too many: at most {most} of the domains {listing(domains, 10)} "
+                "can be held out. Lower it, or check sources and dataset.domains."
+            )
+        held_out = [list(names) for names in combinations(candidates, settings.holdout)]
+    else:
+        targets = match_names(settings.target, domains, "target")
+        if settings.holdout not in (1, len(targets)):
+            raise UserError("holdout only applies with target=all. Leave one of the two out.")
+        if both := [name for name in targets if name in fixed]:
+            raise UserError(f"{listing(both)} is both a source and a target. Remove it from one of them.")
+        if len(targets) == len(domains):
+            raise UserError("target holds out every domain, which leaves none to train on. Name fewer.")
+        held_out = [targets]
+    return [(fixed or [name for name in domains if name not in targets], targets) for targets in held_out]
+
+
+def _check_classes(run: Run) -> None:
+    sources, targets = listing(run.sources), listing(run.targets)
+    if len(run.classes) < 2:
+        raise UserError(f"The sources ({sources}) hold only the class {listing(run.classes)}. Training needs two.")
+    if len(run.unseen_classes) == len(class_union(run.domains(run.targets))):
+        raise UserError(
+            f"{targets} (classes {listing(run.unseen_classes)}) shares no class with {sources} "
+            f"(classes {listing(run.classes)}). Check that the tree is <domain>/<class>/<image>."
+        )

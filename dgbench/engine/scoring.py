@@ -1,0 +1,112 @@
+"""Scores a finished training on its targets, under each selection rule."""
+
+import io
+import logging
+from pathlib import Path
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+
+from dgbench.data.image_set import ImageSet
+from dgbench.engine.assembly import Assembly
+from dgbench.engine.evaluate import predict
+from dgbench.engine.metrics import Probabilities, accuracy, all_metrics
+from dgbench.errors import UserError, listing
+from dgbench.files import write_atomically
+from dgbench.runs.checkpoint import load_tensors
+from dgbench.runs.record import DamagedFile, Metrics, Part, Record, Score, Training
+
+log = logging.getLogger(__name__)
+
+#: Past this many numbers per rule, only each image's prediction and confidence are stored.
+MAX_STORED_PROBABILITIES = 10_000_000
+
+
+def score(assembly: Assembly, training: Training, record: Record) -> None:
+    """Fill in the record's scores, and store the predictions that they come from."""
+    started = perf_counter()
+    run, target, val = assembly.run, assembly.target, assembly.sources.val
+    method = assembly.method(training=False)
+    outputs: dict[str, Probabilities] = {}
+    by_epoch: dict[int, tuple[Probabilities, Metrics]] = {}
+    for rule in ("source_val", "last"):
+        epoch = training.selected[rule]
+        if epoch not in by_epoch:
+            try:
+                method.load_state_dict(load_tensors(run.folder.weights(rule))[0])
+            except DamagedFile as reason:
+                raise UserError(f"{reason}, so the run cannot be scored. Pass rerun=true to train it again") from None
+            on_target, on_val = (predict(method, each, assembly.preprocess, assembly.runtime) for each in (target, val))
+            by_epoch[epoch] = on_target, all_metrics(on_val, val.labels)
+        outputs[rule], val_metrics = by_epoch[epoch]
+        record.scores[rule] = _score(epoch, outputs[rule], target, val_metrics)
+    if epoch := training.selected.get("oracle", 0):
+        outputs["oracle"] = np.load(run.folder.oracle_outputs)
+        line = training.history[epoch - 1]
+        val_metrics = {key.removeprefix("val_"): value for key, value in line.items() if key.startswith("val_")}
+        record.scores["oracle"] = _score(epoch, outputs["oracle"], target, val_metrics)
+
+    path = run.folder.record(run.score_id).with_name("predictions.npz")
+    _save_predictions(path, target, run.classes + run.unseen_classes, outputs)
+    record.provenance["timings"] = {**record.provenance["timings"], "score_seconds": perf_counter() - started}
+    record.warnings = _warnings(assembly, record)
+    chosen = record.scores["source_val"]
+    log.info(
+        "  selected epoch %d: validation %.1f%%, held out %.1f%%",
+        chosen.epoch,
+        chosen.val_accuracy,
+        chosen.accuracy,
+    )
+    for warning in record.warnings:
+        log.warning("%s: %s.", run, warning)
+
+
+def _score(epoch: int, probabilities: Probabilities, target: ImageSet, val_metrics: Metrics) -> Score:
+    """Several targets are pooled and scored per image, as in both papers."""
+    parts = {}
+    for place, domain in enumerate(target.members):
+        own, labels = probabilities[target.domains == place], target.labels[target.domains == place]
+        parts[domain.name] = Part(count=len(labels), accuracy=accuracy(own, labels), metrics=all_metrics(own, labels))
+    return Score(
+        epoch=epoch,
+        accuracy=accuracy(probabilities, target.labels),
+        val_accuracy=val_metrics["accuracy"] or 0.0,
+        metrics=all_metrics(probabilities, target.labels),
+        val_metrics=val_metrics,
+        parts=parts,
+    )
+
+
+def _save_predictions(path: Path, target: ImageSet, classes: list[str], outputs: dict[str, Probabilities]) -> None:
+    arrays: dict[str, Any] = {
+        "images": target.names(),
+        "domain_names": [domain.name for domain in target.members],
+        "domains": target.domains,
+        "class_names": classes,
+        "labels": target.labels,
+    }
+    for rule, probabilities in outputs.items():
+        arrays[f"{rule}_predictions"] = probabilities.argmax(1)
+        arrays[f"{rule}_confidence"] = probabilities.max(1)
+        if probabilities.size <= MAX_STORED_PROBABILITIES:
+            arrays[f"{rule}_probabilities"] = probabilities
+    buffer = io.BytesIO()
+    np.savez_compressed(buffer, **arrays)
+    write_atomically(path, buffer.getvalue())
+
+
+def _warnings(assembly: Assembly, record: Record) -> list[str]:
+    warnings = []
+    labels = assembly.sources.val.labels
+    commonest = 100 * np.bincount(labels).max() / len(labels)
+    if (reached := record.scores["last"].val_accuracy) <= commonest + 1e-9:
+        warnings.append(
+            f"validation accuracy ended at {reached:.1f}%, no better than always naming the commonest class "
+            f"({commonest:.1f}%)"
+        )
+    if unseen := assembly.run.unseen_classes:
+        warnings.append(f"no source has the class {listing(unseen)}, so those held-out images count as errors")
+    if skipped := record.counts.get("skipped"):
+        warnings.append(f"{skipped} unreadable images were skipped")
+    return warnings

@@ -1,0 +1,123 @@
+"""Takes a training through its epochs: selects among them, checkpoints each, and resumes."""
+
+import io
+import logging
+import time
+from collections.abc import Callable
+
+import numpy as np
+import torch
+
+from dgbench.engine.assembly import Assembly
+from dgbench.engine.evaluate import predict
+from dgbench.engine.loop import Diverged, Trainer
+from dgbench.engine.metrics import METRICS
+from dgbench.engine.progress import TrainingProgress
+from dgbench.files import write_atomically
+from dgbench.hashing import hash_file, hash_value
+from dgbench.runs.checkpoint import Tensors, load_tensors, save_tensors, snapshot, under_prefix, with_prefix
+from dgbench.runs.provenance import software
+from dgbench.runs.record import DamagedFile, Training
+
+log = logging.getLogger(__name__)
+
+
+def train(assembly: Assembly, runs_left: int, after_epoch: Callable[[Training], None]) -> Training:
+    """Train to the end, or until it diverges, and store the weights that the rules select."""
+    state = _State(assembly)
+    training, trainer = state.training, state.trainer
+    first, epochs = len(training.history), assembly.run.settings.train.epochs
+    with TrainingProgress(assembly, first, runs_left) as progress:
+        if first == 0:
+            trainer.prepare()
+        for epoch in range(first, epochs):
+            started = time.perf_counter()
+            try:
+                training.history.append(trainer.run_epoch(epoch, progress))
+            except Diverged as cause:
+                training.status, training.error = "diverged", f"{cause} in epoch {epoch + 1}"
+                break
+            state.select(epoch)
+            trainer.method.end_epoch(epoch)
+            training.history[-1]["seconds"] = time.perf_counter() - started
+            state.save_checkpoint()
+            after_epoch(training)
+            progress.end_epoch(training.history[-1])
+        else:
+            state.save_selected()
+            training.status = "done"
+    training.diagnostics = trainer.method.diagnostics()
+    training.finished = time.time()
+    training.provenance = {
+        **software(),
+        "hardware": assembly.runtime.hardware(),
+        "precision": assembly.runtime.precision,
+        "timings": {"train_seconds": sum(line["seconds"] or 0 for line in training.history)},
+    }
+    return training
+
+
+class _State:
+    """All that a training needs to go on after an epoch, kept in one file so that it is never half-updated."""
+
+    def __init__(self, assembly: Assembly) -> None:
+        settings = assembly.run.settings
+        self.assembly = assembly
+        self.folder = assembly.run.folder
+        self.method = assembly.method(training=True)
+        self.trainer = Trainer(self.method, assembly.sources, assembly.runtime, settings.seed, settings.eval.metric)
+        self.training = Training()
+        #: Rule → the weights that it selects so far; for the oracle, their outputs on the target.
+        self.kept: dict[str, Tensors] = {}
+        if self.folder.resume.is_file():
+            self._restore()
+
+    def select(self, epoch: int) -> None:
+        settings = self.assembly.run.settings
+        metric, eligible = settings.eval.metric, epoch >= self.method.warmup_epochs
+        if eligible and self._improves("source_val", f"val_{metric}"):
+            self._keep("source_val", snapshot(self.method))
+        if epoch == settings.train.epochs - 1:
+            self._keep("last", snapshot(self.method))
+        if settings.eval.oracle:
+            target = self.assembly.target
+            outputs = predict(self.method, target, self.assembly.preprocess, self.assembly.runtime)
+            for name in ("accuracy", metric):
+                self.training.history[-1][f"target_{name}"] = METRICS[name](np.nan_to_num(outputs), target.labels)
+            if eligible and self._improves("oracle", f"target_{metric}"):
+                self._keep("oracle", {"outputs": torch.from_numpy(outputs)})
+
+    def save_checkpoint(self) -> None:
+        parts = {"method": snapshot(self.method), "optimisers": self.trainer.optimisers.state(), **self.kept}
+        tensors = {name: t for part, each in parts.items() for name, t in with_prefix(part, each).items()}
+        save_tensors(self.folder.resume, tensors, training=self.training.model_dump_json())
+
+    def save_selected(self) -> None:
+        for rule in ("source_val", "last"):
+            save_tensors(self.folder.weights(rule), self.kept[rule])
+        if "oracle" in self.kept:
+            buffer = io.BytesIO()
+            np.save(buffer, self.kept["oracle"]["outputs"].numpy())
+            write_atomically(self.folder.oracle_outputs, buffer.getvalue())
+        hashes = [hash_file(self.folder.weights(rule)) for rule in ("source_val", "last")]
+        self.training.weights_hash = hash_value(hashes)[:16]
+
+    def _improves(self, rule: str, column: str) -> bool:
+        """Ties go to the earlier epoch."""
+        history, best = self.training.history, self.training.selected.get(rule)
+        return best is None or (history[-1][column] or 0) > (history[best - 1][column] or 0)
+
+    def _keep(self, rule: str, tensors: Tensors) -> None:
+        self.training.selected[rule] = len(self.training.history)
+        self.kept[rule] = tensors
+
+    def _restore(self) -> None:
+        try:
+            tensors, metadata = load_tensors(self.folder.resume)
+        except DamagedFile as reason:
+            log.warning("%s. Training starts over.", reason)
+            return
+        self.training = Training.model_validate_json(metadata["training"])
+        self.method.load_state_dict(under_prefix("method", tensors))
+        self.trainer.optimisers.load_state(under_prefix("optimisers", tensors))
+        self.kept = {rule: under_prefix(rule, tensors) for rule in self.training.selected}

@@ -1,0 +1,62 @@
+"""Files that survive kills, full disks and concurrent writers."""
+
+import logging
+import os
+import tempfile
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from dgbench.errors import UserError
+
+log = logging.getLogger(__name__)
+
+_TEMPORARY = ".tmp"
+
+
+def write_atomically(path: Path, content: bytes | str) -> None:
+    """Replace `path` with `content`, or leave it exactly as it was."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    temporary = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}{_TEMPORARY}")
+    try:
+        with temporary.open("wb") as file:
+            file.write(content.encode() if isinstance(content, str) else content)
+            file.flush()
+            os.fsync(file.fileno())
+        temporary.replace(path)
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+def remove_leftovers(folder: Path) -> None:
+    """Delete what killed writers left half-written. The caller must hold the folder's lock."""
+    for leftover in folder.rglob(f".*{_TEMPORARY}"):
+        leftover.unlink()
+
+
+@contextmanager
+def locked(path: Path, what: str) -> Iterator[None]:
+    """Hold an exclusive lock, which the system frees if the process dies."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(path)
+    try:
+        lock.acquire(timeout=0)
+    except Timeout:
+        log.info("Waiting for another process that is working on %s.", what)
+        lock.acquire(poll_interval=0.2)
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def require_writable(folder: Path, key: str) -> None:
+    """Create `folder`, or say which config `key` to change."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError as error:
+        raise UserError(f"Cannot write to {folder} ({error.strerror}). Set {key}= to a writable folder.") from None

@@ -1,0 +1,7 @@
+"""Empirical risk minimisation: the baseline of every table."""
+
+from dgbench.methods.base import Method
+
+
+class ERM(Method):
+    """Mean cross-entropy on the pooled source domains."""

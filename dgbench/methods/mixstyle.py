@@ -1,0 +1,23 @@
+"""MixStyle: "Domain Generalization with MixStyle", ICLR 2021."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+from dgbench.methods.base import Context, Method
+from dgbench.methods.styled import insert_layers
+from dgbench.style import MixStyle
+
+
+class MixStyleMethod(Method):
+    def __init__(
+        self,
+        context: Context,
+        positions: Sequence[int | str],
+        p: float,
+        alpha: float,
+        mix: Literal["random", "crossdomain"],
+    ) -> None:
+        super().__init__(context)
+        insert_layers(self.network, positions, lambda _: MixStyle(p=p, alpha=alpha, mix=mix))
+        if mix == "crossdomain":
+            self.domains_per_batch = 2

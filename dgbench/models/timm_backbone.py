@@ -1,0 +1,66 @@
+"""Any timm model as a backbone."""
+
+import difflib
+from pathlib import Path
+from typing import Any
+
+import timm
+from timm.models import ResNet
+from torch import nn
+
+from dgbench.errors import UserError
+from dgbench.models.network import Backbone
+from dgbench.models.state import read_state
+
+# As in CSU's code, position 0 is the stem's convolution, before its BatchNorm and ReLU.
+_RESNET_POSITIONS = {0: "conv1", 1: "maxpool", 2: "layer1", 3: "layer2", 4: "layer3", 5: "layer4"}
+
+
+def require_model(name: str) -> None:
+    if "." in name:
+        model, _, tag = name.partition(".")
+        raise UserError(f"Give the model and its weights apart: backbone={model} backbone.weights={tag}")
+    if not timm.is_model(name):
+        close = difflib.get_close_matches(name, timm.list_models(), n=3)
+        hint = f" Did you mean {' or '.join(close)}?" if close else ""
+        raise UserError(f"Unknown backbone {name}.{hint} `dgbench train --help` and timm.list_models() name them all.")
+
+
+def build(name: str, image_size: tuple[int, int], weights: Path | None, **options: Any) -> Backbone:
+    require_model(name)
+    default = timm.models.get_pretrained_cfg(name)
+    if default is not None and default.fixed_input_size:
+        options = {"img_size": image_size, **options}
+    if weights is not None:
+        # Through timm, which renames old keys and resizes position embeddings.
+        options = {
+            "pretrained_cfg_overlay": {"state_dict": read_state(weights), "custom_load": False},
+            **options,
+        }
+    try:
+        model = timm.create_model(name, pretrained=weights is not None, num_classes=0, **options)
+    except (RuntimeError, KeyError, TypeError, AssertionError) as error:
+        cause = " ".join(str(error).split())[:300]
+        raise UserError(
+            f"timm could not build {name}: {cause}. Check backbone.weights, backbone.options and dataset.image_size."
+        ) from None
+    return Backbone(model, _positions(model))
+
+
+def _positions(model: nn.Module) -> dict[int, str]:
+    """ResNet's six; elsewhere 0 and 1 in the stem, and 2-5 after its stages or its quarters."""
+    if isinstance(model, ResNet):
+        return _RESNET_POSITIONS
+    modules = dict(model.named_modules())
+    info: Any = getattr(model, "feature_info", [])
+    stages = [stage["module"] for stage in getattr(info, "info", info) if stage["module"] in modules]
+    if len(stages) > 5:  # a transformer lists every block
+        stages = [stages[len(stages) * quarter // 4 - 1] for quarter in range(1, 5)]
+    positions = dict(enumerate(stages, start=1 if len(stages) == 5 else 2))
+    first_conv = next((name for name, module in modules.items() if isinstance(module, nn.Conv2d)), None)
+    if first_conv is not None:
+        positions[0] = first_conv
+        stem = first_conv.partition(".")[0]
+        if stem != first_conv and not any(stage.partition(".")[0] == stem for stage in stages):
+            positions.setdefault(1, stem)
+    return dict(sorted(positions.items()))

@@ -1,0 +1,1 @@
+"""Records → tables. Nothing here needs torch, data or a GPU."""

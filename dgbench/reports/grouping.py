@@ -1,0 +1,115 @@
+"""Which records share a table, and which share a row. Only seeds are ever pooled."""
+
+import json
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from dgbench.runs.record import Record
+
+#: Keys that vary within a row, or that the data's fingerprints stand in for.
+_NOT_OF_THE_ROW = (
+    "seed",
+    "target",
+    "holdout",
+    "eval.oracle",
+    "dataset.path",
+    "dataset.domains",
+    "dataset.skip_unreadable",
+)
+
+
+@dataclass(frozen=True, order=True)
+class Setup:
+    """What all runs of one table have in common."""
+
+    dataset: str
+    backbone: str
+    weights: str
+    recipe: str
+    budget: str
+    split: str
+    holdout: int
+    domains: tuple[str, ...]
+    weights_hash: str
+    #: Counts from 1 among tables whose domains have the same names but other content.
+    data_version: int
+
+
+@dataclass(frozen=True)
+class RowGroup:
+    method: str
+    #: The settings that tell this row from others of its table.
+    varied: dict[str, Any]
+    records: list[Record]
+
+
+def by_setup(records: Sequence[Record]) -> dict[Setup, list[Record]]:
+    tables = defaultdict(list)
+    versions: dict[tuple[str, ...], list[dict[str, str]]] = defaultdict(list)
+    for record in sorted(records, key=lambda record: record.provenance.get("finished", float("inf"))):
+        config, provenance = record.config, record.provenance
+        setup = Setup(
+            dataset=record.dataset,
+            backbone=config["backbone"]["name"],
+            weights=config["backbone"]["weights"],
+            recipe=config["recipe"],
+            budget=config["budget"],
+            split=provenance["split"],
+            holdout=len(record.targets),
+            domains=tuple(record.domains),
+            weights_hash=provenance["initial_weights_hash"] or "",
+            data_version=_version(provenance["data"], versions[record.dataset, config["budget"], *record.domains]),
+        )
+        tables[setup].append(record)
+    return {setup: tables[setup] for setup in sorted(tables)}
+
+
+def by_row(records: Sequence[Record]) -> list[RowGroup]:
+    """ERM first, then by name and by the varied values."""
+    rows: dict[str, tuple[dict[str, Any], list[Record]]] = {}
+    for record in records:
+        settings = _row_settings(record)
+        rows.setdefault(json.dumps(settings, sort_keys=True), (settings, []))[1].append(record)
+    everyone = [settings for settings, _ in rows.values()]
+    groups = []
+    for settings, members in rows.values():
+        same_method = [each for each in everyone if each["method.name"] == settings["method.name"]]
+        varied = {
+            key: value
+            for key, value in sorted(settings.items())
+            if any(other.get(key) != value for other in (same_method if key.startswith("method.") else everyone))
+        }
+        groups.append(RowGroup(members[0].method, varied, members))
+    return sorted(groups, key=lambda row: (row.method != "erm", row.method, [_order(v) for v in row.varied.values()]))
+
+
+def _version(fingerprints: Mapping[str, str], known: list[dict[str, str]]) -> int:
+    """The first known version of the data that agrees on every domain that both have seen."""
+    for number, version in enumerate(known, start=1):
+        if all(version.get(name, fingerprint) == fingerprint for name, fingerprint in fingerprints.items()):
+            version.update(fingerprints)
+            return number
+    known.append(dict(fingerprints))
+    return len(known)
+
+
+def _row_settings(record: Record) -> dict[str, Any]:
+    settings = {key: value for key, value in _flat(record.config).items() if key not in _NOT_OF_THE_ROW}
+    if len(record.sources) + len(record.targets) == len(record.domains):
+        settings["sources"] = None
+    for part, version in record.provenance["code"].items():
+        settings[{"method": "method.revision", "method_source": "method.source"}.get(part, f"code.{part}")] = version
+    return settings
+
+
+def _flat(config: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    flat: dict[str, Any] = {}
+    for key, value in config.items():
+        flat |= _flat(value, f"{prefix}{key}.") if isinstance(value, Mapping) else {f"{prefix}{key}": value}
+    return flat
+
+
+def _order(value: Any) -> tuple[float, str]:
+    return (value, "") if isinstance(value, int | float) else (float("-inf"), "" if value is None else str(value))

@@ -1,0 +1,144 @@
+"""Method × held-out domain, one table per setup."""
+
+import math
+import shlex
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import combinations
+from typing import Any
+
+from dgbench.errors import listing
+from dgbench.reports.cells import DUPLICATED, Cell, average, make_cell
+from dgbench.reports.grouping import RowGroup, Setup, by_row, by_setup
+from dgbench.runs.record import Record
+
+AVERAGE = "average"
+_MAX_EMPTY_COLUMNS = 12
+_RULE_CAPTIONS = {
+    "source_val": "epoch selected on source validation",
+    "last": "last epoch",
+    "oracle": "epoch selected on test data, so not a fair score",
+}
+
+Targets = tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Row:
+    method: str
+    varied: dict[str, Any]
+    #: By column; absent where there is no run.
+    cells: dict[Targets, Cell]
+    average: Cell | None
+
+    @property
+    def label(self) -> str:
+        settings = [f"{key.removeprefix('method.')}={as_text(v)}" for key, v in self.varied.items() if v is not None]
+        return " ".join([self.method, *settings])
+
+
+@dataclass(frozen=True)
+class Table:
+    setup: Setup
+    rule: str
+    metric: str
+    title: str
+    columns: list[Targets]
+    rows: list[Row]
+    notes: list[str]
+
+    @property
+    def caption(self) -> str:
+        setup = self.setup
+        return (
+            f"{setup.backbone} (weights {setup.weights}), recipe {setup.recipe}, budget {setup.budget}, "
+            f"{setup.split} split. Rule {self.rule}: {_RULE_CAPTIONS[self.rule]}."
+        )
+
+
+def build_tables(records: Sequence[Record], rule: str, metric: str, *, list_gaps: bool) -> list[Table]:
+    """With `list_gaps`, held-out domains that have no run get a column too, and a command that fills it."""
+    setups = by_setup(records)
+    changed = {setup.dataset for setup in setups if setup.data_version > 1}
+    return [
+        _table(setup, members, rule, metric, list_gaps, numbered=setup.dataset in changed)
+        for setup, members in setups.items()
+    ]
+
+
+def as_text(value: Any) -> str:
+    """A setting as it is written on the command line."""
+    if isinstance(value, list | tuple):
+        return f"[{','.join(map(as_text, value))}]"
+    return str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def _table(setup: Setup, records: list[Record], rule: str, metric: str, list_gaps: bool, numbered: bool) -> Table:
+    notes = list(dict.fromkeys(note for record in records for note in record.notes))
+    if setup.budget != "paper":
+        notes.append(f"A reduced budget ({setup.budget}): these scores do not reproduce a paper's.")
+    rows, columns = [], {tuple(record.targets) for record in records}
+    for group in by_row(records):
+        cells = {
+            targets: make_cell([record for record in group.records if tuple(record.targets) == targets], rule, metric)
+            for targets in {tuple(record.targets) for record in group.records}
+        }
+        expected = _expected_columns(setup, group.records[0]) or list(cells)
+        complete = len(expected) > 1 and cells.keys() >= set(expected)
+        row = Row(group.method, group.varied, cells, average(list(cells.values())) if complete else None)
+        rows.append(row)
+        columns.update(expected if list_gaps else ())
+        notes += _row_notes(row, group, expected if list_gaps else sorted(cells), rule)
+
+    path = records[0].config["dataset"]["path"]
+    name = f"{setup.dataset} {path}" if path and setup.dataset == "folder" else setup.dataset
+    version = f" (data version {setup.data_version})" if numbered else ""
+    title = f"{name}{version}: {metric.replace('_', ' ')} on the held-out domain{'s' * (setup.holdout > 1)}, %"
+    ordered = sorted(columns, key=lambda targets: [setup.domains.index(name) for name in targets])
+    return Table(setup, rule, metric, title, ordered, rows, notes)
+
+
+def _expected_columns(setup: Setup, record: Record) -> list[Targets]:
+    """What `target=all` would hold out; nothing if that is too much for a table."""
+    fixed = record.sources if len(record.sources) + setup.holdout < len(setup.domains) else []
+    candidates = [name for name in setup.domains if name not in fixed]
+    return (
+        list(combinations(candidates, setup.holdout))
+        if math.comb(len(candidates), setup.holdout) <= _MAX_EMPTY_COLUMNS
+        else []
+    )
+
+
+def _row_notes(row: Row, group: RowGroup, columns: Sequence[Targets], rule: str) -> Iterator[str]:
+    seeds = sorted({record.seed for record in group.records})
+    to_run: list[tuple[Targets, int]] = []
+    absent = []
+    for targets in columns:
+        cell, column = row.cells.get(targets, Cell()), "+".join(targets)
+        for seed in seeds:
+            if problem := cell.problems.get(seed):
+                yield f"{row.label}, {column}, seed {seed}: {problem.reason}."
+                if problem.kind not in ("diverged", "undefined", DUPLICATED):
+                    to_run.append((targets, seed))
+            elif seed not in cell.values:
+                absent.append(f"{column} seed {seed}" if len(seeds) > 1 else column)
+                to_run.append((targets, seed))
+    if absent:
+        yield f"{row.label}: no readable record for {listing(absent)}."
+    if to_run:
+        yield f"To fill the row {row.label}: {_command(group.records[0], to_run, rule)}"
+    for record in group.records:
+        yield from (f"{row.label}, {'+'.join(record.targets)}, seed {record.seed}: {each}." for each in record.warnings)
+
+
+def _command(record: Record, to_run: Sequence[tuple[Targets, int]], rule: str) -> str:
+    """A sweep over the gaps' targets and seeds. Runs that it repeats are skipped."""
+    targets = dict.fromkeys(as_text(each if len(each) > 1 else each[0]) for each, _ in to_run)
+    seeds = dict.fromkeys(str(seed) for _, seed in to_run)
+    replaced = ("target=", "holdout=", "seed=", "rerun=", "eval.oracle=")
+    kept = [each for each in record.provenance.get("overrides", []) if not each.startswith(replaced)]
+    sweep = ["-m"] if len(targets) * len(seeds) > 1 else []
+    oracle = ["eval.oracle=true"] if rule == "oracle" or record.config["eval"]["oracle"] else []
+    return shlex.join(
+        ["dgbench", "train", *sweep, *kept, *oracle, f"target={','.join(targets)}", f"seed={','.join(seeds)}"]
+    )

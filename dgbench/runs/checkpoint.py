@@ -1,0 +1,46 @@
+"""Weights and resume state as safetensors, each written whole or not at all."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import torch
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save
+from torch import Tensor, nn
+
+from dgbench.files import write_atomically
+from dgbench.runs.record import FORMAT, DamagedFile
+
+Tensors = dict[str, Tensor]
+
+
+def snapshot(module: nn.Module) -> Tensors:
+    """A copy of the module's state on the host."""
+    return copied(module.state_dict())
+
+
+def copied(tensors: Mapping[str, Tensor]) -> Tensors:
+    return {
+        name: tensor.detach().to("cpu", memory_format=torch.contiguous_format, copy=True).contiguous()
+        for name, tensor in tensors.items()
+    }
+
+
+def save_tensors(path: Path, tensors: Tensors, **metadata: str) -> None:
+    write_atomically(path, save(tensors, {"dgbench_format": str(FORMAT), **metadata}))
+
+
+def load_tensors(path: Path) -> tuple[Tensors, dict[str, str]]:
+    try:
+        with safe_open(path, framework="pt") as file:
+            return {name: file.get_tensor(name).clone() for name in file.keys()}, file.metadata()  # noqa: SIM118
+    except (OSError, SafetensorError) as error:
+        raise DamagedFile(f"{path} is absent or damaged ({error})") from None
+
+
+def with_prefix(prefix: str, tensors: Mapping[str, Tensor]) -> Tensors:
+    return {f"{prefix}/{name}": tensor for name, tensor in tensors.items()}
+
+
+def under_prefix(prefix: str, tensors: Mapping[str, Tensor]) -> Tensors:
+    return {name.removeprefix(f"{prefix}/"): t for name, t in tensors.items() if name.startswith(f"{prefix}/")}

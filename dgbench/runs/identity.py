@@ -1,0 +1,55 @@
+"""A run is named by what determines its weights, and a score by what determines its numbers."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from dgbench.hashing import hash_value
+from dgbench.plugins import source_hash
+from dgbench.settings import Settings
+
+#: Raise this with any change to the data pipeline or the training loop that changes results.
+ENGINE_REVISION = 1
+
+
+def run_id(settings: Settings, sources: Mapping[str, str], weights: str | None, oracle: Mapping[str, str]) -> str:
+    """`sources` and `oracle` map domains to their fingerprints; `weights` is the initial weights' hash.
+
+    The target counts only under `eval.oracle`, since that run scores it after every epoch.
+    """
+    method, backbone = settings.method, settings.backbone
+    arguments = method.arguments(training=True)
+    determinants: dict[str, Any] = {
+        "code": code_version(settings),
+        "method": method.name,
+        "options": {k: v for k, v in arguments.items() if k not in method.neutral or v != method.neutral[k]},
+        "backbone": backbone.model_dump(mode="json", exclude={"target", "weights"}, exclude_defaults=True),
+        "weights": weights,
+        "sources": list(sources.items()),
+        "image_size": settings.dataset.size,
+        "augment": settings.augment.model_dump(mode="json", exclude={"name"}, exclude_defaults=True),
+        "train": settings.train.model_dump(mode="json", exclude_defaults=True),
+        "metric": settings.eval.metric,
+        "oracle": list(oracle.items()),
+        "precision": settings.precision,
+        "seed": settings.seed,
+    }
+    return hash_value(determinants)[:16]
+
+
+def score_id(settings: Settings, targets: Mapping[str, str]) -> str:
+    """`targets` maps each held-out domain's name to its fingerprint."""
+    test_time = {name: settings.method.options[name] for name in settings.method.test_time}
+    return hash_value({"targets": dict(targets), "test_time": test_time})[:12]
+
+
+def code_version(settings: Settings) -> dict[str, int | str]:
+    """Revision numbers for dgbench's code, and hashes for the user's own."""
+    own = {
+        "method_source": source_hash(settings.method.target),
+        "backbone_source": source_hash(settings.backbone.target),
+    }
+    return {
+        "engine": ENGINE_REVISION,
+        "method": settings.method.revision,
+        **{part: digest[:16] for part, digest in own.items() if digest},
+    }

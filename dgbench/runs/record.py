@@ -1,0 +1,105 @@
+"""The JSON files that a run stores. docs/formats.md describes them."""
+
+import json
+from pathlib import Path
+from typing import Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from dgbench.files import write_atomically
+
+FORMAT = 1
+RECORD_NAME = "result.json"
+RULES = ("source_val", "last", "oracle")
+
+Status = Literal["running", "done", "failed", "diverged"]
+#: In percent. None where a metric is undefined, as AUROC is for a single class.
+Metrics = dict[str, float | None]
+Epoch = dict[str, int | float | None]
+
+
+class DamagedFile(Exception):
+    """A stored file that this version cannot read. The message is the reason."""
+
+
+class Stored(BaseModel):
+    model_config = ConfigDict(extra="allow")
+
+    format: int = FORMAT
+
+    def save(self, path: Path) -> None:
+        write_atomically(path, self.model_dump_json(indent=1) + "\n")
+
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        try:
+            content = json.loads(path.read_bytes())
+        except OSError as error:
+            raise DamagedFile(f"unreadable ({error.strerror})") from None
+        except ValueError:
+            raise DamagedFile("truncated, or not JSON") from None
+        if isinstance(content, dict) and isinstance(content.get("format"), int) and content["format"] > FORMAT:
+            raise DamagedFile(f"in format {content['format']}, which needs a newer dgbench")
+        try:
+            return cls.model_validate(content)
+        except ValidationError as error:
+            field = ".".join(map(str, error.errors()[0]["loc"]))
+            raise DamagedFile(f"not a dgbench record ({field or 'its content'} is absent or malformed)") from None
+
+
+class Part(BaseModel):
+    """The scores on one held-out domain."""
+
+    count: int
+    accuracy: float
+    metrics: Metrics
+
+
+class Score(BaseModel):
+    epoch: int
+    accuracy: float
+    val_accuracy: float
+    metrics: Metrics
+    val_metrics: Metrics
+    parts: dict[str, Part]
+
+
+class Training(Stored):
+    """`training.json`: what one training did. It knows nothing of the target but the oracle's curve."""
+
+    status: Literal["running", "done", "diverged"] = "running"
+    error: str | None = None
+    history: list[Epoch] = []
+    #: Rule → the epoch that it selects, counted from 1.
+    selected: dict[str, int] = {}
+    diagnostics: dict[str, float] = {}
+    weights_hash: str | None = None
+    #: Seconds since the Unix epoch.
+    finished: float = 0.0
+    provenance: dict[str, Any] = {}
+
+
+class Record(Stored):
+    """`result.json`: one training, scored on one set of targets with one test-time setting."""
+
+    status: Status
+    run_id: str
+    score_id: str
+    dataset: str
+    method: str
+    seed: int
+    sources: list[str]
+    targets: list[str]
+    #: All the dataset's domains, used or not.
+    domains: list[str]
+    classes: list[str]
+    counts: dict[str, int] = {}
+    scores: dict[str, Score] = {}
+    history: list[Epoch] = []
+    diagnostics: dict[str, float] = {}
+    #: What holds for every run on this data, and what went wrong in this one.
+    notes: list[str] = []
+    warnings: list[str] = []
+    error: str | None = None
+    config: dict[str, Any]
+    provenance: dict[str, Any]

@@ -1,0 +1,131 @@
+"""The resolved settings of a command: the typed values that all inner code takes.
+
+A field's default is its neutral value, at which it is left out of run ids. So a new field needs a
+default that changes no result, and a default never changes.
+"""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+
+Probability = Annotated[float, Field(ge=0, le=1, strict=True)]
+Positive = Annotated[float, Field(gt=0, allow_inf_nan=False, strict=True)]
+NonNegative = Annotated[float, Field(ge=0, allow_inf_nan=False, strict=True)]
+Count = Annotated[int, Field(ge=1, strict=True)]
+Whole = Annotated[int, Field(ge=0, strict=True)]
+Side = Annotated[int, Field(ge=8, le=2048, strict=True)]
+
+
+def as_list(value: object) -> object:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+Names = Annotated[tuple[str, ...], BeforeValidator(as_list), Field(min_length=1)]
+Metric = Literal["accuracy", "balanced_accuracy", "macro_f1", "auroc"]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True)
+
+
+class MethodSettings(Section):
+    name: str
+    target: str
+    revision: Count = 1
+    options: dict[str, Any] = {}
+    #: Options that only affect scoring, each with the option that stands in for it during training.
+    test_time: dict[str, str] = {}
+    #: Options added after a release, with the value that gives the earlier behaviour.
+    neutral: dict[str, Any] = {}
+
+    def arguments(self, *, training: bool) -> dict[str, Any]:
+        """What the method's class is given. Training never sees a test-time value."""
+        stand_ins = self.test_time if training else {}
+        return {
+            name: self.options[stand_ins.get(name, name)]
+            for name in self.options
+            if name not in self.test_time.values()
+        }
+
+
+class DatasetSettings(Section):
+    name: str
+    target: str
+    #: Arguments of the reader: folder names, declared domains, and so on.
+    layout: dict[str, Any] = {}
+    path: Path | None = None
+    domains: Names | None = None
+    #: One side, or height and width.
+    image_size: Annotated[Side | tuple[Side, Side], Field(union_mode="left_to_right")]
+    limit: Count | None = None
+    skip_unreadable: bool = False
+
+    @property
+    def size(self) -> tuple[int, int]:
+        return (self.image_size,) * 2 if isinstance(self.image_size, int) else self.image_size
+
+
+class BackboneSettings(Section):
+    name: str
+    target: str
+    options: dict[str, Any] = {}
+    #: A hub tag, a file, or "none". Never "auto": that has been resolved.
+    weights: str
+    mean: tuple[float, float, float]
+    std: tuple[Positive, Positive, Positive]
+
+
+class AugmentSettings(Section):
+    name: str = "none"
+    flip: Probability = 0.0
+    zoom_crop: Probability = 0.0
+
+
+class TrainSettings(Section):
+    epochs: Count
+    batch_size: Count
+    optimizer: Literal["sgd", "adam", "adamw"]
+    lr: Positive
+    momentum: Annotated[float, Field(ge=0, lt=1)] = 0.9
+    weight_decay: NonNegative
+    schedule: Literal["cosine", "constant"]
+    schedule_per: Literal["epoch", "step"] = "epoch"
+
+
+class EvalSettings(Section):
+    metric: Metric = "accuracy"
+    oracle: bool = False
+
+
+class Settings(Section):
+    method: MethodSettings
+    dataset: DatasetSettings
+    backbone: BackboneSettings
+    recipe: str
+    budget: str
+    augment: AugmentSettings
+    train: TrainSettings
+    eval: EvalSettings
+    target: Names
+    holdout: Count
+    sources: Names | None
+    seed: Annotated[int, Field(ge=0, lt=2**63, strict=True)]
+    device: Annotated[str, Field(pattern=r"^(auto|cpu|mps|cuda(:\d+)?)$")]
+    precision: Literal["fp32", "bf16"]
+    data_root: Path
+    cache_dir: Path
+    runs_dir: Path
+    rerun: bool
+    #: The command's arguments, from which a table says how to fill an empty cell.
+    overrides: tuple[str, ...] = ()
+
+    def as_config(self) -> dict[str, Any]:
+        """The settings that bear on results, under the keys that the command line uses."""
+        elsewhere = {"data_root", "cache_dir", "runs_dir", "rerun", "device", "overrides"}
+        config = self.model_dump(mode="json", exclude=elsewhere)
+        config["method"] = {"name": self.method.name, **self.method.options}
+        for internal in ("target", "layout"):
+            del config["dataset"][internal]
+        del config["backbone"]["target"]
+        return config
