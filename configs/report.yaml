@@ -21,7 +21,7 @@ hydra:
         dgbench report
         dgbench report format=csv rule=last output=scores.csv
 
-      runs_dir   where the runs are (default: $DGBENCH_RUNS, else ./runs)
+      runs_dir   where the runs are (default: DGBENCH_RUNS, else ./runs)
       format     terminal, markdown or csv
       output     a file to write, instead of standard output
       rule       which epoch is scored: source_val, last, or oracle (selected on test data)

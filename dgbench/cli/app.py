@@ -63,11 +63,11 @@ def plain(config: DictConfig) -> dict[str, Any]:
 def mistakes_end_the_command(name: str) -> Iterator[None]:
     try:
         yield
-    except (UserError, OSError) as error:
-        log.error("%s", error)
-        sys.exit(EXIT_MISTAKE)
     except (HydraException, OmegaConfBaseException, YAMLError) as error:
         log.error("%s", explain(error, name))
+        sys.exit(EXIT_MISTAKE)
+    except (UserError, OSError) as error:
+        log.error("%s", error)
         sys.exit(EXIT_MISTAKE)
 
 

@@ -1,8 +1,10 @@
 """Lets the command line say what users mean, where Hydra's grammar alone would refuse it."""
 
+import argparse
 import re
 from collections.abc import Sequence
 from contextlib import suppress
+from pathlib import Path
 
 from hydra.core.config_store import ConfigStore
 from hydra.core.override_parser.overrides_parser import OverridesParser
@@ -20,10 +22,17 @@ def prepare_arguments(arguments: Sequence[str]) -> list[str]:
     """The arguments for Hydra, with its flags last, since it takes overrides only in one stretch."""
     sweeping = not {"-m", "--multirun"}.isdisjoint(arguments)
     overrides = [_quoted(each, sweeping) for each in arguments if _OVERRIDE.fullmatch(each)]
+    flags = [each for each in arguments if not _OVERRIDE.fullmatch(each)]
     for override in overrides:
         if override.startswith("backbone="):
-            _offer_timm_models(override)
-    return overrides + [each for each in arguments if not _OVERRIDE.fullmatch(each)]
+            _offer_timm_models(override, [CONFIG_DIR, *own_config_dirs(flags)])
+    return overrides + flags
+
+
+def own_config_dirs(flags: Sequence[str]) -> list[Path]:
+    parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
+    parser.add_argument("--config-dir", "-cd", type=Path, action="append", default=[])
+    return parser.parse_known_args(flags)[0].config_dir
 
 
 def _quoted(argument: str, sweeping: bool) -> str:
@@ -51,11 +60,12 @@ def _parses(argument: str) -> bool:
     return True
 
 
-def _offer_timm_models(argument: str) -> None:
+def _offer_timm_models(argument: str, config_dirs: Sequence[Path]) -> None:
     """Make `backbone=NAME` work for any timm model. A YAML file of that name takes precedence."""
     with suppress(HydraException):  # reported when the command is composed
         override = OverridesParser.create().parse_override(argument)
         names = override.sweep_string_iterator() if override.is_discrete_sweep() else [str(override.value())]
         template = OmegaConf.load(CONFIG_DIR / "backbone" / "timm.yaml")
         for name in names:
-            ConfigStore.instance().store(group="backbone", name=name, node=OmegaConf.merge(template, {"name": name}))
+            if not any((folder / "backbone" / f"{name}.yaml").is_file() for folder in config_dirs):
+                ConfigStore.instance().store(name, OmegaConf.merge(template, {"name": name}), group="backbone")

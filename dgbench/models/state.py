@@ -1,6 +1,6 @@
 """Reading a user's weights file without running any code that it holds."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 import torch
@@ -9,8 +9,10 @@ from torch import Tensor, nn
 
 from dgbench.errors import UserError, listing
 
+State = dict[str, Tensor]
 
-def read_state(file: Path) -> dict[str, Tensor]:
+
+def _read_state(file: Path) -> State:
     try:
         with file.open("rb") as stream:
             is_safetensors = stream.read(9).endswith(b"{")  # a length, then a JSON header
@@ -28,9 +30,9 @@ def read_state(file: Path) -> dict[str, Tensor]:
     return {name.removeprefix("module."): tensor for name, tensor in state.items()}
 
 
-def load_state(model: nn.Module, file: Path) -> None:
+def load_state(model: nn.Module, file: Path, adapt: Callable[[State, nn.Module], State] | None = None) -> None:
     """Fill every tensor of `model` from `file`. What else the file holds, such as a classifier, is ignored."""
-    state = read_state(file)
+    state = _read_state(file) if adapt is None else adapt(_read_state(file), model)
     needed = {name: t for name, t in model.state_dict().items() if not name.endswith("num_batches_tracked")}
     unfit = [name for name, tensor in needed.items() if name not in state or state[name].shape != tensor.shape]
     if unfit:

@@ -1,6 +1,7 @@
 """Any timm model as a backbone."""
 
 import difflib
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,7 @@ from torch import nn
 
 from dgbench.errors import UserError
 from dgbench.models.network import Backbone
-from dgbench.models.state import read_state
+from dgbench.models.state import load_state
 
 # As in CSU's code, position 0 is the stem's convolution, before its BatchNorm and ReLU.
 _RESNET_POSITIONS = {0: "conv1", 1: "maxpool", 2: "layer1", 3: "layer2", 4: "layer3", 5: "layer4"}
@@ -31,19 +32,17 @@ def build(name: str, image_size: tuple[int, int], weights: Path | None, **option
     default = timm.models.get_pretrained_cfg(name)
     if default is not None and default.fixed_input_size:
         options = {"img_size": image_size, **options}
-    if weights is not None:
-        # Through timm, which renames old keys and resizes position embeddings.
-        options = {
-            "pretrained_cfg_overlay": {"state_dict": read_state(weights), "custom_load": False},
-            **options,
-        }
     try:
-        model = timm.create_model(name, pretrained=weights is not None, num_classes=0, **options)
-    except (RuntimeError, KeyError, TypeError, AssertionError) as error:
-        cause = " ".join(str(error).split())[:300]
+        model = timm.create_model(name, num_classes=0, **options)
+    except (RuntimeError, TypeError, AssertionError) as error:
         raise UserError(
-            f"timm could not build {name}: {cause}. Check backbone.weights, backbone.options and dataset.image_size."
+            f"timm could not build {name} ({error}). Check backbone.options and dataset.image_size."
         ) from None
+    if weights is not None:
+        # Not through timm's own loading, which leaves random whatever a file lacks. Its filter for this
+        # family of models renames old keys and resizes position embeddings.
+        adapt = getattr(sys.modules[type(model).__module__], "checkpoint_filter_fn", None)
+        load_state(model, weights, adapt)
     return Backbone(model, _positions(model))
 
 

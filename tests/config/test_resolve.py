@@ -1,0 +1,76 @@
+import pytest
+import yaml
+
+from tests.support.settings import names, settings_for
+
+pytestmark = pytest.mark.usefixtures("dgbench")
+
+PAPER = ["dataset=pacs", "backbone.weights=tv_in1k"]
+
+
+def test_pacs_defaults_to_the_conststyle_papers_recipe():
+    settings = settings_for(*PAPER, "method=conststyle")
+    assert settings.train.model_dump(exclude_defaults=True) == {
+        "epochs": 200,
+        "batch_size": 32,
+        "optimizer": "sgd",
+        "lr": 0.001,
+        "weight_decay": 0.0005,
+        "schedule": "cosine",
+    }
+    assert (settings.backbone.name, settings.dataset.size) == ("resnet18", (224, 224))
+    assert (settings.augment.flip, settings.augment.zoom_crop) == (0.5, 0.5)
+    expected = {"positions": [1, 2, 3], "p": 0.5, "alpha": 0.6, "clusters": 4, "warmup": 1, "interval": 25}
+    assert settings.method.options.items() >= expected.items()
+
+
+def test_the_recipe_never_depends_on_the_method():
+    everyone = [settings_for(*PAPER, f"method={name}") for name in names("method")]
+    assert len({(each.recipe, each.train, each.augment) for each in everyone}) == 1
+
+
+def test_conststyles_alpha_does_not_reach_csu():
+    assert settings_for(*PAPER, "method=csu").method.options["alpha"] == 0.1
+
+
+def test_weights_bring_their_optimiser_and_keep_the_rest_of_the_recipe():
+    train = settings_for("dataset=pacs", "backbone.weights=a1_in1k").train
+    assert (train.optimizer, train.lr, train.weight_decay, train.epochs) == ("adamw", 0.001, 0.05, 200)
+
+
+def test_the_laptop_budget_pins_its_weights_and_refits_every_epoch():
+    settings = settings_for("dataset=pacs", "budget=laptop")
+    assert (settings.backbone.weights, settings.dataset.size) == ("a1_in1k", (96, 96))
+    assert (settings.train.epochs, settings.train.batch_size, settings.train.schedule_per) == (4, 64, "step")
+    assert (settings.train.optimizer, settings.method.options["interval"]) == ("adamw", 1)
+
+
+def test_an_explicit_value_wins_even_if_it_equals_a_lower_layers():
+    explicit = ["train.epochs=200", "train.optimizer=sgd", "method.alpha=0.5", "method.interval=25"]
+    settings = settings_for("dataset=pacs", "budget=laptop", *explicit)
+    assert (settings.train.epochs, settings.train.optimizer) == (200, "sgd")
+    assert (settings.method.options["alpha"], settings.method.options["interval"]) == (0.5, 25)
+
+
+def test_a_dataset_refines_a_budget():
+    assert settings_for("dataset=demo", "budget=laptop").dataset.size == (32, 32)
+
+
+def test_released_recipes_change_only_where_the_code_differs():
+    paper, released = (settings_for(*PAPER, f"recipe=conststyle_pacs{end}") for end in ("", "_released"))
+    assert released.train == paper.train.model_copy(update={"batch_size": 64})
+    assert (released.method, released.augment) == (paper.method, paper.augment)
+    assert settings_for(*PAPER, "recipe=csu_pacs_released", "method=csu").method.options["alpha"] == 0.3
+
+
+@pytest.mark.parametrize("group", ["recipe", "budget", "dataset", "augment"])
+def test_every_config_resolves_under_its_own_name(group):
+    for name in names(group):
+        config = settings_for(f"{group}={name}", "backbone.weights=none").as_config()
+        assert config[group] == name or config[group]["name"] == name
+
+
+def test_print_config_shows_the_result_and_trains_nothing(dgbench):
+    printed = yaml.safe_load(dgbench.train("dataset=pacs", "budget=laptop", "print_config=true").out)
+    assert (printed["train"]["epochs"], printed["method"]["alpha"]) == (4, 0.6)
+    assert dgbench.records() == []

@@ -1,0 +1,66 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from tests.support.commands import Commands
+from tests.support.trees import write_tree
+
+settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("quick")
+
+_REAL_DATA = os.environ.get("DGBENCH_DATA") and Path(os.environ["DGBENCH_DATA"]).resolve()
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu"):
+        import torch
+
+        if not torch.cuda.is_available():
+            pytest.skip("needs a CUDA device")
+
+
+@pytest.fixture
+def real_data():
+    """Gives the folder of a real dataset, or skips the test."""
+
+    def find(name):
+        if not _REAL_DATA or not (_REAL_DATA / name).exists():
+            pytest.skip(f"needs the real {name} under DGBENCH_DATA")
+        return _REAL_DATA / name
+
+    return find
+
+
+@pytest.fixture
+def dgbench(tmp_path, monkeypatch, capsys):
+    """The command line, working in a folder of its own."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("DGBENCH_DATA", str(tmp_path / "data"))
+    monkeypatch.setenv("DGBENCH_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setenv("DGBENCH_RUNS", str(tmp_path / "runs"))
+    commands = Commands(tmp_path, capsys)
+    yield commands
+    commands.kill_all()
+
+
+@pytest.fixture
+def tree(tmp_path):
+    """Three small domains of three easy classes."""
+    return write_tree(tmp_path / "images")
+
+
+@pytest.fixture
+def small(tree):
+    """Arguments for a run of about a second on `tree`."""
+    return [
+        "dataset=folder",
+        f"dataset.path={tree}",
+        "recipe=demo",
+        "augment=flip_zoom",
+        "target=c",
+        "train.epochs=3",
+        "train.batch_size=8",
+        "device=cpu",
+    ]

@@ -1,0 +1,93 @@
+import os
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from PIL import Image
+from torchvision.transforms import Resize
+
+from dgbench.data import cache
+from dgbench.data.images import ImageFiles
+from dgbench.errors import UserError
+
+
+@pytest.fixture
+def images(tree):
+    return ImageFiles(tree, sorted(path.relative_to(tree).as_posix() for path in tree.rglob("*.bmp")))
+
+
+@pytest.fixture
+def load(tmp_path):
+    return lambda images: cache.decoded(
+        images, images.content_hash(tmp_path / "cache"), (12, 10), tmp_path / "cache", "a"
+    )
+
+
+@pytest.fixture
+def opened(monkeypatch):
+    indices, original = [], ImageFiles.open
+    monkeypatch.setattr(ImageFiles, "open", lambda self, index: (indices.append(index), original(self, index))[1])
+    return indices
+
+
+def expected(images):
+    return np.stack([Resize((12, 10))(Image.open(images.path(index))) for index in range(len(images))])
+
+
+def test_concurrent_starts_decode_each_image_once_as_torchvision_would(images, load, opened):
+    with ThreadPoolExecutor(4) as pool:
+        results = list(pool.map(load, [images] * 4))
+    assert sorted(opened) == list(range(len(images)))
+    for result in results:
+        np.testing.assert_array_equal(result.pixels, expected(images))
+
+
+def test_an_edit_is_noticed_even_with_the_same_size_and_time(images, load):
+    load(images)
+    stat = os.stat(images.path(3))  # noqa: PTH116
+    Image.new("RGB", (16, 16), "red").save(images.path(3))
+    os.utime(images.path(3), ns=(stat.st_atime_ns, stat.st_mtime_ns))
+    np.testing.assert_array_equal(load(images).pixels, expected(images))
+
+
+def test_a_copy_elsewhere_shares_the_cache(images, load, opened, tmp_path):
+    load(images)
+    load(ImageFiles(shutil.copytree(images.root, tmp_path / "copy"), images.files))
+    assert len(opened) == len(images)
+
+
+def test_a_damaged_entry_is_rebuilt(images, load, tmp_path):
+    load(images)
+    os.truncate(next(tmp_path.rglob("*.u8")), 1000)
+    np.testing.assert_array_equal(load(images).pixels, expected(images))
+
+
+def test_an_interrupted_build_resumes_and_remembers_unreadable_images(images, load, opened, monkeypatch):
+    pixels = expected(images)
+    os.truncate(images.path(5), 100)
+    pixels[5] = 0
+    monkeypatch.setattr(cache, "_MAX_CHUNK", 16)
+    original = ImageFiles.open
+
+    def interrupt(self, index):
+        if index == 48:
+            raise KeyboardInterrupt
+        return original(self, index)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(ImageFiles, "open", interrupt)
+        with pytest.raises(KeyboardInterrupt):
+            load(images)
+    opened.clear()
+    result = load(images)
+    assert (min(opened), list(result.unreadable)) == (48, [5])
+    np.testing.assert_array_equal(result.pixels, pixels)
+
+
+def test_a_cache_larger_than_the_free_disk_is_refused_before_decoding(images, load, opened, monkeypatch):
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=1000))
+    with pytest.raises(UserError, match="set cache_dir to another disk"):
+        load(images)
+    assert not opened

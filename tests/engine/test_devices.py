@@ -1,0 +1,72 @@
+"""There is one code path for all devices. On `meta`, FakeTensorMode rejects what would stall or break a GPU."""
+
+import numpy as np
+import pytest
+import torch
+from torch._subclasses.fake_tensor import DataDependentOutputException, FakeTensorMode
+
+from dgbench.data.batches import Preprocessor
+from dgbench.engine.assembly import Assembly
+from dgbench.engine.device import Runtime
+from dgbench.engine.loop import Trainer
+from dgbench.engine.sources import Sources
+from dgbench.methods.erm import ERM
+from dgbench.style import ConstStyle, StyleLayer
+from tests.support.settings import names, run_for
+
+pytestmark = pytest.mark.usefixtures("dgbench")
+
+VARIANTS = [f"method={name}" for name in names("method")]
+VARIANTS += ["method=mixstyle method.mix=crossdomain", "method=conststyle method.variant=domain_label"]
+
+
+def steps_on_meta(*overrides):
+    assembly = Assembly(run_for(*overrides))
+    method, settings, meta = assembly.method(training=True), assembly.run.settings, torch.device("meta")
+    for layer in method.modules():
+        if isinstance(layer, StyleLayer):
+            layer.p = 1.0
+        if isinstance(layer, ConstStyle):
+            layer.set_unified(torch.ones(2 * layer.channels), torch.eye(2 * layer.channels))
+    method.to(meta).train()
+    method.begin_epoch(0)
+    random = np.random.default_rng(0)
+    with FakeTensorMode(allow_non_fake_inputs=True):
+        preprocess = Preprocessor(settings.backbone.mean, settings.backbone.std, settings.augment, meta)
+        sources = Sources(assembly.sources.train, assembly.sources.val, preprocess, settings.train)
+        trainer = Trainer(method, sources, Runtime(meta), seed=0, metric="accuracy")
+        return [trainer.step(batch) for batch in sources.batches(sources.epoch_order(method, random)[:2], random)]
+
+
+@pytest.mark.parametrize("variant", VARIANTS)
+def test_a_step_never_waits_for_the_device(small, variant):
+    assert [(loss.shape, loss.device.type) for loss in steps_on_meta(*small, *variant.split())] == [((), "meta")] * 2
+
+
+@pytest.mark.parametrize(
+    ("factor", "error"),
+    [(lambda batch: batch.images.mean().item(), DataDependentOutputException), (lambda _: torch.ones(2), RuntimeError)],
+    ids=["item", "cpu tensor"],
+)
+def test_that_check_can_fail(small, monkeypatch, factor, error):
+    monkeypatch.setattr(ERM, "loss", lambda self, batch: (self(batch.images)[0, :2] * factor(batch)).sum())
+    with pytest.raises(error):
+        steps_on_meta(*small, "method=erm")
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("precision", ["fp32", "bf16"])
+@pytest.mark.parametrize("variant", VARIANTS)
+def test_training_on_cuda(dgbench, small, variant, precision):
+    dgbench.train(*small, *variant.split(), "device=auto", f"precision={precision}", "train.epochs=8")
+    assert dgbench.record()["provenance"]["hardware"]["device"] == "cuda"
+    assert dgbench.record()["scores"]["source_val"]["val_accuracy"] == 100
+
+
+@pytest.mark.gpu
+def test_weights_trained_on_cuda_score_alike_on_the_cpu(dgbench, small):
+    dgbench.train(*small, "device=cuda", "train.epochs=8")
+    on_cuda = np.load(dgbench.file("predictions.npz"))["last_probabilities"]
+    dgbench.file("result.json").unlink()
+    assert dgbench.train(*small, "train.epochs=8").trained == 0
+    np.testing.assert_allclose(np.load(dgbench.file("predictions.npz"))["last_probabilities"], on_cuda, atol=0.01)

@@ -1,0 +1,38 @@
+"""Every format that a release wrote has a fixture here, and must keep opening."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from dgbench.runs.record import FORMAT, DamagedFile, Record
+
+FIXTURES = Path(__file__).parents[1] / "fixtures/runs"
+
+
+@pytest.fixture(params=range(1, FORMAT + 1))
+def stored(request, tmp_path):
+    return shutil.copytree(FIXTURES / f"format-{request.param}", tmp_path / "runs")
+
+
+def test_a_stored_record_opens_whole_and_renders(dgbench, stored):
+    path = dgbench.file("result.json")
+    content = json.loads(path.read_text())
+    assert Record.load(path).model_dump(mode="json").items() >= content.items()
+    assert f",{content['scores']['source_val']['accuracy']}," in dgbench.ok("report", "format=csv").out
+
+
+def test_stored_weights_give_the_stored_predictions(dgbench, small, stored):
+    before = dict(np.load(dgbench.file("predictions.npz")))
+    shutil.rmtree(dgbench.file("scores"))
+    assert dgbench.train(*small).trained == 0
+    after = np.load(dgbench.file("predictions.npz"))
+    np.testing.assert_allclose(after["source_val_probabilities"], before["source_val_probabilities"], atol=1e-4)
+
+
+def test_a_newer_format_is_refused_by_name(tmp_path):
+    (tmp_path / "result.json").write_text(json.dumps({"format": FORMAT + 1}))
+    with pytest.raises(DamagedFile, match="needs a newer dgbench"):
+        Record.load(tmp_path / "result.json")

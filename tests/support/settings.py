@@ -1,0 +1,22 @@
+from hydra import compose, initialize_config_dir
+
+from dgbench.cli.app import plain
+from dgbench.cli.arguments import prepare_arguments
+from dgbench.config import CONFIG_DIR
+from dgbench.config.resolve import resolve
+from dgbench.engine.plan import plan_runs
+
+
+def names(group):
+    """Every config of a group, so that a new one is tested without being listed."""
+    return sorted(path.stem for path in (CONFIG_DIR / group).glob("*.yaml"))
+
+
+def settings_for(*overrides):
+    with initialize_config_dir(str(CONFIG_DIR), version_base="1.3"):
+        return resolve(plain(compose("train", prepare_arguments(overrides))))
+
+
+def run_for(*overrides):
+    (run,) = plan_runs(settings_for(*overrides))
+    return run
