@@ -49,11 +49,37 @@ class MethodSettings(Section):
         }
 
 
+class Download(Section):
+    url: str
+    #: The name to keep it under.
+    file: str
+    #: "md5:..." or "sha256:...", only where one is published.
+    checksum: str | None = None
+
+
+class About(Section):
+    """What is published of a dataset. None of it changes a run."""
+
+    title: str
+    credit: str = ""
+    terms: str = ""
+    #: Where a person can get it by hand.
+    page: str | None = None
+    downloads: tuple[Download, ...] = ()
+    classes: int | None = None
+    #: Domain → `train`, `val`, `test` or `all` → images, as the reader gives them from a whole copy.
+    #: `train` and `val` hold for the official split only.
+    counts: dict[str, dict[Literal["train", "val", "test", "all"], int]] = {}
+
+
 class DatasetSettings(Section):
     name: str
     target: str
     #: Arguments of the reader: folder names, declared domains, and so on.
     layout: dict[str, Any] = {}
+    #: Further arguments of the reader, which users set as `dataset.NAME`.
+    options: dict[str, Any] = {}
+    about: About | None = None
     path: Path | None = None
     domains: Names | None = None
     #: One side, or height and width.
@@ -125,7 +151,8 @@ class Settings(Section):
         elsewhere = {"data_root", "cache_dir", "runs_dir", "rerun", "device", "overrides"}
         config = self.model_dump(mode="json", exclude=elsewhere)
         config["method"] = {"name": self.method.name, **self.method.options}
-        for internal in ("target", "layout"):
+        for internal in ("target", "layout", "options", "about"):
             del config["dataset"][internal]
+        config["dataset"] |= self.dataset.options
         del config["backbone"]["target"]
         return config

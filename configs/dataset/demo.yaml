@@ -1,5 +1,4 @@
 # @package _global_
-# Four generated digit domains. A demo, not a benchmark.
 defaults:
   - override /recipe: demo
 
@@ -8,3 +7,5 @@ dataset:
   _target_: dgbench.data.readers.demo.read
   budgets:
     laptop: {dataset: {image_size: 32}, train: {batch_size: 32}}
+  about:
+    title: Four generated digit domains; a demo, not a benchmark

@@ -1,5 +1,4 @@
 # @package _global_
-# Li, Yang, Song and Hospedales, ICCV 2017.
 defaults:
   - override /recipe: conststyle_pacs
 
@@ -15,3 +14,15 @@ dataset:
       test: "{domain}_test_kfold.txt"
     # Corrupt in the official archive and skipped by both papers' code, so left out even where intact.
     exclude: [sketch/dog/n02103406_4068-1.png]
+  about:
+    title: PACS
+    credit: Li, Yang, Song and Hospedales, ICCV 2017
+    terms: Treat it as for non-commercial research; its authors set the terms.
+    downloads:
+      - {url: "https://drive.google.com/uc?id=1m4X4fROCCXMO0lRLrr6Zz9Vb3974NWhE", file: pacs.zip}
+    classes: 7
+    counts:
+      art_painting: {train: 1840, val: 208, test: 2048, all: 2048}
+      cartoon: {train: 2107, val: 237, test: 2344, all: 2344}
+      photo: {train: 1499, val: 171, test: 1670, all: 1670}
+      sketch: {train: 3530, val: 398, test: 3928, all: 3928}

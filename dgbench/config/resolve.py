@@ -6,6 +6,7 @@ from typing import Any
 
 from platformdirs import user_cache_path
 
+from dgbench.config.dataset_options import dataset_settings
 from dgbench.config.method_options import method_settings
 from dgbench.config.validation import validated
 from dgbench.errors import UserError, suggest
@@ -53,7 +54,7 @@ def resolve(config: Node, overrides: Sequence[str] = ()) -> Settings:
             "recipe": recipe["name"],
             "budget": budget["name"],
             "method": method_settings(config["method"], inherited),
-            "dataset": _section("dataset", layers, dataset),
+            "dataset": dataset_settings(_section("dataset", layers, dataset)),
             "backbone": backbone,
             "augment": _merged([config["augment"]]),
             "train": _section("train", layers, config["train"]),

@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 class LoadedDataset:
     def __init__(self, settings: DatasetSettings, data_root: Path, cache_dir: Path) -> None:
         request = Request(settings.name, settings.path, data_root, cache_dir, settings.domains)
-        dataset: Dataset = locate(settings.target)(request, **settings.layout)
+        dataset: Dataset = locate(settings.target)(request, **settings.layout, **settings.options)
         _warn_of_missing_classes(dataset.domains)
         self.settings = settings
         self.cache_dir = cache_dir

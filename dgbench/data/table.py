@@ -39,6 +39,10 @@ class Domain:
     test: Indices
     #: False if dgbench chose the validation images.
     official_split: bool
+    #: Per image, a subdivision that is also scored by itself, such as a corruption's severity.
+    parts: Indices | None = None
+    #: Scored when held out with others, but left out of their pooled score.
+    extra: bool = False
 
     def limited(self, limit: int) -> "Domain":
         """The same domain with at most `limit` images in each split."""
@@ -50,7 +54,9 @@ class Domain:
         if len(kept) == len(self.labels):
             return self
         train, val, test = (np.searchsorted(kept, split) for split in self.splits)
-        return replace(self, images=self.images.take(kept), labels=self.labels[kept], train=train, val=val, test=test)
+        parts = None if self.parts is None else self.parts[kept]
+        images, labels = self.images.take(kept), self.labels[kept]
+        return replace(self, images=images, labels=labels, train=train, val=val, test=test, parts=parts)
 
     @property
     def splits(self) -> tuple[Indices, Indices, Indices]:
@@ -58,8 +64,9 @@ class Domain:
 
     def split_hash(self) -> str:
         """Of the labels, and of which images train, validate and test."""
-        arrays = [hashlib.sha256(array.astype("<i8").tobytes()).hexdigest() for array in (self.labels, *self.splits)]
-        return hash_value([[name_key(name) for name in self.classes], arrays])
+        columns = [self.labels, *self.splits] + ([] if self.parts is None else [self.parts])
+        hashes = [hashlib.sha256(column.astype("<i8").tobytes()).hexdigest() for column in columns]
+        return hash_value([[name_key(name) for name in self.classes], hashes])
 
 
 @dataclass(frozen=True)
@@ -67,6 +74,8 @@ class Dataset:
     domains: tuple[Domain, ...]
     #: What a reader of its scores must know, such as that the data is generated. Tables print them.
     notes: tuple[str, ...] = ()
+    #: If the dataset has one protocol: the domains that train. `target=all` then holds out the rest together.
+    sources: tuple[str, ...] = ()
 
 
 def make_domain(

@@ -1,0 +1,16 @@
+# @package _global_
+defaults:
+  - override /recipe: finetune
+
+dataset:
+  name: terra_incognita
+  _target_: dgbench.data.readers.benchmark.read
+  layout:
+    folders: [terra_incognita]
+    domains: {location_38: [], location_43: [], location_46: [], location_100: []}
+  about:
+    title: TerraIncognita
+    credit: As prepared by DomainBed's download script
+    terms: Its publishers set the terms.
+    page: https://github.com/facebookresearch/DomainBed
+    classes: 10

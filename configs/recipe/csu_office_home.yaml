@@ -1,0 +1,11 @@
+# @package _global_
+# The CSU paper trains Office-Home as it does PACS, with another alpha.
+defaults:
+  - csu_pacs
+  - _self_
+
+recipe:
+  name: csu_office_home
+  methods:
+    csu: {alpha: 0.4}
+    conststyle: {alpha: 0.5, selection_alpha: 0.5}

@@ -1,0 +1,29 @@
+"""Keys of a dataset's YAML file that not every dataset has are checked against its reader's signature."""
+
+import inspect
+from collections.abc import Mapping
+from typing import Any
+
+from dgbench.config.validation import validated, validated_value
+from dgbench.errors import UserError, suggest
+from dgbench.plugins import locate
+from dgbench.settings import DatasetSettings
+
+_COMMON = ("path", "domains", "image_size", "limit", "skip_unreadable")
+
+
+def dataset_settings(values: Mapping[str, Any]) -> DatasetSettings:
+    common = {key: value for key, value in values.items() if key in DatasetSettings.model_fields}
+    settings = validated(DatasetSettings, common, "dataset")
+    own = {key: value for key, value in values.items() if key not in common}
+    if not own:
+        return settings
+    _, *parameters = inspect.signature(locate(settings.target)).parameters.values()
+    kinds = {each.name: each.annotation for each in parameters if each.name not in settings.layout}
+    for key in own.keys() - kinds.keys():
+        raise UserError(f"dataset.{key} is not an option of {settings.name}. {suggest(key, [*_COMMON, *kinds])}")
+    options = {
+        key: value if kinds[key] is inspect.Parameter.empty else validated_value(kinds[key], value, f"dataset.{key}")
+        for key, value in own.items()
+    }
+    return settings.model_copy(update={"options": options})
