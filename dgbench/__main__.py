@@ -9,6 +9,7 @@ from dgbench.errors import suggest
 COMMANDS = {
     "train": "train a method and score it on held-out domains",
     "report": "tabulate the recorded runs",
+    "data": "list, check, import and download datasets",
 }
 
 

@@ -1,0 +1,85 @@
+"""The command line of `dgbench data`, whose actions and file names Hydra's grammar has no room for."""
+
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from dgbench.errors import UserError, suggest
+
+USAGE = """\
+List, check, import and download datasets.
+
+  dgbench data list                          what is known, and what is found under the data root
+  dgbench data check NAME                    counts, unreadable files, duplicates and a contact sheet
+  dgbench data import ARCHIVE dataset=NAME   unpack a zip or tar file into the data root
+  dgbench data download NAME                 fetch, verify and import the published archives
+
+NAME and dataset=NAME mean the same. Set these with KEY=VALUE:
+
+data_root         where datasets are kept (default: DGBENCH_DATA, else ./data)
+cache_dir         default: DGBENCH_CACHE, else the user's cache folder
+dataset.path      the dataset's own place, if it is not under data_root
+dataset.domains   only these domains; a dataset's other options work as in training
+output            check only: the contact sheet's PNG file (default: in cache_dir)
+
+--config-dir FOLDER adds the datasets of FOLDER/dataset/*.yaml."""
+
+_ACTIONS = ("list", "check", "import", "download")
+_KEYS = ("dataset", "data_root", "cache_dir", "dataset.path", "dataset.domains", "output")
+_SETTING = re.compile(r"\+*(?P<key>[\w.]+)=(?P<value>.*)", re.DOTALL)
+
+
+@dataclass
+class DataArguments:
+    action: str
+    dataset: str | None = None
+    archives: list[Path] = field(default_factory=list)
+    output: Path | None = None
+    overrides: list[str] = field(default_factory=list)
+    config_dirs: list[Path] = field(default_factory=list)
+
+
+def parse_data_arguments(arguments: Sequence[str]) -> DataArguments:
+    action, *rest = arguments
+    if action not in _ACTIONS:
+        raise UserError(f"Unknown action {action}. {suggest(action, _ACTIONS)}")
+    parsed = DataArguments(action)
+    words = iter(rest)
+    for word in words:
+        flag, _, value = word.partition("=")
+        if flag in ("--config-dir", "-cd"):
+            if not (folder := value or next(words, "")):
+                raise UserError(f"{flag} needs a folder after it.")
+            parsed.config_dirs.append(Path(folder).expanduser())
+        elif action == "import" and os.path.isfile(word):  # noqa: PTH113  (Path's raises on overlong names)
+            parsed.archives.append(Path(word))
+        elif setting := _SETTING.fullmatch(word):
+            _set(parsed, setting["key"], setting["value"])
+        elif word.startswith("-"):
+            raise UserError(f"Unknown option {word}. Settings are written KEY=VALUE; see `dgbench data --help`.")
+        elif action == "import":
+            parsed.archives.append(Path(word).expanduser())
+        else:
+            _set(parsed, "dataset", word)
+    if action == "import" and not parsed.archives:
+        raise UserError("Name the file to import: dgbench data import ARCHIVE dataset=NAME")
+    return parsed
+
+
+def _set(parsed: DataArguments, key: str, value: str) -> None:
+    if not value:
+        raise UserError(f"{key} has no value. Give one as {key}=VALUE.")
+    if key == "dataset":
+        if parsed.dataset not in (None, value):
+            raise UserError(f"Both {parsed.dataset} and {value} name a dataset. Give one at a time.")
+        parsed.dataset = value
+    elif key == "output":
+        if parsed.action != "check":
+            raise UserError("output names the contact sheet of `dgbench data check`. Datasets go to data_root.")
+        parsed.output = Path(value)
+    elif key in _KEYS or key.startswith("dataset."):
+        parsed.overrides.append(f"{key}={value}")
+    else:
+        raise UserError(f"Unknown key {key}. {suggest(key, _KEYS)}")

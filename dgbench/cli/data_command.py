@@ -1,0 +1,90 @@
+"""`dgbench data`: from its arguments to the tool that does the work."""
+
+import logging
+import signal
+import sys
+from dataclasses import replace
+from types import FrameType
+
+from dgbench.cli.app import Terminated, mistakes_end_the_command
+from dgbench.cli.data_arguments import USAGE, DataArguments, parse_data_arguments
+from dgbench.cli.data_config import DatasetConfigs
+from dgbench.console import show_messages
+from dgbench.datatools.checking import check_dataset
+from dgbench.datatools.download import download_dataset
+from dgbench.datatools.importing import datasets_named_by, import_archive
+from dgbench.datatools.listing import list_datasets
+from dgbench.datatools.output import show
+from dgbench.datatools.source import Source
+from dgbench.datatools.status import status_of
+from dgbench.errors import UserError, listing
+
+log = logging.getLogger(__name__)
+
+EXIT_UNREADABLE = 1
+_SECONDS_TO_CONFIRM = 60.0
+
+
+def main() -> None:
+    words = sys.argv[1:]
+    if not words or not {"-h", "--help"}.isdisjoint(words):
+        print(USAGE)
+        return
+    show_messages()
+    signal.signal(signal.SIGTERM, _terminate)
+    try:
+        with mistakes_end_the_command("train"):  # whose keys these are
+            _run(parse_data_arguments(words))
+    except KeyboardInterrupt as stop:
+        log.info("Stopped. It is safe to repeat the command.")
+        sys.exit(128 + (signal.SIGTERM if isinstance(stop, Terminated) else signal.SIGINT))
+
+
+def _run(arguments: DataArguments) -> None:
+    configs = DatasetConfigs(arguments.config_dirs)
+    overrides = arguments.overrides
+    if arguments.action == "list":
+        if arguments.dataset is None and (own := [each for each in overrides if each.startswith("dataset.")]):
+            raise UserError(f"{own[0]} is a setting of one dataset. Say which, as dataset=NAME.")
+        names = [arguments.dataset] if arguments.dataset else configs.names
+        list_datasets([configs.source(name, overrides) for name in names])
+        return
+    source = configs.source(arguments.dataset or _infer_dataset(arguments, configs), overrides)
+    if arguments.action == "check":
+        if unreadable := check_dataset(source, arguments.output):
+            log.error(
+                "%s of the images cannot be read. Replace or remove them, or train with dataset.skip_unreadable=true.",
+                f"{unreadable:,}",
+            )
+            sys.exit(EXIT_UNREADABLE)
+        return
+    if arguments.action == "download":
+        download_dataset(source)
+    for archive in arguments.archives:
+        import_archive(archive, source)
+    _say_whether_found(source)
+
+
+def _infer_dataset(arguments: DataArguments, configs: DatasetConfigs) -> str:
+    choices = f"Choose from: {listing(configs.names, limit=40)}."
+    if not arguments.archives:
+        raise UserError(f"Name a dataset: dgbench data {arguments.action} NAME. {choices}")
+    known = [configs.source(name, []) for name in configs.names]
+    matches = [{source.name for source in datasets_named_by(archive, known)} for archive in arguments.archives]
+    if not all(matches) or len(names := set().union(*matches)) != 1:
+        raise UserError(f"Cannot tell the dataset from {listing(arguments.archives)}. Add dataset=NAME. {choices}")
+    return names.pop()
+
+
+def _say_whether_found(source: Source) -> None:
+    if not source.published and source.settings.path is None:  # its reader does not search the data root
+        settings = source.settings.model_copy(update={"path": source.folder})
+        source = replace(source, settings=settings, arguments=(*source.arguments, f"dataset.path={source.folder}"))
+    status = status_of(source, _SECONDS_TO_CONFIRM)
+    show(f"{source.name} is {'still ' if status.state == 'absent' else ''}{status.state}: {status.detail}")
+    if status.state != "absent":
+        show(f"To check every image: {source.command('check')}")
+
+
+def _terminate(number: int, frame: FrameType | None) -> None:
+    raise Terminated

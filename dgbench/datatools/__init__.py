@@ -1,0 +1,1 @@
+"""What `dgbench data` does: find, check, import and download datasets. Nothing here imports torch."""

@@ -1,0 +1,44 @@
+"""A dataset's sizes beside the published ones."""
+
+from dataclasses import dataclass
+
+from dgbench.data.image_set import class_union
+from dgbench.data.loaded import LoadedDataset
+from dgbench.data.table import Domain
+from dgbench.settings import About
+
+SPLITS = ("train", "val", "test", "all")
+
+
+@dataclass(frozen=True)
+class Difference:
+    what: str
+    found: int
+    official: int
+
+    def __str__(self) -> str:
+        return f"{self.what}: {self.found:,}, officially {self.official:,}"
+
+
+def split_sizes(domain: Domain) -> dict[str, int]:
+    return dict(zip(SPLITS, map(len, (*domain.splits, domain.labels)), strict=True))
+
+
+def official_sizes(domain: Domain, about: About) -> dict[str, int]:
+    """The published sizes that apply: a split that dgbench chose has none for `train` and `val`."""
+    sizes = about.counts.get(domain.name, {})
+    return {split: size for split, size in sizes.items() if domain.official_split or split in ("test", "all")}
+
+
+def differences(dataset: LoadedDataset, about: About) -> list[Difference]:
+    domains = list(dataset.domains.values())
+    compared = [
+        Difference(f"images in {domain.name}" + ("" if split == "all" else f" ({split})"), found, official[split])
+        for domain in domains
+        for official in [official_sizes(domain, about)]
+        for split, found in reversed(split_sizes(domain).items())
+        if split in official
+    ]
+    if about.classes is not None:
+        compared.insert(0, Difference("classes", len(class_union(domains)), about.classes))
+    return [each for each in compared if each.found != each.official]
