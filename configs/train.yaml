@@ -31,9 +31,17 @@ backbone:
   mean: null             # default: the recipe's, else the weights' own
   std: null
 
-augment:
-  flip: null             # the probability of each step, per image
+augment:                 # docs/datasets.md explains each step
+  flip: null
+  quarter_turn: null
   zoom_crop: null
+  min_area: null
+  pad_crop: null
+  brightness: null
+  contrast: null
+  saturation: null
+  hue: null
+  grey: null
 
 train:
   epochs: null
@@ -42,8 +50,12 @@ train:
   lr: null
   momentum: null         # sgd only
   weight_decay: null
-  schedule: null         # cosine or constant
+  schedule: null         # cosine, step or constant
   schedule_per: null     # epoch or step
+  decay_every: null      # under schedule=step, the epochs between divisions by ten
+  backbone_lr_scale: null    # 0 freezes the backbone
+  balance: null          # draw evenly from each class, domain or both
+  class_weights: null    # balanced, or {name: weight}
 
 eval:
   metric: accuracy       # selects the epoch on source validation; or balanced_accuracy, macro_f1, auroc

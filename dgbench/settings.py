@@ -105,7 +105,17 @@ class BackboneSettings(Section):
 class AugmentSettings(Section):
     name: str = "none"
     flip: Probability = 0.0
+    quarter_turn: Probability = 0.0
     zoom_crop: Probability = 0.0
+    #: The least share of the area that a random resized crop keeps.
+    min_area: Annotated[float, Field(gt=0, le=1)] = 1.0
+    #: Pixels of black border from which a crop of the original size is taken.
+    pad_crop: Whole = 0
+    brightness: NonNegative = 0.0
+    contrast: NonNegative = 0.0
+    saturation: NonNegative = 0.0
+    hue: Annotated[float, Field(ge=0, le=0.5)] = 0.0
+    grey: Probability = 0.0
 
 
 class TrainSettings(Section):
@@ -115,8 +125,15 @@ class TrainSettings(Section):
     lr: Positive
     momentum: Annotated[float, Field(ge=0, lt=1)] = 0.9
     weight_decay: NonNegative
-    schedule: Literal["cosine", "constant"]
+    schedule: Literal["cosine", "step", "constant"]
     schedule_per: Literal["epoch", "step"] = "epoch"
+    #: Under the step schedule, the epochs between divisions by ten.
+    decay_every: Count = 20
+    #: The backbone's share of the learning rate. 0 freezes it, BatchNorm statistics included.
+    backbone_lr_scale: NonNegative = 1.0
+    balance: Literal["none", "class", "domain", "both"] = "none"
+    #: Or a weight per class name, where 1 is the default.
+    class_weights: Literal["none", "balanced"] | dict[str, Positive] = "none"
 
 
 class EvalSettings(Section):
@@ -156,3 +173,11 @@ class Settings(Section):
         config["dataset"] |= self.dataset.options
         del config["backbone"]["target"]
         return config
+
+    def neutral_values(self) -> dict[str, Any]:
+        """By dotted key: what a record that was written before the key existed implies."""
+        values = {f"method.{name}": value for name, value in self.method.neutral.items()}
+        for key, section in (("augment", AugmentSettings), ("train", TrainSettings)):
+            fields = section.model_fields.items()
+            values |= {f"{key}.{name}": field.default for name, field in fields if not field.is_required()}
+        return values

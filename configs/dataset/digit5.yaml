@@ -6,6 +6,7 @@ dataset:
   name: digit5
   _target_: dgbench.data.readers.digit5.read
   train_images: 10000    # per source domain: a fixed random subset, where it has more
+  form: auto             # mat, folders, or auto: the .mat files if they are found
   budgets:
     # AdamW, so that both backbones learn within a few epochs.
     laptop: {dataset: {image_size: 32}, train: {epochs: 5, optimizer: adamw, lr: 0.001, weight_decay: 0.05}}

@@ -7,6 +7,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import wraps
 from types import FrameType
 from typing import Any, cast
 
@@ -40,10 +41,16 @@ def run_command(name: str, job: Callable[[DictConfig], None]) -> None:
     os.environ[_STARTED] = str(time.time())
     os.environ["HYDRA_FULL_ERROR"] = "1"  # else Hydra prints errors its own way, and exits
     signal.signal(signal.SIGTERM, _terminate)
+
+    @wraps(job)
+    def guarded(config: DictConfig) -> None:
+        with mistakes_end_the_command(name):  # before Hydra adds a line of its own
+            job(config)
+
     try:
         with mistakes_end_the_command(name):
             sys.argv[1:] = prepare_arguments(sys.argv[1:])
-            hydra.main(config_path=str(CONFIG_DIR), config_name=name, version_base="1.3")(job)()
+            hydra.main(config_path=str(CONFIG_DIR), config_name=name, version_base="1.3")(guarded)()
     except KeyboardInterrupt as stop:
         log.info("Stopped. Repeat the command to go on from the last finished epoch.")
         sys.exit(128 + (signal.SIGTERM if isinstance(stop, Terminated) else signal.SIGINT))

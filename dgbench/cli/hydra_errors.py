@@ -12,7 +12,7 @@ from dgbench.config import CONFIG_DIR
 from dgbench.config.method_options import RESERVED
 from dgbench.errors import suggest
 
-_INTERNAL = ("defaults", "hydra", "weights_settings", *RESERVED)
+_INTERNAL = ("defaults", "hydra", "weights_settings", "layout", "budgets", "about", *RESERVED)
 
 
 def explain(error: Exception, command: str) -> str:
@@ -33,10 +33,13 @@ def explain(error: Exception, command: str) -> str:
 def _unknown_key(key: str, cause: BaseException | None, command: str) -> str:
     section, _, name = key.rpartition(".")
     known = list(_keys(OmegaConf.to_container(OmegaConf.load(CONFIG_DIR / f"{command}.yaml"))))
-    if isinstance(cause, ConfigAttributeError | ConfigKeyError) and section == "method":
-        options = [str(each) for each in cause.parent_node if each not in _INTERNAL]  # type: ignore[union-attr]
-        hint = suggest(name, options) if options else "It has none."
-        return f"{key} is not an option of {cause.parent_node.get('name')}. {hint}"  # type: ignore[union-attr]
+    if isinstance(cause, ConfigAttributeError | ConfigKeyError) and (node := cause.parent_node) is not None:
+        present = [str(each) for each in node if each not in _INTERNAL]  # type: ignore[attr-defined]
+        if section == "method":
+            hint = suggest(name, present) if present else "It has none."
+            return f"{key} is not an option of {node.get('name')}. {hint}"  # type: ignore[attr-defined]
+        if section == "dataset":
+            known = [*(each for each in known if not each.startswith("dataset.")), *(f"dataset.{k}" for k in present)]
     if elsewhere := [each for each in known if each.endswith(f".{name}")]:
         return f"Unknown key {key}. Did you mean {' or '.join(elsewhere)}?"
     siblings = [each for each in known if each.rpartition(".")[0] == section]

@@ -36,6 +36,8 @@ class Decoded:
 
 
 def decoded(images: Images, content_hash: str, size: tuple[int, int], cache_dir: Path, label: str) -> Decoded:
+    if (pixels := images.as_array(size)) is not None:
+        return Decoded(pixels, {})
     shape = (len(images), *size, 3)
     path = cache_dir / "images" / f"{content_hash[:24]}-{size[0]}x{size[1]}-r{DECODER_REVISION}.u8"
     if not _is_whole(path, shape):

@@ -1,15 +1,18 @@
 """One split of several domains, pooled, with labels in a run's own numbering."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
+from numpy.typing import NDArray
 
 from dgbench.data.cache import Decoded
 from dgbench.data.images import Indices, Pixels
 from dgbench.data.names import name_key
 from dgbench.data.table import Domain
+
+Mask = NDArray[np.bool_]
 
 
 @dataclass(frozen=True)
@@ -29,6 +32,20 @@ class ImageSet:
         for place, (domain, row) in enumerate(zip(self.domains[indices], self.rows[indices], strict=True)):
             batch[place] = self.pixels[domain][row]
         return batch
+
+    def counted(self) -> Mask:
+        """The images of the pooled score: all but those of extra domains, unless there are no others."""
+        extra = np.array([domain.extra for domain in self.members])
+        return (~extra | extra.all())[self.domains]
+
+    def parts(self) -> Iterator[tuple[str, Indices]]:
+        """The images of each domain, and of each of its subdivisions, such as `fog/3`."""
+        for place, domain in enumerate(self.members):
+            own = np.flatnonzero(self.domains == place)
+            yield domain.name, own
+            if domain.parts is not None:
+                parts = domain.parts[self.rows[own]]
+                yield from ((f"{domain.name}/{part}", own[parts == part]) for part in np.unique(parts))
 
     def names(self) -> list[str]:
         pairs = zip(self.domains.tolist(), self.rows.tolist(), strict=True)

@@ -37,6 +37,10 @@ class Images(ABC):
     def content_hash(self, cache_dir: Path) -> str:
         """Depends on the images and their order, not on their names or where they lie."""
 
+    def as_array(self, size: tuple[int, int]) -> Pixels | None:
+        """The pixels, if they already have this size and so need no cache."""
+        return None
+
 
 @dataclass(frozen=True)
 class ImageFiles(Images):
@@ -82,6 +86,8 @@ class ImageArray(Images):
     pixels: Pixels
     #: Each image's place in the array that was first read.
     numbers: Indices | None = None
+    #: The file that `pixels` maps whole, so that it is hashed only when it changes.
+    file: Path | None = None
 
     def __len__(self) -> int:
         return len(self.pixels)
@@ -96,6 +102,14 @@ class ImageArray(Images):
         return ImageArray(self.pixels[indices], indices if self.numbers is None else self.numbers[indices])
 
     def content_hash(self, cache_dir: Path) -> str:
+        if self.file is None:
+            return self._hash_pixels()
+        return remembered(cache_dir, f"{stat_signature([self.file])}-pixels", self._hash_pixels)
+
+    def as_array(self, size: tuple[int, int]) -> Pixels | None:
+        return self.pixels if self.pixels.shape[1:3] == size else None
+
+    def _hash_pixels(self) -> str:
         digest = hashlib.sha256(str(self.pixels.shape).encode())
         digest.update(np.ascontiguousarray(self.pixels).data)
         return digest.hexdigest()

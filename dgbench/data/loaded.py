@@ -6,12 +6,13 @@ from pathlib import Path
 
 from dgbench.data.cache import Decoded, decoded
 from dgbench.data.image_set import class_union
+from dgbench.data.locate import MissingDataset
 from dgbench.data.names import name_key
 from dgbench.data.table import Dataset, Domain, Request
 from dgbench.errors import UserError, listing
 from dgbench.hashing import hash_value
 from dgbench.plugins import locate
-from dgbench.settings import DatasetSettings
+from dgbench.settings import About, DatasetSettings
 
 log = logging.getLogger(__name__)
 
@@ -19,13 +20,17 @@ log = logging.getLogger(__name__)
 class LoadedDataset:
     def __init__(self, settings: DatasetSettings, data_root: Path, cache_dir: Path) -> None:
         request = Request(settings.name, settings.path, data_root, cache_dir, settings.domains)
-        dataset: Dataset = locate(settings.target)(request, **settings.layout, **settings.options)
+        try:
+            dataset: Dataset = locate(settings.target)(request, **settings.layout, **settings.options)
+        except MissingDataset as error:
+            raise MissingDataset(f"{error}{_how_to_get(settings)}") from None
         _warn_of_missing_classes(dataset.domains)
         self.settings = settings
         self.cache_dir = cache_dir
         self.domains = {d.name: d.limited(settings.limit) if settings.limit else d for d in dataset.domains}
         self.official_split = all(domain.official_split for domain in dataset.domains)
-        self.notes = list(dataset.notes)
+        self.sources = list(dataset.sources)
+        self.notes = [*dataset.notes, *_count_notes(dataset, settings.about)]
         if settings.domains:
             self.notes.append(f"Only the domains {', '.join(self.domains)}.")
         if settings.limit:
@@ -59,6 +64,31 @@ class LoadedDataset:
         if name not in self._content_hashes:
             self._content_hashes[name] = self.domains[name].images.content_hash(self.cache_dir)
         return self._content_hashes[name]
+
+
+def _how_to_get(settings: DatasetSettings) -> str:
+    about, routes = settings.about, []
+    if about is not None and about.downloads:
+        routes.append(f"To download it: dgbench data download {settings.name}")
+    if about is not None and (about.page or about.downloads):
+        routes.append(f"To get it by hand: {about.page or about.downloads[0].url}")
+        routes.append(f"  and then: dgbench data import ARCHIVE dataset={settings.name}")
+    return "".join(f"\n{route}" for route in routes)
+
+
+def _count_notes(dataset: Dataset, about: About | None) -> list[str]:
+    """A table must say when a copy is not the whole published dataset."""
+    differences = []
+    for domain in dataset.domains:
+        counts = {"all": len(domain.labels), "test": len(domain.test)}
+        if domain.official_split:
+            counts |= {"train": len(domain.train), "val": len(domain.val)}
+        for split, published in (about.counts.get(domain.name, {}) if about else {}).items():
+            if counts.get(split, published) != published:
+                kind = "" if split == "all" else f"{split} "
+                differences.append(f"{domain.name} has {counts[split]:,} {kind}images, not {published:,}")
+                break
+    return [f"Not the published data: {listing(differences, separator='; ')}."] if differences else []
 
 
 def _warn_of_missing_classes(domains: Sequence[Domain]) -> None:

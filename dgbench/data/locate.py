@@ -1,6 +1,6 @@
 """Finding a published dataset on disk, and saying what was expected when it is not there."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
 from dgbench.data.names import match_names, name_key
@@ -17,7 +17,12 @@ def starting_points(request: Request, folders: Sequence[str]) -> list[Path]:
     """Where to look: `dataset.path`, else the folders of `data_root` that have one of the usual names."""
     if request.path is not None:
         return [request.path.expanduser().absolute()]
-    root = request.data_root.absolute()
+    return named_folders(request.data_root, folders)
+
+
+def named_folders(root: Path, folders: Sequence[str]) -> list[Path]:
+    """The folders near `root` that have one of these names, in the order of the names."""
+    root = root.absolute()
     if not root.is_dir():
         return []
     children = subfolders(root)
@@ -33,6 +38,12 @@ def missing(request: Request, tree: str) -> MissingDataset:
         f"{request.name} was not found {where}. Expected:\n  {tree}\n"
         "Set data_root (or DGBENCH_DATA) to the folder that holds it, or dataset.path to the dataset itself."
     )
+
+
+def lacking_domains(root: Path, wanted: Sequence[str], present: Collection[str], tree: str) -> UserError:
+    absent, others = ([name for name in wanted if (name in present) == found] for found in (False, True))
+    way_on = f", or go on without it: 'dataset.domains=[{','.join(others)}]'" if others else "."
+    return UserError(f"{root} lacks the domain {listing(absent)}. Expected:\n  {tree}\nAdd it{way_on}")
 
 
 def locate_domains(
@@ -53,11 +64,8 @@ def locate_domains(
     if root is None:
         raise missing(request, tree)
     found = present(root)
-    if absent := [name for name in wanted if name not in found]:
-        raise UserError(
-            f"{root} lacks the domain {listing(absent)}. Expected:\n  {tree}\n"
-            f"Add it, or go on without it: 'dataset.domains=[{','.join(name for name in wanted if name in found)}]'"
-        )
+    if len(found) < len(wanted):
+        raise lacking_domains(root, wanted, found, tree)
     return root, {name: found[name] for name in wanted}
 
 

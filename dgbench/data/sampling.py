@@ -7,6 +7,13 @@ from dgbench.data.images import Indices
 from dgbench.errors import UserError
 
 
+def balanced(groups: Indices, random: Generator) -> Indices:
+    """About as many images as there are, equally many from each group. None repeats before its group is used up."""
+    names = np.unique(groups)
+    share = -(-len(groups) // len(names))
+    return np.concatenate([np.resize(random.permutation(np.flatnonzero(groups == name)), share) for name in names])
+
+
 def shuffled_batches(count: int, batch_size: int, random: Generator) -> list[Indices]:
     """The pooled sources in random order, without the last partial batch, unless that is the only one."""
     batch_size = min(batch_size, count)

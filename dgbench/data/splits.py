@@ -18,17 +18,17 @@ def hold_out_validation(indices: Indices, labels: Indices) -> tuple[Indices, Ind
     return np.setdiff1d(indices, val), val
 
 
-def stratified_subset(indices: Indices, labels: Indices, limit: int) -> Indices:
+def stratified_subset(indices: Indices, labels: Indices, limit: int, seed: int = 0) -> Indices:
     """At most `limit` of `indices`, taken from each class in turn."""
     if len(indices) <= limit:
         return indices
-    classes = _shuffled_classes(indices, labels)
+    classes = _shuffled_classes(indices, labels, seed)
     turn = np.concatenate([np.arange(len(members)) for members in classes])
     return np.sort(np.concatenate(classes)[np.argsort(turn, kind="stable")[:limit]])
 
 
-def _shuffled_classes(indices: Indices, labels: Indices) -> list[Indices]:
+def _shuffled_classes(indices: Indices, labels: Indices, seed: int = 0) -> list[Indices]:
     # RandomState, since numpy promises that its stream never changes.
-    random = np.random.RandomState(0)
+    random = np.random.RandomState(seed)
     own = labels[indices]
     return [random.permutation(indices[own == label]) for label in np.unique(own)]

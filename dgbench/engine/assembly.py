@@ -42,7 +42,8 @@ class Assembly:
         """The method with its initial weights. Only one for scoring is given the test-time options."""
         settings = self.run.settings
         reseed(settings.seed, SETUP)
-        context = Context(len(self.run.classes), len(self.run.sources), settings.train.epochs, self._new_network)
+        classes, weights = self.run.classes, self.sources.class_weights(self.run.classes)
+        context = Context(len(classes), len(self.run.sources), settings.train.epochs, self._new_network, weights)
         method: Method = locate(settings.method.target)(context, **settings.method.arguments(training=training))
         return method.to(self.runtime.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
@@ -75,7 +76,10 @@ class Assembly:
 
     def _new_network(self, outputs: int) -> Network:
         settings, weights = self.run.settings, self.run.weights
-        return build_network(settings.backbone, weights.file if weights else None, settings.dataset.size, outputs)
+        network = build_network(settings.backbone, weights.file if weights else None, settings.dataset.size, outputs)
+        if settings.train.backbone_lr_scale == 0:
+            network.freeze_backbone()
+        return network
 
     def _pooled(self, names: Sequence[str], split: Literal["train", "val", "test"]) -> ImageSet:
         classes = self.run.classes + (self.run.unseen_classes if split == "test" else [])

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 
 from dgbench.engine.device import Runtime
 from dgbench.methods import Method
+from dgbench.models.network import Network
 from dgbench.runs.checkpoint import Tensors, copied, under_prefix
 from dgbench.settings import TrainSettings
 
@@ -16,6 +17,8 @@ def learning_rate(settings: TrainSettings, epoch: int, share_of_epoch: float) ->
     elapsed = epoch + (share_of_epoch if settings.schedule_per == "step" else 0)
     if settings.schedule == "cosine":
         return settings.lr * (1 + math.cos(math.pi * elapsed / settings.epochs)) / 2
+    if settings.schedule == "step":
+        return settings.lr * 0.1 ** (epoch // settings.decay_every)
     return settings.lr
 
 
@@ -26,7 +29,9 @@ class RecipeOptimisers:
             name: [parameter for parameter in parameters if parameter.requires_grad]
             for name, parameters in method.parameter_sets().items()
         }
-        self.optimisers = {name: _optimiser(parameters, settings) for name, parameters in self.parameters.items()}
+        networks = [module for module in method.modules() if isinstance(module, Network)]
+        in_backbones = {parameter for network in networks for parameter in network.backbone.parameters()}
+        self.optimisers = {name: _optimiser(each, in_backbones, settings) for name, each in self.parameters.items()}
 
     def step(self, loss: Tensor, name: str = "main") -> None:
         optimiser = self.optimisers[name]
@@ -39,7 +44,7 @@ class RecipeOptimisers:
     def set_learning_rate(self, rate: float) -> None:
         for optimiser in self.optimisers.values():
             for group in optimiser.param_groups:
-                group["lr"] = rate
+                group["lr"] = rate * group["lr_scale"]
 
     def state(self) -> Tensors:
         return copied(
@@ -60,8 +65,14 @@ class RecipeOptimisers:
                 optimiser.state[parameter][key] = value if key == "step" else torch.empty_like(parameter).copy_(value)
 
 
-def _optimiser(parameters: list[nn.Parameter], settings: TrainSettings) -> torch.optim.Optimizer:
+def _optimiser(
+    parameters: list[nn.Parameter], in_backbones: set[nn.Parameter], settings: TrainSettings
+) -> torch.optim.Optimizer:
+    groups = [
+        {"params": [each for each in parameters if each in in_backbones], "lr_scale": settings.backbone_lr_scale},
+        {"params": [each for each in parameters if each not in in_backbones], "lr_scale": 1.0},
+    ]
     if settings.optimizer == "sgd":
-        return torch.optim.SGD(parameters, settings.lr, settings.momentum, weight_decay=settings.weight_decay)
+        return torch.optim.SGD(groups, settings.lr, settings.momentum, weight_decay=settings.weight_decay)
     kind = torch.optim.AdamW if settings.optimizer == "adamw" else torch.optim.Adam
-    return kind(parameters, settings.lr, weight_decay=settings.weight_decay)
+    return kind(groups, settings.lr, weight_decay=settings.weight_decay)

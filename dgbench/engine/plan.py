@@ -29,7 +29,7 @@ class Run:
     weights: Weights | None
 
     def __str__(self) -> str:
-        settings, targets = self.settings, listing(self.targets, 4, " + ")
+        settings, targets = self.settings, listing(self.targets, 3)
         return f"{settings.method.name} on {settings.dataset.name}, {targets} held out, seed {settings.seed}"
 
     def domains(self, names: Sequence[str]) -> list[Domain]:
@@ -76,12 +76,13 @@ class Run:
             seed=settings.seed,
             sources=self.sources,
             targets=self.targets,
-            domains=list(self.data.domains),
+            domains=[name for name in self.data.domains if name not in self.data.sources],
             classes=self.classes,
             notes=self.data.notes,
             config=config,
             provenance={
                 "overrides": list(settings.overrides),
+                "neutral": settings.neutral_values(),
                 "code": identity.code_version(settings),
                 "data": self._fingerprints(used),
                 "split": "official" if self.data.official_split else "unofficial",
@@ -96,7 +97,7 @@ class Run:
 
 def plan_runs(settings: Settings) -> list[Run]:
     data = LoadedDataset(settings.dataset, settings.data_root, settings.cache_dir)
-    partitions = _partitions(settings, list(data.domains))
+    partitions = _partitions(settings, list(data.domains), data.sources)
     weights = fetch_weights(settings.backbone.name, settings.backbone.weights, settings.cache_dir)
     runs = [Run(settings, data, sources, targets, weights) for sources, targets in partitions]
     for run in runs:
@@ -104,10 +105,14 @@ def plan_runs(settings: Settings) -> list[Run]:
     return runs
 
 
-def _partitions(settings: Settings, domains: list[str]) -> list[tuple[list[str], list[str]]]:
-    """Each run's sources and targets."""
-    fixed = match_names(settings.sources, domains, "sources") if settings.sources else []
-    if settings.target == ("all",):
+def _partitions(settings: Settings, domains: list[str], own_sources: list[str]) -> list[tuple[list[str], list[str]]]:
+    """Each run's sources and targets. `own_sources` are those of the dataset's protocol, if it has one."""
+    if own_sources and (settings.sources or settings.holdout > 1):
+        raise UserError(f"Here {listing(own_sources)} always trains. Leave out sources and holdout.")
+    fixed = match_names(settings.sources, domains, "sources") if settings.sources else own_sources
+    if settings.target == ("all",) and own_sources:
+        held_out = [[name for name in domains if name not in fixed]]
+    elif settings.target == ("all",):
         candidates = [name for name in domains if name not in fixed]
         most = len(candidates) if fixed else len(domains) - 1
         if settings.holdout > most:

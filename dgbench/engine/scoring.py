@@ -11,7 +11,7 @@ import numpy as np
 from dgbench.data.image_set import ImageSet
 from dgbench.engine.assembly import Assembly
 from dgbench.engine.evaluate import predict
-from dgbench.engine.metrics import Probabilities, accuracy, all_metrics
+from dgbench.engine.metrics import Probabilities, all_metrics
 from dgbench.errors import UserError, listing
 from dgbench.files import write_atomically
 from dgbench.runs.checkpoint import load_tensors
@@ -29,7 +29,7 @@ def score(assembly: Assembly, training: Training, record: Record) -> None:
     run, target, val = assembly.run, assembly.target, assembly.sources.val
     method = assembly.method(training=False)
     outputs: dict[str, Probabilities] = {}
-    by_epoch: dict[int, tuple[Probabilities, Metrics]] = {}
+    by_epoch: dict[int, tuple[Probabilities, Score]] = {}
     for rule in ("source_val", "last"):
         epoch = training.selected[rule]
         if epoch not in by_epoch:
@@ -38,9 +38,8 @@ def score(assembly: Assembly, training: Training, record: Record) -> None:
             except DamagedFile as reason:
                 raise UserError(f"{reason}, so the run cannot be scored. Pass rerun=true to train it again") from None
             on_target, on_val = (predict(method, each, assembly.preprocess, assembly.runtime) for each in (target, val))
-            by_epoch[epoch] = on_target, all_metrics(on_val, val.labels)
-        outputs[rule], val_metrics = by_epoch[epoch]
-        record.scores[rule] = _score(epoch, outputs[rule], target, val_metrics)
+            by_epoch[epoch] = on_target, _score(epoch, on_target, target, all_metrics(on_val, val.labels))
+        outputs[rule], record.scores[rule] = by_epoch[epoch]
     if epoch := training.selected.get("oracle", 0):
         outputs["oracle"] = np.load(run.folder.oracle_outputs)
         line = training.history[epoch - 1]
@@ -65,14 +64,16 @@ def score(assembly: Assembly, training: Training, record: Record) -> None:
 def _score(epoch: int, probabilities: Probabilities, target: ImageSet, val_metrics: Metrics) -> Score:
     """Several targets are pooled and scored per image, as in both papers."""
     parts = {}
-    for place, domain in enumerate(target.members):
-        own, labels = probabilities[target.domains == place], target.labels[target.domains == place]
-        parts[domain.name] = Part(count=len(labels), accuracy=accuracy(own, labels), metrics=all_metrics(own, labels))
+    for name, own in target.parts():
+        metrics = all_metrics(probabilities[own], target.labels[own])
+        parts[name] = Part(count=len(own), accuracy=metrics["accuracy"] or 0.0, metrics=metrics)
+    counted = target.counted()
+    metrics = all_metrics(probabilities[counted], target.labels[counted])
     return Score(
         epoch=epoch,
-        accuracy=accuracy(probabilities, target.labels),
+        accuracy=metrics["accuracy"] or 0.0,
         val_accuracy=val_metrics["accuracy"] or 0.0,
-        metrics=all_metrics(probabilities, target.labels),
+        metrics=metrics,
         val_metrics=val_metrics,
         parts=parts,
     )

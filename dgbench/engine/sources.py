@@ -3,13 +3,16 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+import numpy as np
 from numpy.random import Generator
 
 from dgbench.data.batches import Preprocessor
 from dgbench.data.image_set import ImageSet
 from dgbench.data.images import Indices
-from dgbench.data.sampling import batches_by_domain, shuffled_batches
+from dgbench.data.names import name_key
+from dgbench.data.sampling import balanced, batches_by_domain, shuffled_batches
 from dgbench.data.transfer import to_device
+from dgbench.errors import UserError, suggest
 from dgbench.methods import Batch, Method
 from dgbench.settings import TrainSettings
 
@@ -22,10 +25,26 @@ class Sources:
     settings: TrainSettings
 
     def epoch_order(self, method: Method, random: Generator) -> list[Indices]:
-        size = self.settings.batch_size
+        size, pool = self.settings.batch_size, self._pool(random)
         if method.domains_per_batch is not None:
-            return batches_by_domain(self.train.domains, size, method.domains_per_batch, random)
-        return shuffled_batches(len(self.train), size, random)
+            order = batches_by_domain(self.train.domains[pool], size, method.domains_per_batch, random)
+        else:
+            order = shuffled_batches(len(pool), size, random)
+        return [pool[batch] for batch in order]
+
+    def class_weights(self, classes: Sequence[str]) -> list[float] | None:
+        """The loss's weight for each class, or None for no weighting."""
+        wanted = self.settings.class_weights
+        if wanted == "none":
+            return None
+        if wanted == "balanced":
+            counts = np.bincount(self.train.labels, minlength=len(classes))
+            return (len(self.train) / len(classes) / counts.clip(min=1)).tolist()
+        by_key = {name_key(name): weight for name, weight in wanted.items()}
+        for name in wanted:
+            if name_key(name) not in map(name_key, classes):
+                raise UserError(f"train.class_weights names {name}, which no source has. {suggest(name, classes)}")
+        return [by_key.get(name_key(name), 1.0) for name in classes]
 
     def batches(self, order: Sequence[Indices], random: Generator) -> Iterator[Batch]:
         device = self.preprocess.device
@@ -35,3 +54,11 @@ class Sources:
                 labels=to_device(self.train.labels[indices], device),
                 domains=to_device(self.train.domains[indices], device),
             )
+
+    def _pool(self, random: Generator) -> Indices:
+        """The images of one epoch."""
+        labels, domains = self.train.labels, self.train.domains
+        if self.settings.balance == "none":
+            return np.arange(len(labels))
+        groups = {"class": labels, "domain": domains, "both": domains * (labels.max() + 1) + labels}
+        return balanced(groups[self.settings.balance], random)

@@ -82,8 +82,9 @@ class _State:
         if settings.eval.oracle:
             target = self.assembly.target
             outputs = predict(self.method, target, self.assembly.preprocess, self.assembly.runtime)
+            counted = np.nan_to_num(outputs[target.counted()]), target.labels[target.counted()]
             for name in ("accuracy", metric):
-                self.training.history[-1][f"target_{name}"] = METRICS[name](np.nan_to_num(outputs), target.labels)
+                self.training.history[-1][f"target_{name}"] = METRICS[name](*counted)
             if eligible and self._improves("oracle", f"target_{metric}"):
                 self._keep("oracle", {"outputs": torch.from_numpy(outputs)})
 

@@ -1,9 +1,10 @@
 """The contract between a method and the training loop."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
+import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
@@ -29,6 +30,7 @@ class Context:
     epochs: int
     #: Builds the run's backbone, from its initial weights, under a new head with this many outputs.
     new_network: Callable[[int], Network]
+    class_weights: Sequence[float] | None = None
 
 
 class Optimisers(Protocol):
@@ -47,18 +49,25 @@ class Method(nn.Module):
     warmup_epochs: int = 0
     #: If set, each batch holds equal, consecutive parts from this many source domains.
     domains_per_batch: int | None = None
+    class_weights: Tensor | None
 
     def __init__(self, context: Context) -> None:
         super().__init__()
         self.context = context
         self.network = context.new_network(context.classes)
+        weights = None if context.class_weights is None else torch.tensor(context.class_weights)
+        self.register_buffer("class_weights", weights, persistent=False)
 
     def forward(self, images: Tensor) -> Tensor:
         """Logits, for validation and scoring."""
         return self.network(images)
 
+    def cross_entropy(self, logits: Tensor, labels: Tensor) -> Tensor:
+        """The run's classification loss, with its class weights."""
+        return F.cross_entropy(logits, labels, self.class_weights)
+
     def loss(self, batch: Batch) -> Tensor:
-        return F.cross_entropy(self.network(batch.images), batch.labels)
+        return self.cross_entropy(self.network(batch.images), batch.labels)
 
     def update(self, batch: Batch, optimisers: Optimisers) -> Tensor:
         """One training step. Returns the loss to record."""

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Self
 
 import torch
 from torch import Tensor, nn
@@ -29,10 +30,22 @@ class Network(nn.Module):
         self.image_size = image_size
         self.positions = backbone.positions
         self.backbone = backbone.module
+        self._frozen: list[nn.Module] = []
         self.head = nn.Linear(self._feature_width(), classes)
 
     def forward(self, images: Tensor) -> Tensor:
         return self.head(self.backbone(images))
+
+    def freeze_backbone(self) -> None:
+        """Keep its weights and BatchNorm statistics as they are. Layers attached afterwards still train."""
+        self.backbone.requires_grad_(False)
+        self._frozen = list(self.backbone.modules())
+
+    def train(self, mode: bool = True) -> Self:
+        super().train(mode)
+        for module in self._frozen:
+            module.training = False
+        return self
 
     def module_names(self, positions: Sequence[int | str]) -> list[str]:
         """The backbone's modules at `positions`, each a number from 0 to 5 or a module's name."""

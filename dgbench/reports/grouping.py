@@ -8,16 +8,8 @@ from typing import Any
 
 from dgbench.runs.record import Record
 
-#: Keys that vary within a row, or that the data's fingerprints stand in for.
-_NOT_OF_THE_ROW = (
-    "seed",
-    "target",
-    "holdout",
-    "eval.oracle",
-    "dataset.path",
-    "dataset.domains",
-    "dataset.skip_unreadable",
-)
+#: Keys that vary within a row.
+_NOT_OF_THE_ROW = ("seed", "target", "holdout", "eval.oracle")
 
 
 @dataclass(frozen=True, order=True)
@@ -35,6 +27,9 @@ class Setup:
     weights_hash: str
     #: Counts from 1 among tables whose domains have the same names but other content.
     data_version: int
+
+    def column_name(self, targets: Sequence[str]) -> str:
+        return "all" if len(targets) == len(self.domains) > 1 else "+".join(targets)
 
 
 @dataclass(frozen=True)
@@ -69,8 +64,13 @@ def by_setup(records: Sequence[Record]) -> dict[Setup, list[Record]]:
 def by_row(records: Sequence[Record]) -> list[RowGroup]:
     """ERM first, then by name and by the varied values."""
     rows: dict[str, tuple[dict[str, Any], list[Record]]] = {}
+    # A record that is older than a key has that key's neutral value, which newer records state.
+    neutral: dict[str, dict[str, Any]] = defaultdict(dict)
     for record in records:
-        settings = _row_settings(record)
+        for key, value in record.provenance.get("neutral", {}).items():
+            neutral[record.method if key.startswith("method.") else ""][key] = value
+    for record in records:
+        settings = neutral[""] | neutral[record.method] | _row_settings(record)
         rows.setdefault(json.dumps(settings, sort_keys=True), (settings, []))[1].append(record)
     everyone = [settings for settings, _ in rows.values()]
     groups = []
@@ -95,10 +95,16 @@ def _version(fingerprints: Mapping[str, str], known: list[dict[str, str]]) -> in
     return len(known)
 
 
+def fixed_sources(record: Record) -> list[str]:
+    """The run's sources, unless they are simply all that was not held out."""
+    return [] if set(record.domains) <= {*record.sources, *record.targets} else record.sources
+
+
 def _row_settings(record: Record) -> dict[str, Any]:
     settings = {key: value for key, value in _flat(record.config).items() if key not in _NOT_OF_THE_ROW}
-    if len(record.sources) + len(record.targets) == len(record.domains):
-        settings["sources"] = None
+    # The dataset's other keys only choose images, and other images give another table.
+    settings = {key: v for key, v in settings.items() if not key.startswith("dataset.") or key == "dataset.image_size"}
+    settings["sources"] = fixed_sources(record) or None
     for part, version in record.provenance["code"].items():
         settings[{"method": "method.revision", "method_source": "method.source"}.get(part, f"code.{part}")] = version
     return settings

@@ -58,7 +58,7 @@ def tidy(tables: Sequence[Table]) -> pd.DataFrame:
     for table in tables:
         setup = table.setup
         for row in table.rows:
-            cells = [("+".join(targets), row.cells.get(targets)) for targets in table.columns]
+            cells = [(setup.column_name(targets), row.cells.get(targets)) for targets in table.columns]
             lines += [
                 {
                     "dataset": setup.dataset,
@@ -93,7 +93,7 @@ RENDERERS: dict[str, Callable[[Sequence[Table]], str]] = {
 
 def _grid(table: Table) -> list[list[str]]:
     has_average = any(row.average for row in table.rows)
-    header = ["method", *("+".join(targets) for targets in table.columns), *[AVERAGE] * has_average, "seeds"]
+    header = ["method", *map(table.setup.column_name, table.columns), *[AVERAGE] * has_average, "seeds"]
     grid = [header]
     for row in table.rows:
         cells = [row.cells.get(targets) for targets in table.columns] + [row.average] * has_average

@@ -9,7 +9,7 @@ from typing import Any
 
 from dgbench.errors import listing
 from dgbench.reports.cells import DUPLICATED, Cell, average, make_cell
-from dgbench.reports.grouping import RowGroup, Setup, by_row, by_setup
+from dgbench.reports.grouping import RowGroup, Setup, by_row, by_setup, fixed_sources
 from dgbench.runs.record import Record
 
 AVERAGE = "average"
@@ -88,7 +88,7 @@ def _table(setup: Setup, records: list[Record], rule: str, metric: str, list_gap
         row = Row(group.method, group.varied, cells, average(list(cells.values())) if complete else None)
         rows.append(row)
         columns.update(expected if list_gaps else ())
-        notes += _row_notes(row, group, expected if list_gaps else sorted(cells), rule)
+        notes += _row_notes(setup, row, group, expected if list_gaps else sorted(cells), rule)
 
     path = records[0].config["dataset"]["path"]
     name = f"{setup.dataset} {path}" if path and setup.dataset == "folder" else setup.dataset
@@ -100,7 +100,7 @@ def _table(setup: Setup, records: list[Record], rule: str, metric: str, list_gap
 
 def _expected_columns(setup: Setup, record: Record) -> list[Targets]:
     """What `target=all` would hold out; nothing if that is too much for a table."""
-    fixed = record.sources if len(record.sources) + setup.holdout < len(setup.domains) else []
+    fixed = fixed_sources(record)
     candidates = [name for name in setup.domains if name not in fixed]
     return (
         list(combinations(candidates, setup.holdout))
@@ -109,12 +109,12 @@ def _expected_columns(setup: Setup, record: Record) -> list[Targets]:
     )
 
 
-def _row_notes(row: Row, group: RowGroup, columns: Sequence[Targets], rule: str) -> Iterator[str]:
+def _row_notes(setup: Setup, row: Row, group: RowGroup, columns: Sequence[Targets], rule: str) -> Iterator[str]:
     seeds = sorted({record.seed for record in group.records})
     to_run: list[tuple[Targets, int]] = []
     absent = []
     for targets in columns:
-        cell, column = row.cells.get(targets, Cell()), "+".join(targets)
+        cell, column = row.cells.get(targets, Cell()), setup.column_name(targets)
         for seed in seeds:
             if problem := cell.problems.get(seed):
                 yield f"{row.label}, {column}, seed {seed}: {problem.reason}."
@@ -128,12 +128,16 @@ def _row_notes(row: Row, group: RowGroup, columns: Sequence[Targets], rule: str)
     if to_run:
         yield f"To fill the row {row.label}: {_command(group.records[0], to_run, rule)}"
     for record in group.records:
-        yield from (f"{row.label}, {'+'.join(record.targets)}, seed {record.seed}: {each}." for each in record.warnings)
+        yield from (
+            f"{row.label}, {setup.column_name(record.targets)}, seed {record.seed}: {each}." for each in record.warnings
+        )
 
 
 def _command(record: Record, to_run: Sequence[tuple[Targets, int]], rule: str) -> str:
     """A sweep over the gaps' targets and seeds. Runs that it repeats are skipped."""
-    targets = dict.fromkeys(as_text(each if len(each) > 1 else each[0]) for each, _ in to_run)
+    targets = dict.fromkeys(
+        "all" if list(each) == record.domains else as_text(each if len(each) > 1 else each[0]) for each, _ in to_run
+    )
     seeds = dict.fromkeys(str(seed) for _, seed in to_run)
     replaced = ("target=", "holdout=", "seed=", "rerun=", "eval.oracle=")
     kept = [each for each in record.provenance.get("overrides", []) if not each.startswith(replaced)]

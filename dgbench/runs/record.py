@@ -90,7 +90,7 @@ class Record(Stored):
     seed: int
     sources: list[str]
     targets: list[str]
-    #: All the dataset's domains, used or not.
+    #: All the domains that the dataset lets a run hold out.
     domains: list[str]
     classes: list[str]
     counts: dict[str, int] = {}

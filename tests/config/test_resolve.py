@@ -63,6 +63,27 @@ def test_released_recipes_change_only_where_the_code_differs():
     assert settings_for(*PAPER, "recipe=csu_pacs_released", "method=csu").method.options["alpha"] == 0.3
 
 
+@pytest.mark.parametrize(
+    ("arguments", "expected"),
+    [
+        ("dataset=office_home", ("resnet18", 224, 50, 64, 0.001, "cosine", "flip_zoom", 0.4)),
+        ("dataset=camelyon17", ("resnet18", 96, 10, 64, 0.001, "constant", "none", 0.3)),
+        ("dataset=digit5", ("resnet18", 32, 200, 128, 0.001, "step", "none", 0.1)),
+        ("dataset=digit5 recipe=conststyle_digit5_released", ("digit_cnn", 32, 100, 64, 0.05, "step", "none", 0.1)),
+        ("dataset=cifar100c", ("wrn16_4", 32, 200, 512, 0.05, "cosine", "flip_pad", 0.1)),
+        (
+            "dataset=cifar10c recipe=conststyle_cifar_released",
+            ("wrn16_4", 32, 200, 64, 0.05, "cosine", "flip_pad", 0.1),
+        ),
+    ],
+)
+def test_each_dataset_has_its_papers_recipe(arguments, expected):
+    settings = settings_for(*arguments.split(), "method=csu", "backbone.weights=none")
+    train, model = settings.train, (settings.backbone.name, settings.dataset.image_size)
+    schedule = train.epochs, train.batch_size, train.lr, train.schedule
+    assert (*model, *schedule, settings.augment.name, settings.method.options["alpha"]) == expected
+
+
 @pytest.mark.parametrize("group", ["recipe", "budget", "dataset", "augment"])
 def test_every_config_resolves_under_its_own_name(group):
     for name in names(group):

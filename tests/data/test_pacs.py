@@ -1,8 +1,7 @@
 import pytest
 
-from dgbench.data.loaded import LoadedDataset
 from tests.support.commands import wait_until
-from tests.support.settings import settings_for
+from tests.support.settings import dataset_for
 from tests.support.trees import CLASSES, contents, write_tree
 
 pytestmark = pytest.mark.usefixtures("dgbench")
@@ -11,8 +10,7 @@ DOMAINS = ("art_painting", "cartoon", "photo", "sketch")
 
 
 def read_pacs(*overrides):
-    settings = settings_for("dataset=pacs", "backbone.weights=none", *overrides)
-    return LoadedDataset(settings.dataset, settings.data_root, settings.cache_dir)
+    return dataset_for("dataset=pacs", *overrides)
 
 
 def samples(domain, split):

@@ -18,6 +18,8 @@ pytestmark = pytest.mark.usefixtures("dgbench")
 
 VARIANTS = [f"method={name}" for name in names("method")]
 VARIANTS += ["method=mixstyle method.mix=crossdomain", "method=conststyle method.variant=domain_label"]
+VARIANTS += [f"method=erm augment={name}" for name in names("augment")]
+VARIANTS += ["method=erm train.class_weights=balanced train.balance=both train.backbone_lr_scale=0.5"]
 
 
 def steps_on_meta(*overrides):

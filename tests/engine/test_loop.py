@@ -31,6 +31,11 @@ def test_a_schedule_per_step_moves_within_an_epoch(dgbench):
     assert [learning_rate(train, *at) for at in [(0, 0), (1, 0.5), (2, 1)]] == pytest.approx([1, 0.5, 0])
 
 
+def test_the_step_schedule_divides_by_ten(dgbench):
+    train = settings_for("train.schedule=step", "train.lr=1").train
+    assert [learning_rate(train, epoch, 0) for epoch in (19, 20, 40)] == pytest.approx([1, 0.1, 0.01])
+
+
 def test_every_method_sees_the_same_batches_under_one_seed(dgbench, small):
     dgbench.train("-m", *small, "method=erm,conststyle", "seed=0,1")
     first_epoch = {(each["method"], each["seed"]): each["history"][0]["train_loss"] for each in dgbench.records()}

@@ -3,7 +3,7 @@ import timm
 import torch
 
 from dgbench.methods.styled import insert_layers
-from dgbench.models import timm_backbone
+from dgbench.models import digit_cnn, timm_backbone, wide_resnet
 from dgbench.models.network import Network
 from dgbench.style import DSU
 
@@ -46,3 +46,14 @@ def test_a_weights_file_loads_unchanged(tmp_path):
     torch.save({"state_dict": {f"module.{k}": v for k, v in source.state_dict().items()}}, tmp_path / "w.pth")
     loaded = timm_backbone.build("resnet10t", (32, 32), tmp_path / "w.pth").module.state_dict()
     torch.testing.assert_close(dict(loaded), {k: v for k, v in source.state_dict().items() if not k.startswith("fc.")})
+
+
+def test_the_papers_small_networks_have_their_published_shapes():
+    def count(model):
+        return sum(parameter.numel() for parameter in model.parameters())
+
+    digits, wide = (Network("", each.build("", (32, 32), None), (32, 32), 10) for each in (digit_cnn, wide_resnet))
+    assert count(digits) == (27 * 64 + 64) + 3 * (576 * 64 + 64) + (256 * 10 + 10)
+    groups = [9 * i * o + 3 * 9 * o * o + i * o + 2 * (i + 3 * o) for i, o in [(16, 64), (64, 128), (128, 256)]]
+    assert count(wide) == 27 * 16 + sum(groups) + 2 * 256 + (256 * 10 + 10)
+    assert wide.backbone[:4](wide.example()).shape == (2, 256, 8, 8)

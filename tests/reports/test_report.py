@@ -102,6 +102,14 @@ def test_settings_that_differ_between_targets_show_and_give_no_average(dgbench, 
     assert {line["target"]: line["method.alpha"] for line in lines(dgbench)} == {"a": "0.5", "b": "0.5", "c": "0.1"}
 
 
+def test_a_record_from_before_a_key_existed_pools_with_its_neutral_value(dgbench, add):
+    newer = {"provenance__neutral": {"train.later": "off"}}
+    add("a", 10, seed=0)
+    add("a", 20, seed=1, config__train__later="off", **newer)
+    add("a", 90, seed=2, config__train__later="on", **newer)
+    assert [(line["mean"], line["train.later"]) for line in lines(dgbench)] == [("15.0", "off"), ("90.0", "on")]
+
+
 def test_a_diverged_run_is_shown_and_kept_out_of_means(dgbench, add):
     for target in "abc":
         add(target, 10, seed=0)

@@ -57,7 +57,7 @@ class Commands:
         before = self.records()
         result = self(*arguments)
         assert result.code == 2, result.err
-        assert result.err.count("Error: ") == 1
+        assert result.err.count("Error") == 1
         assert "Traceback" not in result.err
         assert self.records() == before
         return result.err

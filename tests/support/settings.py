@@ -4,6 +4,7 @@ from dgbench.cli.app import plain
 from dgbench.cli.arguments import prepare_arguments
 from dgbench.config import CONFIG_DIR
 from dgbench.config.resolve import resolve
+from dgbench.data.loaded import LoadedDataset
 from dgbench.engine.plan import plan_runs
 
 
@@ -15,6 +16,11 @@ def names(group):
 def settings_for(*overrides):
     with initialize_config_dir(str(CONFIG_DIR), version_base="1.3"):
         return resolve(plain(compose("train", prepare_arguments(overrides))))
+
+
+def dataset_for(*overrides):
+    settings = settings_for(*overrides, "backbone.weights=none")
+    return LoadedDataset(settings.dataset, settings.data_root, settings.cache_dir)
 
 
 def run_for(*overrides):

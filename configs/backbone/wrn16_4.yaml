@@ -1,0 +1,3 @@
+name: wrn16_4
+_target_: dgbench.models.wide_resnet.build
+tags: []    # no pretrained weights

@@ -1,0 +1,135 @@
+import os
+import pickle
+import shutil
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from dgbench.data.readers.cifar_c import EXTRA, STANDARD
+from dgbench.engine.metrics import all_metrics
+from tests.support.settings import dataset_for
+
+pytestmark = pytest.mark.usefixtures("dgbench")
+
+QUICK = ["backbone=tiny_cnn", "train.epochs=2", "train.batch_size=16"]
+
+
+def images(count, seed):
+    return np.random.default_rng(seed).integers(0, 256, (count, 32, 32, 3), np.uint8)
+
+
+def write_official(root, classes, corruptions):
+    """Three training images and one test image per class. Returns them all by folder, as Dassl extracts them."""
+    sets = {
+        "train": (images(3 * classes, 0), np.arange(3 * classes) * 7 % classes),
+        "test": (images(classes, 1), np.arange(classes)),
+    }
+    clean = root / ("cifar-10-batches-py" if classes == 10 else "cifar-100-python")
+    clean.mkdir(parents=True)
+    for split, (pixels, labels) in sets.items():
+        names = (
+            {"train": [f"data_batch_{n}" for n in range(1, 6)], "test": ["test_batch"]}[split]
+            if classes == 10
+            else [split]
+        )
+        for name, rows in zip(names, np.array_split(np.arange(len(labels)), len(names)), strict=True):
+            batch = {b"data": pixels[rows].transpose(0, 3, 1, 2).reshape(len(rows), -1)}
+            batch[b"labels" if classes == 10 else b"fine_labels"] = labels[rows].tolist()
+            # With the module name that the published files have.
+            (clean / name).write_bytes(pickle.dumps(batch, protocol=2).replace(b"numpy._core", b"numpy.core"))
+    folders = {f"cifar{classes}/{split}": each for split, each in sets.items()}
+    (root / f"CIFAR-{classes}-C").mkdir()
+    np.save(root / f"CIFAR-{classes}-C/labels.npy", np.tile(np.arange(classes, dtype=np.uint8), 5))
+    for seed, name in enumerate(corruptions, start=2):
+        pixels = images(5 * classes, seed)
+        np.save(root / f"CIFAR-{classes}-C/{name}.npy", pixels)
+        folders |= {
+            f"cifar{classes}_c/{name}/{s}": (part, np.arange(classes)) for s, part in enumerate(np.split(pixels, 5), 1)
+        }
+    return folders
+
+
+def write_extracted(root, folders, suffix="png"):
+    for folder, (pixels, labels) in folders.items():
+        for index, (image, label) in enumerate(zip(pixels, labels, strict=True), start=1):
+            (root / folder / f"{label:03}").mkdir(parents=True, exist_ok=True)
+            Image.fromarray(image).save(root / folder / f"{label:03}/{index:05}.{suffix}")
+
+
+@pytest.mark.parametrize("classes", [10, 100])
+def test_arrays_and_folders_give_the_same_samples_and_the_same_training(dgbench, tmp_path, classes):
+    write_extracted(tmp_path / "extracted", write_official(tmp_path / "data", classes, ["fog"]))
+    chosen = [f"dataset=cifar{classes}c", "dataset.domains=fog"]
+    arrays, folders = dataset_for(*chosen), dataset_for(*chosen, "data_root=extracted")
+    for name in ("clean", "fog"):
+        assert arrays.domains[name].split_hash() == folders.domains[name].split_hash()
+        np.testing.assert_array_equal(arrays.decode([name])[0].pixels, folders.decode([name])[0].pixels)
+    for root in ("data", "extracted"):
+        dgbench.train(*chosen, *QUICK, f"data_root={root}", f"runs_dir=runs-{root}")
+    assert dgbench.record("runs-data")["scores"] == dgbench.record("runs-extracted")["scores"]
+
+
+def test_one_training_is_scored_on_everything_and_averaged_over_the_standard_15(dgbench, tmp_path):
+    write_official(tmp_path / "data", 10, [*STANDARD, *EXTRA])
+    result = dgbench.train("dataset=cifar10c", *QUICK)
+    score = dgbench.record()["scores"]["last"]
+    assert len(score["parts"]) == 19 * (1 + 5)
+    stored = np.load(dgbench.file("predictions.npz"))
+    standard = np.isin(stored["domain_names"][stored["domains"]], STANDARD)
+    assert standard.sum() == 15 * 5 * 10
+    assert score["metrics"] == all_metrics(stored["last_probabilities"][standard], stored["labels"][standard])
+    assert score["metrics"] != all_metrics(stored["last_probabilities"], stored["labels"])
+    assert "not comparable" not in result.out
+    assert not list(tmp_path.rglob("*.u8"))  # arrays are mapped, not copied
+    assert dgbench.train("dataset=cifar10c", *QUICK, "target=spatter").trained == 0
+
+
+@pytest.mark.parametrize("path", ["data", "data/CIFAR-10-C", "data/cifar-10-batches-py"])
+def test_the_path_may_name_either_set_or_their_parent(tmp_path, path):
+    for classes in (100, 10):
+        write_official(tmp_path / "data", classes, ["fog"])
+    chosen = ["dataset=cifar10c", "dataset.domains=fog", "dataset.corruptions=official"]
+    there = dataset_for(*chosen, "data_root=nowhere", f"dataset.path={path}")
+    assert there.fingerprint("fog") == dataset_for(*chosen).fingerprint("fog")
+
+
+def test_jpeg_copies_are_marked_as_not_comparable(tmp_path):
+    write_extracted(tmp_path / "data", write_official(tmp_path / "elsewhere", 10, ["fog"]), suffix="jpg")
+    assert any("JPEG copies" in note for note in dataset_for("dataset=cifar10c", "dataset.domains=fog").notes)
+
+
+def test_missing_and_damaged_files_are_named(dgbench, tmp_path):
+    assert "dgbench data download cifar10c" in dgbench.refused("train", "dataset=cifar10c")
+    write_official(tmp_path / "data", 10, STANDARD[1:])
+    assert "lacks the domain gaussian_noise" in dgbench.refused("train", "dataset=cifar10c")
+    os.truncate(tmp_path / "data/CIFAR-10-C/fog.npy", 5000)
+    assert "fog.npy is absent, truncated" in dgbench.refused("train", "dataset=cifar10c", "dataset.domains=fog")
+
+
+def test_code_in_a_batch_file_is_never_run(dgbench, tmp_path):
+    class Payload:
+        def __reduce__(self):
+            return os.mkdir, (str(tmp_path / "ran"),)
+
+    write_official(tmp_path / "data", 10, STANDARD)
+    (tmp_path / "data/cifar-10-batches-py/data_batch_2").write_bytes(pickle.dumps(Payload()))
+    assert "asks to run" in dgbench.refused("train", "dataset=cifar10c")
+    assert not (tmp_path / "ran").exists()
+
+
+def test_generated_corruptions_repeat_exactly_and_grow_with_severity(tmp_path):
+    write_official(tmp_path / "data", 10, [])
+    shutil.rmtree(tmp_path / "data/CIFAR-10-C")
+    first, second = (dataset_for("dataset=cifar10c", "dataset.per_severity=2", f"cache_dir={each}") for each in "ab")
+    for name in STANDARD + EXTRA:
+        np.testing.assert_array_equal(first.decode([name])[0].pixels, second.decode([name])[0].pixels)
+    contrast = first.decode(["contrast"])[0].pixels.std((1, 2, 3)).reshape(5, 2).mean(1)
+    assert list(contrast) == sorted(contrast, reverse=True)
+
+
+def test_the_real_clean_set_trains_and_its_generated_scores_are_marked(dgbench, real_data):
+    result = dgbench.train("dataset=cifar10c", f"data_root={real_data('cifar10').parent}", "budget=smoke")
+    assert "not comparable with the official" in result.out
+    assert dgbench.record()["classes"][:2] == ["airplane", "automobile"]
+    assert dgbench.record()["config"]["backbone"]["name"] == "wrn16_4"
