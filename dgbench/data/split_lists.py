@@ -16,45 +16,67 @@ from dgbench.errors import UserError, listing
 
 log = logging.getLogger(__name__)
 
-_LINE = re.compile(r"""["']?(?P<path>.+?\.\w+)["']?(?:[\s,;]+["']?(?P<label>\d+)(?:\.0+)?["']?)?[\s,;]*""")
+_SUFFIX = f"(?:{'|'.join(map(re.escape, SUFFIXES))})"
+_LINE = re.compile(
+    rf"""["']?(?P<path>.+{_SUFFIX})["']?"""
+    r"""(?:[\s,;|]+["']?(?P<label>\d+)(?:\.0+)?["']?(?:[\t,;|].*)?)?"""  # a spreadsheet may add columns
+    r"[\s,;|]*",
+    re.IGNORECASE,
+)
+#: What joining two lists gives when the first has no final line end.
+_TWO_ENTRIES = re.compile(rf"{_SUFFIX}[\s,;]+\d.*{_SUFFIX}", re.IGNORECASE)
 
 Key = tuple[str, str]
 
 
 def apply_lists(samples: Sequence[Sample], lists: Mapping[str, Path], domain_folder: str) -> list[Sample]:
     """The samples that `lists` (split → file) name, each with its splits. Labels come from the folders."""
-    by_key = {_key(sample.class_name, sample.name): sample for sample in samples}
-    splits: dict[Key, set[str]] = defaultdict(set)
+    # The exact name goes first, since two files may differ in letter case alone.
+    exact = {(name_key(sample.class_name), sample.name): sample for sample in samples}
+    alike = {_key(sample.class_name, sample.name): sample for sample in samples}
+    splits: dict[Sample, set[str]] = defaultdict(set)
     for split, path in lists.items():
-        entries = _read_list(path)
+        entries = _read_list(path, domain_folder)
         _check_labels(path, entries)
         for _, class_name, name, _ in entries:
-            key = _key(class_name, name)
             # A listed file that is absent is reported with the unreadable ones.
-            by_key.setdefault(key, Sample(f"{domain_folder}/{class_name}/{name}", class_name, name))
-            splits[key].add(split)
-    if both := [by_key[key].file for key, named in splits.items() if {"train", "val"} <= named]:
+            sample = exact.get((name_key(class_name), name)) or alike.setdefault(
+                _key(class_name, name), Sample(f"{domain_folder}/{class_name}/{name}", class_name, name)
+            )
+            splits[sample].add(split)
+    if both := [sample.file for sample, named in splits.items() if {"train", "val"} <= named]:
         raise UserError(f"{lists['train']} and {lists['val'].name} both list {listing(both)}. Restore the lists.")
-    if unlisted := [sample.file for key, sample in by_key.items() if key not in splits]:
+    if unlisted := [sample.file for sample in samples if sample not in splits]:
         log.warning("Left out, since no split list names them: %s.", listing(sorted(unlisted), limit=3))
-    return [replace(by_key[key], splits=named) for key, named in splits.items()]
+    return [replace(sample, splits=named) for sample, named in splits.items()]
 
 
 def _key(class_name: str, name: str) -> Key:
     return name_key(class_name), f"{file_order(name)[0]}.{name.rpartition('.')[2].lower()}"
 
 
-def _read_list(path: Path) -> list[tuple[int, str, str, int | None]]:
+def _read_list(path: Path, domain_folder: str) -> list[tuple[int, str, str, int | None]]:
     """Line number, class folder, file name and label of each entry."""
     entries = []
+    # A line that names the domain's folder but no image was cut short, and is no heading.
+    looks_listed = re.compile(rf"{_SUFFIX}|{re.escape(domain_folder)}[/\\]", re.IGNORECASE)
     for number, line in enumerate(read_text(path).split("\n"), start=1):
         line = line.strip()
-        if line.startswith("#") or not any(suffix in line.lower() for suffix in SUFFIXES):
+        if line.startswith("#") or not looks_listed.search(line):
             continue  # blank, a comment or a heading
         match = _LINE.fullmatch(line)
         parts = re.split(r"[/\\]+", match["path"]) if match else []
-        if match is None or len(parts) < 2:
-            raise UserError(f"{path}, line {number}: expected `<domain>/<class>/<image> <label>`, found {line[:80]!r}.")
+        if match is None or len(parts) < 2 or _TWO_ENTRIES.search(line):
+            raise UserError(
+                f"{path}, line {number}: expected `<domain>/<class>/<image> <label>`, found {line[:80]!r}. "
+                "Correct the line, or restore the list."
+            )
+        # Domains reuse file names, so another domain's list would otherwise seem to fit.
+        if len(parts) > 2 and parts[-3].strip(".") and not name_key(parts[-3]).endswith(name_key(domain_folder)):
+            raise UserError(
+                f"{path}, line {number}: {match['path']} is not in the folder {domain_folder}. "
+                "Remove the line, or restore the list."
+            )
         entries.append((number, parts[-2], parts[-1], int(match["label"]) if match["label"] else None))
     if not entries:
         raise UserError(f"{path} lists no images. Restore it, or remove all the lists to use an unofficial split.")

@@ -12,6 +12,8 @@ _MARKS = (
     (codecs.BOM_UTF16_LE, "utf-16"),
     (codecs.BOM_UTF16_BE, "utf-16"),
 )
+#: How zip files (.xlsx, .ods, .numbers), .xls files and gzip files begin.
+_WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\x1f\x8b")
 
 
 def read_text(path: Path) -> str:
@@ -20,6 +22,8 @@ def read_text(path: Path) -> str:
         raw = path.read_bytes()
     except OSError as error:
         raise UserError(f"Cannot read {path}: {error.strerror}.") from None
+    if raw.startswith(_WORKBOOKS):
+        raise UserError(f"{path} is a workbook or an archive, not text. Save it as CSV UTF-8, or unpack it.")
     for encoding in _encodings(raw):
         try:
             text = raw.decode(encoding)

@@ -1,23 +1,27 @@
-"""A user's own `<domain>/<class>/<image>` tree."""
+"""A user's own `<domain>/<class>/<image>` tree, or a manifest in its place."""
 
 from collections import defaultdict
 from pathlib import Path
 
 from dgbench.data.class_folders import domain_from_samples, scan_domain
 from dgbench.data.names import match_names, name_key
+from dgbench.data.readers.manifest import read_manifest
 from dgbench.data.table import Dataset, Request
 from dgbench.data.tree import SEARCH_DEPTH, image_folders
 from dgbench.errors import UserError
 
 _TREE = "<dataset.path>/<domain>/<class>/<image>"
+_MANIFEST = "a CSV file with the columns path, label and domain"
 
 
 def read(request: Request) -> Dataset:
     if request.path is None:
-        raise UserError(f"dataset=folder needs dataset.path=FOLDER, laid out as {_TREE}.")
+        raise UserError(f"dataset=folder needs dataset.path=FOLDER, laid out as {_TREE}, or {_MANIFEST}.")
     path = request.path.expanduser().absolute()
+    if path.is_file():
+        return read_manifest(path, request)
     if not path.is_dir():
-        raise UserError(f"dataset.path={request.path} is not a folder. Expected {_TREE}.")
+        raise UserError(f"dataset.path={request.path} does not exist. Expected {_TREE}, or {_MANIFEST}.")
     root = _skip_wrappers(path)
     spellings = defaultdict(list)
     for folder in image_folders(root):

@@ -1,0 +1,29 @@
+# @package _global_
+defaults:
+  - override /recipe: csu_camelyon17
+
+dataset:
+  name: camelyon17
+  _target_: dgbench.data.readers.camelyon17.read
+  # patients: leave one hospital out, and validate on whole patients of the others.
+  # wilds: train on centres 0, 3 and 4, validate on centre 1, test on centre 2.
+  split: patients
+  layout:
+    folders: [camelyon17_v1.0, camelyon17, camelyon17_wilds]
+  budgets:
+    # One epoch over all the patches would take a laptop most of an hour. smoke has a limit of its own.
+    laptop: {dataset: {limit: 2000}}
+  about:
+    title: Camelyon17-WILDS
+    credit: Bandi et al. 2018; this version by Koh et al. 2021
+    terms: In the public domain (CC0).
+    downloads:
+      - url: https://worksheets.codalab.org/rest/bundles/0xe45e15f39fb54e9d9e919556af67aabe/contents/blob/
+        file: camelyon17_v1.0.tar.gz
+    classes: 2
+    counts:
+      center_0: {test: 59436, all: 59436}
+      center_1: {train: 0, val: 34904, test: 34904, all: 34904}
+      center_2: {train: 0, val: 0, test: 85054, all: 85054}
+      center_3: {test: 129838, all: 129838}
+      center_4: {test: 146722, all: 146722}

@@ -1,0 +1,134 @@
+"""Camelyon17-WILDS: patches of lymph node slides from five hospitals, listed in `metadata.csv`."""
+
+import logging
+import re
+from array import array
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import lru_cache
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+
+from dgbench.data.csv_table import CsvTable
+from dgbench.data.group_split import validate_balanced
+from dgbench.data.images import ImageFiles, Indices
+from dgbench.data.locate import missing, starting_points
+from dgbench.data.names import match_names
+from dgbench.data.table import Dataset, Domain, Request, make_domain
+from dgbench.data.tree import find_folder
+from dgbench.errors import UserError
+
+log = logging.getLogger(__name__)
+
+CLASSES = ("normal", "tumor")
+CENTERS = tuple(f"center_{number}" for number in range(5))
+
+_TREE = "{metadata.csv,patches/patient_<patient>_node_<node>/<patch>.png}"
+_WILDS_TRAIN, _WILDS_VAL = ("center_0", "center_3", "center_4"), "center_1"
+#: The columns that name a patch's file.
+_PLACE = ("patient", "node", "x_coord", "y_coord")
+_LARGEST = {**dict.fromkeys(_PLACE, 10**9), "tumor": 1, "center": len(CENTERS) - 1, "split": 1}
+_GROUPED_DIGITS = re.compile(r"([1-9]\d{0,2}(?:[\s,.'’]\d{3})+)(?:[.,]0{1,2})?")
+_PLAIN_DIGITS = re.compile(r"['+]?(\d{1,18})(?:[.,]0*)?")
+
+Columns = dict[str, Indices]
+
+
+def read(request: Request, folders: Sequence[str], split: Literal["patients", "wilds"] = "patients") -> Dataset:
+    """`split` is `patients` to leave any hospital out, or `wilds` for the one split that WILDS defines."""
+    metadata = _locate(request, folders)
+    patches = _read_metadata(metadata, [name for name in _LARGEST if name != "split" or split == "wilds"])
+    wanted = match_names(request.domains or CENTERS, CENTERS, "dataset.domains")
+    domains = []
+    for name in wanted:
+        own = patches["center"] == CENTERS.index(name)
+        if not own.any():
+            raise UserError(f"{metadata} has no patches of {name}. Restore it, or name the others in dataset.domains.")
+        domains.append(_hospital(name, metadata.parent, {key: column[own] for key, column in patches.items()}, split))
+    if split == "patients":
+        return Dataset(tuple(domains))
+    if not {_WILDS_VAL, "center_2"} < set(wanted):
+        raise UserError(
+            "dataset.split=wilds validates on center_1, tests on center_2 and trains on the others. "
+            "Add them to dataset.domains, or leave it out."
+        )
+    return Dataset(
+        tuple(domains),
+        notes=("WILDS's official split: center_1 only validates.",),
+        sources=tuple(name for name in wanted if name in (*_WILDS_TRAIN, _WILDS_VAL)),
+    )
+
+
+def _locate(request: Request, folders: Sequence[str]) -> Path:
+    for start in starting_points(request, folders):
+        if start.is_file() and request.path is not None:
+            metadata = start
+        elif root := find_folder(start, lambda folder: (folder / "metadata.csv").is_file()):
+            metadata = root / "metadata.csv"
+        else:
+            continue
+        if not metadata.with_name("patches").is_dir():
+            raise UserError(
+                f"{metadata} has no folder patches beside it. Unpack the whole archive. Expected:\n"
+                f"  {folders[0]}/{_TREE}"
+            )
+        return metadata
+    raise missing(request, f"{folders[0]}/{_TREE}")
+
+
+def _hospital(name: str, root: Path, patches: Columns, split: str) -> Domain:
+    """Every patch is kept under either split, so that both share one image cache."""
+    if split == "patients":
+        val = validate_balanced(patches["patient"], patches["tumor"])
+        train = ~val
+    else:
+        val = np.full(len(patches["split"]), name == _WILDS_VAL)
+        train = (patches["split"] == 0) & (name in _WILDS_TRAIN)
+    files = [
+        f"patches/patient_{patient:03}_node_{node}/patch_patient_{patient:03}_node_{node}_x_{x}_y_{y}.png"
+        for patient, node, x, y in zip(*(patches[column].tolist() for column in _PLACE), strict=True)
+    ]
+    class_names = [CLASSES[tumor] for tumor in patches["tumor"].tolist()]
+    domain = make_domain(name, ImageFiles(root, files), class_names, np.flatnonzero(train), np.flatnonzero(val))
+    return replace(domain, official_split=split == "wilds")
+
+
+def _read_metadata(path: Path, names: Sequence[str]) -> Columns:
+    """Sorted by patch, so that the order of the rows changes nothing."""
+    table = CsvTable(path, names)
+    numbers = array("q")
+    for line, cells in table.rows():
+        numbers.append(line)
+        try:
+            numbers.extend(map(_number, names, cells))
+        except ValueError as reason:
+            raise table.error(line, f"{reason}. Correct it, or restore the file from the archive.") from None
+    patches = dict(zip(("line", *names), np.asarray(numbers, np.int64).reshape(-1, len(names) + 1).T, strict=True))
+    order = np.lexsort([patches[name] for name in reversed(_PLACE)])
+    patches = {name: column[order] for name, column in patches.items()}
+
+    same = {name: column[1:] == column[:-1] for name, column in patches.items()}
+    repeated = np.logical_and.reduce([same[name] for name in _PLACE])
+    for name in names:
+        what, alike = ("patient", same["patient"]) if name == "center" else ("patch", repeated)
+        for row in np.flatnonzero(alike & ~same[name])[:1]:
+            raise table.error(
+                patches["line"][row + 1],
+                f"{name} is {patches[name][row + 1]}, but line {patches['line'][row]} gives the same {what} "
+                f"{patches[name][row]}. Correct one, or restore the file from the archive.",
+            )
+    if repeated.any():
+        log.warning("%s repeats %d of its rows. Each patch is used once.", path, repeated.sum())
+    return {name: column[np.append(True, ~repeated)] for name, column in patches.items()}
+
+
+@lru_cache(maxsize=65536)
+def _number(column: str, cell: str) -> int:
+    """Spreadsheets turn `004` into `4`, and may add decimals or group a coordinate's digits."""
+    match = (column.endswith("_coord") and _GROUPED_DIGITS.fullmatch(cell)) or _PLAIN_DIGITS.fullmatch(cell)
+    if match and (number := int(re.sub(r"\D", "", match[1]))) <= _LARGEST[column]:
+        return number
+    expected = "a whole number" if column in _PLACE else f"a whole number from 0 to {_LARGEST[column]}"
+    raise ValueError(f"{column} is {cell[:40]!r}, but must be {expected}")

@@ -1,0 +1,173 @@
+"""A user's own images, listed in a CSV file with a `path`, a `label` and a `domain` each."""
+
+import logging
+import os
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from dgbench.data.class_folders import SPLIT_NAMES, Sample, domain_from_samples
+from dgbench.data.csv_table import CsvTable
+from dgbench.data.group_split import validate_by_name
+from dgbench.data.names import match_names, name_key
+from dgbench.data.table import Dataset, Domain, Request
+from dgbench.errors import UserError, listing
+
+log = logging.getLogger(__name__)
+
+_SYNONYMS = {
+    "path": ("file_path", "image_path", "file", "file_name", "image"),
+    "label": ("labels", "class", "class_name"),
+    "domain": ("domains",),
+    "split": ("splits",),
+    "group": ("groups", "group_id"),
+}
+
+
+@dataclass(frozen=True, slots=True)
+class _Row:
+    line: int
+    #: Relative to the manifest's folder, or absolute.
+    file: str
+    label: str
+    domain: str
+    #: These two may be empty.
+    split: str
+    group: str
+
+
+def read_manifest(path: Path, request: Request) -> Dataset:
+    table = CsvTable(path, ("path", "label", "domain"), ("split", "group"), _SYNONYMS)
+    if unused := table.unused_columns:
+        log.info("%s: not using the column %s. Only split and group are optional.", path.name, listing(unused))
+    rows = _read_rows(table)
+    spellings = defaultdict(list)
+    for row in rows.values():
+        spellings[name_key(row.domain)].append(row)
+    members = {min(row.domain for row in same): same for _, same in sorted(spellings.items())}
+    if len(members) < 2:
+        raise UserError(f"{path} names only the domain {listing(members)}, and one must be held out. Add another.")
+    wanted = match_names(request.domains or members, members, "dataset.domains")
+    domains = [_domain(table, name, members[name]) for name in wanted]
+    _check_groups(table, domains, rows)
+    return Dataset(tuple(domains))
+
+
+def _read_rows(table: CsvTable) -> dict[str, _Row]:
+    root = table.path.parent
+    rows: dict[str, _Row] = {}
+    repeats = 0
+    for line, (path, label, domain, split, group) in table.rows():
+        if split and name_key(split) not in SPLIT_NAMES:
+            raise table.error(line, f"split is {split!r}. Change it to train, val or test.")
+        row = _Row(line, _file(root, path), label, domain, SPLIT_NAMES.get(name_key(split), ""), group)
+        if (first := rows.setdefault(row.file, row)) is row:
+            continue
+        repeats += 1
+        for column in ("label", "domain", "split", "group"):
+            here, there = getattr(row, column), getattr(first, column)
+            if name_key(here) != name_key(there):
+                raise table.error(
+                    line, f"{path} has the {column} {here!r}, but {there!r} on line {first.line}. Remove one row."
+                )
+    if repeats:
+        log.warning("%s repeats %d of its rows. Each image is used once.", table.path, repeats)
+    if not any((root / file).is_file() for file in rows):
+        first = next(iter(rows.values()))
+        raise table.error(
+            first.line,
+            f"there is no file {root / first.file}, nor any other that is listed. "
+            "Make the paths absolute, or relative to the manifest's folder.",
+        )
+    return rows
+
+
+def _file(root: Path, path: str) -> str:
+    """One spelling per file. `..` stays, since it may follow a symbolic link."""
+    if path.startswith(("~/", "~\\")):
+        path = f"{Path.home()}{path[1:]}"
+    path = path.replace("\\", "/")
+    # A doubled slash at the start names a network share.
+    path = re.sub(r"(?<=.)/(?:\.?/)+", "/", path).removeprefix("./").removeprefix(f"{root.as_posix()}/")
+    if path.isascii():
+        return path
+    # macOS stores an accent apart from its letter, while editors join the two.
+    forms = (path, unicodedata.normalize("NFC", path), unicodedata.normalize("NFD", path))
+    on_disk = [os.fsdecode(form.encode()) for form in forms]  # names are UTF-8, whatever the locale
+    return next((form for form in on_disk if os.access(root / form, os.F_OK)), on_disk[0])
+
+
+def _domain(table: CsvTable, name: str, rows: Sequence[_Row]) -> Domain:
+    if (unsplit := [row for row in rows if not row.split]) and len(unsplit) < len(rows):
+        raise table.error(
+            unsplit[0].line,
+            f"{unsplit[0].file} has no split, though other images of {name} do. Give it train, val or test.",
+        )
+    samples = [Sample(row.file, row.label, _below_class(row), (row.split,) if row.split else ()) for row in rows]
+    domain = domain_from_samples(name, table.path.parent, samples)
+    groups = {row.file: name_key(row.group) for row in rows if row.group}
+    if not groups:
+        return domain
+    if ungrouped := [row.line for row in rows if not row.group]:
+        log.warning("%s: no group on line %s, so each such image is a group by itself.", table.path, listing(ungrouped))
+    pool = np.union1d(domain.train, domain.val)
+    if domain.official_split or not len(pool):
+        return domain
+    files = map(domain.images.name, pool.tolist())
+    # An image without a group is named by its place, which stays when the dataset moves.
+    names = [groups.get(file, f"image {place}") for place, file in enumerate(files)]
+    held = validate_by_name(names, domain.labels[pool])
+    if not held.any():
+        log.warning("The domain %s has too few groups to spare one, so none of its images validate.", name)
+    return replace(domain, train=pool[~held], val=pool[held])
+
+
+def _below_class(row: _Row) -> str:
+    """What a folder tree would sort the image by, so that the manifest of a tree gives the tree's splits."""
+    *folders, name = row.file.split("/")
+    keys = [name_key(folder) for folder in folders]
+    label, parents = name_key(row.label), (name_key(row.domain), *SPLIT_NAMES)
+    for place in reversed(range(len(keys))):
+        if keys[place] == label and (place == 0 or keys[place - 1] in parents):
+            return "/".join([*folders[place + 1 :], name])
+    return name
+
+
+def _check_groups(table: CsvTable, domains: Sequence[Domain], rows: dict[str, _Row]) -> None:
+    first_rows: dict[str, dict[str, _Row]] = {"train": {}, "val": {}}
+    for split, first in first_rows.items():
+        for domain in domains:
+            for index in getattr(domain, split).tolist():
+                if (row := rows[domain.images.name(index)]).group:
+                    first.setdefault(name_key(row.group), row)
+    for group, val in first_rows["val"].items():
+        if train := first_rows["train"].get(group):
+            cure = (
+                "Give all its rows the same split."
+                if val.split == "val" and train.split == "train"
+                else "dgbench splits each domain by itself, and these two disagree. "
+                "Mark whole groups as train or val in a split column, in every domain."
+            )
+            raise table.error(
+                val.line,
+                f"the group {val.group!r} validates here ({val.domain}), but trains on line {train.line} "
+                f"({train.domain}). {cure}",
+            )
+
+    used = {name_key(domain.name) for domain in domains}
+    homes = defaultdict(set)
+    for row in rows.values():
+        if row.group and name_key(row.domain) in used:
+            homes[name_key(row.group)].add(name_key(row.domain))
+    if shared := sorted({row.group for row in rows.values() if len(homes.get(name_key(row.group), ())) > 1}):
+        log.warning(
+            "%s: the group %s lies in several domains, so training can see a group of the held-out domain. "
+            "If these only share a name, put the domain's name in front of it.",
+            table.path,
+            listing(shared),
+        )
