@@ -1,15 +1,15 @@
-"""Validation sets of whole groups, such as patients. Like `splits`, each rule sees one domain only."""
+"""Validation sets of whole groups, such as patients. No rule sees a held-out domain."""
 
 import hashlib
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
 
-from dgbench.data.images import Indices
+from dgbench.data.images import Indices, Mask
 from dgbench.data.splits import VALIDATION_SHARE
-
-Mask = NDArray[np.bool_]
+from dgbench.data.table import Domain
 
 #: `validate_balanced` tries every set of groups, up to this many groups.
 _MAX_SEARCHED = 16
@@ -64,9 +64,27 @@ def validate_balanced(groups: Indices, labels: Indices) -> Mask:
     return subsets[best].astype(bool)[members]
 
 
+def without_straddling(sources: Sequence[Domain]) -> list[Domain]:
+    """The same sources, where a group that validates in any of them trains in none."""
+    validating = [domain.groups[domain.val] for domain in sources if domain.groups is not None]
+    result = []
+    for domain in sources:
+        if domain.groups is not None:
+            own = domain.groups[domain.train]
+            moved = np.isin(own, np.concatenate(validating)) & (own != 0)
+            domain = replace(domain, train=domain.train[~moved], val=np.union1d(domain.val, domain.train[moved]))
+        result.append(domain)
+    return result
+
+
+def group_number(name: str) -> int:
+    """The same in every domain and on every machine."""
+    return int.from_bytes(hashlib.sha256(name.encode()).digest()[:6])
+
+
 def _draw(name: str) -> float:
-    """Evenly spread over [0, 1), and the same on every machine."""
-    return int.from_bytes(hashlib.sha256(name.encode()).digest()[:6]) / 2**48
+    """Evenly spread over [0, 1)."""
+    return group_number(name) / 2**48
 
 
 def _mismatch(ratio: NDArray[np.float64]) -> NDArray[np.float64]:

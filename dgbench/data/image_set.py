@@ -5,14 +5,11 @@ from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
-from numpy.typing import NDArray
 
 from dgbench.data.cache import Decoded
-from dgbench.data.images import Indices, Pixels
+from dgbench.data.images import Indices, Mask, Pixels
 from dgbench.data.names import name_key
 from dgbench.data.table import Domain
-
-Mask = NDArray[np.bool_]
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,7 @@ from dgbench.hashing import hash_file, remembered, stat_signature
 
 Indices = NDArray[np.int64]
 Pixels = NDArray[np.uint8]
+Mask = NDArray[np.bool_]
 
 
 class Images(ABC):

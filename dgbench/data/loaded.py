@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from dgbench.data.cache import Decoded, decoded
+from dgbench.data.counts import differences
 from dgbench.data.image_set import class_union
 from dgbench.data.locate import MissingDataset
 from dgbench.data.names import name_key
@@ -12,7 +13,7 @@ from dgbench.data.table import Dataset, Domain, Request
 from dgbench.errors import UserError, listing
 from dgbench.hashing import hash_value
 from dgbench.plugins import locate
-from dgbench.settings import About, DatasetSettings
+from dgbench.settings import DatasetSettings
 
 log = logging.getLogger(__name__)
 
@@ -30,12 +31,20 @@ class LoadedDataset:
         self.domains = {d.name: d.limited(settings.limit) if settings.limit else d for d in dataset.domains}
         self.official_split = all(domain.official_split for domain in dataset.domains)
         self.sources = list(dataset.sources)
-        self.notes = [*dataset.notes, *_count_notes(dataset, settings.about)]
+        self.notes = list(dataset.notes)
+        self._differences = differences(dataset.domains, settings.about) if settings.about else []
         if settings.domains:
             self.notes.append(f"Only the domains {', '.join(self.domains)}.")
         if settings.limit:
             self.notes.append(f"A subset: at most {settings.limit} images per domain and split.")
         self._content_hashes: dict[str, str] = {}
+
+    @property
+    def table_notes(self) -> list[str]:
+        """The notes, and how this copy differs from the published dataset."""
+        if not self._differences:
+            return self.notes
+        return [*self.notes, f"Not the whole published dataset. Found {listing(self._differences, 3, '; ')}."]
 
     def fingerprint(self, name: str) -> str:
         """Changes with any image, label or split of the domain, and with nothing else."""
@@ -74,21 +83,6 @@ def _how_to_get(settings: DatasetSettings) -> str:
         routes.append(f"To get it by hand: {about.page or about.downloads[0].url}")
         routes.append(f"  and then: dgbench data import ARCHIVE dataset={settings.name}")
     return "".join(f"\n{route}" for route in routes)
-
-
-def _count_notes(dataset: Dataset, about: About | None) -> list[str]:
-    """A table must say when a copy is not the whole published dataset."""
-    differences = []
-    for domain in dataset.domains:
-        counts = {"all": len(domain.labels), "test": len(domain.test)}
-        if domain.official_split:
-            counts |= {"train": len(domain.train), "val": len(domain.val)}
-        for split, published in (about.counts.get(domain.name, {}) if about else {}).items():
-            if counts.get(split, published) != published:
-                kind = "" if split == "all" else f"{split} "
-                differences.append(f"{domain.name} has {counts[split]:,} {kind}images, not {published:,}")
-                break
-    return [f"Not the published data: {listing(differences, separator='; ')}."] if differences else []
 
 
 def _warn_of_missing_classes(domains: Sequence[Domain]) -> None:

@@ -43,6 +43,8 @@ class Domain:
     parts: Indices | None = None
     #: Scored when held out with others, but left out of their pooled score.
     extra: bool = False
+    #: Per image, where groups may span domains: a number that stands for its group, or 0 for none.
+    groups: Indices | None = None
 
     def limited(self, limit: int) -> "Domain":
         """The same domain with at most `limit` images in each split."""
@@ -54,9 +56,9 @@ class Domain:
         if len(kept) == len(self.labels):
             return self
         train, val, test = (np.searchsorted(kept, split) for split in self.splits)
-        parts = None if self.parts is None else self.parts[kept]
+        parts, groups = (None if column is None else column[kept] for column in (self.parts, self.groups))
         images, labels = self.images.take(kept), self.labels[kept]
-        return replace(self, images=images, labels=labels, train=train, val=val, test=test, parts=parts)
+        return replace(self, images=images, labels=labels, train=train, val=val, test=test, parts=parts, groups=groups)
 
     @property
     def splits(self) -> tuple[Indices, Indices, Indices]:
@@ -64,7 +66,7 @@ class Domain:
 
     def split_hash(self) -> str:
         """Of the labels, and of which images train, validate and test."""
-        columns = [self.labels, *self.splits] + ([] if self.parts is None else [self.parts])
+        columns = [each for each in (self.labels, *self.splits, self.parts, self.groups) if each is not None]
         hashes = [hashlib.sha256(column.astype("<i8").tobytes()).hexdigest() for column in columns]
         return hash_value([[name_key(name) for name in self.classes], hashes])
 

@@ -7,12 +7,12 @@ from pathlib import Path
 
 import numpy as np
 
+from dgbench.data.counts import SPLITS, differences, official_sizes, split_sizes
 from dgbench.data.image_set import class_union
 from dgbench.data.loaded import LoadedDataset
 from dgbench.data.names import name_key
 from dgbench.data.table import Domain
 from dgbench.datatools.contact_sheet import contact_sheet
-from dgbench.datatools.counts import SPLITS, differences, official_sizes, split_sizes
 from dgbench.datatools.inspection import Copies, copies_across_domains, copies_across_splits, inspect
 from dgbench.datatools.output import show, table
 from dgbench.datatools.source import Source
@@ -61,7 +61,9 @@ def _show_counts(dataset: LoadedDataset, about: About) -> None:
     domains = list(dataset.domains.values())
     show(f"\n{_split_table(domains, about)}\n\n{_class_table(domains)}")
     if about.counts or about.classes:
-        _show_findings("Differences from the official counts", map(str, differences(dataset, about)))
+        _show_findings(
+            "Differences from the official counts", map(str, differences(list(dataset.domains.values()), about))
+        )
     if about.classes and (unknown := [domain.name for domain in domains if not official_sizes(domain, about)]):
         show(f"No official size is known for {listing(unknown)}.", indent=2)
 

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from types import FrameType
 from typing import Literal
 
+from dgbench.data.counts import differences
 from dgbench.data.loaded import LoadedDataset
 from dgbench.data.locate import MissingDataset
-from dgbench.datatools.counts import differences
 from dgbench.datatools.source import Source
 from dgbench.errors import UserError, listing
 from dgbench.plugins import locate
@@ -38,7 +38,9 @@ def status_of(source: Source, seconds: float) -> Status:
         return Status("absent", str(error))
     except (UserError, OSError) as error:
         return Status("incomplete", str(error))
-    if short := [each for each in differences(dataset, source.about) if each.found < each.official]:
+    if short := [
+        each for each in differences(list(dataset.domains.values()), source.about) if each.found < each.official
+    ]:
         return Status("incomplete", listing(short, limit=2, separator="; "))
     return Status("found", " ".join([f"{summary(dataset)}.", *dataset.notes]))
 

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 
 from dgbench.data.batches import Preprocessor
+from dgbench.data.group_split import without_straddling
 from dgbench.data.image_set import ImageSet, pooled
 from dgbench.engine.device import choose_runtime
 from dgbench.engine.plan import Run
@@ -83,4 +84,5 @@ class Assembly:
 
     def _pooled(self, names: Sequence[str], split: Literal["train", "val", "test"]) -> ImageSet:
         classes = self.run.classes + (self.run.unseen_classes if split == "test" else [])
-        return pooled(self.run.domains(names), self.run.data.decode(names), split, classes)
+        domains = self.run.domains(names) if split == "test" else without_straddling(self.run.domains(names))
+        return pooled(domains, self.run.data.decode(names), split, classes)

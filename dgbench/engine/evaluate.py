@@ -19,10 +19,11 @@ def predict(method: Method, images: ImageSet, preprocess: Preprocessor, runtime:
     method.eval()
     height, width = images.pixels[0].shape[1:3]
     size = max(1, _PIXELS_PER_BATCH.get(runtime.device.type, _DEFAULT_PIXELS_PER_BATCH) // (height * width))
-    outputs = []
+    # Filled in place: small tensors kept between large batches would fragment the heap without bound.
+    outputs = torch.empty(len(images), method.context.classes, device=runtime.device)
     for start in range(0, len(images), size):
         batch = preprocess(images.gather(np.arange(start, min(start + size, len(images)))))
         with runtime.autocast():
             logits = method(batch)
-        outputs.append(logits.float().softmax(1))
-    return torch.cat(outputs).cpu().numpy()
+        outputs[start : start + size] = logits.float().softmax(1)
+    return outputs.cpu().numpy()

@@ -78,7 +78,7 @@ class Run:
             targets=self.targets,
             domains=[name for name in self.data.domains if name not in self.data.sources],
             classes=self.classes,
-            notes=self.data.notes,
+            notes=self.data.table_notes,
             config=config,
             provenance={
                 "overrides": list(settings.overrides),

@@ -64,6 +64,6 @@ def test_office_homes_layouts_give_the_same_samples_and_both_train(dgbench, tmp_
     assert [len(domain.test) for domain in original.domains.values()] == [2427, 4365, 4439, 4357]
     assert {len(domain.classes) for domain in original.domains.values()} == {65}
     assert list(map(samples, original.domains.values())) == list(map(samples, dassl.domains.values()))
-    assert (original.official_split, dassl.official_split, original.notes) == (False, True, [])
+    assert (original.official_split, dassl.official_split, original.table_notes) == (False, True, [])
     for root in ("original", "dassl"):
         assert train_on(dgbench, "office_home", f"data_root={root}") == (96, 96, 32)

@@ -87,4 +87,4 @@ def test_four_real_domains_train_and_the_table_says_so(dgbench, real_data):
     dgbench.train(*command, FOUR, "target=usps", "train.epochs=2")
     table = dgbench.ok("report").out
     assert "Only the domains mnist, mnist_m, svhn, usps" in table
-    assert "mnist has 3,000 train images, not 10,000" in table
+    assert "images in mnist (train): 3,000, officially 10,000" in table

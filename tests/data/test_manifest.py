@@ -7,9 +7,11 @@ import sys
 import pytest
 
 from dgbench.data.loaded import LoadedDataset
+from dgbench.engine.assembly import Assembly
 from dgbench.errors import UserError
 from dgbench.settings import DatasetSettings
 from tests.support.commands import CHECKOUT
+from tests.support.settings import run_for
 from tests.support.trees import write_tree
 
 HEADER = "path,label,domain"
@@ -158,12 +160,14 @@ def test_no_other_domain_decides_a_split(tree):
     assert read(lambda number: f"q{number % 3}") == before
 
 
-def test_a_group_that_two_domains_split_differently_is_refused(tree):
+@pytest.mark.parametrize("target", "abc")
+def test_a_group_that_two_sources_split_differently_validates_in_both(dgbench, small, tree, target):
     # Each domain must validate one of its two groups, and no choice suits all three.
     pairs = {"a": "xy", "b": "yz", "c": "zx"}
-    rows = rows_of(tree, lambda domain, label, number: pairs[domain][number % 2])
-    with pytest.raises(UserError, match=r"validates here .* but trains on line .* in a split column"):
-        load(write(tree, f"{HEADER},group", *rows))
+    path = write(tree, f"{HEADER},group", *rows_of(tree, lambda domain, label, number: pairs[domain][number % 2]))
+    sources = Assembly(run_for(*small, f"dataset.path={path}", f"target={target}")).sources
+    train, val = ({pairs[name[0]][int(name[-5]) % 2] for name in each.names()} for each in (sources.train, sources.val))
+    assert (train & val, len(train | val), len(sources.train) + len(sources.val)) == (set(), 3, 60)
 
 
 def test_a_lone_group_trains_and_images_without_one_are_split_singly(tree, caplog):

@@ -13,7 +13,7 @@ import numpy as np
 
 from dgbench.data.class_folders import SPLIT_NAMES, Sample, domain_from_samples
 from dgbench.data.csv_table import CsvTable
-from dgbench.data.group_split import validate_by_name
+from dgbench.data.group_split import group_number, validate_by_name
 from dgbench.data.names import match_names, name_key
 from dgbench.data.table import Dataset, Domain, Request
 from dgbench.errors import UserError, listing
@@ -115,6 +115,8 @@ def _domain(table: CsvTable, name: str, rows: Sequence[_Row]) -> Domain:
         return domain
     if ungrouped := [row.line for row in rows if not row.group]:
         log.warning("%s: no group on line %s, so each such image is a group by itself.", table.path, listing(ungrouped))
+    own = (groups.get(domain.images.name(index)) for index in range(len(domain.labels)))
+    domain = replace(domain, groups=np.array([group_number(group) if group else 0 for group in own]))
     pool = np.union1d(domain.train, domain.val)
     if domain.official_split or not len(pool):
         return domain
@@ -139,32 +141,21 @@ def _below_class(row: _Row) -> str:
 
 
 def _check_groups(table: CsvTable, domains: Sequence[Domain], rows: dict[str, _Row]) -> None:
-    first_rows: dict[str, dict[str, _Row]] = {"train": {}, "val": {}}
-    for split, first in first_rows.items():
-        for domain in domains:
-            for index in getattr(domain, split).tolist():
-                if (row := rows[domain.images.name(index)]).group:
-                    first.setdefault(name_key(row.group), row)
-    for group, val in first_rows["val"].items():
-        if train := first_rows["train"].get(group):
-            cure = (
-                "Give all its rows the same split."
-                if val.split == "val" and train.split == "train"
-                else "dgbench splits each domain by itself, and these two disagree. "
-                "Mark whole groups as train or val in a split column, in every domain."
-            )
+    used = {name_key(domain.name) for domain in domains}
+    grouped = [row for row in rows.values() if row.group and name_key(row.domain) in used]
+    training = {name_key(row.group): row for row in reversed(grouped) if row.split == "train"}
+    for val in grouped:
+        if val.split == "val" and (train := training.get(name_key(val.group))):
             raise table.error(
                 val.line,
                 f"the group {val.group!r} validates here ({val.domain}), but trains on line {train.line} "
-                f"({train.domain}). {cure}",
+                f"({train.domain}). Give all its rows the same split.",
             )
 
-    used = {name_key(domain.name) for domain in domains}
     homes = defaultdict(set)
-    for row in rows.values():
-        if row.group and name_key(row.domain) in used:
-            homes[name_key(row.group)].add(name_key(row.domain))
-    if shared := sorted({row.group for row in rows.values() if len(homes.get(name_key(row.group), ())) > 1}):
+    for row in grouped:
+        homes[name_key(row.group)].add(name_key(row.domain))
+    if shared := sorted({row.group for row in grouped if len(homes[name_key(row.group)]) > 1}):
         log.warning(
             "%s: the group %s lies in several domains, so training can see a group of the held-out domain. "
             "If these only share a name, put the domain's name in front of it.",

@@ -1,9 +1,9 @@
 """A dataset's sizes beside the published ones."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from dgbench.data.image_set import class_union
-from dgbench.data.loaded import LoadedDataset
 from dgbench.data.table import Domain
 from dgbench.settings import About
 
@@ -30,8 +30,7 @@ def official_sizes(domain: Domain, about: About) -> dict[str, int]:
     return {split: size for split, size in sizes.items() if domain.official_split or split in ("test", "all")}
 
 
-def differences(dataset: LoadedDataset, about: About) -> list[Difference]:
-    domains = list(dataset.domains.values())
+def differences(domains: Sequence[Domain], about: About) -> list[Difference]:
     compared = [
         Difference(f"images in {domain.name}" + ("" if split == "all" else f" ({split})"), found, official[split])
         for domain in domains
