@@ -4,7 +4,7 @@ defaults:
   - override hydra/hydra_logging: none
 
 runs_dir: ${oc.env:DGBENCH_RUNS,runs}
-format: terminal     # terminal, markdown or csv
+format: null         # terminal, markdown or csv; default: by the output's suffix, else terminal
 output: null         # a file; default: standard output
 rule: source_val     # source_val, last or oracle
 metric: accuracy     # accuracy, balanced_accuracy, macro_f1, auroc or calibration_error

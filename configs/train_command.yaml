@@ -4,7 +4,7 @@ output_subdir: null
 run:
   dir: .
 sweep:
-  dir: ${runs_dir}/.sweeps/${now:%Y-%m-%d_%H-%M-%S_%f}
+  dir: ${expanduser:${runs_dir}}/.sweeps/${now:%Y-%m-%d_%H-%M-%S_%f}
 callbacks:
   sweep:
     _target_: dgbench.cli.sweep.SweepCallback

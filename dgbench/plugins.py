@@ -8,6 +8,14 @@ from typing import Any
 from dgbench.errors import UserError
 from dgbench.hashing import hash_file
 
+#: Code whose changes are tracked by revision numbers. Any other is hashed, also if it lies in this package.
+_REVISIONED = frozenset(
+    {
+        *(f"dgbench.methods.{name}" for name in ("erm", "mixstyle", "dsu", "csu", "conststyle")),
+        *(f"dgbench.models.{name}" for name in ("timm_backbone", "tiny_cnn", "digit_cnn", "wide_resnet")),
+    }
+)
+
 
 def locate(target: str) -> Any:
     module, _, name = target.rpartition(".")
@@ -20,7 +28,7 @@ def locate(target: str) -> Any:
 
 def source_hash(target: str) -> str | None:
     """The hash of a user's own code. dgbench's has revision numbers instead, and gives None."""
-    return None if target.startswith("dgbench.") else hash_file(_source_file(target))
+    return None if target.rpartition(".")[0] in _REVISIONED else hash_file(_source_file(target))
 
 
 def _source_file(target: str) -> Path:

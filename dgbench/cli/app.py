@@ -31,6 +31,8 @@ EXIT_MISTAKE = 2
 # An environment variable, because the processes that a launcher starts inherit it.
 _STARTED = "DGBENCH_COMMAND_STARTED"
 
+OmegaConf.register_new_resolver("expanduser", os.path.expanduser, replace=True)
+
 
 class Terminated(KeyboardInterrupt):
     """SIGTERM, which stops a run as cleanly as Ctrl-C does."""
@@ -52,7 +54,8 @@ def run_command(name: str, job: Callable[[DictConfig], None]) -> None:
             sys.argv[1:] = prepare_arguments(sys.argv[1:])
             hydra.main(config_path=str(CONFIG_DIR), config_name=name, version_base="1.3")(guarded)()
     except KeyboardInterrupt as stop:
-        log.info("Stopped. Repeat the command to go on from the last finished epoch.")
+        caveat = " without rerun=true" if any(each.lower() == "rerun=true" for each in sys.argv) else ""
+        log.info("Stopped. Repeat the command%s to go on from the last finished epoch.", caveat)
         sys.exit(128 + (signal.SIGTERM if isinstance(stop, Terminated) else signal.SIGINT))
 
 

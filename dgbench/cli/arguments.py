@@ -16,6 +16,9 @@ from dgbench.config import CONFIG_DIR
 
 _OVERRIDE = re.compile(r"(?P<key>[+~]*[\w.@/]+)=(?P<value>.*)", re.DOTALL)
 _PATH_KEYS = ("path", "data_root", "cache_dir", "runs_dir", "output")
+_NAME_KEYS = ("target", "sources", "dataset.domains")
+#: Hydra would read the domain 2019_01 as the number 201901, and 1.10 as 1.1.
+_NOT_READ_AS_TEXT = re.compile(r"(?<![^\[,\s])(?<!\w\s)([-+]?\d[\d_.e]*|true|false)(?=\s*(?:[,\]]|$))", re.IGNORECASE)
 
 
 def prepare_arguments(arguments: Sequence[str]) -> list[str]:
@@ -41,8 +44,9 @@ def _quoted(argument: str, sweeping: bool) -> str:
     is_path = key.endswith(_PATH_KEYS) and value != "null" and not value.startswith(("'", '"', "${"))
     if is_path and not (sweeping and "," in value):
         return f"{key}={_quote(value)}"
-    if _parses(argument):
-        return argument
+    as_text = _NOT_READ_AS_TEXT.sub(r"'\1'", value) if key in _NAME_KEYS and not set(value) & set("'\"()") else value
+    if _parses(f"{key}={as_text}"):
+        return f"{key}={as_text}"
     opening, closing = ("[", "]") if value.startswith("[") and value.endswith("]") else ("", "")
     items = value[len(opening) : len(value) - len(closing)].split(",") if opening or sweeping else [value]
     return f"{key}={opening}{','.join(_quote(item.strip()) for item in items)}{closing}"

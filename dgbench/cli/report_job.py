@@ -15,10 +15,12 @@ from dgbench.settings import Section
 
 log = logging.getLogger(__name__)
 
+_FORMAT_OF = {".csv": "csv", ".md": "markdown"}
+
 
 class ReportSettings(Section):
     runs_dir: Path
-    format: Literal["terminal", "markdown", "csv"]
+    format: Literal["terminal", "markdown", "csv"] | None
     output: Path | None
     rule: Literal["source_val", "last", "oracle"]
     metric: str
@@ -42,9 +44,10 @@ def report_job(config: DictConfig) -> None:
         raise UserError(f"No run has the metric {settings.metric}. {suggest(settings.metric, recorded)}")
 
     tables = build_tables(records, settings.rule, settings.metric, list_gaps=True)
+    form = settings.format or _FORMAT_OF.get(settings.output.suffix.lower() if settings.output else "", "terminal")
     if settings.output is not None:
-        write_atomically(settings.output.expanduser(), RENDERERS[settings.format](tables))
-    elif settings.format == "terminal":
+        write_atomically(settings.output.expanduser(), RENDERERS[form](tables))
+    elif form == "terminal":
         print_tables(tables)
     else:
-        sys.stdout.write(RENDERERS[settings.format](tables))
+        sys.stdout.write(RENDERERS[form](tables))

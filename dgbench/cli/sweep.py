@@ -3,6 +3,7 @@
 import json
 import logging
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -32,14 +33,27 @@ class SweepCallback(Callback):
         with mistakes_end_the_command("train"):
             jobs = list(product(*_choices(config.hydra.overrides.task)))
             log.info("Checking the %d jobs of this sweep.", len(jobs))
+            here = config.hydra.launcher._target_.endswith(".BasicLauncher")
             for overrides in jobs:
                 job = hydra.compose(kwargs["config_name"], list(overrides))
-                check(plan_runs(resolve(plain(job))), command_started())
+                check(plan_runs(resolve(plain(job))), command_started(), here)
 
     def on_multirun_end(self, config: DictConfig, **kwargs: Any) -> None:
-        files = Path(config.hydra.sweep.dir).rglob(JOB_RECORDS)
-        if records := [Record.model_validate(each) for file in files for each in json.loads(file.read_text())]:
+        folder = Path(config.hydra.sweep.dir)
+        files = list(folder.rglob(JOB_RECORDS))
+        records = [Record.model_validate(each) for file in files for each in json.loads(file.read_text())]
+        _tidy(folder, [*files, folder / "multirun.yaml"])
+        if records:
             conclude(records)
+
+
+def _tidy(folder: Path, files: Sequence[Path]) -> None:
+    """Remove what only served the sweep. A launcher's logs stay."""
+    for file in files:
+        file.unlink(missing_ok=True)
+    for each in [*folder.iterdir(), folder]:
+        with suppress(OSError):  # not an empty folder
+            each.rmdir()
 
 
 def _choices(arguments: Sequence[str]) -> Iterator[list[str]]:

@@ -57,7 +57,7 @@ def resolve(config: Node, overrides: Sequence[str] = ()) -> Settings:
             "dataset": dataset_settings(_section("dataset", layers, dataset)),
             "backbone": backbone,
             "augment": _merged([config["augment"]]),
-            "train": _section("train", layers, config["train"]),
+            "train": _train_section(layers, config["train"]),
         }
         return validated(Settings, values)
 
@@ -74,6 +74,16 @@ def _section(key: str, layers: Sequence[Node], explicit: Node) -> dict[str, Any]
     if "_target_" in values:
         values["target"] = values.pop("_target_")
     return values
+
+
+def _train_section(layers: Sequence[Node], explicit: Node) -> dict[str, Any]:
+    """Above the recipe, a rate and a decay that were meant for another optimiser than the final one are dropped."""
+    recipe, *above = (layer.get("train", {}) for layer in layers)
+    final = _merged([recipe, *above, explicit]).get("optimizer")
+    above = [
+        each if each.get("optimizer", final) == final else {**each, "lr": None, "weight_decay": None} for each in above
+    ]
+    return _merged([recipe, *above, explicit])
 
 
 def _merged(nodes: Sequence[Node]) -> dict[str, Any]:

@@ -23,5 +23,7 @@ class Preprocessor:
         """Normalised, channels-last images from B×H×W×3 bytes; augmented if given a generator."""
         images = to_device(pixels, self.device).permute(0, 3, 1, 2).float().div_(255)
         if random is not None:
-            images = augment(images, self.augmentation, random)
+            # A bf16 sampling grid would misplace pixels.
+            with torch.autocast("cpu" if self.device.type == "meta" else self.device.type, enabled=False):
+                images = augment(images, self.augmentation, random)
         return images.sub_(self.mean).div_(self.std).contiguous(memory_format=torch.channels_last)

@@ -10,11 +10,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dgbench.data.images import ImageArray, ImageFiles, Images, Indices
+from dgbench.data.names import name_key
 from dgbench.data.tree import file_order, image_folders, walk_images
-from dgbench.errors import UserError
+from dgbench.errors import UserError, listing
 
 SEVERITIES = (1, 2, 3, 4, 5)
 _SIDE = 32
+_SHORT_NAMES = {"plane": "airplane", "car": "automobile"}
 _BATCHES = {
     10: {"train": [f"data_batch_{number}" for number in range(1, 6)], "test": ["test_batch"]},
     100: {"train": ["train"], "test": ["test"]},
@@ -34,15 +36,11 @@ def read_batches(folder: Path, split: str, classes: int) -> tuple[Images, Indice
     return ImageArray(np.ascontiguousarray(pixels[order]), order), labels[order]
 
 
-def read_class_folders(root: Path, folders: Sequence[Path], classes: int) -> tuple[Images, Indices, Indices]:
+def read_class_folders(root: Path, folders: Sequence[Path], classes: Sequence[str]) -> tuple[Images, Indices, Indices]:
     """The images of `folders`, their labels, and which of the folders each is from."""
     files, labels, places = [], [], []
     for place, folder in enumerate(folders):
-        # CIFAR numbers its classes in the order of their names.
-        children = sorted(image_folders(folder), key=lambda child: child.name.casefold().zfill(3))
-        if len(children) != classes:
-            raise UserError(f"{folder} has {len(children)} class folders with images, not {classes}. Get it again.")
-        for label, child in enumerate(children):
+        for label, child in enumerate(_in_label_order(folder, classes)):
             prefix, names = child.relative_to(root).as_posix(), sorted(walk_images(child), key=file_order)
             files += [f"{prefix}/{name}" for name in names]
             labels += [label] * len(names)
@@ -56,12 +54,26 @@ def read_corrupted_array(path: Path, classes: int) -> tuple[Images, Indices, Ind
     if len(pixels) == len(labels) * len(SEVERITIES):
         labels = np.tile(labels, len(SEVERITIES))
     fits = pixels.dtype == np.uint8 and pixels.shape == (len(labels), _SIDE, _SIDE, 3)
-    if not fits or len(labels) % len(SEVERITIES) or not _are_labels(labels, classes):
+    if not fits or len(labels) % len(SEVERITIES) or not _are_labels(labels, classes) or labels.max() < classes - 1:
         raise UserError(
             f"{path} ({pixels.dtype}, {pixels.shape}) and its {len(labels):,} labels are not CIFAR-{classes}-C's: "
-            f"expected uint8 N×32×32×3 over five severities, and labels below {classes}. Get them again."
+            f"expected uint8 N×32×32×3 over five severities, and labels from 0 to {classes - 1}. "
+            "Check the path, or get them again."
         )
     return ImageArray(pixels, file=path), labels, np.repeat(SEVERITIES, len(labels) // len(SEVERITIES))
+
+
+def _in_label_order(folder: Path, classes: Sequence[str]) -> list[Path]:
+    children = image_folders(folder)
+    if len(children) != len(classes):
+        raise UserError(f"{folder} has {len(children)} class folders with images, not {len(classes)}. Get it again.")
+    if classes[0].isdigit() or all(child.name.isdigit() for child in children):
+        # CIFAR numbers its classes in the order of their names.
+        return sorted(children, key=lambda child: child.name.casefold().zfill(8))
+    by_name = {_SHORT_NAMES.get(name_key(child.name), name_key(child.name)): child for child in children}
+    if absent := [name for name in classes if name not in by_name]:
+        raise UserError(f"{folder} has no class folder {listing(absent)}. Use CIFAR's class names, or their numbers.")
+    return [by_name[name] for name in classes]
 
 
 def _are_labels(labels: Indices, classes: int) -> bool:

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from dgbench.data.images import ImageFiles, Indices
-from dgbench.data.names import name_key
+from dgbench.data.names import name_key, readable
 from dgbench.data.table import Domain, make_domain
 from dgbench.data.tree import file_order, image_folders, loose_images, walk_images
 from dgbench.errors import UserError
@@ -32,15 +32,21 @@ class Sample:
     splits: Collection[str] = ()
 
 
-def scan_domain(root: Path, folder: Path) -> list[Sample]:
+def split_folders(folder: Path) -> dict[Path, str]:
+    """The `train`, `val` and `test` subfolders. None, if those names are more likely classes."""
     children = image_folders(folder)
     splits = {child: SPLIT_NAMES[name_key(child.name)] for child in children if name_key(child.name) in SPLIT_NAMES}
-    # "train" may also be a class, whose folder holds images and no class folders.
-    if not (splits and all(image_folders(child) for child in splits)):
-        return _scan_classes(root, folder, ())
-    for other in set(children) - set(splits):
+    if 2 * len(splits) < len(children) or not any(map(image_folders, splits)):
+        return {}
+    for other in sorted(set(children) - set(splits)):
         log.warning("%s is not a train, val or test folder, and is left out.", other)
-    return [sample for child, split in splits.items() for sample in _scan_classes(root, child, (split,))]
+    return splits
+
+
+def scan_domain(root: Path, folder: Path) -> list[Sample]:
+    if splits := split_folders(folder):
+        return [sample for child, split in splits.items() for sample in scan_classes(root, child, (split,))]
+    return scan_classes(root, folder, ())
 
 
 def domain_from_samples(name: str, root: Path, samples: Sequence[Sample]) -> Domain:
@@ -57,17 +63,16 @@ def domain_from_samples(name: str, root: Path, samples: Sequence[Sample]) -> Dom
     return make_domain(name, images, class_names, members("train"), members("val"), members("test"))
 
 
-def _scan_classes(root: Path, folder: Path, splits: tuple[str, ...]) -> list[Sample]:
-    classes = image_folders(folder)
-    if classes and (loose := loose_images(folder)):
+def scan_classes(root: Path, folder: Path, splits: tuple[str, ...]) -> list[Sample]:
+    if loose := loose_images(folder):
         log.warning(
-            "%d images in %s, such as %s, are in no class folder and are left out.",
-            len(loose),
-            folder,
-            loose[0],
+            "Left out, as they are in no class folder: %d images in %s, such as %s.", len(loose), folder, loose[0]
         )
     samples = []
-    for class_folder in classes:
-        prefix = class_folder.relative_to(root).as_posix()
-        samples += [Sample(f"{prefix}/{name}", class_folder.name, name, splits) for name in walk_images(class_folder)]
+    first_spelling: dict[str, Path] = {}
+    for class_folder in image_folders(folder):
+        prefix, class_name = class_folder.relative_to(root).as_posix(), readable(class_folder.name)
+        if (twin := first_spelling.setdefault(name_key(class_name), class_folder)) != class_folder:
+            log.warning("%s and %s are read as one class. If they are two, rename one.", twin, class_name)
+        samples += [Sample(f"{prefix}/{name}", class_name, name, splits) for name in walk_images(class_folder)]
     return samples

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from dgbench.console import counting
-from dgbench.data.decode import open_rgb
+from dgbench.data.decode import may_pass, open_rgb
 from dgbench.hashing import hash_file, remembered, stat_signature
 
 Indices = NDArray[np.int64]
@@ -75,7 +75,9 @@ class ImageFiles(Images):
             for index in range(len(self)):
                 try:
                     digest.update(hash_file(self.path(index)).encode())
-                except OSError:
+                except OSError as error:
+                    if may_pass(error):
+                        raise
                     digest.update(b"unreadable")  # decoding names it
                 advance(1)
         return digest.hexdigest()

@@ -1,5 +1,6 @@
 """Names that differ only in spelling convention are the same name."""
 
+import os
 import re
 import unicodedata
 from collections.abc import Iterable
@@ -17,6 +18,15 @@ def name_key(name: str) -> str:
     for word in words[1:]:
         key += f"_{word}" if key[-1].isdigit() and word[0].isdigit() else word
     return key
+
+
+def readable(file_name: str) -> str:
+    """A folder's name as text, also where a Windows archive left bytes that are not UTF-8."""
+    raw = os.fsencode(file_name)
+    try:
+        return raw.decode()
+    except UnicodeDecodeError:
+        return raw.decode("latin-1")
 
 
 def match_names(wanted: Iterable[str], valid: Iterable[str], key: str) -> list[str]:

@@ -21,10 +21,10 @@ from dgbench.plugins import locate
 
 
 class Assembly:
-    def __init__(self, run: Run) -> None:
+    def __init__(self, run: Run, device: str | None = None) -> None:
         settings = run.settings
         self.run = run
-        self.runtime = choose_runtime(settings.device, settings.precision)
+        self.runtime = choose_runtime(device or settings.device, settings.precision)
         self.preprocess = Preprocessor(
             settings.backbone.mean, settings.backbone.std, settings.augment, self.runtime.device
         )
@@ -62,6 +62,11 @@ class Assembly:
             raise UserError(f"The sources ({sources}) have no training images. Check the dataset's splits.")
         if not len(self.sources.val):
             raise UserError(f"The sources ({sources}) leave no validation images. A class needs at least two.")
+        for place, name in enumerate(self.run.sources):
+            if place not in self.sources.train.domains and place not in self.sources.val.domains:
+                raise UserError(
+                    f"The source {name} has no readable training images. Make it the target, or leave it out."
+                )
         for place, name in enumerate(self.run.targets):
             if place not in self.target.domains:
                 raise UserError(f"The target {name} has no readable test images. Check the dataset's splits.")

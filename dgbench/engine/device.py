@@ -1,6 +1,5 @@
 """Where a run computes, and in what precision."""
 
-import logging
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any
@@ -9,8 +8,6 @@ import torch
 
 from dgbench.errors import UserError
 from dgbench.runs.provenance import processor
-
-log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -32,12 +29,17 @@ class Runtime:
         return {"device": self.device.type, "name": name, "threads": torch.get_num_threads()}
 
 
-def choose_runtime(device: str, precision: str) -> Runtime:
+def available_device(device: str) -> str:
     available = [f"cuda:{index}" for index in range(torch.cuda.device_count())] if torch.cuda.is_available() else []
     available += ["mps", "cpu"] if torch.backends.mps.is_available() else ["cpu"]
     name = {"auto": available[0], "cuda": "cuda:0"}.get(device, device)
     if name not in available:
         raise UserError(f"device={device} is not available here. Choose from: auto, {', '.join(available)}.")
+    return name
+
+
+def choose_runtime(device: str, precision: str) -> Runtime:
+    name = available_device(device)
     if name.startswith("cuda"):
         torch.cuda.set_device(name)
         torch.backends.cudnn.deterministic = True

@@ -13,15 +13,21 @@ from dgbench.runs.record import Record, Training
 log = logging.getLogger(__name__)
 
 
-def check(runs: Sequence[Run], started: float) -> None:
-    """Raise now whatever would stop one of `runs` later. `started` is when the command began."""
+def check(runs: Sequence[Run], started: float, here: bool = True) -> None:
+    """Raise now whatever would stop one of `runs` later.
+
+    `started` is when the command began. `here` is False if the runs may train on another machine.
+    """
     for run in runs:
         if _finished_record(run, started) is None:
             require_writable(run.settings.runs_dir, "runs_dir")
             run.data.decode(run.sources + run.targets)
             from dgbench.engine.assembly import Assembly
+            from dgbench.engine.device import available_device
 
-            Assembly(run).check()
+            if here:
+                available_device(run.settings.device)
+            Assembly(run, device="cpu").check()
 
 
 def execute(run: Run, started: float, runs_left: int = 1) -> Record:
@@ -114,5 +120,5 @@ def _note_failure(run: Run, record: Record, cause: str, trace: str | None = None
         if trace is not None:
             write_atomically(path.with_name("traceback.txt"), trace)
             log.info("The traceback is in %s", path.with_name("traceback.txt"))
-    except OSError as error:
-        log.warning("Could not note the failure in %s: %s.", path, error.strerror)
+    except (OSError, ValueError) as error:
+        log.warning("Could not note the failure in %s: %s.", path, error)

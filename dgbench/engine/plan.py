@@ -53,7 +53,7 @@ class Run:
 
     @cached_property
     def score_id(self) -> str:
-        return identity.score_id(self.settings, self._fingerprints(self.targets))
+        return identity.score_id(self.settings, self._fingerprints(self.targets), list(self.data.domains))
 
     @cached_property
     def folder(self) -> RunFolder:

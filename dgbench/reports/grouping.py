@@ -1,7 +1,7 @@
 """Which records share a table, and which share a row. Only seeds are ever pooled."""
 
 import json
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -35,6 +35,8 @@ class Setup:
 @dataclass(frozen=True)
 class RowGroup:
     method: str
+    #: By dotted key, those of the table included.
+    settings: dict[str, Any]
     #: The settings that tell this row from others of its table.
     varied: dict[str, Any]
     records: list[Record]
@@ -72,17 +74,27 @@ def by_row(records: Sequence[Record]) -> list[RowGroup]:
     for record in records:
         settings = neutral[""] | neutral[record.method] | _row_settings(record)
         rows.setdefault(json.dumps(settings, sort_keys=True), (settings, []))[1].append(record)
-    everyone = [settings for settings, _ in rows.values()]
-    groups = []
-    for settings, members in rows.values():
-        same_method = [each for each in everyone if each["method.name"] == settings["method.name"]]
-        varied = {
-            key: value
-            for key, value in sorted(settings.items())
-            if any(other.get(key) != value for other in (same_method if key.startswith("method.") else everyone))
-        }
-        groups.append(RowGroup(members[0].method, varied, members))
+    differing = differing_settings([settings for settings, _ in rows.values()])
+    groups = [
+        RowGroup(members[0].method, _flat(members[0].config) | settings, varied, members)
+        for (settings, members), varied in zip(rows.values(), differing, strict=True)
+    ]
     return sorted(groups, key=lambda row: (row.method != "erm", row.method, [_order(v) for v in row.varied.values()]))
+
+
+def differing_settings(rows: Sequence[Mapping[str, Any]]) -> list[dict[str, Any]]:
+    """Of each row, the settings that some other row has another value for. Options compare within a method."""
+    values: dict[tuple[str, str], list[str]] = defaultdict(list)
+    sizes = Counter(row["method.name"] for row in rows) + Counter({"": len(rows)})
+
+    def scope(row: Mapping[str, Any], key: str) -> tuple[str, str]:
+        return row["method.name"] if key.startswith("method.") else "", key
+
+    for row in rows:
+        for key, value in row.items():
+            values[scope(row, key)].append(json.dumps(value))
+    differing = {each for each, seen in values.items() if len(set(seen)) > 1 or len(seen) < sizes[each[0]]}
+    return [{key: row[key] for key in sorted(row) if scope(row, key) in differing} for row in rows]
 
 
 def _version(fingerprints: Mapping[str, str], known: list[dict[str, str]]) -> int:

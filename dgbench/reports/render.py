@@ -11,9 +11,11 @@ from rich.table import Table as RichTable
 from rich.text import Text
 
 from dgbench.reports.cells import Cell
+from dgbench.reports.grouping import differing_settings
 from dgbench.reports.tables import AVERAGE, Table, as_text
 
 _UNLIMITED_WIDTH = 10_000
+_NO_COLUMN_OF_THEIR_OWN = ("dataset.name", "backbone.name", "recipe", "budget", "target", "seed", "eval.oracle")
 
 
 def print_tables(tables: Sequence[Table], console: Console | None = None) -> None:
@@ -55,9 +57,11 @@ def as_markdown(tables: Sequence[Table]) -> str:
 def tidy(tables: Sequence[Table]) -> pd.DataFrame:
     """One line per cell, with a column for each setting that tells rows apart."""
     lines = []
+    swept = iter(differing_settings([row.settings for table in tables for row in table.rows]))
     for table in tables:
         setup = table.setup
         for row in table.rows:
+            own = {key: value for key, value in next(swept).items() if key not in _NO_COLUMN_OF_THEIR_OWN}
             cells = [(setup.column_name(targets), row.cells.get(targets)) for targets in table.columns]
             lines += [
                 {
@@ -72,7 +76,7 @@ def tidy(tables: Sequence[Table]) -> pd.DataFrame:
                     "n": len(cell.values),
                     **{key: getattr(setup, key) for key in ("weights", "recipe", "budget", "split", "data_version")},
                     "problems": "; ".join(f"seed {seed}: {each.reason}" for seed, each in cell.problems.items()),
-                    **{key: as_text(value) if isinstance(value, list) else value for key, value in row.varied.items()},
+                    **{key: as_text(value) if isinstance(value, list) else value for key, value in own.items()},
                 }
                 for target, cell in [*cells, (AVERAGE, row.average)]
                 if cell is not None

@@ -26,6 +26,7 @@ Targets = tuple[str, ...]
 @dataclass(frozen=True)
 class Row:
     method: str
+    settings: dict[str, Any]
     varied: dict[str, Any]
     #: By column; absent where there is no run.
     cells: dict[Targets, Cell]
@@ -83,9 +84,14 @@ def _table(setup: Setup, records: list[Record], rule: str, metric: str, list_gap
             targets: make_cell([record for record in group.records if tuple(record.targets) == targets], rule, metric)
             for targets in {tuple(record.targets) for record in group.records}
         }
-        expected = _expected_columns(setup, group.records[0]) or list(cells)
-        complete = len(expected) > 1 and cells.keys() >= set(expected)
-        row = Row(group.method, group.varied, cells, average(list(cells.values())) if complete else None)
+        candidates = [name for name in setup.domains if name not in fixed_sources(group.records[0])]
+        possible = math.comb(len(candidates), setup.holdout)
+        # Empty columns are shown only while they fit a table.
+        expected = list(combinations(candidates, setup.holdout)) if possible <= _MAX_EMPTY_COLUMNS else sorted(cells)
+        complete = len(cells) == possible > 1
+        row = Row(
+            group.method, group.settings, group.varied, cells, average(list(cells.values())) if complete else None
+        )
         rows.append(row)
         columns.update(expected if list_gaps else ())
         notes += _row_notes(setup, row, group, expected if list_gaps else sorted(cells), rule)
@@ -96,17 +102,6 @@ def _table(setup: Setup, records: list[Record], rule: str, metric: str, list_gap
     title = f"{name}{version}: {metric.replace('_', ' ')} on the held-out domain{'s' * (setup.holdout > 1)}, %"
     ordered = sorted(columns, key=lambda targets: [setup.domains.index(name) for name in targets])
     return Table(setup, rule, metric, title, ordered, rows, notes)
-
-
-def _expected_columns(setup: Setup, record: Record) -> list[Targets]:
-    """What `target=all` would hold out; nothing if that is too much for a table."""
-    fixed = fixed_sources(record)
-    candidates = [name for name in setup.domains if name not in fixed]
-    return (
-        list(combinations(candidates, setup.holdout))
-        if math.comb(len(candidates), setup.holdout) <= _MAX_EMPTY_COLUMNS
-        else []
-    )
 
 
 def _row_notes(setup: Setup, row: Row, group: RowGroup, columns: Sequence[Targets], rule: str) -> Iterator[str]:

@@ -1,6 +1,6 @@
 """A run is named by what determines its weights, and a score by what determines its numbers."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from dgbench.hashing import hash_value
@@ -36,10 +36,14 @@ def run_id(settings: Settings, sources: Mapping[str, str], weights: str | None, 
     return hash_value(determinants)[:16]
 
 
-def score_id(settings: Settings, targets: Mapping[str, str]) -> str:
-    """`targets` maps each held-out domain's name to its fingerprint."""
+def score_id(settings: Settings, targets: Mapping[str, str], domains: Sequence[str]) -> str:
+    """`targets` maps each held-out domain's name to its fingerprint, and `domains` is all of the dataset's.
+
+    What names a table counts too, so that a run shared by two recipes has a record in the table of each.
+    """
     test_time = {name: settings.method.options[name] for name in settings.method.test_time}
-    return hash_value({"targets": dict(targets), "test_time": test_time})[:12]
+    table = [settings.recipe, settings.budget, list(domains)]
+    return hash_value({"targets": dict(targets), "test_time": test_time, "table": table})[:12]
 
 
 def code_version(settings: Settings) -> dict[str, int | str]:

@@ -49,6 +49,14 @@ def test_lists_can_be_swept(dgbench, small):
     assert {str(each["config"]["method"]["positions"]) for each in dgbench.records()} == {"[1, 2]", "[2, 'stage2']"}
 
 
+def test_a_sweep_leaves_only_its_runs_also_under_a_tilde(dgbench, small, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    dgbench.train("-m", *small, "method=erm", "train.epochs=1", "runs_dir=~/runs")
+    assert len(dgbench.records("home/runs")) == 1
+    assert not (tmp_path / "~").exists()
+    assert not list((tmp_path / "home/runs/.sweeps").iterdir())
+
+
 def test_jobs_that_raise_do_not_stop_the_others(dgbench, small, own_method, tmp_path):
     result = dgbench("train", "-m", *small, *own_method, "method.weight=0,text,1")
     assert result.code == 1

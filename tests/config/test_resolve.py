@@ -52,6 +52,11 @@ def test_an_explicit_value_wins_even_if_it_equals_a_lower_layers():
     assert (settings.method.options["alpha"], settings.method.options["interval"]) == (0.5, 25)
 
 
+def test_another_optimiser_does_not_inherit_adamws_decay():
+    train = settings_for("dataset=pacs", "budget=laptop", "train.optimizer=sgd").train
+    assert (train.weight_decay, train.epochs) == (0.0005, 4)
+
+
 def test_a_dataset_refines_a_budget():
     assert settings_for("dataset=demo", "budget=laptop").dataset.size == (32, 32)
 

@@ -100,3 +100,10 @@ def test_every_image_gets_each_colour_step_once_with_its_own_draw():
     np.testing.assert_allclose(factors.quantile(torch.tensor([0, 0.25, 0.75, 1])), [0.8, 0.9, 1.1, 1.2], atol=0.015)
     greyed = outcomes(AugmentSettings(grey=0.1), TF.to_tensor(noise(4, 4)), count=2000).std(1).amax((1, 2)) < 1e-6
     assert greyed.float().mean() == pytest.approx(0.1, abs=0.02)
+
+
+def test_autocast_does_not_reach_augmentation():
+    preprocess = Preprocessor(MEAN, STD, AugmentSettings(flip=1.0), torch.device("cpu"))
+    with torch.autocast("cpu", torch.bfloat16):
+        mirrored = preprocess(noise(224, 224)[None], np.random.default_rng(0))
+    torch.testing.assert_close(mirrored, preprocess(noise(224, 224)[None]).flip(3), atol=1e-3, rtol=0)

@@ -1,7 +1,9 @@
+import errno
 import os
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -84,6 +86,14 @@ def test_an_interrupted_build_resumes_and_remembers_unreadable_images(images, lo
     result = load(images)
     assert (min(opened), list(result.unreadable)) == (48, [5])
     np.testing.assert_array_equal(result.pixels, pixels)
+
+
+def test_a_passing_fault_of_the_disk_is_not_remembered(images, load, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(Image, "open", Mock(side_effect=OSError(errno.EIO, "Input/output error")))
+        with pytest.raises(OSError, match="Input/output"):
+            load(images)
+    np.testing.assert_array_equal(load(images).pixels, expected(images))
 
 
 def test_a_cache_larger_than_the_free_disk_is_refused_before_decoding(images, load, opened, monkeypatch):

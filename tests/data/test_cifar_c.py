@@ -107,6 +107,25 @@ def test_missing_and_damaged_files_are_named(dgbench, tmp_path):
     assert "fog.npy is absent, truncated" in dgbench.refused("train", "dataset=cifar10c", "dataset.domains=fog")
 
 
+def test_cifar_10s_corruptions_never_pass_for_cifar_100s(dgbench, tmp_path):
+    for classes in (10, 100):
+        write_official(tmp_path / "data", classes, ["fog"])
+    shutil.rmtree(tmp_path / "data/CIFAR-100-C")
+    message = dgbench.refused("train", "dataset=cifar100c", "dataset.path=data", "dataset.domains=fog")
+    assert "are not CIFAR-100-C's" in message
+
+
+def test_named_class_folders_are_labelled_by_name(dgbench, tmp_path):
+    write_extracted(tmp_path / "data", write_official(tmp_path / "elsewhere", 10, ["fog"]))
+    chosen, train = ["dataset=cifar10c", "dataset.domains=fog"], tmp_path / "data/cifar10/train"
+    numbered = dataset_for(*chosen).fingerprint("clean")
+    for label, name in enumerate(["plane", "car", "bird", "cat", "deer", "dog", "frog", "horse", "Ship", "truck"]):
+        (train / f"{label:03}").rename(train / name)
+    assert dataset_for(*chosen).fingerprint("clean") == numbered
+    (train / "truck").rename(train / "lorry")
+    assert "no class folder truck" in dgbench.refused("train", *chosen)
+
+
 def test_code_in_a_batch_file_is_never_run(dgbench, tmp_path):
     class Payload:
         def __reduce__(self):

@@ -30,6 +30,7 @@ FORMS = [
     ("16-bit.png", Image.fromarray(DEEP), GREY, 0),
     ("16-bit.tif", Image.fromarray(DEEP), GREY, 0),
     ("16-bit-big-endian.tif", Image.fromarray(DEEP.astype(">u2")), GREY, 0),
+    ("32-bit.tif", GREY.convert("I"), GREY, 0),
     ("float.tif", Image.fromarray(np.asarray(GREY, np.float32) / 255), GREY, 0),
 ]
 
@@ -64,6 +65,12 @@ def test_transparent_pixels_are_white_whatever_lies_under_them(tmp_path):
     Image.new("P", (4, 4)).save(tmp_path / "palette.png", transparency=0)
     for name in ("alpha.png", "palette.png"):
         assert error(tmp_path / name, Image.new("RGB", (4, 4), "white")) == 0
+
+
+def test_twelve_bit_values_in_a_sixteen_bit_file_draw_a_warning(tmp_path, caplog):
+    Image.fromarray(DEEP // 16).save(tmp_path / "a.png")
+    open_rgb(str(tmp_path / "a.png"))
+    assert "rescale them" in caplog.text
 
 
 def test_the_content_decides_the_format_and_not_the_extension(tmp_path):

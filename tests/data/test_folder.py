@@ -1,3 +1,4 @@
+import os
 import shutil
 
 import pytest
@@ -5,6 +6,7 @@ import pytest
 from dgbench.data.names import name_key
 from dgbench.engine.assembly import Assembly
 from tests.support.settings import run_for
+from tests.support.trees import write_tree
 
 
 @pytest.fixture
@@ -80,6 +82,43 @@ def test_a_broken_image_is_named_and_skipped_only_on_request(dgbench, small, tre
 )
 def test_a_wrong_path_is_refused(dgbench, small, path, hint):
     assert hint in dgbench.refused("train", *small, f"dataset.path={path}")
+
+
+def test_split_folders_may_stand_above_the_domains_or_above_the_classes(tmp_path, fingerprints, caplog):
+    inner = write_tree(tmp_path / "inner", [f"{domain}/{split}" for domain in "abc" for split in ("train", "val")])
+    for folder in inner.glob("*/*"):
+        shutil.copytree(folder, tmp_path / "outer" / folder.name / folder.parent.name)
+    shutil.copytree(inner / "a/val/bars", inner / "a/test")  # unlabelled, as in a competition
+    assert fingerprints("dataset.path=inner") == fingerprints("dataset.path=outer")
+    assert "in no class folder: 10 images" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("domains", "hint"),
+    [(["train", "val"], "no domain folders"), (["full/a", "full/c", "thumbs/a", "thumbs/c"], "one level too deep")],
+)
+def test_a_tree_whose_levels_would_be_misread_is_refused(dgbench, small, tmp_path, domains, hint):
+    write_tree(tmp_path / "other", domains, count=2)
+    assert hint in dgbench.refused("train", *small, "dataset.path=other", "target=all")
+
+
+def test_merged_classes_and_dropped_domains_are_named(tree, fingerprints, caplog):
+    shutil.copytree(tree / "a/bars", tree / "a/BARS")
+    shutil.copytree(tree / "a/bars", tree / "unsorted")
+    assert len(fingerprints()) == 3
+    assert "are read as one class" in caplog.text
+    assert "unsorted has images but no class folders" in caplog.text
+
+
+def test_a_source_without_training_images_is_refused(dgbench, small, tree):
+    write_tree(tree, ["d/test"])
+    assert "The source d has no readable training images" in dgbench.refused("train", *small)
+
+
+def test_odd_folder_names_train(dgbench, small, tmp_path):
+    write_tree(tmp_path / "odd", ["2019_01", "1.10", "true"], classes=["train", os.fsdecode(b"caf\xe9"), "x"])
+    dgbench.train(*small, "dataset.path=odd", "target=[2019_01, true]", "sources=1.10", "method=erm")
+    assert (dgbench.record()["targets"], dgbench.record()["classes"]) == (["2019_01", "true"], ["café", "train", "x"])
 
 
 def test_spelling_conventions_are_one_name_but_other_differences_are_not():

@@ -110,6 +110,26 @@ def test_a_record_from_before_a_key_existed_pools_with_its_neutral_value(dgbench
     assert [(line["mean"], line["train.later"]) for line in lines(dgbench)] == [("15.0", "off"), ("90.0", "on")]
 
 
+def test_some_of_many_held_out_sets_have_no_average(dgbench, add):
+    for targets in (["a", "b"], ["a", "c"]):
+        add(
+            "a", 10, domains=list("abcdef"), targets=targets, sources=[each for each in "abcdef" if each not in targets]
+        )
+    assert list(cells(dgbench)) == ["a+b", "a+c"]
+
+
+def test_a_swept_key_has_a_column_even_across_tables(dgbench, add):
+    add("a", 10, config__dataset__limit=4)
+    add("a", 20, config__dataset__limit=5, provenance__data__b="other")
+    assert {line["dataset.limit"]: line["mean"] for line in lines(dgbench)} == {"4": "10.0", "5": "20.0"}
+
+
+def test_a_run_that_two_recipes_share_trains_once_and_is_in_both_tables(dgbench, small):
+    recipes = "recipe=csu_pacs,csu_pacs_released"
+    assert dgbench.train("-m", *small, "method=erm", "backbone=tiny_cnn", "dataset.image_size=16", recipes).trained == 1
+    assert [line["recipe"] for line in lines(dgbench)] == ["csu_pacs", "csu_pacs_released"]
+
+
 def test_a_diverged_run_is_shown_and_kept_out_of_means(dgbench, add):
     for target in "abc":
         add(target, 10, seed=0)
@@ -155,7 +175,7 @@ def test_users_text_stays_text(dgbench, add):
 
 def test_output_goes_to_a_file_if_one_is_named(dgbench, add, tmp_path):
     add("a", 10)
-    assert dgbench.ok("report", "format=csv", "output=my tables/é.csv").out == ""
+    assert dgbench.ok("report", "output=my tables/é.csv").out == ""
     assert (tmp_path / "my tables/é.csv").read_text() == dgbench.ok("report", "format=csv").out
 
 

@@ -46,3 +46,10 @@ def test_a_raised_engine_revision_changes_the_id(small, monkeypatch):
     before = run_for(*small).id
     monkeypatch.setattr(identity, "ENGINE_REVISION", identity.ENGINE_REVISION + 1)
     assert run_for(*small).id != before
+
+
+def test_a_method_added_inside_the_package_is_hashed_like_any_other(small):
+    assert "method_source" in identity.code_version(
+        run_for(*small, "method._target_=dgbench.methods.base.Method").settings
+    )
+    assert "method_source" not in identity.code_version(run_for(*small).settings)

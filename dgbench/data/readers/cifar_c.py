@@ -53,7 +53,7 @@ def read(
         library_version()
         if corruptions == "auto":
             log.warning("The official CIFAR-%d-C was not found, so corruptions are generated.", count)
-        test = _read_clean(clean, "test", count)
+        test = _read_clean(clean, "test", names)
         sets = {name: _generated(name, *test) for name in chosen or (*STANDARD, *EXTRA)}
         notes.append(_GENERATED)
     else:
@@ -61,7 +61,7 @@ def read(
         wanted = chosen or [*STANDARD, *(name for name in EXTRA if name in present)]
         if not set(wanted) <= set(present):
             raise lacking_domains(official, wanted, present, _tree(count))
-        sets = {name: _read_corrupted(official, name, count) for name in wanted}
+        sets = {name: _read_corrupted(official, name, names) for name in wanted}
         if any(images.name(0).lower().endswith((".jpg", ".jpeg")) for images, _, _ in sets.values()):
             notes.append(_JPEG)
     if not chosen:
@@ -69,7 +69,7 @@ def read(
     if per_severity:
         notes.append(f"A subset: at most {per_severity:,} images of each corruption and severity.")
 
-    images, labels = _read_clean(clean, "train", count)
+    images, labels = _read_clean(clean, "train", names)
     source = make_domain(CLEAN, images, [names[label] for label in labels], test=labels[:0])
     targets = [_target(name, *each, names, per_severity) for name, each in sets.items()]
     return Dataset((source, *targets), tuple(notes), sources=(CLEAN,))
@@ -102,16 +102,17 @@ def _present(folder: Path) -> list[str]:
     return [name for name in (*STANDARD, *EXTRA) if (folder / f"{name}.npy").is_file() or (folder / name).is_dir()]
 
 
-def _read_clean(folder: Path, split: str, count: int) -> tuple[Images, Indices]:
-    if cifar_files.holds_batches(folder, count):
-        return cifar_files.read_batches(folder, split, count)
-    return cifar_files.read_class_folders(folder, [folder / split], count)[:2]
+def _read_clean(folder: Path, split: str, classes: list[str]) -> tuple[Images, Indices]:
+    if cifar_files.holds_batches(folder, len(classes)):
+        return cifar_files.read_batches(folder, split, len(classes))
+    return cifar_files.read_class_folders(folder, [folder / split], classes)[:2]
 
 
-def _read_corrupted(folder: Path, name: str, count: int) -> tuple[Images, Indices, Indices]:
+def _read_corrupted(folder: Path, name: str, classes: list[str]) -> tuple[Images, Indices, Indices]:
     if (folder / f"{name}.npy").is_file():
-        return cifar_files.read_corrupted_array(folder / f"{name}.npy", count)
-    images, labels, places = cifar_files.read_class_folders(folder, [folder / name / str(s) for s in SEVERITIES], count)
+        return cifar_files.read_corrupted_array(folder / f"{name}.npy", len(classes))
+    severities = [folder / name / str(severity) for severity in SEVERITIES]
+    images, labels, places = cifar_files.read_class_folders(folder, severities, classes)
     return images, labels, np.array(SEVERITIES)[places]
 
 

@@ -1,14 +1,18 @@
 """A user's own `<domain>/<class>/<image>` tree, or a manifest in its place."""
 
+import logging
 from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from dgbench.data.class_folders import domain_from_samples, scan_domain
-from dgbench.data.names import match_names, name_key
+from dgbench.data.class_folders import Sample, domain_from_samples, scan_classes, scan_domain, split_folders
+from dgbench.data.names import match_names, name_key, readable
 from dgbench.data.readers.manifest import read_manifest
 from dgbench.data.table import Dataset, Request
 from dgbench.data.tree import SEARCH_DEPTH, image_folders
-from dgbench.errors import UserError
+from dgbench.errors import UserError, listing
+
+log = logging.getLogger(__name__)
 
 _TREE = "<dataset.path>/<domain>/<class>/<image>"
 _MANIFEST = "a CSV file with the columns path, label and domain"
@@ -23,20 +27,50 @@ def read(request: Request) -> Dataset:
     if not path.is_dir():
         raise UserError(f"dataset.path={request.path} does not exist. Expected {_TREE}, or {_MANIFEST}.")
     root = _skip_wrappers(path)
-    spellings = defaultdict(list)
-    for folder in image_folders(root):
-        if image_folders(folder):
-            spellings[name_key(folder.name)].append(folder)
-    if len(spellings) < 2:
+    found = _domain_folders(root)
+    if len(found) < 2:
         raise UserError(
             f"{path} holds fewer than two domains with class folders, and one must be held out. Expected {_TREE}."
         )
-    folders = {same[0].name: same for _, same in sorted(spellings.items())}
-    domains = [
-        domain_from_samples(name, root, [sample for folder in folders[name] for sample in scan_domain(root, folder)])
-        for name in match_names(request.domains or folders, folders, "dataset.domains")
-    ]
+    domains = []
+    for name in match_names(request.domains or found, found, "dataset.domains"):
+        samples = [
+            sample
+            for folder, split in found[name]
+            for sample in (scan_classes(root, folder, (split,)) if split else scan_domain(root, folder))
+        ]
+        _check_depth(root, name, samples)
+        domains.append(domain_from_samples(name, root, samples))
     return Dataset(tuple(domains))
+
+
+def _domain_folders(root: Path) -> dict[str, list[tuple[Path, str | None]]]:
+    """Each domain's folders, with their split if `train` and `val` stand above the domains."""
+    splits = split_folders(root)
+    parents: Mapping[Path, str | None] = splits or {root: None}
+    spellings = defaultdict(list)
+    for parent, split in parents.items():
+        for folder in image_folders(parent):
+            if image_folders(folder):
+                spellings[name_key(readable(folder.name))].append((folder, split))
+            else:
+                log.warning("%s has images but no class folders, and is left out.", folder)
+    if splits and not spellings:
+        raise UserError(f"{root} has train and val folders, but no domain folders in them. Expected {_TREE}.")
+    return {readable(same[0][0].name): same for _, same in sorted(spellings.items())}
+
+
+def _check_depth(root: Path, domain: str, samples: Sequence[Sample]) -> None:
+    """If every class holds just the same subfolders, those are the classes, and training would learn domains."""
+    inner = defaultdict(set)
+    for sample in samples:
+        inner[sample.class_name].add(sample.name.partition("/")[0] if "/" in sample.name else "")
+    first, *others = inner.values()
+    if others and len(first) > 1 and "" not in first and all(each == first for each in others):
+        raise UserError(
+            f"The images of {root / domain} lie one level too deep: each of {listing(sorted(inner))} holds only the "
+            f"folders {listing(sorted(first))}. Expected {_TREE}. Change dataset.path, or give {_MANIFEST}."
+        )
 
 
 def _skip_wrappers(root: Path) -> Path:
