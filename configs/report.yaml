@@ -7,7 +7,7 @@ runs_dir: ${oc.env:DGBENCH_RUNS,runs}
 format: null         # terminal, markdown or csv; default: by the output's suffix, else terminal
 output: null         # a file; default: standard output
 rule: source_val     # source_val, last or oracle
-metric: accuracy     # accuracy, balanced_accuracy, macro_f1, auroc or calibration_error
+metric: accuracy     # or any other that the runs recorded
 
 hydra:
   output_subdir: null
@@ -25,4 +25,4 @@ hydra:
       format     terminal, markdown or csv
       output     a file to write, instead of standard output
       rule       which epoch is scored: source_val, last, or oracle (selected on test data)
-      metric     accuracy, balanced_accuracy, macro_f1, auroc or calibration_error
+      metric     accuracy, balanced_accuracy, macro_f1, auroc or calibration_error; mAP, R1, R5 or R10

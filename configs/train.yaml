@@ -23,6 +23,7 @@ dataset:
   path: null             # default: found under data_root
   domains: null          # use only these domains
   image_size: null       # one side, or [height, width]
+  resample: null         # bilinear or bicubic
   limit: null            # at most this many images per domain and split
   skip_unreadable: false
 
@@ -30,6 +31,8 @@ backbone:
   weights: null          # auto (the default), a timm tag, a file, or none
   mean: null             # default: the recipe's, else the weights' own
   std: null
+  head: null             # linear, embedding or bn_neck
+  unstrided_last_stage: null
 
 augment:                 # docs/datasets.md explains each step
   flip: null
@@ -53,12 +56,23 @@ train:
   schedule: null         # cosine, step or constant
   schedule_per: null     # epoch or step
   decay_every: null      # under schedule=step, the epochs between divisions by ten
+  decay_at: null         # or the epochs after which it divides
+  lr_warmup: null        # epochs in which the rate rises from a hundredth
+  steps_per_epoch: null  # 0 is one pass over the images
+  images_per_class: null # in each batch; 0 is a plain shuffle
+  label_smoothing: null
+  triplet: null          # the weight of the batch-hard triplet loss
   backbone_lr_scale: null    # 0 freezes the backbone
   balance: null          # draw evenly from each class, domain or both
   class_weights: null    # balanced, or {name: weight}
+  average: null          # score averaged weights: ema or swad
+  ema_decay: null
+  swad_patience: null
+  swad_overfit_patience: null
+  swad_tolerance: null
 
 eval:
-  metric: accuracy       # selects the epoch on source validation; or balanced_accuracy, macro_f1, auroc
+  metric: accuracy       # selects the epoch on source validation; or balanced_accuracy, macro_f1, auroc, mAP
   oracle: false          # also score the target after every epoch, as the released code does
 
 device: auto             # auto, cpu, mps, cuda or cuda:N

@@ -9,6 +9,7 @@ from dgbench.errors import suggest
 COMMANDS = {
     "train": "train a method and score it on held-out domains",
     "report": "tabulate the recorded runs",
+    "check": "run the conformance checks on a method, such as your own",
     "data": "list, check, import and download datasets",
 }
 

@@ -4,6 +4,7 @@ A field's default is its neutral value, at which it is left out of run ids. So a
 default that changes no result, and a default never changes.
 """
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -17,12 +18,12 @@ Whole = Annotated[int, Field(ge=0, strict=True)]
 Side = Annotated[int, Field(ge=8, le=2048, strict=True)]
 
 
-def as_list(value: object) -> object:
+def as_list(value: object) -> Sequence[Any]:
     return value if isinstance(value, list | tuple) else [value]
 
 
 Names = Annotated[tuple[str, ...], BeforeValidator(as_list), Field(min_length=1)]
-Metric = Literal["accuracy", "balanced_accuracy", "macro_f1", "auroc"]
+Metric = Literal["accuracy", "balanced_accuracy", "macro_f1", "auroc", "mAP"]
 
 
 class Section(BaseModel):
@@ -38,6 +39,12 @@ class MethodSettings(Section):
     test_time: dict[str, str] = {}
     #: Options added after a release, with the value that gives the earlier behaviour.
     neutral: dict[str, Any] = {}
+    #: The methods of a combination. The three fields above then hold theirs, as `PART.OPTION`.
+    parts: tuple["MethodSettings", ...] = ()
+
+    @property
+    def members(self) -> tuple["MethodSettings", ...]:
+        return self.parts or (self,)
 
     def arguments(self, *, training: bool) -> dict[str, Any]:
         """What the method's class is given. Training never sees a test-time value."""
@@ -80,10 +87,12 @@ class DatasetSettings(Section):
     #: Further arguments of the reader, which users set as `dataset.NAME`.
     options: dict[str, Any] = {}
     about: About | None = None
+    task: Literal["classification", "retrieval"] = "classification"
     path: Path | None = None
     domains: Names | None = None
     #: One side, or height and width.
     image_size: Annotated[Side | tuple[Side, Side], Field(union_mode="left_to_right")]
+    resample: Literal["bilinear", "bicubic"] = "bilinear"
     limit: Count | None = None
     skip_unreadable: bool = False
 
@@ -100,6 +109,9 @@ class BackboneSettings(Section):
     weights: str
     mean: tuple[float, float, float]
     std: tuple[Positive, Positive, Positive]
+    head: Literal["linear", "embedding", "bn_neck"] = "linear"
+    #: Whether the last stage keeps the resolution of the one before.
+    unstrided_last_stage: bool = False
 
 
 class AugmentSettings(Section):
@@ -129,11 +141,27 @@ class TrainSettings(Section):
     schedule_per: Literal["epoch", "step"] = "epoch"
     #: Under the step schedule, the epochs between divisions by ten.
     decay_every: Count = 20
+    #: If given, the epochs after which it divides instead.
+    decay_at: Annotated[tuple[Count, ...], BeforeValidator(as_list)] = ()
+    #: Epochs in which the rate rises from a hundredth.
+    lr_warmup: Whole = 0
+    #: 0 is one pass over the training images.
+    steps_per_epoch: Whole = 0
+    #: If not 0, batches hold this many images of each of their classes.
+    images_per_class: Whole = 0
+    label_smoothing: Annotated[float, Field(ge=0, lt=1)] = 0.0
+    #: The weight of the batch-hard triplet loss.
+    triplet: NonNegative = 0.0
     #: The backbone's share of the learning rate. 0 freezes it, BatchNorm statistics included.
     backbone_lr_scale: NonNegative = 1.0
     balance: Literal["none", "class", "domain", "both"] = "none"
     #: Or a weight per class name, where 1 is the default.
     class_weights: Literal["none", "balanced"] | dict[str, Positive] = "none"
+    average: Literal["none", "ema", "swad"] = "none"
+    ema_decay: Annotated[float, Field(gt=0, lt=1)] = 0.999
+    swad_patience: Count = 3
+    swad_overfit_patience: Count = 6
+    swad_tolerance: NonNegative = 0.3
 
 
 class EvalSettings(Section):
@@ -177,7 +205,8 @@ class Settings(Section):
     def neutral_values(self) -> dict[str, Any]:
         """By dotted key: what a record that was written before the key existed implies."""
         values = {f"method.{name}": value for name, value in self.method.neutral.items()}
-        for key, section in (("augment", AugmentSettings), ("train", TrainSettings)):
-            fields = section.model_fields.items()
+        values["dataset.resample"] = DatasetSettings.model_fields["resample"].default
+        for key, section in (("augment", AugmentSettings), ("backbone", BackboneSettings), ("train", TrainSettings)):
+            fields = [(name, field) for name, field in section.model_fields.items() if name != "options"]
             values |= {f"{key}.{name}": field.default for name, field in fields if not field.is_required()}
         return values

@@ -6,3 +6,4 @@ dataset: {image_size: 96}
 train: {epochs: 4, batch_size: 64, schedule: cosine, schedule_per: step}
 methods:
   conststyle: {interval: 1}
+  l2a_ot: {width: 16, blocks: 2}

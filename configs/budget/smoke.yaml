@@ -4,3 +4,4 @@ dataset: {image_size: 32, limit: 32}
 train: {epochs: 3, batch_size: 16}
 methods:
   conststyle: {interval: 1}
+  l2a_ot: {width: 16, blocks: 2}

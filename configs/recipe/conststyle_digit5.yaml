@@ -13,4 +13,5 @@ recipe:
     conststyle: {positions: [1], clusters: 4, interval: 25, alpha: 0.5, selection_alpha: 0.5}
     csu: {positions: [1], alpha: 0.1}
     dsu: {positions: [1]}
+    efdmix: {positions: [1, 2]}
     mixstyle: {positions: [1, 2]}

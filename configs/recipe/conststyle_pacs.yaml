@@ -11,4 +11,5 @@ recipe:
   methods:
     conststyle: {positions: [1, 2, 3], clusters: 4, interval: 25, alpha: 0.6, selection_alpha: 0.6}
     csu: {alpha: 0.1}
+    efdmix: {positions: [2, 3]}
     mixstyle: {positions: [2, 3]}

@@ -13,4 +13,6 @@ recipe:
     conststyle: {positions: [1, 2], interval: 2}
     csu: {positions: [1, 2]}
     dsu: {positions: [1, 2]}
+    efdmix: {positions: [1, 2]}
     mixstyle: {positions: [1, 2]}
+    l2a_ot: {width: 8, blocks: 1}

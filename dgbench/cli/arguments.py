@@ -13,6 +13,8 @@ from hydra.errors import HydraException
 from omegaconf import OmegaConf
 
 from dgbench.config import CONFIG_DIR
+from dgbench.errors import UserError, suggest
+from dgbench.plugins import search_in
 
 _OVERRIDE = re.compile(r"(?P<key>[+~]*[\w.@/]+)=(?P<value>.*)", re.DOTALL)
 _PATH_KEYS = ("path", "data_root", "cache_dir", "runs_dir", "output")
@@ -21,14 +23,18 @@ _NAME_KEYS = ("target", "sources", "dataset.domains")
 _NOT_READ_AS_TEXT = re.compile(r"(?<![^\[,\s])(?<!\w\s)([-+]?\d[\d_.e]*|true|false)(?=\s*(?:[,\]]|$))", re.IGNORECASE)
 
 
-def prepare_arguments(arguments: Sequence[str]) -> list[str]:
+def prepare_arguments(arguments: Sequence[str], config_dirs: Sequence[Path] = ()) -> list[str]:
     """The arguments for Hydra, with its flags last, since it takes overrides only in one stretch."""
     sweeping = not {"-m", "--multirun"}.isdisjoint(arguments)
-    overrides = [_quoted(each, sweeping) for each in arguments if _OVERRIDE.fullmatch(each)]
+    overrides = [_as_hydra_reads(each, sweeping) for each in arguments if _OVERRIDE.fullmatch(each)]
     flags = [each for each in arguments if not _OVERRIDE.fullmatch(each)]
+    own = [*own_config_dirs(flags), *config_dirs]
+    search_in([Path.cwd(), *own])  # as `python -m` does with the first
     for override in overrides:
         if override.startswith("backbone="):
-            _offer_timm_models(override, [CONFIG_DIR, *own_config_dirs(flags)])
+            _offer_timm_models(_values(override), _options("backbone", own))
+        if override.startswith("method="):
+            _offer_combinations(_values(override), _options("method", own))
     return overrides + flags
 
 
@@ -38,21 +44,21 @@ def own_config_dirs(flags: Sequence[str]) -> list[Path]:
     return parser.parse_known_args(flags)[0].config_dir
 
 
-def _quoted(argument: str, sweeping: bool) -> str:
+def _as_hydra_reads(argument: str, sweeping: bool) -> str:
     """Quote paths, and names with accents or brackets. A shell has already taken the user's own quotes."""
     key, _, value = argument.partition("=")
     is_path = key.endswith(_PATH_KEYS) and value != "null" and not value.startswith(("'", '"', "${"))
     if is_path and not (sweeping and "," in value):
-        return f"{key}={_quote(value)}"
+        return f"{key}={quoted(value)}"
     as_text = _NOT_READ_AS_TEXT.sub(r"'\1'", value) if key in _NAME_KEYS and not set(value) & set("'\"()") else value
     if _parses(f"{key}={as_text}"):
         return f"{key}={as_text}"
     opening, closing = ("[", "]") if value.startswith("[") and value.endswith("]") else ("", "")
     items = value[len(opening) : len(value) - len(closing)].split(",") if opening or sweeping else [value]
-    return f"{key}={opening}{','.join(_quote(item.strip()) for item in items)}{closing}"
+    return f"{key}={opening}{','.join(quoted(item.strip()) for item in items)}{closing}"
 
 
-def _quote(text: str) -> str:
+def quoted(text: str) -> str:
     return QuotedString(text.replace("${", r"\${"), Quote.single).with_quotes()
 
 
@@ -64,12 +70,32 @@ def _parses(argument: str) -> bool:
     return True
 
 
-def _offer_timm_models(argument: str, config_dirs: Sequence[Path]) -> None:
-    """Make `backbone=NAME` work for any timm model. A YAML file of that name takes precedence."""
+def _values(argument: str) -> list[str]:
+    """The one value, or those of a sweep."""
     with suppress(HydraException):  # reported when the command is composed
         override = OverridesParser.create().parse_override(argument)
-        names = override.sweep_string_iterator() if override.is_discrete_sweep() else [str(override.value())]
-        template = OmegaConf.load(CONFIG_DIR / "backbone" / "timm.yaml")
-        for name in names:
-            if not any((folder / "backbone" / f"{name}.yaml").is_file() for folder in config_dirs):
-                ConfigStore.instance().store(name, OmegaConf.merge(template, {"name": name}), group="backbone")
+        return list(override.sweep_string_iterator()) if override.is_discrete_sweep() else [str(override.value())]
+    return []
+
+
+def _options(group: str, own_dirs: Sequence[Path]) -> list[str]:
+    return sorted(file.stem for folder in (CONFIG_DIR, *own_dirs) for file in folder.glob(f"{group}/*.yaml"))
+
+
+def _offer_timm_models(names: Sequence[str], files: Sequence[str]) -> None:
+    """Make `backbone=NAME` work for any timm model. A YAML file of that name takes precedence."""
+    template = OmegaConf.load(CONFIG_DIR / "backbone" / "timm.yaml")
+    for name in set(names) - set(files):
+        ConfigStore.instance().store(name, OmegaConf.merge(template, {"name": name}), group="backbone")
+
+
+def _offer_combinations(names: Sequence[str], files: Sequence[str]) -> None:
+    """Make `method=A+B` work, with each part's options under `method.A` and `method.B`."""
+    for name in (each for each in names if "+" in each and each not in files):
+        parts = name.split("+")
+        if unknown := [part for part in parts if part not in files]:
+            raise UserError(f"Unknown method {unknown[0] or name}. {suggest(unknown[0], files)}")
+        if len(set(parts)) < len(parts):
+            raise UserError(f"method={name} names a method twice. Name each once.")
+        defaults = [*(f"{part}@{part}" for part in parts), "_self_"]
+        ConfigStore.instance().store(name, {"defaults": defaults, "name": name, "parts": parts}, group="method")

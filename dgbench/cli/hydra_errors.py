@@ -12,14 +12,15 @@ from dgbench.config import CONFIG_DIR
 from dgbench.config.method_options import RESERVED
 from dgbench.errors import suggest
 
-_INTERNAL = ("defaults", "hydra", "weights_settings", "layout", "budgets", "about", *RESERVED)
+_INTERNAL = ("defaults", "hydra", "weights_settings", "layout", "budgets", "about", "task", *RESERVED)
 
 
 def explain(error: Exception, command: str) -> str:
     text = str(error).strip()
     if isinstance(error, MissingConfigException) and error.options and error.missing_cfg_file:
         group, _, name = error.missing_cfg_file.rpartition("/")
-        return f"Unknown {group} {name}. {suggest(name, error.options)}"
+        own = f"For your own, pass --config-dir FOLDER, where FOLDER holds {group}/{name}.yaml."
+        return f"Unknown {group} {name}. {suggest(name, error.options)} {own}"
     if isinstance(error, OverrideParseException):
         return f"Cannot read the argument {error.override}. Write KEY=VALUE, and a list as 'KEY=[a,b]'."
     if ambiguous := re.match(r"Ambiguous value for argument '(.+?)=(.*)'", text):
@@ -35,7 +36,9 @@ def _unknown_key(key: str, cause: BaseException | None, command: str) -> str:
     known = list(_keys(OmegaConf.to_container(OmegaConf.load(CONFIG_DIR / f"{command}.yaml"))))
     if isinstance(cause, ConfigAttributeError | ConfigKeyError) and (node := cause.parent_node) is not None:
         present = [str(each) for each in node if each not in _INTERNAL]  # type: ignore[attr-defined]
-        if section == "method":
+        if section == "method" and "parts" in node:  # type: ignore[operator]
+            return f"Say which part has {name}: {' or '.join(f'method.{part}.{name}' for part in present)}."
+        if section.partition(".")[0] == "method":
             hint = suggest(name, present) if present else "It has none."
             return f"{key} is not an option of {node.get('name')}. {hint}"  # type: ignore[attr-defined]
         if section == "dataset":

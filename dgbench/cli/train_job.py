@@ -31,7 +31,8 @@ def train_job(config: DictConfig) -> None:
         return
     job = HydraConfig.get()
     in_sweep = job.mode == RunMode.MULTIRUN
-    runs = plan_runs(resolve(plain(config), list(job.overrides.task)))
+    own_dirs = [each.path for each in job.runtime.config_sources if each.provider == "command-line"]
+    runs = plan_runs(resolve(plain(config), [*job.overrides.task, *(f"--config-dir={path}" for path in own_dirs)]))
     if not in_sweep:  # a sweep checks all its jobs before the first
         check(runs, command_started())
     records = [execute(run, command_started(), runs_left=len(runs) - done) for done, run in enumerate(runs)]
@@ -49,8 +50,10 @@ def conclude(records: Sequence[Record]) -> None:
 
     records = list({(record.run_id, record.score_id): record for record in records}.values())
     rules = ["source_val", "oracle"] if any("oracle" in record.scores for record in records) else ["source_val"]
+    ranked = [record for record in records if record.config["dataset"].get("task") == "retrieval"]
     for rule in rules:
-        print_tables(build_tables(records, rule, "accuracy", list_gaps=False))
+        tables = build_tables(records, rule, "accuracy", list_gaps=False)
+        print_tables(tables + build_tables(ranked, rule, "mAP", list_gaps=False))
     if unscored := sum(record.status != "done" for record in records):
         log.error("%d of %d runs failed or diverged; the notes under the table say why.", unscored, len(records))
         sys.exit(EXIT_FAILED_RUN)

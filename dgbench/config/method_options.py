@@ -1,6 +1,6 @@
 """A method's YAML file declares its options, so that they are checked without importing its code."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, StrictBool
@@ -19,7 +19,7 @@ from dgbench.settings import (
 )
 
 #: Keys of a method's file that are not options.
-RESERVED = ("name", "_target_", "revision", "options")
+RESERVED = ("name", "_target_", "revision", "options", "parts")
 
 
 def _in_fixed_order(positions: list[int | str]) -> list[int | str]:
@@ -36,6 +36,7 @@ _TYPES: dict[str, Any] = {
     "positive": Positive,
     "non_negative": NonNegative,
     "probability": Probability,
+    "position": Whole | str,
     "positions": Annotated[
         list[Whole | str], BeforeValidator(as_list), Field(min_length=1), AfterValidator(_in_fixed_order)
     ],
@@ -53,13 +54,37 @@ class Option(Section):
         return validated_value(Literal[self.choices] if self.choices else _TYPES[self.type], value, key)
 
 
-def method_settings(node: Mapping[str, Any], inherited: Mapping[str, Any]) -> MethodSettings:
-    """The method's defaults, then what recipe and budget say of it, then the node's own values."""
+def method_settings(node: Mapping[str, Any], inherited: Callable[[str], Mapping[str, Any]]) -> MethodSettings:
+    """`inherited` gives what recipe and budget say of the method of that name."""
+    if "parts" not in node:
+        return _single(node, inherited(node.get("name", "")), "method")
+    for name in node.keys() - {"name", "parts", *node["parts"]}:
+        raise UserError(f"Say which part of {node.get('name')} has {name}, as in method.{node['parts'][0]}.{name}.")
+    if absent := [name for name in node["parts"] if not isinstance(node.get(name), Mapping)]:
+        raise UserError(f"{node.get('name')} lacks its part {absent[0]}. Add {absent[0]}@{absent[0]} to its defaults.")
+    parts = {name: _single(node[name], inherited(name), f"method.{name}") for name in node["parts"]}
+
+    def gathered(field: str) -> dict[str, Any]:
+        return {f"{name}.{key}": value for name, part in parts.items() for key, value in getattr(part, field).items()}
+
+    settings = {
+        "name": node.get("name"),
+        "target": "",
+        "options": gathered("options"),
+        "test_time": {key: f"{key.partition('.')[0]}.{stand_in}" for key, stand_in in gathered("test_time").items()},
+        "neutral": gathered("neutral"),
+        "parts": list(parts.values()),
+    }
+    return validated(MethodSettings, settings, "method")
+
+
+def _single(node: Mapping[str, Any], inherited: Mapping[str, Any], key: str) -> MethodSettings:
+    """The method's defaults, then the inherited values, then the node's own. `key` is where the node stands."""
     for required in ("name", "_target_"):
         if not node.get(required):
             raise UserError(f"The method's YAML file needs a `{required}` key.")
     declared = {
-        name: validated(Option, option, f"method.options.{name}") for name, option in node.get("options", {}).items()
+        name: validated(Option, option, f"{key}.options.{name}") for name, option in node.get("options", {}).items()
     }
     given = {name: value for name, value in node.items() if name not in RESERVED}
     # A user's own method may declare nothing: its plain keys are then passed on as they are.
@@ -69,8 +94,8 @@ def method_settings(node: Mapping[str, Any], inherited: Mapping[str, Any]) -> Me
     if checked:
         for name in values.keys() - declared.keys():
             hint = suggest(name, declared) if declared else "It has none."
-            raise UserError(f"method.{name} is not an option of {node['name']}. {hint}")
-        values = {name: option.check(values[name], f"method.{name}") for name, option in declared.items()}
+            raise UserError(f"{key}.{name} is not an option of {node['name']}. {hint}")
+        values = {name: option.check(values[name], f"{key}.{name}") for name, option in declared.items()}
     settings = {
         "name": node["name"],
         "target": node["_target_"],
@@ -79,4 +104,4 @@ def method_settings(node: Mapping[str, Any], inherited: Mapping[str, Any]) -> Me
         "test_time": {name: option.test_time for name, option in declared.items() if option.test_time},
         "neutral": {name: each.neutral for name, each in declared.items() if "neutral" in each.model_fields_set},
     }
-    return validated(MethodSettings, settings, "method")
+    return validated(MethodSettings, settings, key)

@@ -1,5 +1,6 @@
 """The one place where precedence is decided."""
 
+import logging
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -11,8 +12,10 @@ from dgbench.config.method_options import method_settings
 from dgbench.config.validation import validated
 from dgbench.errors import UserError, suggest
 from dgbench.files import require_writable
-from dgbench.models.weights import choose_weights, normalisation
+from dgbench.models.weights import NONE, choose_weights, normalisation
 from dgbench.settings import Settings
+
+log = logging.getLogger(__name__)
 
 Node = Mapping[str, Any]
 
@@ -44,8 +47,10 @@ def resolve(config: Node, overrides: Sequence[str] = ()) -> Settings:
 
     def settings_with(backbone: Node) -> Settings:
         layers = [recipe, config["weights_settings"].get(backbone["weights"], {}), *budgets]
-        name = config["method"].get("name")
-        inherited = _merged([layer.get("methods", {}).get(name, {}) for layer in layers])
+
+        def inherited(method: str) -> Node:
+            return _merged([layer.get("methods", {}).get(method, {}) for layer in layers])
+
         values = {
             **{key: value for key, value in config.items() if key not in _NOT_SETTINGS},
             **folders,
@@ -59,14 +64,24 @@ def resolve(config: Node, overrides: Sequence[str] = ()) -> Settings:
             "augment": _merged([config["augment"]]),
             "train": _train_section(layers, config["train"]),
         }
-        return validated(Settings, values)
+        return _with_fitting_metric(validated(Settings, values))
 
     backbone = {"weights": "auto", **_section("backbone", [recipe, *budgets], config["backbone"])}
-    tags = backbone.pop("tags", [])
+    tags, advice = backbone.pop("tags", []), backbone.pop("from_scratch_warning", None)
     # A first pass with stand-ins, so that a mistake is reported before anything is downloaded.
     name = settings_with({"mean": (0, 0, 0), "std": (1, 1, 1), **backbone}).backbone.name
     weights = choose_weights(name, str(backbone["weights"]), tags, budget.get("pinned_tag"), cache_dir)
+    if advice and (backbone["weights"], weights) == ("auto", NONE):
+        log.warning("%s starts from scratch. %s", name, advice)
     return settings_with({**normalisation(name, weights), **backbone, "weights": weights})
+
+
+def _with_fitting_metric(settings: Settings) -> Settings:
+    metric, dataset = settings.eval.metric, settings.dataset
+    if metric != "accuracy" and (metric == "mAP") != (dataset.task == "retrieval"):
+        choices = "accuracy (rank 1) or mAP" if dataset.task == "retrieval" else "accuracy or another metric"
+        raise UserError(f"eval.metric={metric} does not apply to {dataset.name}, a {dataset.task} task. Use {choices}.")
+    return settings
 
 
 def _section(key: str, layers: Sequence[Node], explicit: Node) -> dict[str, Any]:

@@ -35,15 +35,17 @@ class Decoded:
     unreadable: dict[int, str]
 
 
-def decoded(images: Images, content_hash: str, size: tuple[int, int], cache_dir: Path, label: str) -> Decoded:
+def decoded(
+    images: Images, content_hash: str, size: tuple[int, int], cache_dir: Path, label: str, resample: str = "bilinear"
+) -> Decoded:
     if (pixels := images.as_array(size)) is not None:
         return Decoded(pixels, {})
     shape = (len(images), *size, 3)
-    path = cache_dir / "images" / f"{content_hash[:24]}-{size[0]}x{size[1]}-r{DECODER_REVISION}.u8"
+    path = cache_dir / "images" / f"{content_hash[:24]}-{size[0]}x{size[1]}-{resample}-r{DECODER_REVISION}.u8"
     if not _is_whole(path, shape):
         with locked(path.with_suffix(".lock"), f"the image cache of {label}"):
             if not _is_whole(path, shape):
-                _build(images, size, path, label)
+                _build(images, size, resample, path, label)
     return Decoded(np.memmap(path, np.uint8, "r", shape=shape), _read_unreadable(path))
 
 
@@ -55,7 +57,7 @@ def _read_unreadable(path: Path) -> dict[int, str]:
     return {int(index): reason for index, reason in json.loads(path.with_suffix(".json").read_text()).items()}
 
 
-def _build(images: Images, size: tuple[int, int], path: Path, label: str) -> None:
+def _build(images: Images, size: tuple[int, int], resample: str, path: Path, label: str) -> None:
     partial_path, notes = path.with_suffix(".partial"), path.with_suffix(".json")
     image_bytes = size[0] * size[1] * 3
     resumable = partial_path.is_file() and notes.is_file()
@@ -75,7 +77,7 @@ def _build(images: Images, size: tuple[int, int], path: Path, label: str) -> Non
         file.truncate(done * image_bytes)
         for start in range(done, len(images), chunk):
             parts = np.array_split(np.arange(start, min(start + chunk, len(images))), workers)
-            for pixels, failed in pool.map(partial(_decode, images, size), (part.tolist() for part in parts)):
+            for pixels, failed in pool.map(partial(_decode, images, size, resample), (part.tolist() for part in parts)):
                 if failed:  # noted before the pixels are, so that a resumed build knows of them
                     unreadable |= failed
                     write_atomically(notes, json.dumps(unreadable))
@@ -86,12 +88,12 @@ def _build(images: Images, size: tuple[int, int], path: Path, label: str) -> Non
     partial_path.replace(path)
 
 
-def _decode(images: Images, size: tuple[int, int], indices: list[int]) -> tuple[Pixels, dict[int, str]]:
+def _decode(images: Images, size: tuple[int, int], resample: str, indices: list[int]) -> tuple[Pixels, dict[int, str]]:
     pixels = np.zeros((len(indices), *size, 3), np.uint8)
     failed = {}
     for row, index in enumerate(indices):
         try:
-            pixels[row] = np.asarray(images.open(index).resize(size[::-1], Image.Resampling.BILINEAR))
+            pixels[row] = np.asarray(images.open(index).resize(size[::-1], Image.Resampling[resample.upper()]))
         except UnreadableImage as error:
             failed[index] = str(error)
     return pixels, failed

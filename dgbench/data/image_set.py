@@ -1,7 +1,7 @@
 """One split of several domains, pooled, with labels in a run's own numbering."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -30,6 +30,18 @@ class ImageSet:
             batch[place] = self.pixels[domain][row]
         return batch
 
+    def take(self, chosen: Indices | Mask) -> "ImageSet":
+        return replace(self, domains=self.domains[chosen], rows=self.rows[chosen], labels=self.labels[chosen])
+
+    def column(self, name: Literal["cameras", "roles"]) -> Indices:
+        """Per image; 0 where its domain has no such column."""
+        values = np.zeros(len(self), np.int64)
+        for place, domain in enumerate(self.members):
+            if (column := getattr(domain, name)) is not None:
+                own = self.domains == place
+                values[own] = column[self.rows[own]]
+        return values
+
     def counted(self) -> Mask:
         """The images of the pooled score: all but those of extra domains, unless there are no others."""
         extra = np.array([domain.extra for domain in self.members])
@@ -55,14 +67,14 @@ def pooled(
     split: Literal["train", "val", "test"],
     classes: Sequence[str],
 ) -> ImageSet:
-    """The readable images of `split`. `classes` must include those of every domain."""
+    """The readable images of `split`. `classes` must include those of all these images."""
     label_of = {name_key(name): label for label, name in enumerate(classes)}
     rows = [
         np.setdiff1d(getattr(domain, split), np.fromiter(each.unreadable, np.int64))
         for domain, each in zip(domains, images, strict=True)
     ]
     labels = [
-        np.array([label_of[name_key(name)] for name in domain.classes])[domain.labels[kept]]
+        np.array([label_of.get(name_key(name), -1) for name in domain.classes])[domain.labels[kept]]
         for domain, kept in zip(domains, rows, strict=True)
     ]
     return ImageSet(

@@ -25,7 +25,8 @@ class LoadedDataset:
             dataset: Dataset = locate(settings.target)(request, **settings.layout, **settings.options)
         except MissingDataset as error:
             raise MissingDataset(f"{error}{_how_to_get(settings)}") from None
-        _warn_of_missing_classes(dataset.domains)
+        if settings.task == "classification":
+            _warn_of_missing_classes(dataset.domains)
         self.settings = settings
         self.cache_dir = cache_dir
         self.domains = {d.name: d.limited(settings.limit) if settings.limit else d for d in dataset.domains}
@@ -52,8 +53,9 @@ class LoadedDataset:
 
     def decode(self, names: Sequence[str]) -> list[Decoded]:
         """The domains' pixels. Unreadable images are an error, unless the user asked to skip them."""
+        size, resample = self.settings.size, self.settings.resample
         images = [
-            decoded(self.domains[name].images, self._content_hash(name), self.settings.size, self.cache_dir, name)
+            decoded(self.domains[name].images, self._content_hash(name), size, self.cache_dir, name, resample)
             for name in names
         ]
         unreadable = [

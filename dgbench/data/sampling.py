@@ -35,3 +35,20 @@ def batches_by_domain(domains: Indices, batch_size: int, per_batch: int, random:
         for domain in chosen:
             queues[domain] = queues[domain][part:]
     return batches
+
+
+def batches_by_class(
+    labels: Indices, cameras: Indices, batch_size: int, per_class: int, random: Generator
+) -> list[Indices]:
+    """Each class once: a random image of it, and others from other cameras where it has any."""
+    if batch_size % per_class:
+        raise UserError(f"Make train.batch_size a multiple of train.images_per_class, which is {per_class}.")
+    groups = []
+    for label in np.unique(labels):
+        members = np.flatnonzero(labels == label)
+        anchor = random.choice(members)
+        choices = (members[cameras[members] != cameras[anchor]], members[members != anchor], members)
+        others = next(each for each in choices if len(each))
+        groups.append([anchor, *random.choice(others, per_class - 1, replace=len(others) < per_class - 1)])
+    table = np.array(groups)
+    return [table[chosen].ravel() for chosen in shuffled_batches(len(table), batch_size // per_class, random)]

@@ -4,13 +4,17 @@ import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from dgbench.data.images import Images, Indices
 from dgbench.data.names import name_key
+from dgbench.data.people import matched_subset
 from dgbench.data.splits import hold_out_validation, stratified_subset
 from dgbench.hashing import hash_value
+
+_OPTIONAL_COLUMNS = ("parts", "groups", "cameras", "roles")
 
 
 @dataclass(frozen=True)
@@ -45,10 +49,19 @@ class Domain:
     extra: bool = False
     #: Per image, where groups may span domains: a number that stands for its group, or 0 for none.
     groups: Indices | None = None
+    #: Per image, in re-identification, whose classes are people: its camera, and its bits of `people.QUERY`
+    #: and `people.GALLERY`.
+    cameras: Indices | None = None
+    roles: Indices | None = None
 
     def limited(self, limit: int) -> "Domain":
         """The same domain with at most `limit` images in each split."""
-        train, val, test = (stratified_subset(split, self.labels, limit) for split in self.splits)
+        if self.cameras is None or self.roles is None:
+            train, val, test = (stratified_subset(split, self.labels, limit) for split in self.splits)
+        else:
+            train, val, test = (
+                matched_subset(each, self.labels, self.cameras, self.roles, limit) for each in self.splits
+            )
         return replace(self, train=train, val=val, test=test).without_unused()
 
     def without_unused(self) -> "Domain":
@@ -56,9 +69,9 @@ class Domain:
         if len(kept) == len(self.labels):
             return self
         train, val, test = (np.searchsorted(kept, split) for split in self.splits)
-        parts, groups = (None if column is None else column[kept] for column in (self.parts, self.groups))
+        columns: dict[str, Any] = {name: column[kept] for name, column in self._optional_columns().items()}
         images, labels = self.images.take(kept), self.labels[kept]
-        return replace(self, images=images, labels=labels, train=train, val=val, test=test, parts=parts, groups=groups)
+        return replace(self, images=images, labels=labels, train=train, val=val, test=test, **columns)
 
     @property
     def splits(self) -> tuple[Indices, Indices, Indices]:
@@ -66,9 +79,12 @@ class Domain:
 
     def split_hash(self) -> str:
         """Of the labels, and of which images train, validate and test."""
-        columns = [each for each in (self.labels, *self.splits, self.parts, self.groups) if each is not None]
+        columns = [self.labels, *self.splits, *self._optional_columns().values()]
         hashes = [hashlib.sha256(column.astype("<i8").tobytes()).hexdigest() for column in columns]
         return hash_value([[name_key(name) for name in self.classes], hashes])
+
+    def _optional_columns(self) -> dict[str, Indices]:
+        return {name: getattr(self, name) for name in _OPTIONAL_COLUMNS if getattr(self, name) is not None}
 
 
 @dataclass(frozen=True)

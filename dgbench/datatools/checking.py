@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 
@@ -32,7 +33,7 @@ def check_dataset(source: Source, output: Path | None) -> int:
     show("\n".join([f"{source.about.title}: {summary(dataset)}.", *dataset.notes]))
     _show_counts(dataset, source.about)
 
-    inspected = [inspect(domain) for domain in dataset.domains.values()]
+    inspected = [inspect(_by_camera(domain)) for domain in dataset.domains.values()]
     unreadable = [
         f"{_name(each.domain, index)} ({reason})" for each in inspected for index, reason in each.unreadable.items()
     ]
@@ -43,6 +44,14 @@ def check_dataset(source: Source, output: Path | None) -> int:
     write_atomically(sheet, contact_sheet(source.about.title, inspected))
     show(f"\nContact sheet: {sheet}")
     return len(unreadable)
+
+
+def _by_camera(domain: Domain) -> Domain:
+    """In re-identification, cameras stand in for the classes: domains share none of their thousands of people."""
+    if domain.cameras is None:
+        return domain
+    cameras, labels = np.unique(domain.cameras, return_inverse=True)
+    return replace(domain, classes=tuple(f"camera {camera}" for camera in cameras), labels=labels)
 
 
 def _sheet_path(source: Source, output: Path | None) -> Path:
@@ -59,7 +68,7 @@ def _sheet_path(source: Source, output: Path | None) -> Path:
 
 def _show_counts(dataset: LoadedDataset, about: About) -> None:
     domains = list(dataset.domains.values())
-    show(f"\n{_split_table(domains, about)}\n\n{_class_table(domains)}")
+    show(f"\n{_split_table(domains, about)}\n\n{_class_table([_by_camera(each) for each in domains])}")
     if about.counts or about.classes:
         _show_findings(
             "Differences from the official counts", map(str, differences(list(dataset.domains.values()), about))

@@ -10,14 +10,16 @@ import torch
 from dgbench.data.batches import Preprocessor
 from dgbench.data.group_split import without_straddling
 from dgbench.data.image_set import ImageSet, pooled
+from dgbench.engine.classification import Classification
 from dgbench.engine.device import choose_runtime
 from dgbench.engine.plan import Run
+from dgbench.engine.retrieval import Retrieval
 from dgbench.engine.seeds import SETUP, reseed
 from dgbench.engine.sources import Sources
 from dgbench.errors import UserError, listing
 from dgbench.methods import Context, Method
+from dgbench.methods.combination import build_method
 from dgbench.models.network import Network, build_network
-from dgbench.plugins import locate
 
 
 class Assembly:
@@ -28,6 +30,7 @@ class Assembly:
         self.preprocess = Preprocessor(
             settings.backbone.mean, settings.backbone.std, settings.augment, self.runtime.device
         )
+        self.task = (Retrieval if run.ranks else Classification)(self.preprocess, self.runtime)
         self.sources = Sources(
             self._pooled(run.sources, "train"),
             self._pooled(run.sources, "val"),
@@ -43,9 +46,18 @@ class Assembly:
         """The method with its initial weights. Only one for scoring is given the test-time options."""
         settings = self.run.settings
         reseed(settings.seed, SETUP)
-        classes, weights = self.run.classes, self.sources.class_weights(self.run.classes)
-        context = Context(len(classes), len(self.run.sources), settings.train.epochs, self._new_network, weights)
-        method: Method = locate(settings.method.target)(context, **settings.method.arguments(training=training))
+        context = Context(
+            classes=len(self.run.classes),
+            domains=len(self.run.sources),
+            epochs=settings.train.epochs,
+            new_network=self._new_network,
+            class_weights=self.sources.class_weights(self.run.classes),
+            label_smoothing=settings.train.label_smoothing,
+            triplet=settings.train.triplet,
+            mean=settings.backbone.mean,
+            std=settings.backbone.std,
+        )
+        method = build_method(settings.method, context, training=training)
         return method.to(self.runtime.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def counts(self) -> dict[str, int]:
@@ -70,7 +82,13 @@ class Assembly:
         for place, name in enumerate(self.run.targets):
             if place not in self.target.domains:
                 raise UserError(f"The target {name} has no readable test images. Check the dataset's splits.")
+            self.task.check(self.target.take(self.target.domains == place), f"the test images of {name}")
+        self.task.check(self.sources.val, f"the validation images of {sources}")
         method = self.method(training=True)
+        if method.warmup_epochs >= self.run.settings.train.epochs:
+            raise UserError(
+                f"All epochs would be the method's warm-up. Set train.epochs={method.warmup_epochs + 1} or more."
+            )
         first = self.sources.epoch_order(method, np.random.default_rng(0))[0]
         if len(first) == 1:
             try:
@@ -88,6 +106,5 @@ class Assembly:
         return network
 
     def _pooled(self, names: Sequence[str], split: Literal["train", "val", "test"]) -> ImageSet:
-        classes = self.run.classes + (self.run.unseen_classes if split == "test" else [])
         domains = self.run.domains(names) if split == "test" else without_straddling(self.run.domains(names))
-        return pooled(domains, self.run.data.decode(names), split, classes)
+        return pooled(domains, self.run.data.decode(names), split, self.run.class_names(split))

@@ -17,7 +17,8 @@ class Runtime:
 
     def autocast(self, enabled: bool = True) -> AbstractContextManager[Any]:
         kind = "cpu" if self.device.type == "meta" else self.device.type  # meta has no autocast
-        return torch.autocast(kind, torch.bfloat16, enabled=enabled and self.precision == "bf16")
+        # Its cache would keep copies of weights past their update, and copies made without gradient.
+        return torch.autocast(kind, torch.bfloat16, enabled=enabled and self.precision == "bf16", cache_enabled=False)
 
     def has_fast_bf16(self) -> bool:
         if self.device.type == "cuda":

@@ -1,21 +1,23 @@
 """The training loop. It is given the source domains only, and knows no method by name."""
 
-from collections.abc import Iterator
 from time import perf_counter
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from dgbench.engine.device import Runtime
-from dgbench.engine.evaluate import predict
-from dgbench.engine.metrics import METRICS
+from dgbench.engine.averaging import AVERAGES
 from dgbench.engine.optimisers import RecipeOptimisers, learning_rate
 from dgbench.engine.progress import TrainingProgress
+from dgbench.engine.refreshing import adopt_average, averaged_parameters
 from dgbench.engine.seeds import PREPARATION, reseed
 from dgbench.engine.sources import Sources
-from dgbench.methods import Batch, Method
+from dgbench.engine.task import Task
+from dgbench.methods import Batch, Batches, Method
 from dgbench.runs.record import Epoch
+
+#: The batches from which averaged weights get their statistics.
+REFRESH_BATCHES = 100
 
 
 class Diverged(Exception):
@@ -23,34 +25,44 @@ class Diverged(Exception):
 
 
 class Trainer:
-    def __init__(self, method: Method, sources: Sources, runtime: Runtime, seed: int, metric: str) -> None:
+    def __init__(self, method: Method, sources: Sources, task: Task, seed: int, metric: str) -> None:
         self.method = method
         self.sources = sources
-        self.runtime = runtime
+        self.task = task
+        self.runtime = task.runtime
         self.seed = seed
         self.metric = metric
-        self.optimisers = RecipeOptimisers(method, sources.settings, runtime)
+        self.optimisers = RecipeOptimisers(method, sources.settings, self.runtime)
+        average = AVERAGES.get(sources.settings.average)
+        self.average = average(averaged_parameters(method), sources.settings) if average else None
 
     def prepare(self) -> None:
-        random = reseed(self.seed, PREPARATION)
-
-        def batches() -> Iterator[Batch]:
-            return self.sources.batches(self.sources.epoch_order(self.method, random), random)
-
+        batches = self._passes(reseed(self.seed, PREPARATION))
         with self.runtime.autocast():
-            self.method.prepare(batches)
+            for part in self.method.parts:
+                part.prepare(batches)
+
+    def begin_epoch(self, epoch: int) -> None:
+        self.method.train()
+        for part in self.method.parts:
+            part.begin_epoch(epoch)
 
     def step(self, batch: Batch) -> Tensor:
         with self.runtime.autocast():
+            for part in self.method.parts:
+                batch = part.before_step(batch)
             return self.method.update(batch, self.optimisers).detach().float()
+
+    def end_epoch(self, epoch: int) -> None:
+        for part in self.method.parts:
+            part.end_epoch(epoch)
 
     def run_epoch(self, epoch: int, progress: TrainingProgress) -> Epoch:
         """Train, then validate. Returns the epoch's line of the history."""
         settings = self.sources.settings
         random = reseed(self.seed, epoch)
         order = self.sources.epoch_order(self.method, random)
-        self.method.train()
-        self.method.begin_epoch(epoch)
+        self.begin_epoch(epoch)
         progress.begin_epoch(epoch, steps=len(order))
         started = perf_counter()
         # Summed on the device: reading a loss would make the host wait for it.
@@ -58,6 +70,8 @@ class Trainer:
         for step, batch in enumerate(self.sources.batches(order, random)):
             self.optimisers.set_learning_rate(learning_rate(settings, epoch, step / len(order)))
             total_loss += self.step(batch)
+            if self.average and epoch >= self.method.warmup_epochs:
+                self.average.after_step()
             progress.step(total_loss, images=len(batch.labels))
         train_loss = float(total_loss) / len(order)
         seconds = perf_counter() - started
@@ -65,18 +79,26 @@ class Trainer:
         return {
             "epoch": epoch + 1,
             "train_loss": train_loss,
-            **self._validate(),
+            **self.validate(self.method),
             "lr": learning_rate(settings, epoch, 0),
             "images_per_second": sum(map(len, order)) / seconds,
         }
 
-    def _validate(self) -> Epoch:
+    def validate(self, model: Method) -> Epoch:
         val = self.sources.val
-        probabilities = predict(self.method, val, self.sources.preprocess, self.runtime)
-        if not np.isfinite(probabilities).all():
+        answers = self.task.predict(model, val)
+        if not np.isfinite(answers).all():
             raise Diverged("the validation outputs turned non-finite")
-        names = dict.fromkeys(["accuracy", self.metric])
-        return {f"val_{name}": METRICS[name](probabilities, val.labels) for name in names}
+        metrics = self.task.metrics(answers, val, ["accuracy", self.metric]) | {"loss": self.task.loss(answers, val)}
+        return {f"val_{name}": value for name, value in metrics.items()}
+
+    def refresh(self, copy: Method, weights: Tensor) -> None:
+        """Make `copy` the method with these averaged weights. Training goes on as if this had not been done."""
+        with torch.random.fork_rng(devices=[]), self.runtime.autocast():
+            adopt_average(copy, self.method, weights, self._passes(np.random.default_rng(self.seed), REFRESH_BATCHES))
+
+    def _passes(self, random: np.random.Generator, most: int | None = None) -> Batches:
+        return lambda: self.sources.batches(self.sources.epoch_order(self.method, random)[:most], random)
 
     def _require_finite(self, loss: float) -> None:
         if not np.isfinite(loss):

@@ -7,7 +7,6 @@ from numpy.typing import NDArray
 from sklearn.metrics import f1_score, recall_score, roc_auc_score
 
 from dgbench.data.images import Indices
-from dgbench.runs.record import Metrics
 
 Probabilities = NDArray[np.float32]
 
@@ -47,7 +46,3 @@ def calibration_error(probabilities: Probabilities, labels: Indices) -> float:
 METRICS: dict[str, Callable[[Probabilities, Indices], float | None]] = {
     metric.__name__: metric for metric in (accuracy, balanced_accuracy, macro_f1, auroc, calibration_error)
 }
-
-
-def all_metrics(probabilities: Probabilities, labels: Indices) -> Metrics:
-    return {name: metric(probabilities, labels) for name, metric in METRICS.items()}

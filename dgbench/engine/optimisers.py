@@ -1,6 +1,7 @@
 """The recipe's optimiser, once per parameter set of a method, and its learning-rate schedule."""
 
 import math
+from collections.abc import Mapping
 
 import torch
 from torch import Tensor, nn
@@ -15,11 +16,15 @@ from dgbench.settings import TrainSettings
 def learning_rate(settings: TrainSettings, epoch: int, share_of_epoch: float) -> float:
     """A function of the position alone, so that a schedule has no state to resume."""
     elapsed = epoch + (share_of_epoch if settings.schedule_per == "step" else 0)
+    rate = settings.lr
+    if elapsed < settings.lr_warmup:
+        rate *= 0.01 + 0.99 * elapsed / settings.lr_warmup
     if settings.schedule == "cosine":
-        return settings.lr * (1 + math.cos(math.pi * elapsed / settings.epochs)) / 2
+        return rate * (1 + math.cos(math.pi * elapsed / settings.epochs)) / 2
     if settings.schedule == "step":
-        return settings.lr * 0.1 ** (epoch // settings.decay_every)
-    return settings.lr
+        decays = sum(epoch >= at for at in settings.decay_at) if settings.decay_at else epoch // settings.decay_every
+        return rate * 0.1**decays
+    return rate
 
 
 class RecipeOptimisers:
@@ -31,7 +36,12 @@ class RecipeOptimisers:
         }
         networks = [module for module in method.modules() if isinstance(module, Network)]
         in_backbones = {parameter for network in networks for parameter in network.backbone.parameters()}
-        self.optimisers = {name: _optimiser(each, in_backbones, settings) for name, each in self.parameters.items()}
+        self.scheduled = {name: _optimiser(each, in_backbones, settings) for name, each in self.parameters.items()}
+        own = method.own_optimisers()
+        self.parameters |= {
+            name: [p for group in each.param_groups for p in group["params"]] for name, each in own.items()
+        }
+        self.optimisers = self.scheduled | own
 
     def step(self, loss: Tensor, name: str = "main") -> None:
         optimiser = self.optimisers[name]
@@ -39,10 +49,24 @@ class RecipeOptimisers:
             optimiser.zero_grad()
             loss.backward(inputs=self.parameters[name])
             optimiser.step()
-        torch.clear_autocast_cache()  # it holds low-precision copies of the weights just changed
+
+    def step_together(self, losses: Mapping[str, Tensor], max_norms: Mapping[str, float] | None = None) -> None:
+        gradients = {}
+        with self.runtime.autocast(enabled=False):
+            # A set may be empty, as under a frozen backbone. Two sets may share parameters.
+            for name in filter(self.parameters.get, losses):
+                self.optimisers[name].zero_grad()
+                losses[name].backward(inputs=self.parameters[name], retain_graph=True)
+                if max_norms and name in max_norms:
+                    nn.utils.clip_grad_norm_(self.parameters[name], max_norms[name])
+                gradients[name] = [parameter.grad for parameter in self.parameters[name]]
+            for name, own in gradients.items():
+                for parameter, gradient in zip(self.parameters[name], own, strict=True):
+                    parameter.grad = gradient
+                self.optimisers[name].step()
 
     def set_learning_rate(self, rate: float) -> None:
-        for optimiser in self.optimisers.values():
+        for optimiser in self.scheduled.values():
             for group in optimiser.param_groups:
                 group["lr"] = rate * group["lr_scale"]
 
@@ -62,7 +86,8 @@ class RecipeOptimisers:
                 index, key = path.split("/")
                 parameter = self.parameters[name][int(index)]
                 # In the parameter's memory format, as the optimiser made it: another may round differently.
-                optimiser.state[parameter][key] = value if key == "step" else torch.empty_like(parameter).copy_(value)
+                is_counter = key == "step" or value.shape != parameter.shape
+                optimiser.state[parameter][key] = value if is_counter else torch.empty_like(parameter).copy_(value)
 
 
 def _optimiser(

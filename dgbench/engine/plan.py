@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations
 
+import numpy as np
+
 from dgbench.data.image_set import class_union
 from dgbench.data.loaded import LoadedDataset
 from dgbench.data.names import match_names, name_key
@@ -35,15 +37,31 @@ class Run:
     def domains(self, names: Sequence[str]) -> list[Domain]:
         return [self.data.domains[name] for name in names]
 
+    @property
+    def ranks(self) -> bool:
+        """Whether it is scored by retrieval, where validation and targets have identities of their own."""
+        return self.settings.dataset.task == "retrieval"
+
     @cached_property
     def classes(self) -> list[str]:
         """The sources' classes. One that only a target has must not shape the network."""
-        return class_union(self.domains(self.sources))
+        sources = self.domains(self.sources)
+        if self.ranks:
+            return [domain.classes[label] for domain in sources for label in np.unique(domain.labels[domain.train])]
+        return class_union(sources)
 
     @cached_property
     def unseen_classes(self) -> list[str]:
+        """Those that the network would have to name, but cannot."""
         known = {name_key(name) for name in self.classes}
-        return [name for name in class_union(self.domains(self.targets)) if name_key(name) not in known]
+        wanted = [] if self.ranks else class_union(self.domains(self.targets))
+        return [name for name in wanted if name_key(name) not in known]
+
+    def class_names(self, split: str) -> list[str]:
+        """What the labels of that split stand for."""
+        if self.ranks and split != "train":
+            return class_union(self.domains(self.targets if split == "test" else self.sources))
+        return self.classes + (self.unseen_classes if split == "test" else [])
 
     @cached_property
     def id(self) -> str:

@@ -10,8 +10,7 @@ import numpy as np
 
 from dgbench.data.image_set import ImageSet
 from dgbench.engine.assembly import Assembly
-from dgbench.engine.evaluate import predict
-from dgbench.engine.metrics import Probabilities, all_metrics
+from dgbench.engine.task import Answers, Task
 from dgbench.errors import UserError, listing
 from dgbench.files import write_atomically
 from dgbench.runs.checkpoint import load_tensors
@@ -19,17 +18,14 @@ from dgbench.runs.record import DamagedFile, Metrics, Part, Record, Score, Train
 
 log = logging.getLogger(__name__)
 
-#: Past this many numbers per rule, only each image's prediction and confidence are stored.
-MAX_STORED_PROBABILITIES = 10_000_000
-
 
 def score(assembly: Assembly, training: Training, record: Record) -> None:
     """Fill in the record's scores, and store the predictions that they come from."""
     started = perf_counter()
-    run, target, val = assembly.run, assembly.target, assembly.sources.val
+    run, task, target, val = assembly.run, assembly.task, assembly.target, assembly.sources.val
     method = assembly.method(training=False)
-    outputs: dict[str, Probabilities] = {}
-    by_epoch: dict[int, tuple[Probabilities, Score]] = {}
+    outputs: dict[str, Answers] = {}
+    by_epoch: dict[int, tuple[Answers, Score]] = {}
     for rule in ("source_val", "last"):
         epoch = training.selected[rule]
         if epoch not in by_epoch:
@@ -37,17 +33,17 @@ def score(assembly: Assembly, training: Training, record: Record) -> None:
                 method.load_state_dict(load_tensors(run.folder.weights(rule))[0])
             except DamagedFile as reason:
                 raise UserError(f"{reason}, so the run cannot be scored. Pass rerun=true to train it again") from None
-            on_target, on_val = (predict(method, each, assembly.preprocess, assembly.runtime) for each in (target, val))
-            by_epoch[epoch] = on_target, _score(epoch, on_target, target, all_metrics(on_val, val.labels))
+            on_target, on_val = task.predict(method, target), task.predict(method, val)
+            by_epoch[epoch] = on_target, _score(task, epoch, on_target, target, task.metrics(on_val, val))
         outputs[rule], record.scores[rule] = by_epoch[epoch]
     if epoch := training.selected.get("oracle", 0):
         outputs["oracle"] = np.load(run.folder.oracle_outputs)
         line = training.history[epoch - 1]
-        val_metrics = {key.removeprefix("val_"): value for key, value in line.items() if key.startswith("val_")}
-        record.scores["oracle"] = _score(epoch, outputs["oracle"], target, val_metrics)
+        val_metrics: Metrics = {name: line[f"val_{name}"] for name in ("accuracy", run.settings.eval.metric)}
+        record.scores["oracle"] = _score(task, epoch, outputs["oracle"], target, val_metrics)
 
     path = run.folder.record(run.score_id).with_name("predictions.npz")
-    _save_predictions(path, target, run.classes + run.unseen_classes, outputs)
+    _save_predictions(path, target, run.class_names("test"), task.predictions(outputs, target))
     record.provenance["timings"] = {**record.provenance["timings"], "score_seconds": perf_counter() - started}
     record.warnings = _warnings(assembly, record)
     chosen = record.scores["source_val"]
@@ -61,14 +57,14 @@ def score(assembly: Assembly, training: Training, record: Record) -> None:
         log.warning("%s: %s.", run, warning)
 
 
-def _score(epoch: int, probabilities: Probabilities, target: ImageSet, val_metrics: Metrics) -> Score:
+def _score(task: Task, epoch: int, answers: Answers, target: ImageSet, val_metrics: Metrics) -> Score:
     """Several targets are pooled and scored per image, as in both papers."""
     parts = {}
     for name, own in target.parts():
-        metrics = all_metrics(probabilities[own], target.labels[own])
+        metrics = task.metrics(answers[own], target.take(own))
         parts[name] = Part(count=len(own), accuracy=metrics["accuracy"] or 0.0, metrics=metrics)
     counted = target.counted()
-    metrics = all_metrics(probabilities[counted], target.labels[counted])
+    metrics = task.metrics(answers[counted], target.take(counted))
     return Score(
         epoch=epoch,
         accuracy=metrics["accuracy"] or 0.0,
@@ -79,7 +75,7 @@ def _score(epoch: int, probabilities: Probabilities, target: ImageSet, val_metri
     )
 
 
-def _save_predictions(path: Path, target: ImageSet, classes: list[str], outputs: dict[str, Probabilities]) -> None:
+def _save_predictions(path: Path, target: ImageSet, classes: list[str], predictions: dict[str, Any]) -> None:
     arrays: dict[str, Any] = {
         "images": target.names(),
         "domain_names": [domain.name for domain in target.members],
@@ -87,25 +83,16 @@ def _save_predictions(path: Path, target: ImageSet, classes: list[str], outputs:
         "class_names": classes,
         "labels": target.labels,
     }
-    for rule, probabilities in outputs.items():
-        arrays[f"{rule}_predictions"] = probabilities.argmax(1)
-        arrays[f"{rule}_confidence"] = probabilities.max(1)
-        if probabilities.size <= MAX_STORED_PROBABILITIES:
-            arrays[f"{rule}_probabilities"] = probabilities
     buffer = io.BytesIO()
-    np.savez_compressed(buffer, **arrays)
+    np.savez_compressed(buffer, **arrays, **predictions)
     write_atomically(path, buffer.getvalue())
 
 
 def _warnings(assembly: Assembly, record: Record) -> list[str]:
     warnings = []
-    labels = assembly.sources.val.labels
-    commonest = 100 * np.bincount(labels).max() / len(labels)
-    if (reached := record.scores["last"].val_accuracy) <= commonest + 1e-9:
-        warnings.append(
-            f"validation accuracy ended at {reached:.1f}%, no better than always naming the commonest class "
-            f"({commonest:.1f}%)"
-        )
+    trivial, how = assembly.task.trivial_accuracy(assembly.sources.val)
+    if (reached := record.scores["last"].val_accuracy) <= trivial + 1e-9:
+        warnings.append(f"validation accuracy ended at {reached:.1f}%, no better than {how} ({trivial:.1f}%)")
     if unseen := assembly.run.unseen_classes:
         warnings.append(f"no source has the class {listing(unseen)}, so those held-out images count as errors")
     if skipped := record.counts.get("skipped"):

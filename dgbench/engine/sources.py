@@ -10,7 +10,7 @@ from dgbench.data.batches import Preprocessor
 from dgbench.data.image_set import ImageSet
 from dgbench.data.images import Indices
 from dgbench.data.names import name_key
-from dgbench.data.sampling import balanced, batches_by_domain, shuffled_batches
+from dgbench.data.sampling import balanced, batches_by_class, batches_by_domain, shuffled_batches
 from dgbench.data.transfer import to_device
 from dgbench.errors import UserError, suggest
 from dgbench.methods import Batch, Method
@@ -25,12 +25,10 @@ class Sources:
     settings: TrainSettings
 
     def epoch_order(self, method: Method, random: Generator) -> list[Indices]:
-        size, pool = self.settings.batch_size, self._pool(random)
-        if method.domains_per_batch is not None:
-            order = batches_by_domain(self.train.domains[pool], size, method.domains_per_batch, random)
-        else:
-            order = shuffled_batches(len(pool), size, random)
-        return [pool[batch] for batch in order]
+        order, steps = self._one_pass(method, random), self.settings.steps_per_epoch
+        while len(order) < steps:
+            order += self._one_pass(method, random)
+        return order[: steps or None]
 
     def class_weights(self, classes: Sequence[str]) -> list[float] | None:
         """The loss's weight for each class, or None for no weighting."""
@@ -54,6 +52,20 @@ class Sources:
                 labels=to_device(self.train.labels[indices], device),
                 domains=to_device(self.train.domains[indices], device),
             )
+
+    def _one_pass(self, method: Method, random: Generator) -> list[Indices]:
+        size, per_class, pool = self.settings.batch_size, self.settings.images_per_class, self._pool(random)
+        if method.domains_per_batch is not None and per_class:
+            raise UserError("This method fills its batches by domain, not by class. Set train.images_per_class=0.")
+        if method.domains_per_batch is not None:
+            order = batches_by_domain(self.train.domains[pool], size, method.domains_per_batch, random)
+        elif per_class:
+            order = batches_by_class(
+                self.train.labels[pool], self.train.column("cameras")[pool], size, per_class, random
+            )
+        else:
+            order = shuffled_batches(len(pool), size, random)
+        return [pool[batch] for batch in order]
 
     def _pool(self, random: Generator) -> Indices:
         """The images of one epoch."""

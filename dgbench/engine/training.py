@@ -9,12 +9,11 @@ import numpy as np
 import torch
 
 from dgbench.engine.assembly import Assembly
-from dgbench.engine.evaluate import predict
 from dgbench.engine.loop import Diverged, Trainer
-from dgbench.engine.metrics import METRICS
 from dgbench.engine.progress import TrainingProgress
 from dgbench.files import write_atomically
 from dgbench.hashing import hash_file, hash_value
+from dgbench.methods import Method
 from dgbench.runs.checkpoint import Tensors, load_tensors, save_tensors, snapshot, under_prefix, with_prefix
 from dgbench.runs.provenance import software
 from dgbench.runs.record import DamagedFile, Training
@@ -34,11 +33,12 @@ def train(assembly: Assembly, runs_left: int, after_epoch: Callable[[Training], 
             started = time.perf_counter()
             try:
                 training.history.append(trainer.run_epoch(epoch, progress))
+                candidate = state.candidate(epoch)
             except Diverged as cause:
                 training.status, training.error = "diverged", f"{cause} in epoch {epoch + 1}"
                 break
-            state.select(epoch)
-            trainer.method.end_epoch(epoch)
+            state.select(epoch, candidate)
+            trainer.end_epoch(epoch)
             training.history[-1]["seconds"] = time.perf_counter() - started
             state.save_checkpoint()
             after_epoch(training)
@@ -46,13 +46,13 @@ def train(assembly: Assembly, runs_left: int, after_epoch: Callable[[Training], 
         else:
             state.save_selected()
             training.status = "done"
-    training.diagnostics = trainer.method.diagnostics()
+    training.diagnostics = state.diagnostics()
     training.finished = time.time()
     training.provenance = {
         **software(),
         "hardware": assembly.runtime.hardware(),
         "precision": assembly.runtime.precision,
-        "timings": {"train_seconds": sum(line["seconds"] or 0 for line in training.history)},
+        "timings": {"train_seconds": sum(line.get("seconds") or 0 for line in training.history)},
     }
     return training
 
@@ -65,31 +65,54 @@ class _State:
         self.assembly = assembly
         self.folder = assembly.run.folder
         self.method = assembly.method(training=True)
-        self.trainer = Trainer(self.method, assembly.sources, assembly.runtime, settings.seed, settings.eval.metric)
+        self.trainer = Trainer(self.method, assembly.sources, assembly.task, settings.seed, settings.eval.metric)
+        self.averaged = assembly.method(training=True) if self.trainer.average else None
         self.training = Training()
         #: Rule → the weights that it selects so far; for the oracle, their outputs on the target.
         self.kept: dict[str, Tensors] = {}
         if self.folder.resume.is_file():
             self._restore()
 
-    def select(self, epoch: int) -> None:
-        settings = self.assembly.run.settings
-        metric, eligible = settings.eval.metric, epoch >= self.method.warmup_epochs
-        if eligible and self._improves("source_val", f"val_{metric}"):
-            self._keep("source_val", snapshot(self.method))
-        if epoch == settings.train.epochs - 1:
-            self._keep("last", snapshot(self.method))
+    def candidate(self, epoch: int) -> Method | None:
+        """The model that this epoch offers for selection. If it is an average, the history shows its validation."""
+        if epoch < self.method.warmup_epochs:
+            return None
+        if self.trainer.average is None or self.averaged is None:
+            return self.method
+        line = self.training.history[-1]
+        line["unaveraged_loss"], line["unaveraged_accuracy"] = line["val_loss"], line["val_accuracy"]
+        weights = self.trainer.average.after_epoch(self._unaveraged_losses(), final=self._is_last(epoch))
+        if weights is None:
+            return None
+        self.trainer.refresh(self.averaged, weights)
+        line |= self.trainer.validate(self.averaged)
+        return self.averaged
+
+    def select(self, epoch: int, candidate: Method | None) -> None:
+        settings, task = self.assembly.run.settings, self.assembly.task
+        metric, model = settings.eval.metric, candidate or self.method
+        if candidate and self._improves("source_val", f"val_{metric}"):
+            self._keep("source_val", snapshot(model))
+        if self._is_last(epoch):
+            self._keep("last", snapshot(model))
         if settings.eval.oracle:
             target = self.assembly.target
-            outputs = predict(self.method, target, self.assembly.preprocess, self.assembly.runtime)
-            counted = np.nan_to_num(outputs[target.counted()]), target.labels[target.counted()]
-            for name in ("accuracy", metric):
-                self.training.history[-1][f"target_{name}"] = METRICS[name](*counted)
-            if eligible and self._improves("oracle", f"target_{metric}"):
+            outputs, counted = task.predict(model, target), target.counted()
+            scores = task.metrics(np.nan_to_num(outputs[counted]), target.take(counted), ["accuracy", metric])
+            self.training.history[-1] |= {f"target_{name}": value for name, value in scores.items()}
+            if candidate and self._improves("oracle", f"target_{metric}"):
                 self._keep("oracle", {"outputs": torch.from_numpy(outputs)})
+
+    def diagnostics(self) -> dict[str, float]:
+        figures = {name: value for part in self.method.parts for name, value in part.diagnostics().items()}
+        if self.trainer.average and self.training.status == "done":
+            figures |= self.trainer.average.diagnostics(self._unaveraged_losses(), self.method.warmup_epochs + 1)
+        return figures
 
     def save_checkpoint(self) -> None:
         parts = {"method": snapshot(self.method), "optimisers": self.trainer.optimisers.state(), **self.kept}
+        if self.trainer.average:
+            parts["average"] = self.trainer.average.state()
         tensors = {name: t for part, each in parts.items() for name, t in with_prefix(part, each).items()}
         save_tensors(self.folder.resume, tensors, training=self.training.model_dump_json())
 
@@ -102,6 +125,12 @@ class _State:
             write_atomically(self.folder.oracle_outputs, buffer.getvalue())
         hashes = [hash_file(self.folder.weights(rule)) for rule in ("source_val", "last")]
         self.training.weights_hash = hash_value(hashes)[:16]
+
+    def _is_last(self, epoch: int) -> bool:
+        return epoch == self.assembly.run.settings.train.epochs - 1
+
+    def _unaveraged_losses(self) -> list[float]:
+        return [line["unaveraged_loss"] or 0 for line in self.training.history[self.method.warmup_epochs :]]
 
     def _improves(self, rule: str, column: str) -> bool:
         """Ties go to the earlier epoch."""
@@ -121,4 +150,6 @@ class _State:
         self.training = Training.model_validate_json(metadata["training"])
         self.method.load_state_dict(under_prefix("method", tensors))
         self.trainer.optimisers.load_state(under_prefix("optimisers", tensors))
+        if self.trainer.average:
+            self.trainer.average.load_state(under_prefix("average", tensors))
         self.kept = {rule: under_prefix(rule, tensors) for rule in self.training.selected}

@@ -1,5 +1,7 @@
-"""What a training step computes: one file per method."""
+"""What a training step computes: one file per method. docs/extending.md shows how to write one."""
 
-from dgbench.methods.base import Batch, Context, Method, Optimisers
+from dgbench.methods.base import Batch, Batches, Context, Method, Optimisers
+from dgbench.methods.styled import insert_layers
+from dgbench.models.network import Network, Outputs
 
-__all__ = ["Batch", "Context", "Method", "Optimisers"]
+__all__ = ["Batch", "Batches", "Context", "Method", "Network", "Optimisers", "Outputs", "insert_layers"]

@@ -1,14 +1,13 @@
 """ConstStyle: "Robust Domain Generalization with Unified Style Transformation", ICCV 2025."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from typing import Literal
 
 import torch
-from torch import Tensor
 
 from dgbench.errors import UserError
-from dgbench.methods.base import Batch, Context, Method, Optimisers
+from dgbench.methods.base import Batch, Batches, Context, Method
 from dgbench.methods.styled import insert_layers
 from dgbench.style import ConstStyle
 
@@ -50,30 +49,36 @@ class ConstStyleMethod(Method):
         )
         self.layers = insert_layers(self.network, positions, layer)
 
-    def prepare(self, batches: Callable[[], Iterable[Batch]]) -> None:
-        if not self.fits_beforehand:
-            return
-        self.network.eval()  # the pretrained model as it is, its BatchNorm statistics included
-        for layer in self.layers:
-            layer.train()
-        with torch.no_grad():
-            for batch in batches():
-                self.network(batch.images)
-        self._fit()
+    def prepare(self, batches: Batches) -> None:
+        if self.fits_beforehand:
+            self.network.eval()  # the pretrained model as it is, its BatchNorm statistics included
+            self._fit_on(batches)
 
     def begin_epoch(self, epoch: int) -> None:
         for layer in self.layers:
             layer.collecting = epoch in self.fit_after
 
-    def update(self, batch: Batch, optimisers: Optimisers) -> Tensor:
+    def before_step(self, batch: Batch) -> Batch:
         for layer in self.layers:
             layer.domains = batch.domains
-        return super().update(batch, optimisers)
+        return batch
 
     def end_epoch(self, epoch: int) -> None:
         if epoch in self.fit_after:
-            self._fit()
+            for layer in self.layers:
+                layer.fit()
 
-    def _fit(self) -> None:
+    def after_averaging(self, batches: Batches) -> None:
+        if not self.fits_beforehand:
+            self._fit_on(batches)
+
+    @torch.no_grad()
+    def _fit_on(self, batches: Batches) -> None:
+        for layer in self.layers:
+            layer.train()
+            layer.collecting = True
+        for batch in batches():
+            self.network(self.before_step(batch).images)
         for layer in self.layers:
             layer.fit()
+            layer.collecting = False

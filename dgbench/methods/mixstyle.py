@@ -6,9 +6,12 @@ from typing import Literal
 from dgbench.methods.base import Context, Method
 from dgbench.methods.styled import insert_layers
 from dgbench.style import MixStyle
+from dgbench.style.mixing import MixingLayer
 
 
 class MixStyleMethod(Method):
+    layer: type[MixingLayer] = MixStyle
+
     def __init__(
         self,
         context: Context,
@@ -18,6 +21,6 @@ class MixStyleMethod(Method):
         mix: Literal["random", "crossdomain"],
     ) -> None:
         super().__init__(context)
-        insert_layers(self.network, positions, lambda _: MixStyle(p=p, alpha=alpha, mix=mix))
+        insert_layers(self.network, positions, lambda _: self.layer(p=p, alpha=alpha, mix=mix))
         if mix == "crossdomain":
             self.domains_per_batch = 2

@@ -1,14 +1,15 @@
-"""A backbone with a linear head."""
+"""A backbone with a head."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
+from typing import NamedTuple, Self
 
 import torch
 from torch import Tensor, nn
 
 from dgbench.errors import UserError, listing
+from dgbench.models.heads import build_head
 from dgbench.plugins import locate
 from dgbench.settings import BackboneSettings
 
@@ -21,20 +22,40 @@ class Backbone:
     module: nn.Module
     #: The names of the modules that the positions 0-5 stand for.
     positions: dict[int, str]
+    #: Whether it ends in an embedding layer of its own.
+    embeds: bool = False
+
+
+class Outputs(NamedTuple):
+    #: The backbone's, B×F.
+    features: Tensor
+    #: What the classifier takes and retrieval compares. Under a linear head, the features themselves.
+    embedding: Tensor
+    logits: Tensor
 
 
 class Network(nn.Module):
-    def __init__(self, name: str, backbone: Backbone, image_size: tuple[int, int], classes: int) -> None:
+    def __init__(
+        self, name: str, backbone: Backbone, image_size: tuple[int, int], classes: int, head: str = "linear"
+    ) -> None:
         super().__init__()
         self.name = name
         self.image_size = image_size
         self.positions = backbone.positions
         self.backbone = backbone.module
         self._frozen: list[nn.Module] = []
-        self.head = nn.Linear(self._feature_width(), classes)
+        self.feature_width = self._feature_width()
+        self.neck, self.head = build_head(head, self.feature_width, classes, backbone.embeds)
 
     def forward(self, images: Tensor) -> Tensor:
-        return self.head(self.backbone(images))
+        return self.outputs(images).logits
+
+    def outputs(self, images: Tensor) -> Outputs:
+        return self.classify(self.backbone(images))
+
+    def classify(self, features: Tensor) -> Outputs:
+        embedding = self.neck(features)
+        return Outputs(features, embedding, self.head(embedding))
 
     def freeze_backbone(self) -> None:
         """Keep its weights and BatchNorm statistics as they are. Layers attached afterwards still train."""
@@ -47,7 +68,7 @@ class Network(nn.Module):
             module.training = False
         return self
 
-    def module_names(self, positions: Sequence[int | str]) -> list[str]:
+    def module_names(self, positions: Sequence[int | str], key: str = "method.positions") -> list[str]:
         """The backbone's modules at `positions`, each a number from 0 to 5 or a module's name."""
         modules = [name for name, _ in self.backbone.named_modules() if name]
         names = [self.positions.get(each) if isinstance(each, int) else each for each in positions]
@@ -55,7 +76,7 @@ class Network(nn.Module):
             if name not in modules:
                 numbered = ", ".join(f"{number} ({module})" for number, module in self.positions.items())
                 raise UserError(
-                    f"{self.name} has no position {position}. Set method.positions from: {numbered or 'no numbers'}; "
+                    f"{self.name} has no position {position}. Set {key} from: {numbered or 'no numbers'}; "
                     f"or to any module's name: {listing(sorted(modules, key=lambda n: n.count('.')), limit=20)}."
                 )
         return [name for name in names if name is not None]
@@ -82,4 +103,8 @@ def build_network(
     settings: BackboneSettings, weights: Path | None, image_size: tuple[int, int], classes: int
 ) -> Network:
     backbone = locate(settings.target)(settings.name, image_size, weights, **settings.options)
-    return Network(settings.name, backbone, image_size, classes)
+    if settings.unstrided_last_stage and backbone.positions:
+        for module in backbone.module.get_submodule(backbone.positions[max(backbone.positions)]).modules():
+            if isinstance(module, nn.Conv2d):
+                module.stride = (1, 1)
+    return Network(settings.name, backbone, image_size, classes, settings.head)

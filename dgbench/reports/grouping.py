@@ -10,6 +10,7 @@ from dgbench.runs.record import Record
 
 #: Keys that vary within a row.
 _NOT_OF_THE_ROW = ("seed", "target", "holdout", "eval.oracle")
+_RESIZING = ("dataset.image_size", "dataset.resample")
 
 
 @dataclass(frozen=True, order=True)
@@ -115,7 +116,7 @@ def fixed_sources(record: Record) -> list[str]:
 def _row_settings(record: Record) -> dict[str, Any]:
     settings = {key: value for key, value in _flat(record.config).items() if key not in _NOT_OF_THE_ROW}
     # The dataset's other keys only choose images, and other images give another table.
-    settings = {key: v for key, v in settings.items() if not key.startswith("dataset.") or key == "dataset.image_size"}
+    settings = {key: v for key, v in settings.items() if not key.startswith("dataset.") or key in _RESIZING}
     settings["sources"] = fixed_sources(record) or None
     for part, version in record.provenance["code"].items():
         settings[{"method": "method.revision", "method_source": "method.source"}.get(part, f"code.{part}")] = version

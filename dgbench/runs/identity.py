@@ -33,6 +33,8 @@ def run_id(settings: Settings, sources: Mapping[str, str], weights: str | None, 
         "precision": settings.precision,
         "seed": settings.seed,
     }
+    if settings.dataset.resample != "bilinear":
+        determinants["resample"] = settings.dataset.resample
     return hash_value(determinants)[:16]
 
 
@@ -48,12 +50,14 @@ def score_id(settings: Settings, targets: Mapping[str, str], domains: Sequence[s
 
 def code_version(settings: Settings) -> dict[str, int | str]:
     """Revision numbers for dgbench's code, and hashes for the user's own."""
+    members = settings.method.members
+    own_methods = [digest for part in members if (digest := source_hash(part.target))]
     own = {
-        "method_source": source_hash(settings.method.target),
+        "method_source": hash_value(own_methods) if own_methods else None,
         "backbone_source": source_hash(settings.backbone.target),
     }
     return {
         "engine": ENGINE_REVISION,
-        "method": settings.method.revision,
+        "method": "+".join(str(part.revision) for part in members) if settings.method.parts else members[0].revision,
         **{part: digest[:16] for part, digest in own.items() if digest},
     }

@@ -7,6 +7,7 @@ from torch._subclasses.fake_tensor import DataDependentOutputException, FakeTens
 
 from dgbench.data.batches import Preprocessor
 from dgbench.engine.assembly import Assembly
+from dgbench.engine.classification import Classification
 from dgbench.engine.device import Runtime
 from dgbench.engine.loop import Trainer
 from dgbench.engine.sources import Sources
@@ -20,6 +21,8 @@ VARIANTS = [f"method={name}" for name in names("method")]
 VARIANTS += ["method=mixstyle method.mix=crossdomain", "method=conststyle method.variant=domain_label"]
 VARIANTS += [f"method=erm augment={name}" for name in names("augment")]
 VARIANTS += ["method=erm train.class_weights=balanced train.balance=both train.backbone_lr_scale=0.5"]
+VARIANTS += ["method=erm train.triplet=1 train.images_per_class=8 train.label_smoothing=0.1 backbone.head=bn_neck"]
+VARIANTS += ["method=cutmix method.p=1", "method=mixup+conststyle train.average=ema", "method=erm train.average=swad"]
 
 
 def steps_on_meta(*overrides):
@@ -31,18 +34,23 @@ def steps_on_meta(*overrides):
         if isinstance(layer, ConstStyle):
             layer.set_unified(torch.ones(2 * layer.channels), torch.eye(2 * layer.channels))
     method.to(meta).train()
-    method.begin_epoch(0)
     random = np.random.default_rng(0)
     with FakeTensorMode(allow_non_fake_inputs=True):
         preprocess = Preprocessor(settings.backbone.mean, settings.backbone.std, settings.augment, meta)
         sources = Sources(assembly.sources.train, assembly.sources.val, preprocess, settings.train)
-        trainer = Trainer(method, sources, Runtime(meta), seed=0, metric="accuracy")
-        return [trainer.step(batch) for batch in sources.batches(sources.epoch_order(method, random)[:2], random)]
+        trainer = Trainer(method, sources, Classification(preprocess, Runtime(meta)), seed=0, metric="accuracy")
+        losses = []
+        for epoch in (0, settings.train.epochs - 1):  # in the warm-up, and past it
+            trainer.begin_epoch(epoch)
+            losses += map(trainer.step, sources.batches(sources.epoch_order(method, random)[:2], random))
+            if trainer.average:
+                trainer.average.after_step()
+        return losses
 
 
 @pytest.mark.parametrize("variant", VARIANTS)
 def test_a_step_never_waits_for_the_device(small, variant):
-    assert [(loss.shape, loss.device.type) for loss in steps_on_meta(*small, *variant.split())] == [((), "meta")] * 2
+    assert [(loss.shape, loss.device.type) for loss in steps_on_meta(*small, *variant.split())] == [((), "meta")] * 4
 
 
 @pytest.mark.parametrize(

@@ -50,8 +50,8 @@ def test_a_changed_target_is_scored_again_without_training(dgbench, small, tree)
 )
 def test_the_first_best_validation_epoch_is_selected_warm_up_aside(dgbench, small, monkeypatch, arguments, selected):
     curve = iter([(99, 10), (50, 90), (70, 20), (70, 20), (60, 20)])
-    scripted = lambda trainer: dict(zip(["val_accuracy", "val_macro_f1"], next(curve), strict=True))  # noqa: E731
-    monkeypatch.setattr(Trainer, "_validate", scripted)
+    scripted = lambda *_: dict(zip(["val_accuracy", "val_macro_f1"], next(curve), strict=True))  # noqa: E731
+    monkeypatch.setattr(Trainer, "validate", scripted)
     dgbench.train(*small, *arguments, "train.epochs=5")
     scores = dgbench.record()["scores"]
     assert (scores["source_val"]["epoch"], scores["last"]["epoch"]) == (selected, 5)

@@ -1,0 +1,8 @@
+name: coral
+_target_: dgbench.methods.coral.CORAL
+revision: 1
+
+weight: null  # of the penalty
+
+options:
+  weight: {type: non_negative, default: 1.0}

@@ -1,0 +1,8 @@
+name: groupdro
+_target_: dgbench.methods.groupdro.GroupDRO
+revision: 1
+
+eta: null  # the step size of the domains' weights
+
+options:
+  eta: {type: non_negative, default: 0.01}

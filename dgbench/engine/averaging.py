@@ -1,0 +1,120 @@
+"""Running averages of a method's parameters, which are scored in place of the last ones."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import fmean
+
+import torch
+from torch import Tensor, nn
+
+from dgbench.runs.checkpoint import Tensors, copied
+from dgbench.settings import TrainSettings
+
+
+class Average(ABC):
+    """Parameters are held as one flat vector."""
+
+    def __init__(self, parameters: Sequence[nn.Parameter], settings: TrainSettings) -> None:
+        self.parameters = parameters
+        self.settings = settings
+        self.running = self._flat()
+        self.steps = 0
+
+    def after_step(self) -> None:
+        self.steps += 1
+        self.running.lerp_(self._flat(), self._share_of_step())
+
+    @abstractmethod
+    def after_epoch(self, val_losses: Sequence[float], final: bool) -> Tensor | None:
+        """The weights that this epoch offers for selection. The losses are those of all averaged epochs so far."""
+
+    def diagnostics(self, val_losses: Sequence[float], first_epoch: int) -> dict[str, float]:
+        return {}
+
+    def state(self) -> Tensors:
+        return copied({"running": self.running, "steps": torch.tensor(self.steps)})
+
+    def load_state(self, tensors: Tensors) -> None:
+        self.running.copy_(tensors["running"])
+        self.steps = int(tensors["steps"])
+
+    @abstractmethod
+    def _share_of_step(self) -> float: ...
+
+    def _flat(self) -> Tensor:
+        return torch.cat([each.detach().flatten() for each in self.parameters])
+
+
+class EMA(Average):
+    def after_epoch(self, val_losses: Sequence[float], final: bool) -> Tensor:
+        return self.running
+
+    def _share_of_step(self) -> float:
+        """Corrected as in Adam, so that the initial weights have no share, however short the run."""
+        decay = self.settings.ema_decay
+        return (1 - decay) / (1 - decay**self.steps)
+
+
+@dataclass(frozen=True)
+class Valley:
+    epochs: range
+    #: Whether its start and its ceiling are final.
+    found: bool
+    ended: bool
+
+
+class SWAD(Average):
+    """Cha et al., "SWAD: Domain Generalization by Seeking Flat Minima", NeurIPS 2021.
+
+    The mean over every step of the epochs in the validation loss's valley. `running` is the current epoch's.
+    """
+
+    def __init__(self, parameters: Sequence[nn.Parameter], settings: TrainSettings) -> None:
+        super().__init__(parameters, settings)
+        #: On the host: the sum of the epochs known to lie in the valley, and each of those that still may.
+        self.total = torch.zeros_like(self.running, device="cpu")
+        self.undecided: dict[int, Tensor] = {}
+
+    def after_epoch(self, val_losses: Sequence[float], final: bool) -> Tensor | None:
+        self.undecided[len(val_losses) - 1] = self.running.to("cpu", copy=True)
+        self.steps = 0
+        valley = self.valley(val_losses)
+        for epoch in sorted(self.undecided):
+            if epoch in valley.epochs and (valley.found or final):
+                self.total += self.undecided.pop(epoch)
+            elif epoch < valley.epochs.start or valley.ended:
+                del self.undecided[epoch]
+        return self.total / len(valley.epochs) if final else None
+
+    def valley(self, losses: Sequence[float]) -> Valley:
+        """From the first loss that is the least of the next few, to the last before they stay over the ceiling."""
+        patience = self.settings.swad_patience
+        start = next(epoch for epoch, loss in enumerate(losses) if loss <= min(losses[epoch : epoch + patience]))
+        found = start + patience <= len(losses)
+        ceiling = (1 + self.settings.swad_tolerance) * fmean(losses[start : start + patience])
+        last = start
+        for epoch in range(start + 1, len(losses)):
+            if losses[epoch] <= ceiling:
+                last = epoch
+            elif found and epoch - last >= self.settings.swad_overfit_patience:
+                return Valley(range(start, last + 1), found, ended=True)
+        return Valley(range(start, last + 1), found, ended=False)
+
+    def diagnostics(self, val_losses: Sequence[float], first_epoch: int) -> dict[str, float]:
+        epochs = self.valley(val_losses).epochs
+        return {"swad_first_epoch": first_epoch + epochs[0], "swad_last_epoch": first_epoch + epochs[-1]}
+
+    def state(self) -> Tensors:
+        return super().state() | {"total": self.total} | {str(epoch): each for epoch, each in self.undecided.items()}
+
+    def load_state(self, tensors: Tensors) -> None:
+        super().load_state(tensors)
+        self.total = tensors["total"]
+        self.undecided = {int(name): each for name, each in tensors.items() if name.isdigit()}
+
+    def _share_of_step(self) -> float:
+        return 1 / self.steps
+
+
+AVERAGES: dict[str, type[Average]] = {"ema": EMA, "swad": SWAD}

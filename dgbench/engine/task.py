@@ -1,0 +1,67 @@
+"""What is asked of a trained method, and how its answers are scored."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from dgbench.data.batches import Preprocessor
+from dgbench.data.image_set import ImageSet
+from dgbench.engine.device import Runtime
+from dgbench.methods import Method
+from dgbench.runs.record import Metrics
+
+#: One row per image.
+Answers = NDArray[np.float32]
+
+# Batches of this many pixels keep memory flat across image sizes.
+_PIXELS_PER_BATCH = {"cuda": 1 << 23}
+_DEFAULT_PIXELS_PER_BATCH = 1 << 19
+
+
+class Task(ABC):
+    def __init__(self, preprocess: Preprocessor, runtime: Runtime) -> None:
+        self.preprocess = preprocess
+        self.runtime = runtime
+
+    @torch.no_grad()
+    def predict(self, method: Method, images: ImageSet) -> Answers:
+        method.eval()
+        height, width = images.pixels[0].shape[1:3]
+        size = max(1, _PIXELS_PER_BATCH.get(self.runtime.device.type, _DEFAULT_PIXELS_PER_BATCH) // (height * width))
+        answers = torch.empty(0)
+        for start in range(0, len(images), size):
+            batch = self.answer(
+                method, self.preprocess(images.gather(np.arange(start, min(start + size, len(images)))))
+            )
+            if start == 0:
+                # Filled in place: small tensors kept between large batches would fragment the heap without bound.
+                answers = batch.new_empty(len(images), batch.shape[1])
+            answers[start : start + size] = batch
+        return answers.cpu().numpy()
+
+    @abstractmethod
+    def answer(self, method: Method, images: Tensor) -> Tensor:
+        """In fp32."""
+
+    @abstractmethod
+    def metrics(self, answers: Answers, images: ImageSet, names: Iterable[str] | None = None) -> Metrics:
+        """Those named, or all."""
+
+    @abstractmethod
+    def loss(self, answers: Answers, images: ImageSet) -> float:
+        """A smooth measure of error, which is never negative."""
+
+    @abstractmethod
+    def predictions(self, answers: dict[str, Answers], images: ImageSet) -> dict[str, NDArray[np.generic]]:
+        """The per-image arrays to store, from the answers under each rule."""
+
+    @abstractmethod
+    def trivial_accuracy(self, images: ImageSet) -> tuple[float, str]:
+        """What can be scored without looking at the images, and how."""
+
+    def check(self, images: ImageSet, description: str) -> None:  # noqa: B027
+        """Raise if `images` cannot be scored."""

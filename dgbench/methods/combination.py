@@ -1,0 +1,66 @@
+"""Several methods as one: at most one objective, and add-ons that only insert layers or change the batch."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from inspect import signature
+from typing import Any
+
+from dgbench.errors import UserError
+from dgbench.methods.base import Context, Method
+from dgbench.plugins import locate
+from dgbench.settings import MethodSettings
+
+_DEFINE_THE_OBJECTIVE = ("forward", "embed", "image_losses", "task_loss", "loss", "update", "parameter_sets")
+
+
+def build_method(settings: MethodSettings, context: Context, *, training: bool) -> Method:
+    """The objective is built first, so that add-ons reach only the network that it predicts with."""
+    objectives = [part for part in settings.members if _is_objective(_class_of(part))]
+    if len(objectives) > 1:
+        raise UserError(
+            f"{' and '.join(part.name for part in objectives)} each define the training objective, so they cannot "
+            "be combined. Keep one, and add methods that only insert layers or change the images."
+        )
+    first, *others = objectives + [part for part in settings.members if part not in objectives]
+    method = _construct(first, context, first.arguments(training=training))
+    for part in others:
+        add_on = _construct(
+            part, replace(context, new_network=lambda _: method.network), part.arguments(training=training)
+        )
+        # A plain attribute and no child, or the state dict would hold the network twice.
+        vars(add_on)["network"] = add_on._modules.pop("network")
+        method.add_ons.append(add_on)
+    _agree(method.parts)
+    return method
+
+
+def _class_of(settings: MethodSettings) -> type[Method]:
+    found = locate(settings.target)
+    if not (isinstance(found, type) and issubclass(found, Method)):
+        raise UserError(f"_target_ is {settings.target}, which is no method. Derive it from dgbench.methods.Method.")
+    return found
+
+
+def _is_objective(kind: type[Method]) -> bool:
+    return any(getattr(kind, name) is not getattr(Method, name) for name in _DEFINE_THE_OBJECTIVE)
+
+
+def _construct(settings: MethodSettings, context: Context, arguments: Mapping[str, Any]) -> Method:
+    kind = _class_of(settings)
+    try:
+        signature(kind).bind(context, **arguments)
+    except TypeError as error:
+        raise UserError(
+            f"{settings.target} does not take the options of {settings.name} ({error}). "
+            "Its __init__ must take the context, and then each option of the YAML file by name."
+        ) from None
+    return kind(context, **arguments)
+
+
+def _agree(parts: Sequence[Method]) -> None:
+    """The loop asks the first part only."""
+    samplings = {part.domains_per_batch for part in parts} - {None}
+    if len(samplings) > 1:
+        raise UserError("These methods need different numbers of domains in a batch. Leave one of them out.")
+    parts[0].domains_per_batch = next(iter(samplings), None)
+    parts[0].warmup_epochs = max(part.warmup_epochs for part in parts)

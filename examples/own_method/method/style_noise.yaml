@@ -1,0 +1,4 @@
+name: style_noise
+_target_: style_noise.StyleNoise
+positions: [1, 2]
+strength: 0.2
