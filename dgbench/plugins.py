@@ -5,7 +5,7 @@ import importlib
 import importlib.util
 import os
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -21,12 +21,12 @@ _REVISIONED = frozenset(
 )
 
 
-def search_in(folders: Iterable[Path]) -> None:
-    """Make the modules in these folders importable, here and in the processes that a launcher starts."""
-    for folder in (str(each.resolve()) for each in folders):
-        if folder not in sys.path:
-            sys.path.append(folder)
-            os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), folder]))
+def search_in(folder: Path, *, first: bool) -> None:
+    """Make the folder's modules importable, here and in the processes that a launcher starts."""
+    path = str(folder.resolve())
+    if path not in (sys.path[:1] if first else sys.path):
+        sys.path.insert(0 if first else len(sys.path), path)
+        os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [path, os.environ.get("PYTHONPATH")]))
 
 
 def locate(target: str) -> Any:

@@ -29,7 +29,9 @@ def prepare_arguments(arguments: Sequence[str], config_dirs: Sequence[Path] = ()
     overrides = [_as_hydra_reads(each, sweeping) for each in arguments if _OVERRIDE.fullmatch(each)]
     flags = [each for each in arguments if not _OVERRIDE.fullmatch(each)]
     own = [*own_config_dirs(flags), *config_dirs]
-    search_in([Path.cwd(), *own])  # as `python -m` does with the first
+    search_in(Path.cwd(), first=False)  # so that `dgbench NAME` finds what `python -m` does
+    for folder in own:
+        search_in(folder, first=True)
     for override in overrides:
         if override.startswith("backbone="):
             _offer_timm_models(_values(override), _options("backbone", own))

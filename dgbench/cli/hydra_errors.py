@@ -21,6 +21,8 @@ def explain(error: Exception, command: str) -> str:
         group, _, name = error.missing_cfg_file.rpartition("/")
         own = f"For your own, pass --config-dir FOLDER, where FOLDER holds {group}/{name}.yaml."
         return f"Unknown {group} {name}. {suggest(name, error.options)} {own}"
+    if unchosen := re.match(r"You must specify '(\w+)'", text):
+        return f"Name a {unchosen[1]}, as {unchosen[1]}=NAME."
     if isinstance(error, OverrideParseException):
         return f"Cannot read the argument {error.override}. Write KEY=VALUE, and a list as 'KEY=[a,b]'."
     if ambiguous := re.match(r"Ambiguous value for argument '(.+?)=(.*)'", text):

@@ -40,6 +40,7 @@ def predicts_deterministically(subject: Subject) -> None:
     """In evaluation mode, an image's logits depend on that image alone."""
     assembly, method = subject.trained(training=False)
     images = assembly.preprocess(assembly.sources.val.gather(np.arange(8)))
+    images += torch.linspace(-1, 1, len(images)).view(-1, 1, 1, 1)  # so that no image is like the batch
     before = snapshot(method.eval())
     with torch.no_grad():
         first, second, alone = method(images), method(images), torch.cat([method(each) for each in images.split(1)])

@@ -1,6 +1,7 @@
 """Runs the real command line, in this process for speed or in another to signal it."""
 
 import contextlib
+import inspect
 import json
 import logging
 import os
@@ -36,6 +37,7 @@ class Commands:
 
     def __call__(self, *arguments):
         self.capsys.readouterr()
+        forget_modules_from(self.folder.parent)
         with _as_if_new_process(["dgbench", *map(str, arguments)]):
             try:
                 main()
@@ -106,7 +108,7 @@ def wait_until(condition, process):
 @contextlib.contextmanager
 def _as_if_new_process(argv):
     logger, handler = logging.getLogger("dgbench"), signal.getsignal(signal.SIGTERM)
-    with mock.patch.object(sys, "argv", argv), mock.patch.dict(os.environ):
+    with mock.patch.object(sys, "argv", argv), mock.patch.object(sys, "path", [*sys.path]), mock.patch.dict(os.environ):
         try:
             yield
         finally:
@@ -114,3 +116,11 @@ def _as_if_new_process(argv):
             logger.handlers.clear()
             logger.setLevel(logging.NOTSET)
             logger.propagate = True
+
+
+def forget_modules_from(folder):
+    """A new process would import a user's files afresh."""
+    sys.modules.pop("dgbench.check", None)  # runpy warns of a command's module that is already imported
+    for name, module in list(sys.modules.items()):
+        if str(vars(module).get("__file__") if inspect.ismodule(module) else "").startswith(str(folder)):
+            del sys.modules[name]

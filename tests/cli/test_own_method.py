@@ -1,0 +1,74 @@
+import re
+import shlex
+import shutil
+
+import pytest
+
+from tests.support.commands import CHECKOUT
+
+TUTORIAL = (CHECKOUT / "docs" / "extending.md").read_text()
+
+
+@pytest.fixture
+def folder(tmp_path):
+    return shutil.copytree(CHECKOUT / "examples" / "own_method", tmp_path / "examples" / "own_method")
+
+
+@pytest.fixture
+def own(folder, small):
+    return ["--config-dir", folder, *small, "method=style_noise"]
+
+
+def test_the_tutorial_shows_the_example_and_its_commands_work(dgbench, folder):
+    for file in (folder / "style_noise.py", folder / "method" / "style_noise.yaml"):
+        assert file.read_text() in TUTORIAL
+    commands = [shlex.split(line, comments=True)[1:] for line in re.findall(r"^dgbench .*", TUTORIAL, re.MULTILINE)]
+    check, *_, report = [dgbench.ok(*each, *["budget=smoke"] * (each[0] == "train")) for each in commands]
+    assert "style_noise passes" in check.out
+    assert all(row in report.out for row in ("csu", "style_noise strength=0.1", "style_noise+mixup"))
+
+
+def test_the_tutorials_test_passes(dgbench, folder):
+    (code,) = re.findall(r"```python\n(from dgbench.check .*?)```", TUTORIAL, re.DOTALL)
+    exec(code, namespace := {})
+    assert namespace["test_conformance"]() is None
+
+
+def test_an_edit_trains_again_and_is_never_pooled_also_in_an_imported_file(dgbench, folder, own):
+    (folder / "helpers").mkdir()
+    (folder / "helpers" / "__init__.py").write_text("from . import constants")
+    (folder / "helpers" / "constants.py").write_text("SCALE = 1")
+    with (folder / "style_noise.py").open("a") as file:
+        file.write("import helpers\n")
+    trained = [dgbench.train(*own).trained]
+    for edited in ("unrelated.py", "style_noise.py", "helpers/constants.py"):
+        with (folder / edited).open("a") as file:
+            file.write("\nEDITED = True\n")
+        trained.append(dgbench.train(*own).trained)
+    assert trained == [1, 0, 1, 1]
+    assert dgbench.ok("report", "format=csv").out.count(",style_noise,c,") == 3
+
+
+def test_the_command_that_fills_a_table_finds_the_method(dgbench, own):
+    dgbench.train(*own)
+    (command,) = re.findall(r"To fill the row .*: dgbench (.*)", dgbench.ok("report").out)
+    assert dgbench.ok(*shlex.split(command)).trained == 2
+
+
+@pytest.mark.parametrize(
+    ("file", "old", "new", "message"),
+    [
+        ("style_noise.py", "class Noise(nn.Module):", "class Noise(nn.Module)", "style_noise.py, line 10"),
+        ("method/style_noise.yaml", "strength:", "strenght:", "does not take the options of style_noise"),
+        ("method/style_noise.yaml", ".StyleNoise", ".Noise", "Derive it from dgbench.methods.Method"),
+        ("method/style_noise.yaml", ".StyleNoise", ".Absent", "defines no Absent"),
+        ("method/style_noise.yaml", ": style_noise.", ": absent.", "there is no module absent"),
+    ],
+)
+def test_mistakes_are_named(dgbench, folder, own, file, old, new, message):
+    (folder / file).write_text((folder / file).read_text().replace(old, new))
+    assert message in dgbench.refused("train", *own)
+
+
+def test_a_forgotten_config_dir_is_pointed_out(dgbench):
+    assert "--config-dir FOLDER" in dgbench.refused("train", "method=style_noise")

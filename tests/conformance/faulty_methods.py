@@ -1,0 +1,51 @@
+"""Each of these has one fault that a check exists to find."""
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+
+from dgbench.methods import Method
+
+
+class Unlearning(Method):
+    def loss(self, batch):
+        return self.task_loss(batch.images, torch.zeros_like(batch.labels))
+
+
+class OwnGenerator(Method):
+    def loss(self, batch):
+        return super().loss(batch) * np.random.default_rng().uniform(0.5, 1)
+
+
+class DropsAtTestTime(Method):
+    def forward(self, images):
+        return self.network(F.dropout(images, 0.01))
+
+
+class CentresTheTestBatch(Method):
+    def forward(self, images):
+        return self.network(images - images.mean())
+
+
+class CountsInAnAttribute(Method):
+    steps = 0
+
+    def loss(self, batch):
+        self.steps += 1
+        return super().loss(batch) / self.steps
+
+
+class DividesByTheBatchDeviation(Method):
+    def loss(self, batch):
+        return super().loss(batch) / batch.images.mean((1, 2, 3)).std()
+
+
+class AssumesFloat32(Method):
+    def loss(self, batch):
+        self.network(batch.images).detach().numpy()
+        return super().loss(batch)
+
+
+class ReadsTheTarget(Method):
+    def loss(self, batch):
+        return super().loss(batch) * (1 + self.context.new_network.__self__.target.labels[:9].std())
