@@ -101,7 +101,7 @@ def test_the_first_fifth_of_the_epochs_trains_both_classifiers_on_real_images():
         old = getattr(before, name)
         assert_descended(old, getattr(method, name), gradients(cross_entropy(old(batch.images), labels), old))
     assert not generated
-    assert method.warmup_epochs == 2
+    assert build("l2a_ot", options=SMALL, epochs=100).warmup_epochs == 20
 
 
 def test_the_judges_stay_as_the_warm_up_left_them():
