@@ -1,5 +1,6 @@
 """The contract between a method and the training loop."""
 
+import logging
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol
@@ -8,9 +9,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from dgbench.errors import UserError
 from dgbench.methods.triplet import batch_hard_triplet
 from dgbench.models.network import Network, Outputs
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -40,9 +42,9 @@ class Context:
     mean: Sequence[float] = (0.0, 0.0, 0.0)
     std: Sequence[float] = (1.0, 1.0, 1.0)
 
-    def require_several_domains(self, method: str) -> None:
+    def warn_of_one_domain(self, method: str) -> None:
         if self.domains < 2:
-            raise UserError(f"{method} compares source domains, but this run has one. Add one, or use another method.")
+            log.warning("%s compares source domains. With only one, it trains as ERM does.", method)
 
 
 #: Each call gives a new pass over training batches.

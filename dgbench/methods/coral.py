@@ -12,7 +12,7 @@ from dgbench.methods.tensors import full_precision, membership
 
 class CORAL(Method):
     def __init__(self, context: Context, weight: float) -> None:
-        context.require_several_domains("CORAL")
+        context.warn_of_one_domain("CORAL")
         super().__init__(context)
         self.weight = weight
 

@@ -15,7 +15,7 @@ class CrossGrad(Method):
     """A class network and a domain network each also train on images perturbed against the other."""
 
     def __init__(self, context: Context, step: float, weight: float) -> None:
-        context.require_several_domains("CrossGrad")
+        context.warn_of_one_domain("CrossGrad")
         super().__init__(context)
         self.domain_network = context.new_network(context.domains)
         self.step = step

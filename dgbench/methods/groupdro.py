@@ -13,7 +13,7 @@ class GroupDRO(Method):
     log_weights: Tensor
 
     def __init__(self, context: Context, eta: float) -> None:
-        context.require_several_domains("GroupDRO")
+        context.warn_of_one_domain("GroupDRO")
         super().__init__(context)
         self.eta = eta
         self.register_buffer("log_weights", torch.zeros(context.domains))

@@ -22,7 +22,8 @@ class L2AOT(Method):
     def __init__(
         self, context: Context, warmup: float, cycle_weight: float, generator_lr: float, width: int, blocks: int
     ) -> None:
-        context.require_several_domains("L2A-OT")
+        if context.domains < 2:
+            raise UserError("L2A-OT tells source domains apart, but this run has one. Add one, or use another method.")
         super().__init__(context)
         self.warmup_epochs = max(1, round(warmup * context.epochs))
         if context.epochs <= self.warmup_epochs:

@@ -3,8 +3,11 @@
 import torch
 from torch import Tensor
 
+from dgbench.errors import UserError
 from dgbench.methods.base import Batch, Context, Method
 from dgbench.methods.tensors import full_precision, mean_weights
+
+MAX_STORED_NUMBERS = 250_000_000
 
 
 class RIDG(Method):
@@ -15,6 +18,11 @@ class RIDG(Method):
 
     def __init__(self, context: Context, weight: float, rate: float) -> None:
         super().__init__(context)
+        if (numbers := context.classes * self.network.head.weight.numel()) > MAX_STORED_NUMBERS:
+            raise UserError(
+                f"RIDG keeps classes² × features numbers: here {numbers:,}, over its limit of {MAX_STORED_NUMBERS:,}. "
+                "Choose a narrower backbone, or backbone.head=embedding."
+            )
         self.weight = weight
         self.rate = rate
         self.register_buffer("rationales", torch.zeros(context.classes, *self.network.head.weight.shape))

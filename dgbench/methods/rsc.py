@@ -38,7 +38,7 @@ class RSC(Method):
     def mask(self, maps: Tensor, labels: Tensor, by_location: bool) -> Tensor:
         """0 where a feature is muted, else 1."""
         probe, true_class = maps.detach().requires_grad_(), labels[:, None]
-        logits = self._logits(probe)
+        logits = self._logits(probe.clone())  # the next module may work in place
         (gradient,) = torch.autograd.grad(logits.gather(1, true_class).sum(), probe)
         with torch.no_grad():
             reliance, per_muted = gradient.mean((2, 3), keepdim=True), _CHANNELS_PER_MUTED

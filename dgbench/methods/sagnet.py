@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from dgbench.methods.base import Batch, Context, Method, Optimisers
 from dgbench.methods.split import Split
 from dgbench.methods.tensors import beside
+from dgbench.models.network import Network, Outputs
 from dgbench.style import restyle
 from dgbench.style.randomness import host_generator
 
@@ -45,8 +46,8 @@ class SagNet(Method):
         if maps.shape[2] * maps.shape[3] > 1:  # one location has no style
             content = blend_styles(maps, beside(maps, random.permutation(count)), beside(maps, random.random(count)))
             style = swap_contents(maps, beside(maps, random.permutation(count)))
-        by_content = self.network.classify(self.dropout(self.split.back(content)))
-        by_style = self.style_network.classify(self.dropout(self.style_split.back(style)))
+        by_content = self._classify(self.network, self.split.back(content))
+        by_style = self._classify(self.style_network, self.style_split.back(style))
         losses = {
             "style": self.image_losses(by_style, batch.labels).mean(),
             "adversary": -self.weight * (by_style.logits.float().softmax(1) + _EPS).log().mean(),
@@ -54,6 +55,10 @@ class SagNet(Method):
         }
         optimisers.step_together(losses, max_norms={"adversary": _MAX_ADVERSARIAL_NORM})
         return losses["main"]
+
+    def _classify(self, network: Network, features: Tensor) -> Outputs:
+        embedding = network.neck(features)
+        return Outputs(features, embedding, network.head(self.dropout(embedding)))
 
 
 def blend_styles(maps: Tensor, partners: Tensor, own_share: Tensor) -> Tensor:

@@ -32,6 +32,13 @@ def test_a_style_layer_changes_an_objectives_training_and_an_empty_part_does_not
     assert losses["mixup"] == losses["mixup+erm"] != losses["mixup+mixstyle"]
 
 
+@pytest.mark.parametrize("method", ["coral", "crossgrad", "groupdro"])
+def test_with_one_source_a_method_that_compares_domains_is_erm_and_says_so(dgbench, small, method):
+    assert "trains as ERM does" in dgbench.train("-m", *small, f"method=erm,{method}", "sources=a").err
+    first, second = ([line["train_loss"] for line in each["history"]] for each in dgbench.records())
+    assert first == pytest.approx(second, rel=1e-3)
+
+
 def test_layers_at_one_position_run_in_the_order_named(dgbench, small):
     for name, order in [("csu+conststyle", [CSU, ConstStyle]), ("conststyle+csu", [ConstStyle, CSU])]:
         method = Assembly(run_for(*small, f"method={name}")).method(training=True)
@@ -61,7 +68,7 @@ def test_a_sweep_over_a_parts_alpha_trains_once(dgbench, small):
         ("method=csu+dsu method.p=1", "method.csu.p or method.dsu.p"),
         ("method=csu+dsu method.dsu.alpha=1", "method.dsu.alpha is not an option of dsu"),
         ("method=csu+dsu method.dsu.p=2", "method.dsu.p=2 is not allowed"),
-        ("method=coral sources=a", "CORAL compares source domains, but this run has one"),
+        ("method=l2a_ot sources=a", "this run has one"),
         ("method=l2a_ot train.epochs=1", "would never leave its warm-up"),
         ("method=sagnet method.position=9", "Set method.position from"),
     ],

@@ -33,3 +33,8 @@ def test_a_resumed_method_continues_from_its_memory():
     resumed.load_state_dict(method.state_dict())
     batch = batch_of(size=SIZE)
     assert torch.equal(resumed.loss(batch), method.loss(batch))
+
+
+def test_a_memory_past_the_limit_is_refused(dgbench, small, monkeypatch):
+    monkeypatch.setattr("dgbench.methods.ridg.MAX_STORED_NUMBERS", 3 * 3 * 64 - 1)
+    assert "here 576, over its limit" in dgbench.refused("train", *small, "method=ridg")

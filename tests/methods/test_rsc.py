@@ -76,3 +76,9 @@ def test_probing_for_the_mask_leaves_the_batchnorm_statistics_alone():
     method = build("rsc", options={"position": 3})
     method.loss(batch_of())
     assert {int(each.num_batches_tracked) for each in method.modules() if isinstance(each, nn.BatchNorm2d)} == {1}
+
+
+def test_it_mutes_a_map_that_an_in_place_activation_follows(dgbench, small):
+    arguments = ["backbone=resnet18", "backbone.weights=none", "method=rsc", "method.position=bn1"]
+    dgbench.train(*small, *arguments, "train.epochs=1", "train.steps_per_epoch=1")
+    assert dgbench.record()["status"] == "done"
