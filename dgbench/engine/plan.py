@@ -113,8 +113,13 @@ class Run:
         return {name: self.data.fingerprint(name) for name in names}
 
 
-def plan_runs(settings: Settings) -> list[Run]:
-    data = LoadedDataset(settings.dataset, settings.data_root, settings.cache_dir)
+def plan_runs(settings: Settings, datasets: dict[str, LoadedDataset] | None = None) -> list[Run]:
+    """`datasets` keeps what has been read, for a caller that plans many settings."""
+    datasets = {} if datasets is None else datasets
+    key = settings.model_dump_json(include={"dataset", "data_root", "cache_dir"})
+    if key not in datasets:
+        datasets[key] = LoadedDataset(settings.dataset, settings.data_root, settings.cache_dir)
+    data = datasets[key]
     partitions = _partitions(settings, list(data.domains), data.sources)
     weights = fetch_weights(settings.backbone.name, settings.backbone.weights, settings.cache_dir)
     runs = [Run(settings, data, sources, targets, weights) for sources, targets in partitions]

@@ -1,0 +1,56 @@
+"""The look of every figure, and how it is saved. No window or pyplot state is involved."""
+
+import io
+import textwrap
+from pathlib import Path
+from typing import Any
+
+import matplotlib
+from matplotlib.figure import Figure
+
+from dgbench.files import write_atomically
+
+#: Okabe and Ito's colours, which colour-blind readers can tell apart, and then three of Tol's.
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#882255", "#999933", "#332288")
+MARKERS = ("o", "s", "^", "D", "v", "P", "X")
+_CAPTION_CHARACTERS_PER_INCH = 18
+
+matplotlib.rcParams.update(
+    {
+        "font.size": 9,
+        "axes.titlesize": 9,
+        "axes.spines.top": False,
+        "axes.spines.right": False,
+        "axes.prop_cycle": matplotlib.rcsetup.cycler(color=COLOURS),
+        "legend.frameon": False,
+        "legend.fontsize": 8,
+        "pdf.fonttype": 42,  # publishers refuse Type 3 fonts
+        "svg.fonttype": "none",
+        "text.parse_math": False,  # a $ in a user's class name stays text
+    }
+)
+
+
+def new_figure(
+    rows: int = 1, columns: int = 1, panel: tuple[float, float] = (3.3, 2.5), **options: Any
+) -> tuple[Figure, Any]:
+    """A figure and its rows × columns array of axes. `panel` is in inches."""
+    figure = Figure(figsize=(panel[0] * columns, panel[1] * rows), layout="constrained")
+    return figure, figure.subplots(rows, columns, squeeze=False, **options)
+
+
+def add_caption(figure: Figure, text: str) -> None:
+    """Small print under the panels, for what must travel with the picture. The figure grows to hold it."""
+    lines = textwrap.wrap(text, int(figure.get_figwidth() * _CAPTION_CHARACTERS_PER_INCH))
+    figure.set_figheight(figure.get_figheight() + 0.11 * len(lines))
+    figure.supxlabel("\n".join(lines), fontsize=6.5, color="0.3", x=0.01, ha="left")
+
+
+def save_figure(figure: Figure, stem: Path) -> list[Path]:
+    paths = [stem.with_name(f"{stem.name}.{suffix}") for suffix in ("png", "pdf")]
+    for path in paths:
+        content = io.BytesIO()
+        undated = {"CreationDate": None} if path.suffix == ".pdf" else {}
+        figure.savefig(content, format=path.suffix[1:], dpi=200, metadata=undated)
+        write_atomically(path, content.getvalue())
+    return paths
