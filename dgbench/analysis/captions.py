@@ -1,0 +1,48 @@
+"""What a figure says about where it comes from."""
+
+from pathlib import Path
+
+from dgbench.engine.plan import Run
+from dgbench.errors import listing
+
+_RULES = {"source_val": "the epoch selected on source validation", "last": "the last epoch"}
+
+
+def of_data(run: Run) -> str:
+    return " ".join([f"Dataset: {run.settings.dataset.name}.", *run.data.table_notes])
+
+
+def of_network(run: Run) -> str:
+    settings = run.settings
+    height, width = settings.dataset.size
+    weights = f"pretrained weights {Path(settings.backbone.weights).name}" if run.weights else "random initial weights"
+    budget = "smoke, a test whose results mean nothing" if settings.budget == "smoke" else settings.budget
+    return f"Backbone: {settings.backbone.name} with {weights}, images of {height}×{width}. Budget: {budget}."
+
+
+def of_training(run: Run, rule: str = "source_val") -> str:
+    return (
+        f"Trained for {run.settings.train.epochs} epochs on {listing(run.sources)}, seed {run.settings.seed}; "
+        f"weights of {_RULES[rule]}."
+    )
+
+
+def of_run(run: Run, rule: str = "source_val") -> str:
+    return f"Method: {method_label(run)}, run {run.id}. {of_data(run)} {of_network(run)} {of_training(run, rule)}"
+
+
+def method_label(run: Run) -> str:
+    """With its test-time options, which the run id leaves open."""
+    method = run.settings.method
+    options = ", ".join(f"{name} {method.options[name]}" for name in method.test_time)
+    return f"{method.name} ({options})" if options else method.name
+
+
+def shortened(name: str, most: int = 24) -> str:
+    """A user's name on one line. Its end stays, since names often differ only there."""
+    name = " ".join(name.split())
+    return name if len(name) <= most else f"{name[: most - 9]}…{name[-8:]}"
+
+
+def domain_label(name: str, held_out: bool) -> str:
+    return f"{shortened(name)} (held out)" if held_out else shortened(name)
