@@ -3,8 +3,6 @@
 output_subdir: null
 run:
   dir: .
-sweep:
-  dir: ${expanduser:${runs_dir}}/.sweeps/${now:%Y-%m-%d_%H-%M-%S_%f}
 callbacks:
   sweep:
     _target_: dgbench.cli.sweep.SweepCallback

@@ -31,8 +31,6 @@ EXIT_MISTAKE = 2
 # An environment variable, because the processes that a launcher starts inherit it.
 _STARTED = "DGBENCH_COMMAND_STARTED"
 
-OmegaConf.register_new_resolver("expanduser", os.path.expanduser, replace=True)
-
 
 class Terminated(KeyboardInterrupt):
     """SIGTERM, which stops a run as cleanly as Ctrl-C does."""

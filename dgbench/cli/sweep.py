@@ -1,65 +1,69 @@
-"""Before a sweep, checks every job; after it, prints one table of them all."""
+"""`dgbench train -m`: checks every combination, launches one job per training run, and prints one table."""
 
-import json
 import logging
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
-from itertools import product
-from pathlib import Path
-from typing import Any
+import sys
+import traceback
+from collections.abc import Sequence
+from typing import Any, cast
 
 import hydra
+from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
 from hydra.core.global_hydra import GlobalHydra
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.experimental.callback import Callback
-from omegaconf import DictConfig
+from omegaconf import DictConfig, OmegaConf
 
-from dgbench.cli.app import command_started, mistakes_end_the_command, plain
-from dgbench.cli.train_job import JOB_RECORDS, conclude
-from dgbench.config.resolve import resolve
+from dgbench.cli.app import EXIT_FAILED_RUN, command_started, mistakes_end_the_command
+from dgbench.cli.launch import as_jobs, launch, trains_here
+from dgbench.cli.train_job import conclude, settings_of
+from dgbench.data.loaded import LoadedDataset
 from dgbench.engine.execute import check
 from dgbench.engine.plan import plan_runs
-from dgbench.runs.record import Record
+from dgbench.errors import UserError
 
 log = logging.getLogger(__name__)
 
 
 class SweepCallback(Callback):
-    """Hydra turns a callback's exceptions into warnings, so both ends stop the command by exiting."""
+    """Takes the sweep over from Hydra's sweeper, which would queue a job per α and run a job's targets in turn.
+
+    It always ends by exiting, since Hydra turns a callback's exceptions into warnings and goes on.
+    """
 
     def on_multirun_start(self, config: DictConfig, **kwargs: Any) -> None:
-        if config.print_config:
-            return
-        with mistakes_end_the_command("train"):
-            jobs = list(product(*_choices(config.hydra.overrides.task)))
-            log.info("Checking the %d jobs of this sweep.", len(jobs))
-            here = config.hydra.launcher._target_.endswith(".BasicLauncher")
-            for overrides in jobs:
-                job = hydra.compose(kwargs["config_name"], list(overrides))
-                check(plan_runs(resolve(plain(job))), command_started(), here)
-
-    def on_multirun_end(self, config: DictConfig, **kwargs: Any) -> None:
-        folder = Path(config.hydra.sweep.dir)
-        files = list(folder.rglob(JOB_RECORDS))
-        records = [Record.model_validate(each) for file in files for each in json.loads(file.read_text())]
-        _tidy(folder, [*files, folder / "multirun.yaml"])
-        if records:
-            conclude(records)
+        try:
+            with mistakes_end_the_command("train"):
+                _sweep(config, kwargs["config_name"])
+        except Exception:
+            traceback.print_exc()
+            sys.exit(EXIT_FAILED_RUN)
+        sys.exit()
 
 
-def _tidy(folder: Path, files: Sequence[Path]) -> None:
-    """Remove what only served the sweep. A launcher's logs stay."""
-    for file in files:
-        file.unlink(missing_ok=True)
-    for each in [*folder.iterdir(), folder]:
-        with suppress(OSError):  # not an empty folder
-            each.rmdir()
-
-
-def _choices(arguments: Sequence[str]) -> Iterator[list[str]]:
-    parser = OverridesParser.create(GlobalHydra.instance().config_loader())
-    for argument, override in zip(arguments, parser.parse_overrides(list(arguments)), strict=True):
-        if override.is_discrete_sweep():
-            yield [f"{override.get_key_element()}={value}" for value in override.sweep_string_iterator()]
+def _sweep(config: DictConfig, config_name: str) -> None:
+    combinations = _combinations(config.hydra)
+    log.info("Checking the %d combinations of this sweep.", len(combinations))
+    datasets: dict[str, LoadedDataset] = {}
+    runs = []
+    for overrides in combinations:
+        composed = hydra.compose(config_name, list(overrides))
+        settings = settings_of(composed, overrides, config.hydra.runtime.config_sources)
+        if composed.print_config:
+            print(OmegaConf.to_yaml(settings.as_config()))
         else:
-            yield [argument]
+            runs += plan_runs(settings, datasets)
+    if not runs:
+        return
+    check(runs, command_started(), trains_here(config.hydra.launcher))
+    launch(as_jobs(runs), config.hydra.overrides.hydra, config.hydra.launcher)
+    # A run has no record yet if its job died while another command was training it.
+    conclude([run.folder.read_record(run.score_id) or run.new_record() for run in runs])
+
+
+def _combinations(options: DictConfig) -> Sequence[Sequence[str]]:
+    if not options.sweeper._target_.endswith(".BasicSweeper"):
+        raise UserError("dgbench sweeps over listed values only. Leave out hydra/sweeper.")
+    from_files = [f"{key}={values}" for key, values in (options.sweeper.params or {}).items()]
+    given = cast(list[str], OmegaConf.to_container(options.overrides.task, resolve=False))
+    parser = OverridesParser.create(GlobalHydra.instance().config_loader())
+    return BasicSweeper.split_arguments(parser.parse_overrides(from_files + given), max_batch_size=None)[0]

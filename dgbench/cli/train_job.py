@@ -1,46 +1,40 @@
-"""One Hydra job of `dgbench train`: every held-out set of one configuration."""
+"""`dgbench train` without -m: every held-out set of one configuration."""
 
-import json
 import logging
 import sys
 from collections.abc import Sequence
-from pathlib import Path
 
+from hydra.conf import ConfigSourceInfo
 from hydra.core.hydra_config import HydraConfig
-from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 
 from dgbench.cli.app import EXIT_FAILED_RUN, command_started, plain
 from dgbench.config.resolve import resolve
-from dgbench.console import show_messages
 from dgbench.engine.execute import check, execute
 from dgbench.engine.plan import plan_runs
-from dgbench.files import write_atomically
+from dgbench.errors import UserError
 from dgbench.runs.record import Record
+from dgbench.settings import Settings
 
 log = logging.getLogger(__name__)
 
-#: In a sweep, each job leaves its records under this name, for the table at the end.
-JOB_RECORDS = "records.json"
-
 
 def train_job(config: DictConfig) -> None:
-    show_messages()  # a launcher's worker is a new process
+    command = HydraConfig.get()
+    settings = settings_of(config, command.overrides.task, command.runtime.config_sources)
     if config.print_config:
-        print(OmegaConf.to_yaml(resolve(plain(config)).as_config()))
+        print(OmegaConf.to_yaml(settings.as_config()))
         return
-    job = HydraConfig.get()
-    in_sweep = job.mode == RunMode.MULTIRUN
-    own_dirs = [each.path for each in job.runtime.config_sources if each.provider == "command-line"]
-    runs = plan_runs(resolve(plain(config), [*job.overrides.task, *(f"--config-dir={path}" for path in own_dirs)]))
-    if not in_sweep:  # a sweep checks all its jobs before the first
-        check(runs, command_started())
-    records = [execute(run, command_started(), runs_left=len(runs) - done) for done, run in enumerate(runs)]
-    if in_sweep:
-        content = json.dumps([record.model_dump(mode="json") for record in records])
-        write_atomically(Path(job.runtime.output_dir) / JOB_RECORDS, content)
-    else:
-        conclude(records)
+    if (launcher := command.runtime.choices["hydra/launcher"]) != "basic":
+        raise UserError(f"hydra/launcher={launcher} only acts in a sweep. Add -m, also for a single configuration.")
+    runs = plan_runs(settings)
+    check(runs, command_started())
+    conclude([execute(run, command_started(), runs_left=len(runs) - done) for done, run in enumerate(runs)])
+
+
+def settings_of(config: DictConfig, overrides: Sequence[str], sources: Sequence[ConfigSourceInfo]) -> Settings:
+    own_dirs = [f"--config-dir={each.path}" for each in sources if each.provider == "command-line"]
+    return resolve(plain(config), [*overrides, *own_dirs])
 
 
 def conclude(records: Sequence[Record]) -> None:

@@ -8,9 +8,12 @@ from collections.abc import Sequence
 from dgbench.engine.plan import Run
 from dgbench.errors import UserError
 from dgbench.files import remove_leftovers, require_writable, write_atomically
+from dgbench.runs.folder import RunFolder
 from dgbench.runs.record import Record, Training
 
 log = logging.getLogger(__name__)
+
+STOPPED = "stopped by a signal; repeat the command to resume"
 
 
 def check(runs: Sequence[Run], started: float, here: bool = True) -> None:
@@ -19,7 +22,7 @@ def check(runs: Sequence[Run], started: float, here: bool = True) -> None:
     `started` is when the command began. `here` is False if the runs may train on another machine.
     """
     for run in runs:
-        if _finished_record(run, started) is None:
+        if finished_record(run, started) is None:
             require_writable(run.settings.runs_dir, "runs_dir")
             run.data.decode(run.sources + run.targets)
             from dgbench.engine.assembly import Assembly
@@ -30,22 +33,27 @@ def check(runs: Sequence[Run], started: float, here: bool = True) -> None:
             Assembly(run, device="cpu").check()
 
 
+def execute_together(runs: Sequence[Run], started: float, runs_left: int = 1) -> list[Record]:
+    """`execute` for runs that share a training."""
+    return [execute(run, started, runs_left) for run in runs]
+
+
 def execute(run: Run, started: float, runs_left: int = 1) -> Record:
     """The run's record, whether it ends done, diverged or failed. An interruption is noted and raised."""
-    if finished := _finished_record(run, started):
+    if finished := finished_record(run, started):
         log.info("%s: already %s. (rerun=true trains it again.)", run, finished.status)
         return finished
     record = run.new_record()
     with run.folder.lock():
-        if finished := _finished_record(run, started):  # by the process that held the lock
+        if finished := finished_record(run, started):  # by the process that held the lock
             return finished
         try:
             _train_and_score(run, record, started, runs_left)
         except KeyboardInterrupt:
-            _note_failure(run, record, "stopped by a signal; repeat the command to resume")
+            note_failure(run.folder, record, STOPPED)
             raise
         except Exception as error:
-            _note_failure(run, record, _cause(error), traceback.format_exc())
+            note_failure(run.folder, record, cause_of(error), traceback.format_exc())
             log.error("%s failed: %s", run, record.error)
     return record
 
@@ -89,7 +97,7 @@ def _train_and_score(run: Run, record: Record, started: float, runs_left: int) -
     record.save(path)
 
 
-def _finished_record(run: Run, started: float) -> Record | None:
+def finished_record(run: Run, started: float) -> Record | None:
     record = run.folder.read_record(run.score_id)
     if record is None or record.status not in ("done", "diverged"):
         return None
@@ -106,15 +114,15 @@ def _stands(run: Run, finished: float, started: float) -> bool:
     return not run.settings.rerun or finished >= started
 
 
-def _cause(error: Exception) -> str:
+def cause_of(error: Exception) -> str:
     if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
         return f"the disk is full ({error.strerror}). Free some space and repeat the command to resume"
     return str(error) if isinstance(error, UserError) else f"{type(error).__name__}: {error}"
 
 
-def _note_failure(run: Run, record: Record, cause: str, trace: str | None = None) -> None:
+def note_failure(folder: RunFolder, record: Record, cause: str, trace: str | None = None) -> None:
     record.status, record.error = "failed", cause
-    path = run.folder.record(run.score_id)
+    path = folder.record(record.score_id)
     try:
         record.save(path)
         if trace is not None:

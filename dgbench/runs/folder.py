@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
-from dgbench.files import locked
+from dgbench.files import locked, locked_if_free
 from dgbench.runs.record import RECORD_NAME, DamagedFile, Record, Stored, Training
 
 File = TypeVar("File", bound=Stored)
@@ -41,6 +41,9 @@ class RunFolder:
 
     def lock(self) -> AbstractContextManager[None]:
         return locked(self.path / ".lock", f"the run {self.path.name}")
+
+    def lock_if_free(self) -> AbstractContextManager[bool]:
+        return locked_if_free(self.path / ".lock")
 
     def read_training(self) -> Training | None:
         return _read(Training, self.training)

@@ -54,7 +54,7 @@ def test_a_sweep_leaves_only_its_runs_also_under_a_tilde(dgbench, small, tmp_pat
     dgbench.train("-m", *small, "method=erm", "train.epochs=1", "runs_dir=~/runs")
     assert len(dgbench.records("home/runs")) == 1
     assert not (tmp_path / "~").exists()
-    assert not list((tmp_path / "home/runs/.sweeps").iterdir())
+    assert [path.name for path in (tmp_path / "home/runs").iterdir()] == ["folder"]
 
 
 def test_jobs_that_raise_do_not_stop_the_others(dgbench, small, own_method, tmp_path):

@@ -1,0 +1,80 @@
+"""What Hydra's Slurm launcher lacks: requeueing by default, waiting for every job, and cancelling them."""
+
+import getpass
+import logging
+import shutil
+import subprocess
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future, wait
+from pathlib import Path
+from time import sleep
+
+from omegaconf import DictConfig, open_dict
+
+from dgbench.errors import UserError
+
+log = logging.getLogger(__name__)
+
+#: Bounded, since an epoch that outlasts the time limit would be begun again for ever.
+REQUEUES_AFTER_TIMEOUT = 50
+_LONGEST_PAUSE_SECONDS = 60.0
+
+
+def prepare(launcher: DictConfig, overrides: Sequence[str]) -> None:
+    if not (shutil.which("sbatch") and shutil.which("srun")):
+        raise UserError(
+            "Slurm's sbatch and srun are not on PATH. Run this on the cluster, or use hydra/launcher=joblib."
+        )
+    if launcher.nodes != 1 or launcher.tasks_per_node != 1:
+        raise UserError("A run is one process. Leave hydra.launcher.nodes and hydra.launcher.tasks_per_node at 1.")
+    if not any("hydra.launcher.max_num_timeout=" in each for each in overrides):
+        launcher.max_num_timeout = launcher.max_num_timeout or REQUEUES_AFTER_TIMEOUT
+    with open_dict(launcher.additional_parameters):
+        launcher.additional_parameters.setdefault("requeue", True)  # some clusters' default is not to
+
+
+def submit_and_wait(submit: Callable[[], object], logs: Path) -> None:
+    """Return once no job is left in the queue. `logs` is submitit's folder.
+
+    Hydra's own wait, in `submit`, ends at the first job that Slurm kills, or never on a cluster without accounting.
+    """
+    outcome: Future[object] = Future()
+
+    def in_background() -> None:
+        try:
+            outcome.set_result(submit())
+        except Exception as error:
+            outcome.set_exception(error)
+
+    threading.Thread(target=in_background, daemon=True).start()
+    try:
+        while not wait([outcome], timeout=0.2).done and not _submitted(logs):
+            pass
+        if not _submitted(logs):
+            reason = str(outcome.exception()).strip()
+            raise UserError(f"Slurm refused the jobs. Check the hydra.launcher keys. It said: {reason}")
+        log.info("Submitted as Slurm job %s. The logs are in %s", ", ".join(_submitted(logs)), logs)
+        pause = 1.0
+        while not (outcome.done() and outcome.exception() is None) and _any_queued(_submitted(logs)):
+            if outcome.done():
+                sleep(pause)
+            wait([outcome], timeout=pause)
+            pause = min(pause * 1.2, _LONGEST_PAUSE_SECONDS)
+    except KeyboardInterrupt:
+        if ids := _submitted(logs):
+            log.info("Cancelling Slurm job %s.", ", ".join(ids))
+            subprocess.run(["scancel", *ids], check=False)
+        raise
+
+
+def _submitted(logs: Path) -> list[str]:
+    """The job ids, where an array's stands for its tasks."""
+    return sorted({file.name.partition("_")[0] for file in logs.glob("*/*_submitted.pkl")})
+
+
+def _any_queued(ids: Sequence[str]) -> bool:
+    """Also true if the controller does not answer, which says nothing of the jobs."""
+    command = ["squeue", "--noheader", "--all", "--format=%F", f"--user={getpass.getuser()}"]
+    answer = subprocess.run(command, capture_output=True, text=True, check=False)
+    return answer.returncode != 0 or not set(answer.stdout.split()).isdisjoint(ids)
