@@ -8,7 +8,9 @@ from dgbench.errors import suggest
 
 COMMANDS = {
     "train": "train a method and score it on held-out domains",
+    "reproduce": "train what a paper's table or figure needs, and render it",
     "report": "tabulate the recorded runs",
+    "analyze": "draw a finished run's styles, features and errors",
     "check": "run the conformance checks on a method, such as your own",
     "data": "list, check, import and download datasets",
 }
@@ -17,7 +19,7 @@ COMMANDS = {
 def main() -> None:
     name = sys.argv[1] if len(sys.argv) > 1 else "--help"
     if name in ("-h", "--help"):
-        lines = "\n".join(f"  {command:<8}{summary}" for command, summary in COMMANDS.items())
+        lines = "\n".join(f"  {command:<11}{summary}" for command, summary in COMMANDS.items())
         print(f"usage: dgbench COMMAND [KEY=VALUE ...]\n\n{lines}\n\n`dgbench COMMAND --help` says more.")
     elif name == "--version":
         print(f"dgbench {__version__}")

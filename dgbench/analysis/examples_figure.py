@@ -1,5 +1,6 @@
 """One class across a dataset's domains, from the original images."""
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 
@@ -22,8 +23,8 @@ _LONGEST_SIDE = 448
 def examples_figure(run: Run) -> Figure:
     """A column of two images per domain; with many domains, a grid of one each."""
     domains = list(run.data.domains.values())[:_MAX_DOMAINS]
-    bands = -(-len(domains) // _MAX_COLUMNS)
-    columns, each = -(-len(domains) // bands), 2 if bands == 1 else 1
+    bands = math.ceil(len(domains) / _MAX_COLUMNS)
+    columns, each = math.ceil(len(domains) / bands), 2 if bands == 1 else 1
     side = max(1.2, min(1.5, 7.5 / columns))
     figure, axes = new_figure(bands * each, columns, (max(side, 4 / columns), side + 0.15))
     for panel in axes.flat:

@@ -25,6 +25,10 @@ class Distances:
     before: Vectors
     after: Vectors | None
 
+    @property
+    def states(self) -> dict[str, Vectors]:
+        return {"before": self.before} | ({} if self.after is None else {"after": self.after})
+
 
 def distances(styles: Styles, domains: Indices, held_out: Mask) -> Distances:
     """`domains` has an entry per image, and `held_out` one per domain."""

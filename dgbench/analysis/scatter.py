@@ -1,6 +1,8 @@
 """Points of a sample, coloured by domain or class, with the held-out domains' as crosses."""
 
+import math
 from collections.abc import Sequence
+from typing import Any
 
 import matplotlib
 import numpy as np
@@ -12,7 +14,6 @@ from matplotlib.lines import Line2D
 from dgbench.analysis.captions import domain_label
 from dgbench.analysis.probe import Vectors
 from dgbench.analysis.sample import Sample
-from dgbench.data.images import Indices
 from dgbench.reports.plotting import COLOURS
 
 #: More colours than this cannot be told apart, so a legend would not help.
@@ -42,12 +43,11 @@ def scatter(axes: Axes, points: Vectors, sample: Sample, colours: Vectors) -> No
 
 
 def domain_colours(sample: Sample) -> Vectors:
-    domains: Indices = sample.images.domains
-    return palette(len(sample.domains))[domains]
+    return palette(len(sample.domains))[sample.images.domains]
 
 
-def key(label: str, colour: object, marker: str = "o") -> Line2D:
-    return Line2D([], [], linestyle="", marker=marker, markersize=5, color=colour, label=label)  # type: ignore[arg-type]
+def key(label: str, colour: Any, marker: str = "o") -> Line2D:
+    return Line2D([], [], linestyle="", marker=marker, markersize=5, color=colour, label=label)
 
 
 def domain_keys(sample: Sample) -> list[Line2D]:
@@ -65,7 +65,8 @@ def legend_layout(keys: Sequence[Line2D], inches: float) -> tuple[int, float]:
     """The columns that fit this width, and the height that the legend then takes."""
     widest = max(len(str(each.get_label())) for each in keys)
     columns = max(1, min(len(keys), int(inches / (0.4 + 0.062 * widest))))
-    return columns, _LEGEND_ROW_INCHES * -(-len(keys) // columns)
+    rows = math.ceil(len(keys) / columns)
+    return math.ceil(len(keys) / rows), _LEGEND_ROW_INCHES * rows
 
 
 def legend_above(figure: Figure, keys: Sequence[Line2D]) -> None:

@@ -36,6 +36,7 @@ def styles_by_model(models: Sequence[tuple[str, Styles]], sample: Sample, captio
     for own, (name, styles) in zip(np.split(axes[0], np.cumsum(widths)[:-1]), models, strict=True):
         _draw_states(list(own), styles, sample, name, separator="\n")
     reading = f"{_PLANE}, at position {models[0][1].position}. Each model has its own components; the scale is shared."
+    reading += " A model that also aligns at earlier positions has done so in both its panels." if 2 in widths else ""
     return _finished(figure, [styles for _, styles in models], sample, f"{reading} {sample.description} {caption}")
 
 

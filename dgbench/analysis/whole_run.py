@@ -1,0 +1,83 @@
+"""Everything that `dgbench analyze` writes about one finished run."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from matplotlib.figure import Figure
+
+from dgbench.analysis import captions
+from dgbench.analysis.confusion_figure import MAX_CLASSES, confusion_figures
+from dgbench.analysis.correlation_figure import correlation_figure
+from dgbench.analysis.distance_figure import distance_figure
+from dgbench.analysis.distance_table import as_csv, print_distances
+from dgbench.analysis.measures import distances
+from dgbench.analysis.probe import Position, default_positions, observe
+from dgbench.analysis.sample import sample_images
+from dgbench.analysis.scores import DomainScore, source_scores, target_scores
+from dgbench.analysis.style_figure import styles_by_position
+from dgbench.analysis.trained import trained_method
+from dgbench.analysis.tsne_figure import tsne_figure
+from dgbench.engine.assembly import Assembly
+from dgbench.engine.plan import Run
+from dgbench.files import write_atomically
+from dgbench.reports.plotting import save_figure
+from dgbench.runs.folder import RunFolder
+from dgbench.runs.record import Score
+
+log = logging.getLogger(__name__)
+
+
+def analyse(
+    run: Run,
+    folder: RunFolder,
+    score: Score,
+    output: Path,
+    *,
+    rule: str,
+    positions: Sequence[Position] | None,
+    images_per_class: int,
+    max_images: int,
+) -> None:
+    """`score` is the record's under `rule`. Each figure is saved as soon as it is drawn."""
+    predictions = None if run.ranks else folder.record(run.score_id).with_name("predictions.npz")
+    of_targets = list(target_scores(run.targets, score, rule, predictions))
+    assembly = Assembly(run)
+    method = trained_method(assembly, rule, folder)
+    sample = sample_images(run, images_per_class, max_images)
+    log.info("Analysing %s: %s", run, sample.description)
+    observed = observe(assembly, method, sample.images, positions or default_positions(method.network))
+    by_name = {each.name: each for each in (*source_scores(assembly, method), *of_targets)}
+    scores = [by_name[name] for name in sample.domains]
+
+    def save(stem: str, figure: Figure) -> None:
+        save_figure(figure, output / stem)
+        log.info("  %s", output / f"{stem}.{{png,pdf}}")
+
+    caption = captions.of_run(run, rule)
+    sampled = f"{sample.description} {caption}"
+    metric = "Rank 1" if run.ranks else "Accuracy"
+    found = [distances(each, sample.images.domains, sample.held_out) for each in observed.styles]
+    if found:
+        save("styles", styles_by_position(observed.styles, sample, caption))
+        save("correlation", correlation_figure(observed.styles, sampled))
+        save("distances", distance_figure(found, scores, metric, f"Distances: {sampled}"))
+        write_atomically(output / "distances.csv", as_csv(found, scores))
+        log.info("  %s", output / "distances.csv")
+    else:
+        log.warning("%s has no numbered positions. For styles, set positions= to modules' names.", method.network.name)
+    save("tsne", tsne_figure(observed.features, sample, caption, "identity" if run.ranks else "class"))
+    for page, figure in enumerate(_confusion(run, scores, caption), start=1):
+        save("confusion" if page == 1 else f"confusion-{page}", figure)
+    if found:
+        print_distances(found, scores, metric)
+
+
+def _confusion(run: Run, scores: Sequence[DomainScore], caption: str) -> Iterator[Figure]:
+    classes = run.class_names("test")
+    if run.ranks:
+        log.info("  Re-identification names no classes, so it has no confusion matrix.")
+    elif len(classes) > MAX_CLASSES:
+        log.warning("%d classes are too many for a confusion matrix; the most is %d.", len(classes), MAX_CLASSES)
+    else:
+        yield from confusion_figures(scores, classes, caption)

@@ -1,0 +1,72 @@
+"""The job of `dgbench analyze`."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from hydra.core.hydra_config import HydraConfig
+from omegaconf import DictConfig
+from pydantic import BeforeValidator, Field
+
+from dgbench.cli.app import plain
+from dgbench.cli.arguments import quoted
+from dgbench.cli.find_record import find_record
+from dgbench.cli.rebuild import rebuild_run
+from dgbench.config.validation import validated
+from dgbench.errors import UserError
+from dgbench.files import require_writable
+from dgbench.runs.folder import RunFolder
+from dgbench.settings import Count, Section, Whole, as_list
+
+Positions = Annotated[tuple[Whole | Annotated[str, Field(strict=True)], ...], Field(min_length=1)]
+
+
+class AnalyzeSettings(Section):
+    run: str | None
+    rule: Literal["source_val", "last"]
+    positions: Annotated[Positions, BeforeValidator(as_list)] | None
+    images_per_class: Count
+    max_images: Annotated[int, Field(ge=100, strict=True)]
+    output: Path | None
+    runs_dir: Path
+    data_root: Path | None
+    dataset_path: Path | None
+    cache_dir: Path | None
+    device: Annotated[str, Field(pattern=r"^(auto|cpu|mps|cuda(:\d+)?)$")]
+
+
+def with_run_as_text(argument: str) -> str:
+    """Hydra would read the id 0123 or 12e4 as a number, and refuse many paths."""
+    key, _, value = argument.partition("=")
+    return f"run={quoted(value)}" if key == "run" and not value.startswith(("'", '"')) else argument
+
+
+def analyze_job(config: DictConfig) -> None:
+    settings = validated(AnalyzeSettings, plain(config))
+    if not settings.run:
+        raise UserError("Name a run, as run=ID, run=FOLDER or run=PATH/result.json.")
+    path, record = find_record(settings.run, settings.runs_dir.expanduser())
+    folder = RunFolder(path.parents[2])
+    if not (weights := folder.weights(settings.rule)).is_file():
+        raise UserError(f"The run's weights, {weights}, are absent. Restore them, or train it again with rerun=true.")
+
+    here = {"data_root": settings.data_root, "dataset.path": settings.dataset_path, "cache_dir": settings.cache_dir}
+    changes = {key: str(value) for key, value in here.items() if value is not None} | {"device": settings.device}
+    own_dirs = [Path(each.path) for each in HydraConfig.get().runtime.config_sources if each.provider == "command-line"]
+    run = rebuild_run(record, changes, own_dirs)
+    if folder.record(run.score_id) != path:
+        raise UserError(f"{path} was moved within its run. Put it back at {folder.record(run.score_id)}.")
+    output = (settings.output or path.with_name("analysis")).expanduser()
+    require_writable(output, "output")
+
+    from dgbench.analysis.whole_run import analyse
+
+    analyse(
+        run,
+        folder,
+        record.scores[settings.rule],
+        output,
+        rule=settings.rule,
+        positions=settings.positions and list(dict.fromkeys(settings.positions)),
+        images_per_class=settings.images_per_class,
+        max_images=settings.max_images,
+    )

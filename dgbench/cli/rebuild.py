@@ -1,0 +1,101 @@
+"""Makes a recorded run's plan again, and checks that it is the same run."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from hydra import compose
+from hydra.errors import HydraException
+from omegaconf.errors import OmegaConfBaseException
+
+from dgbench.cli.app import plain
+from dgbench.cli.arguments import own_config_dirs, prepare_arguments, quoted
+from dgbench.cli.hydra_errors import explain
+from dgbench.config.resolve import resolve
+from dgbench.data.loaded import LoadedDataset
+from dgbench.engine.plan import Run
+from dgbench.errors import UserError, listing
+from dgbench.models.weights import fetch_weights
+from dgbench.runs.record import Record
+from dgbench.settings import Settings
+
+#: These steered the command, or the record itself says what became of them.
+_NOT_REPEATED = re.compile(r"[+~]*(target|holdout|sources|seed|device|rerun|runs_dir|logger|hydra)\b")
+_FOLDER = re.compile(r"(?:data_root|cache_dir)=(['\"]?)(?P<path>.*)\1")
+
+
+def rebuild_run(record: Record, changes: Mapping[str, str], config_dirs: Sequence[Path] = ()) -> Run:
+    """`changes` are keys of `dgbench train` that say where things are now. Hydra must be running."""
+    try:
+        settings = _settings(record, changes, config_dirs)
+        weights = fetch_weights(settings.backbone.name, settings.backbone.weights, settings.cache_dir)
+    except (UserError, HydraException, OmegaConfBaseException) as error:
+        reason = error if isinstance(error, UserError) else explain(error, "train")
+        raise UserError(f"The run {record.run_id} cannot be rebuilt from its command. {reason}") from None
+    try:
+        data = LoadedDataset(settings.dataset, settings.data_root, settings.cache_dir)
+    except UserError as error:
+        advice = "The analysis needs the run's images. If they have moved, set data_root= or dataset_path=."
+        raise UserError(f"{error}\n{advice}") from None
+    if absent := [name for name in record.sources + record.targets if name not in data.domains]:
+        raise UserError(f"This copy of {record.dataset} lacks {listing(absent)}. Set data_root= or dataset_path=.")
+
+    run = Run(settings, data, record.sources, record.targets, weights)
+    if (run.id, run.score_id) != (record.run_id, record.score_id):
+        outcome = f"the run id {run.id}" if run.id != record.run_id else "other scores"
+        causes = listing(_differences(record, run.new_record()), 5, "; ") or "something that the record does not show"
+        raise UserError(
+            f"The command of the run {record.run_id} now gives {outcome}. Changed since then: {causes}. "
+            "Analyse it with the data, configs and code that trained it, or train it again."
+        )
+    return run
+
+
+def _settings(record: Record, changes: Mapping[str, str], config_dirs: Sequence[Path]) -> Settings:
+    recorded: list[str] = record.provenance.get("overrides", [])
+    flags = [each for each in recorded if each.startswith("-")]
+    folders = [*config_dirs, *(folder for folder in own_config_dirs(flags) if folder.is_dir())]
+    overrides = [each for each in recorded if each not in flags and _still_applies(each)]
+    # `auto` might choose other weights on this machine.
+    pinned = {"backbone.weights": record.config["backbone"]["weights"], **changes}
+    overrides += [f"seed={record.seed}", *(f"{key}={quoted(value)}" for key, value in pinned.items())]
+    search_path = ",".join(quoted(f"file://{folder.resolve()}") for folder in folders)
+    arguments = [*prepare_arguments(overrides, folders), f"hydra.searchpath=[{search_path}]"]
+    settings = resolve(plain(compose("train", arguments)), recorded)
+    # One command can score a training under several test-time values.
+    test_time = {name: record.config["method"].get(name) for name in settings.method.test_time}
+    if other := [f"method.{k}={v}" for k, v in test_time.items() if v not in (None, settings.method.options[k])]:
+        settings = resolve(plain(compose("train", [*arguments, *other])), recorded)
+    return settings
+
+
+def _still_applies(override: str) -> bool:
+    """A folder of another machine gives way to this one's default."""
+    if folder := _FOLDER.fullmatch(override):
+        return Path(folder["path"]).expanduser().is_dir()
+    return not _NOT_REPEATED.match(override)
+
+
+def _differences(then: Record, now: Record) -> Iterator[str]:
+    old, new = then.provenance, now.provenance
+    if domains := [name for name, fingerprint in new["data"].items() if old.get("data", {}).get(name) != fingerprint]:
+        yield f"the images, labels or splits of {listing(domains)}"
+    if then.domains != now.domains:
+        yield f"the dataset's domains, which were {listing(then.domains)}"
+    if old.get("initial_weights_hash") != new["initial_weights_hash"]:
+        yield "the initial weights"
+    if parts := [part for part, version in new["code"].items() if old.get("code", {}).get(part) != version]:
+        yield f"the code ({', '.join(parts)})"
+    before = old.get("neutral", {}) | dict(_flattened(then.config))
+    for key, value in _flattened(now.config):
+        if key != "dataset.path" and before.get(key, value) != value:
+            yield f"{key}, from {before[key]} to {value}"
+
+
+def _flattened(node: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in node.items():
+        if isinstance(value, Mapping):
+            yield from _flattened(value, f"{prefix}{key}.")
+        else:
+            yield f"{prefix}{key}", value
