@@ -11,6 +11,7 @@ COMMANDS = {
     "reproduce": "train what a paper's table or figure needs, and render it",
     "report": "tabulate the recorded runs",
     "analyze": "draw a finished run's styles, features and errors",
+    "runs": "list the runs with their status, cause of failure and size",
     "check": "run the conformance checks on a method, such as your own",
     "data": "list, check, import and download datasets",
 }

@@ -66,6 +66,18 @@ def locked_if_free(path: Path) -> Iterator[bool]:
         lock.release()
 
 
+def is_locked(path: Path) -> bool:
+    """Needs no permission to write, and so does without filelock, whose lock is this same `flock`."""
+    import fcntl
+
+    try:
+        with path.open("rb") as file:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except OSError as error:
+        return isinstance(error, BlockingIOError)
+    return False
+
+
 def require_writable(folder: Path, key: str) -> None:
     """Create `folder`, or say which config `key` to change."""
     try:

@@ -169,6 +169,20 @@ class EvalSettings(Section):
     oracle: bool = False
 
 
+class LoggerSettings(Section):
+    name: Literal["none", "wandb"] = "none"
+    project: Annotated[str, Field(pattern=r"^[^/\\#?%:]{1,128}$")] = "dgbench"
+    entity: str | None = None
+    group: str | None = None
+    mode: Literal["online", "offline", "disabled"] = "online"
+    #: Seconds that a finished run waits for its upload.
+    timeout: Positive = 60.0
+
+    @property
+    def active(self) -> bool:
+        return self.name != "none" and self.mode != "disabled"
+
+
 class Settings(Section):
     method: MethodSettings
     dataset: DatasetSettings
@@ -188,12 +202,13 @@ class Settings(Section):
     cache_dir: Path
     runs_dir: Path
     rerun: bool
+    logger: LoggerSettings = LoggerSettings()
     #: The command's arguments, from which a table says how to fill an empty cell.
     overrides: tuple[str, ...] = ()
 
     def as_config(self) -> dict[str, Any]:
         """The settings that bear on results, under the keys that the command line uses."""
-        elsewhere = {"data_root", "cache_dir", "runs_dir", "rerun", "device", "overrides"}
+        elsewhere = {"data_root", "cache_dir", "runs_dir", "rerun", "device", "logger", "overrides"}
         config = self.model_dump(mode="json", exclude=elsewhere)
         config["method"] = {"name": self.method.name, **self.method.options}
         for internal in ("target", "layout", "options", "about"):

@@ -8,7 +8,7 @@ from typing import Self
 from pydantic import BaseModel, ConfigDict
 
 from dgbench.data.loaded import LoadedDataset
-from dgbench.engine.execute import note_failure
+from dgbench.engine.execute import note_failure, stands
 from dgbench.engine.plan import Run
 from dgbench.errors import UserError
 from dgbench.files import write_atomically
@@ -94,9 +94,7 @@ class Job(BaseModel):
         record = self.folder.read_record(score_id)
         if record is not None and _modified(self.folder.record(score_id)) != variant.modified_at_launch:
             return record if record.status == "running" else None
-        if only_begun or (record and record.status in ("done", "diverged") and not variant.settings.rerun):
-            return None
-        return variant.blank
+        return None if only_begun or stands(record, variant.settings, self.command_started) else variant.blank
 
 
 def _modified(path: Path) -> int | None:

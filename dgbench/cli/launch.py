@@ -63,10 +63,12 @@ def trains_here(launcher: DictConfig) -> bool:
 
 def _launch_elsewhere(runs: Jobs, config: DictConfig) -> None:
     started = command_started()
-    unfinished = [[run for run in job if finished_record(run, started) is None] for job in runs]
-    jobs = [Job.of(job, started) for job in unfinished if job]
-    if len(jobs) < len(runs):
-        log.info("%d of %d jobs are finished already. (rerun=true trains again.)", len(runs) - len(jobs), len(runs))
+    jobs = []
+    for variants in runs:
+        if all(finished_record(run, started) for run in variants):
+            execute_together(variants, started)  # which says so, and logs what wandb lacks
+        else:
+            jobs.append(Job.of(variants, started))
     if not jobs:
         return
     with _sweep_dir(runs[0][0].settings.runs_dir) as folder:

@@ -22,7 +22,7 @@ Node = Mapping[str, Any]
 #: What a recipe, a budget or a set of weights may hold.
 _LAYER_KEYS = ("name", "pinned_tag", "dataset", "backbone", "train", "methods")
 #: Top-level keys that steer the command or feed the layers, and are no settings themselves.
-_NOT_SETTINGS = ("print_config", "logger", "weights_settings")
+_NOT_SETTINGS = ("print_config", "weights_settings")
 
 
 def resolve(config: Node, overrides: Sequence[str] = ()) -> Settings:

@@ -6,10 +6,12 @@ import traceback
 from collections.abc import Sequence
 
 from dgbench.engine.plan import Run
+from dgbench.engine.tracking import Tracker
 from dgbench.errors import UserError
 from dgbench.files import remove_leftovers, require_writable, write_atomically
 from dgbench.runs.folder import RunFolder
 from dgbench.runs.record import Record, Training
+from dgbench.settings import Settings
 
 log = logging.getLogger(__name__)
 
@@ -33,32 +35,51 @@ def check(runs: Sequence[Run], started: float, here: bool = True) -> None:
             Assembly(run, device="cpu").check()
 
 
-def execute_together(runs: Sequence[Run], started: float, runs_left: int = 1) -> list[Record]:
-    """`execute` for runs that share a training."""
-    return [execute(run, started, runs_left) for run in runs]
-
-
 def execute(run: Run, started: float, runs_left: int = 1) -> Record:
     """The run's record, whether it ends done, diverged or failed. An interruption is noted and raised."""
-    if finished := finished_record(run, started):
-        log.info("%s: already %s. (rerun=true trains it again.)", run, finished.status)
-        return finished
+    return execute_together([run], started, runs_left)[0]
+
+
+def execute_together(runs: Sequence[Run], started: float, runs_left: int = 1) -> list[Record]:
+    """`execute` for runs that share a training, and so one lock and one wandb run."""
+    first, tracker = runs[0], Tracker(runs[0])
+    records = [record for run in runs if (record := finished_record(run, started))]
+    if len(records) == len(runs):
+        log.info("%s: already %s. (rerun=true trains it again.)", first, records[0].status)
+        if not any(tracker.lacks(record) for record in records):
+            return records
+    records = []
+    failed_training: Record | None = None
+    with first.folder.lock(), tracker:
+        for run in runs:
+            record = finished_record(run, started)  # perhaps by the process that held the lock
+            if record is not None and not tracker.lacks(record):
+                records.append(record)
+                continue
+            if record is None and failed_training is not None:
+                note_failure(run.folder, record := run.new_record(), failed_training.error or "")
+            elif record is None:
+                record = _attempt(run, tracker, started, runs_left)
+                failed_training = record if _finished_training(run, started) is None else None
+            tracker.ended(run, record)
+            records.append(record)
+    return records
+
+
+def _attempt(run: Run, tracker: Tracker, started: float, runs_left: int) -> Record:
     record = run.new_record()
-    with run.folder.lock():
-        if finished := finished_record(run, started):  # by the process that held the lock
-            return finished
-        try:
-            _train_and_score(run, record, started, runs_left)
-        except KeyboardInterrupt:
-            note_failure(run.folder, record, STOPPED)
-            raise
-        except Exception as error:
-            note_failure(run.folder, record, cause_of(error), traceback.format_exc())
-            log.error("%s failed: %s", run, record.error)
+    try:
+        _train_and_score(run, record, tracker, started, runs_left)
+    except KeyboardInterrupt:
+        note_failure(run.folder, record, STOPPED)
+        raise
+    except Exception as error:
+        note_failure(run.folder, record, cause_of(error), traceback.format_exc())
+        log.error("%s failed: %s", run, record.error)
     return record
 
 
-def _train_and_score(run: Run, record: Record, started: float, runs_left: int) -> None:
+def _train_and_score(run: Run, record: Record, tracker: Tracker, started: float, runs_left: int) -> None:
     from dgbench.engine.assembly import Assembly
     from dgbench.engine.scoring import score
     from dgbench.engine.training import train
@@ -73,12 +94,16 @@ def _train_and_score(run: Run, record: Record, started: float, runs_left: int) -
     def keep_history(training: Training) -> None:
         record.history = training.history
         record.save(path)
+        tracker.history(training.history)
 
     training = _finished_training(run, started)
     if training is None:
         folder.training.unlink(missing_ok=True)
         if run.settings.rerun and folder.resume.is_file() and folder.resume.stat().st_mtime < started:
             folder.resume.unlink()
+        if not folder.resume.is_file():  # new curves need a new wandb run
+            folder.tracking.unlink(missing_ok=True)
+        tracker.history([])
         training = train(assembly, runs_left, keep_history)
         folder.drop_scores_of_other_weights(training.weights_hash)
         training.save(folder.training)
@@ -99,19 +124,24 @@ def _train_and_score(run: Run, record: Record, started: float, runs_left: int) -
 
 def finished_record(run: Run, started: float) -> Record | None:
     record = run.folder.read_record(run.score_id)
+    return record if stands(record, run.settings, started) else None
+
+
+def stands(record: Record | None, settings: Settings, started: float) -> bool:
+    """Whether a command that began at `started` takes the record as it is."""
     if record is None or record.status not in ("done", "diverged"):
-        return None
-    return record if _stands(run, record.provenance.get("finished", 0), started) else None
+        return False
+    return _is_recent_enough(settings, record.provenance.get("finished", 0), started)
 
 
 def _finished_training(run: Run, started: float) -> Training | None:
     training = run.folder.read_training()
-    return training if training is not None and _stands(run, training.finished, started) else None
+    return training if training is not None and _is_recent_enough(run.settings, training.finished, started) else None
 
 
-def _stands(run: Run, finished: float, started: float) -> bool:
+def _is_recent_enough(settings: Settings, finished: float, started: float) -> bool:
     """`rerun` sets aside what is older than the command, so that a sweep over α still trains once."""
-    return not run.settings.rerun or finished >= started
+    return not settings.rerun or finished >= started
 
 
 def cause_of(error: Exception) -> str:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
-from dgbench.files import locked, locked_if_free
+from dgbench.files import is_locked, locked, locked_if_free
 from dgbench.runs.record import RECORD_NAME, DamagedFile, Record, Stored, Training
 
 File = TypeVar("File", bound=Stored)
@@ -33,6 +33,10 @@ class RunFolder:
     def oracle_outputs(self) -> Path:
         return self.path / "oracle.npy"
 
+    @property
+    def tracking(self) -> Path:
+        return self.path / "wandb.json"
+
     def weights(self, rule: str) -> Path:
         return self.path / f"{rule}.safetensors"
 
@@ -44,6 +48,9 @@ class RunFolder:
 
     def lock_if_free(self) -> AbstractContextManager[bool]:
         return locked_if_free(self.path / ".lock")
+
+    def in_use(self) -> bool:
+        return is_locked(self.path / ".lock")
 
     def read_training(self) -> Training | None:
         return _read(Training, self.training)
