@@ -9,7 +9,9 @@ _RULES = {"source_val": "the epoch selected on source validation", "last": "the 
 
 
 def of_data(run: Run) -> str:
-    return " ".join([f"Dataset: {run.settings.dataset.name}.", *run.data.table_notes])
+    dataset = run.settings.dataset
+    place = f" ({dataset.path.name})" if dataset.path and dataset.path.name else ""
+    return " ".join([f"Dataset: {dataset.name}{place}.", *run.data.table_notes])
 
 
 def of_network(run: Run) -> str:

@@ -34,17 +34,17 @@ def confusion_figures(scores: Sequence[DomainScore], classes: Sequence[str], cap
     few = len(classes) <= _MOST_WITH_NUMBERS
     most_columns, most_rows = (3, 4) if few else (2, 2)
     side = 2.7 if few else float(np.clip(1.4 + 0.075 * len(classes), 3.5, 6.2))
-    pages = math.ceil(len(scores) / (most_columns * most_rows))
-    per_page = math.ceil(len(scores) / pages)
+    per_page = most_columns * most_rows
     reading = "Each row is a true class, coloured in percent of its images, and grey if it has none."
     reading += " Numbers count images." if few else ""
-    reading += " Classes are numbered from 0, in sorted order." if len(classes) > _MOST_WITH_NAMES else ""
+    reading += " Classes are numbered as in predictions.npz." if len(classes) > _MOST_WITH_NAMES else ""
     reading += " Sources are scored on their validation images."
     for start in range(0, len(scores), per_page):
         page = scores[start : start + per_page]
         rows = math.ceil(len(page) / most_columns)
         columns = math.ceil(len(page) / rows)
-        figure, axes = new_figure(rows, columns, (side + 0.5 / columns, side + 0.2))
+        figure, axes = new_figure(rows, columns, (side + 0.7 / columns, side + 0.3))
+        figure.set_layout_engine("constrained", hspace=0.06)
         images = [_draw(panel, score, classes) for panel, score in zip(axes.flat, page, strict=False)]
         for unused in axes.flat[len(page) :]:
             unused.set_axis_off()
@@ -58,7 +58,7 @@ def _draw(panel: Axes, score: DomainScore, classes: Sequence[str]) -> AxesImage:
     totals = counts.sum(axis=1, keepdims=True)
     shares = 100 * counts / np.where(totals > 0, totals, np.nan)
     colours = matplotlib.colormaps["Blues"].with_extremes(bad="0.8")
-    image = panel.imshow(shares, cmap=colours, vmin=0, vmax=100, interpolation="none")
+    image = panel.imshow(shares, cmap=colours, vmin=0, vmax=100, interpolation="none", aspect="auto")
     role = "held out" if score.held_out else "validation"
     title = f"{shortened(score.name)} ({role})\n{score.accuracy:.1f}% of {score.images:,} images"
     panel.set(title=title, xlabel="Predicted", ylabel="True")

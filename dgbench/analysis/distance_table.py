@@ -27,7 +27,7 @@ def as_csv(found: Sequence[Distances], scores: Sequence[DomainScore]) -> str:
         for each in found:
             for state, values in each.states.items():
                 d_mu, d_sigma = values[place].tolist()
-                row = [score.name, _role(score), each.position, reference_name(each), state]
+                row: list[object] = [score.name, _role(score), each.position, reference_name(each), state]
                 row += [d_mu, d_sigma, d_mu + d_sigma, score.accuracy, score.images]
                 writer.writerow(map(_never_a_formula, row))
     return text.getvalue()
@@ -40,7 +40,7 @@ def print_distances(found: Sequence[Distances], scores: Sequence[DomainScore], m
     for heading in (*(f"Position {each.position}" for each in found), f"{metric}, %"):
         table.add_column(heading, justify="right", overflow="fold")
     for place, score in enumerate(scores):
-        cells = [" → ".join(f"{values[place].sum():.3g}" for values in each.states.values()) for each in found]
+        cells = [" → ".join(f"{values[place].sum():.2f}" for values in each.states.values()) for each in found]
         table.add_row(score.name, _role(score), *cells, "none" if score.accuracy is None else f"{score.accuracy:.1f}")
 
     console = Console(markup=False, emoji=False, highlight=False)

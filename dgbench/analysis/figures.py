@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 
 from matplotlib.figure import Figure
 
@@ -34,7 +35,8 @@ def style_correlation(runs: Sequence[Run]) -> dict[str, Figure]:
     run = runs[0]
     assembly, sample = Assembly(run), sample_images(run, names=list(run.data.domains))
     styles = observe(assembly, assembly.method(training=False), sample.images, [_PAPERS_POSITION]).styles
-    caption = f"{sample.description} {captions.of_data(run)} {captions.of_network(run)} Not trained on this dataset."
+    images = replace(sample, from_training=0).description  # these weights have seen none of them
+    caption = f"{images} {captions.of_data(run)} {captions.of_network(run)} Not trained on this dataset."
     return {"style_correlation": correlation_figure(styles, caption)}
 
 

@@ -22,7 +22,9 @@ class Sample:
     #: Per domain.
     held_out: Mask
     per_class: int
-    classes_left_out: int = 0
+    classes_left_out: int
+    #: How many of the images the run trains on.
+    from_training: int
 
     @property
     def domains(self) -> list[str]:
@@ -31,7 +33,8 @@ class Sample:
     @property
     def description(self) -> str:
         left_out = f"; {self.classes_left_out:,} classes left out at random" if self.classes_left_out else ""
-        return f"{len(self.images):,} images, at most {self.per_class} per class and domain{left_out}."
+        trained = f"; {self.from_training:,} are training images" if self.from_training else ""
+        return f"{len(self.images):,} images, at most {self.per_class} per class and domain{trained}{left_out}."
 
 
 def sample_images(
@@ -61,9 +64,11 @@ def sample_images(
         labels = candidates.labels[own]
         kept = class_order[np.isin(class_order, labels)][: per_domain // per_class]
         chosen += [own[labels == label][:per_class] for label in kept]
-    images = candidates.take(np.concatenate(chosen))
+    places = np.concatenate(chosen)
+    images = candidates.take(places)
+    trains = np.repeat([False, True, False], [len(part) for part in parts])
     left_out = len(np.unique(candidates.labels)) - len(np.unique(images.labels))
-    return Sample(images, classes, held_out, per_class, left_out)
+    return Sample(images, classes, held_out, per_class, left_out, int(trains[places].sum()))
 
 
 def _joined(parts: Sequence[ImageSet]) -> ImageSet:

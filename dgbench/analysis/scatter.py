@@ -18,6 +18,7 @@ from dgbench.reports.plotting import COLOURS
 
 #: More colours than this cannot be told apart, so a legend would not help.
 MAX_LEGEND_ENTRIES = 24
+_MOST_LABELLED_HELD_OUT = 3
 _MOST_VECTOR_POINTS = 2000
 _LEGEND_ROW_INCHES = 0.18
 
@@ -38,7 +39,8 @@ def scatter(axes: Axes, points: Vectors, sample: Sample, colours: Vectors) -> No
     size = float(np.clip(9000 / len(points), 4, 18))
     layers = [(order[~unseen], "o", 0.0), (order[unseen], "x", 0.6)]
     for own, marker, width in sorted(layers, key=lambda layer: -len(layer[0])):
-        drawn = axes.scatter(*points[own].T, c=colours[own], s=size, marker=marker, linewidths=width, alpha=0.75)
+        x, y = points[own].T
+        drawn = axes.scatter(x, y, c=colours[own], s=size, marker=marker, linewidths=width, alpha=0.75)
         drawn.set_rasterized(len(points) > _MOST_VECTOR_POINTS)
 
 
@@ -54,7 +56,10 @@ def domain_keys(sample: Sample) -> list[Line2D]:
     if len(sample.domains) > MAX_LEGEND_ENTRIES:
         return role_keys()
     entries = zip(sample.domains, sample.held_out, palette(len(sample.domains)), strict=True)
-    return [key(domain_label(name, unseen), colour, "x" if unseen else "o") for name, unseen, colour in entries]
+    # Said once if it would lengthen many labels.
+    apart = sample.held_out.sum() > _MOST_LABELLED_HELD_OUT
+    keys = [key(domain_label(name, out and not apart), colour, "x" if out else "o") for name, out, colour in entries]
+    return keys + role_keys() if apart else keys
 
 
 def role_keys() -> list[Line2D]:

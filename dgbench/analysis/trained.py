@@ -13,8 +13,8 @@ def trained_method(assembly: Assembly, rule: str = "source_val", folder: RunFold
     path = (folder or assembly.run.folder).weights(rule)
     try:
         tensors = load_tensors(path)[0]
-    except DamagedFile as reason:
-        raise UserError(f"{reason}. Restore it, or train the run again with rerun=true.") from None
+    except DamagedFile:
+        raise UserError(f"{path} is absent or damaged. Restore it, or train the run again with rerun=true.") from None
     method = assembly.method(training=False)
     try:
         method.load_state_dict(tensors)

@@ -23,7 +23,7 @@ from dgbench.engine.plan import Run
 from dgbench.files import write_atomically
 from dgbench.reports.plotting import save_figure
 from dgbench.runs.folder import RunFolder
-from dgbench.runs.record import Score
+from dgbench.runs.record import Record
 
 log = logging.getLogger(__name__)
 
@@ -31,7 +31,7 @@ log = logging.getLogger(__name__)
 def analyse(
     run: Run,
     folder: RunFolder,
-    score: Score,
+    record: Record,
     output: Path,
     *,
     rule: str,
@@ -39,9 +39,9 @@ def analyse(
     images_per_class: int,
     max_images: int,
 ) -> None:
-    """`score` is the record's under `rule`. Each figure is saved as soon as it is drawn."""
+    """Each figure is saved as soon as it is drawn."""
     predictions = None if run.ranks else folder.record(run.score_id).with_name("predictions.npz")
-    of_targets = list(target_scores(run.targets, score, rule, predictions))
+    of_targets = list(target_scores(run.targets, record.scores[rule], rule, predictions))
     assembly = Assembly(run)
     method = trained_method(assembly, rule, folder)
     sample = sample_images(run, images_per_class, max_images)
@@ -54,7 +54,7 @@ def analyse(
         save_figure(figure, output / stem)
         log.info("  %s", output / f"{stem}.{{png,pdf}}")
 
-    caption = captions.of_run(run, rule)
+    caption = " ".join([captions.of_run(run, rule), *(f"Warning: {each}." for each in record.warnings)])
     sampled = f"{sample.description} {caption}"
     metric = "Rank 1" if run.ranks else "Accuracy"
     found = [distances(each, sample.images.domains, sample.held_out) for each in observed.styles]

@@ -63,7 +63,7 @@ def analyze_job(config: DictConfig) -> None:
     analyse(
         run,
         folder,
-        record.scores[settings.rule],
+        record,
         output,
         rule=settings.rule,
         positions=settings.positions and list(dict.fromkeys(settings.positions)),
