@@ -4,10 +4,20 @@ defaults:
   - override hydra/hydra_logging: none
 
 runs_dir: ${oc.env:DGBENCH_RUNS,runs}
-format: null         # terminal, markdown or csv; default: by the output's suffix, else terminal
-output: null         # a file; default: standard output
-rule: source_val     # source_val, last or oracle
-metric: accuracy     # or any other that the runs recorded
+format: null
+output: null
+
+rule: null
+metric: null
+rows: null
+columns: null
+worst: null
+baseline: null
+choose: null
+choose_by: null
+published: null
+plot: null
+plot_along: null
 
 hydra:
   output_subdir: null
@@ -19,10 +29,23 @@ hydra:
       Tabulate the recorded runs: method × held-out domain, as mean ± sample deviation over seeds.
 
         dgbench report
-        dgbench report format=csv rule=last output=scores.csv
+        dgbench report dataset=pacs method=erm,csu output=table.tex
+        dgbench report rows=dataset columns=method.alpha plot=lines output=alpha.html
 
-      runs_dir   where the runs are (default: DGBENCH_RUNS, else ./runs)
-      format     terminal, markdown or csv
-      output     a file to write, instead of standard output
-      rule       which epoch is scored: source_val, last, or oracle (selected on test data)
-      metric     accuracy, balanced_accuracy, macro_f1, auroc or calibration_error; mAP, R1, R5 or R10
+      runs_dir     where the runs are (default: DGBENCH_RUNS, else ./runs)
+      format       terminal, markdown, csv, latex or html (default: by the output's suffix, else terminal)
+      output       a file to write, instead of standard output
+      experiment   the tables of this experiment, as `dgbench reproduce` last planned it
+      rule         which epoch is scored: source_val (default), last, oracle (selected on test data), or all
+      metric       accuracy (default), any other that the runs recorded, seconds_per_epoch, or a list
+      rows         any config key or list of keys (default: method)
+      columns      likewise (default: target); also rule, metric, seed, part, severity
+      worst        true adds each seed's worst held-out domain
+      baseline     the method that differences are taken from (default: erm), or none
+      choose       keys whose swept values are chosen among, on source data
+      choose_by    source_val (default) or source_holdout
+      published    false hides the papers' values
+      plot         lines, bars, distribution or timing
+      plot_along   the key on its x-axis (default: the first of the columns)
+
+      Any other KEY=VALUE keeps only the runs that have that value, or one of several: seed=0,1

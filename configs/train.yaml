@@ -58,6 +58,7 @@ train:
   decay_every: null      # under schedule=step, the epochs between divisions by ten
   decay_at: null         # or the epochs after which it divides
   lr_warmup: null        # epochs in which the rate rises from a hundredth
+  data_share: null       # train on this share of the training images
   steps_per_epoch: null  # 0 is one pass over the images
   images_per_class: null # in each batch; 0 is a plain shuffle
   label_smoothing: null

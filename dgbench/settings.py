@@ -145,6 +145,8 @@ class TrainSettings(Section):
     decay_at: Annotated[tuple[Count, ...], BeforeValidator(as_list)] = ()
     #: Epochs in which the rate rises from a hundredth.
     lr_warmup: Whole = 0
+    #: Of the training images: a fixed random subset, of which a smaller share is a part.
+    data_share: Annotated[float, Field(gt=0, le=1)] = 1.0
     #: 0 is one pass over the training images.
     steps_per_epoch: Whole = 0
     #: If not 0, batches hold this many images of each of their classes.

@@ -8,4 +8,5 @@ recipe:
   name: csu_office_home
   methods:
     csu: {alpha: 0.4}
+    mixstyle: {positions: [2, 3]}
     conststyle: {alpha: 0.5, selection_alpha: 0.5}

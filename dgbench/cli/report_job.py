@@ -2,52 +2,81 @@
 
 import logging
 import sys
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from omegaconf import DictConfig
 
 from dgbench.cli.app import plain
+from dgbench.cli.arguments import own_config_dirs
+from dgbench.cli.foreign_arguments import parsed, values_by_key
 from dgbench.config.validation import validated
-from dgbench.errors import UserError, suggest
+from dgbench.errors import UserError
 from dgbench.files import write_atomically
+from dgbench.reports.view import View
 from dgbench.settings import Section
 
-log = logging.getLogger(__name__)
+if TYPE_CHECKING:
+    from dgbench.reports.build import Report
 
-_FORMAT_OF = {".csv": "csv", ".md": "markdown"}
+log = logging.getLogger(__name__)
 
 
 class ReportSettings(Section):
     runs_dir: Path
-    format: Literal["terminal", "markdown", "csv"] | None
+    format: Literal["terminal", "markdown", "csv", "latex", "html"] | None
     output: Path | None
-    rule: Literal["source_val", "last", "oracle"]
-    metric: str
 
 
-def report_job(config: DictConfig) -> None:
-    from dgbench.reports.load import load_records
-    from dgbench.reports.render import RENDERERS, print_tables
-    from dgbench.reports.tables import build_tables
-
-    settings = validated(ReportSettings, plain(config))
-    records, damaged = load_records(settings.runs_dir.expanduser())
-    for path, reason in damaged.items():
-        log.warning("%s is left out: %s.", path, reason)
-    if not records:
-        raise UserError(
-            f"There are no runs under {settings.runs_dir}. Set runs_dir, or start one with `dgbench train`."
-        )
-    recorded = dict.fromkeys(name for record in records for score in record.scores.values() for name in score.metrics)
-    if recorded and settings.metric not in recorded:
-        raise UserError(f"No run has the metric {settings.metric}. {suggest(settings.metric, recorded)}")
-
-    tables = build_tables(records, settings.rule, settings.metric, list_gaps=True)
-    form = settings.format or _FORMAT_OF.get(settings.output.suffix.lower() if settings.output else "", "terminal")
-    if settings.output is not None:
-        write_atomically(settings.output.expanduser(), RENDERERS[form](tables))
-    elif form == "terminal":
-        print_tables(tables)
+def report_job(config: DictConfig, filters: Sequence[str]) -> None:
+    values = plain(config)
+    settings = validated(ReportSettings, {key: values.pop(key) for key in ReportSettings.model_fields})
+    changes = {key: None if value == "none" else value for key, value in values.items() if value is not None}
+    where = {key: list(map(parsed, texts)) for key, texts in values_by_key("report", filters, sys.argv[1:]).items()}
+    experiment, *more = where.pop("experiment", [None])
+    if more:
+        raise UserError("A report shows one experiment. Name only one.")
+    changes |= {"where": where} if where else {}
+    view, runs_dir = validated(View, changes), settings.runs_dir.expanduser()
+    if experiment is None:
+        report = _of_all_runs(runs_dir, view)
     else:
-        sys.stdout.write(RENDERERS[form](tables))
+        from dgbench.experiments.rendering import stored_report
+
+        report = stored_report(str(experiment), own_config_dirs(sys.argv[1:]), runs_dir, view)
+    _write(report, settings, view)
+
+
+def _of_all_runs(runs_dir: Path, view: View) -> "Report":
+    from dgbench.reports.build import Report, build_report
+    from dgbench.reports.load import load_records
+    from dgbench.reports.published import sources
+
+    if records := load_records(sorted(runs_dir.rglob("result.json"))):
+        return build_report(records, view, list_gaps=True)
+    absence = f"There are no runs under {runs_dir}. Set runs_dir, or start one with `dgbench train`."
+    if not view.published:
+        raise UserError(absence)
+    log.warning("%s These are the papers' own tables.", absence)
+    return Report(printed=list(sources().values()))
+
+
+def _write(report: "Report", settings: ReportSettings, view: View) -> None:
+    from dgbench.reports.render import FORMATS, render
+    from dgbench.reports.text import print_sheets
+
+    output = settings.output.expanduser() if settings.output else None
+    form = settings.format or FORMATS.get(output.suffix.lower() if output else "", "terminal")
+    if view.plot and output is None and form != "html":
+        raise UserError("A plot is saved beside the table's file. Name one, as output=table.md.")
+    if output is not None:
+        write_atomically(output, render(report, form))
+        for name, figure in report.figures.items():
+            from dgbench.reports.plotting import save_figure
+
+            log.info("Wrote %s", " and ".join(map(str, save_figure(figure, output.with_name(f"{output.stem}-{name}")))))
+    elif form == "terminal":
+        print_sheets(report.all_sheets)
+    else:
+        sys.stdout.write(render(report, form))

@@ -39,15 +39,17 @@ def settings_of(config: DictConfig, overrides: Sequence[str], sources: Sequence[
 
 def conclude(records: Sequence[Record]) -> None:
     """Print the command's table, and exit with an error if any run has no score."""
-    from dgbench.reports.render import print_tables
-    from dgbench.reports.tables import build_tables
+    from dgbench.reports.build import build_report
+    from dgbench.reports.text import print_sheets
+    from dgbench.reports.view import View
 
     records = list({(record.run_id, record.score_id): record for record in records}.values())
-    rules = ["source_val", "oracle"] if any("oracle" in record.scores for record in records) else ["source_val"]
     ranked = [record for record in records if record.config["dataset"].get("task") == "retrieval"]
-    for rule in rules:
-        tables = build_tables(records, rule, "accuracy", list_gaps=False)
-        print_tables(tables + build_tables(ranked, rule, "mAP", list_gaps=False))
+    fair = View(baseline=None, published=False)
+    oracle = [fair.model_copy(update={"rule": "oracle"})] * any("oracle" in record.scores for record in records)
+    for view in (fair, *oracle):
+        print_sheets(build_report(records, view, list_gaps=False).sheets)
+        print_sheets(build_report(ranked, view.model_copy(update={"metric": ("mAP",)}), list_gaps=False).sheets)
     if unscored := sum(record.status != "done" for record in records):
         log.error("%d of %d runs failed or diverged; the notes under the table say why.", unscored, len(records))
         sys.exit(EXIT_FAILED_RUN)

@@ -12,7 +12,7 @@ from dgbench.config.method_options import method_settings
 from dgbench.config.validation import validated
 from dgbench.errors import UserError, suggest
 from dgbench.files import require_writable
-from dgbench.models.weights import NONE, choose_weights, normalisation
+from dgbench.models.weights import NONE, PAPERS_TAG, choose_weights, normalisation, require_papers_weights
 from dgbench.settings import Settings
 
 log = logging.getLogger(__name__)
@@ -25,11 +25,12 @@ _LAYER_KEYS = ("name", "pinned_tag", "dataset", "backbone", "train", "methods")
 _NOT_SETTINGS = ("print_config", "weights_settings")
 
 
-def resolve(config: Node, overrides: Sequence[str] = ()) -> Settings:
+def resolve(config: Node, overrides: Sequence[str] = (), papers_weights: bool = False) -> Settings:
     """Fill a composed config's nulls and check every value.
 
     Lowest first: the method's default, the recipe, the weights' optimiser settings, the budget and
-    the dataset's refinement of it, an explicit value.
+    the dataset's refinement of it, an explicit value. With `papers_weights`, `auto` takes no stand-in
+    at the paper's budget.
     """
     for section in ("method", "dataset", "backbone", "recipe", "budget", "augment", "train", "eval"):
         if not isinstance(config.get(section), Mapping):
@@ -70,6 +71,8 @@ def resolve(config: Node, overrides: Sequence[str] = ()) -> Settings:
     tags, advice = backbone.pop("tags", []), backbone.pop("from_scratch_warning", None)
     # A first pass with stand-ins, so that a mistake is reported before anything is downloaded.
     name = settings_with({"mean": (0, 0, 0), "std": (1, 1, 1), **backbone}).backbone.name
+    if papers_weights and budget["name"] == "paper" and backbone["weights"] == "auto" and PAPERS_TAG in (tags or ()):
+        backbone["weights"] = require_papers_weights(name)
     weights = choose_weights(name, str(backbone["weights"]), tags, budget.get("pinned_tag"), cache_dir)
     if advice and (backbone["weights"], weights) == ("auto", NONE):
         log.warning("%s starts from scratch. %s", name, advice)

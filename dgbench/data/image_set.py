@@ -33,7 +33,7 @@ class ImageSet:
     def take(self, chosen: Indices | Mask) -> "ImageSet":
         return replace(self, domains=self.domains[chosen], rows=self.rows[chosen], labels=self.labels[chosen])
 
-    def column(self, name: Literal["cameras", "roles"]) -> Indices:
+    def column(self, name: Literal["parts", "cameras", "roles"]) -> Indices:
         """Per image; 0 where its domain has no such column."""
         values = np.zeros(len(self), np.int64)
         for place, domain in enumerate(self.members):
@@ -55,6 +55,12 @@ class ImageSet:
             if domain.parts is not None:
                 parts = domain.parts[self.rows[own]]
                 yield from ((f"{domain.name}/{part}", own[parts == part]) for part in np.unique(parts))
+
+    def pooled_parts(self) -> Iterator[tuple[int, Indices]]:
+        """Of several domains, each subdivision's images among those that are counted."""
+        if len(self.members) > 1 and all(domain.parts is not None for domain in self.members):
+            parts, counted = self.column("parts"), self.counted()
+            yield from ((int(part), np.flatnonzero(counted & (parts == part))) for part in np.unique(parts[counted]))
 
     def names(self) -> list[str]:
         pairs = zip(self.domains.tolist(), self.rows.tolist(), strict=True)

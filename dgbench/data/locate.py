@@ -13,6 +13,10 @@ class MissingDataset(UserError):
     """Nothing of the dataset was found."""
 
 
+class IncompleteDataset(UserError):
+    """A whole domain of it is absent."""
+
+
 def starting_points(request: Request, folders: Sequence[str]) -> list[Path]:
     """Where to look: `dataset.path`, else the folders of `data_root` that have one of the usual names."""
     if request.path is not None:
@@ -43,7 +47,7 @@ def missing(request: Request, tree: str) -> MissingDataset:
 def lacking_domains(root: Path, wanted: Sequence[str], present: Collection[str], tree: str) -> UserError:
     absent, others = ([name for name in wanted if (name in present) == found] for found in (False, True))
     way_on = f", or go on without it: 'dataset.domains=[{','.join(others)}]'" if others else "."
-    return UserError(f"{root} lacks the domain {listing(absent)}. Expected:\n  {tree}\nAdd it{way_on}")
+    return IncompleteDataset(f"{root} lacks the domain {listing(absent)}. Expected:\n  {tree}\nAdd it{way_on}")
 
 
 def locate_domains(

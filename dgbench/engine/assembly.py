@@ -1,7 +1,7 @@
 """Builds a planned run's method and image sets."""
 
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Literal
 
 import numpy as np
@@ -11,7 +11,7 @@ from dgbench.data.batches import Preprocessor
 from dgbench.data.group_split import without_straddling
 from dgbench.data.image_set import ImageSet, pooled
 from dgbench.engine.classification import Classification
-from dgbench.engine.device import choose_runtime
+from dgbench.engine.device import Runtime, choose_runtime
 from dgbench.engine.plan import Run
 from dgbench.engine.retrieval import Retrieval
 from dgbench.engine.seeds import SETUP, reseed
@@ -31,8 +31,12 @@ class Assembly:
             settings.backbone.mean, settings.backbone.std, settings.augment, self.runtime.device
         )
         self.task = (Retrieval if run.ranks else Classification)(self.preprocess, self.runtime)
+        train = self._pooled(run.sources, "train")
+        if settings.train.data_share < 1:
+            kept = np.random.RandomState(0).permutation(len(train))[: round(settings.train.data_share * len(train))]
+            train = train.take(np.sort(kept))
         self.sources = Sources(
-            self._pooled(run.sources, "train"),
+            train,
             self._pooled(run.sources, "val"),
             self.preprocess,
             settings.train,
@@ -43,22 +47,7 @@ class Assembly:
         return self._pooled(self.run.targets, "test")
 
     def method(self, *, training: bool) -> Method:
-        """The method with its initial weights. Only one for scoring is given the test-time options."""
-        settings = self.run.settings
-        reseed(settings.seed, SETUP)
-        context = Context(
-            classes=len(self.run.classes),
-            domains=len(self.run.sources),
-            epochs=settings.train.epochs,
-            new_network=self._new_network,
-            class_weights=self.sources.class_weights(self.run.classes),
-            label_smoothing=settings.train.label_smoothing,
-            triplet=settings.train.triplet,
-            mean=settings.backbone.mean,
-            std=settings.backbone.std,
-        )
-        method = build_method(settings.method, context, training=training)
-        return method.to(self.runtime.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        return new_method(self.run, self.runtime, self.sources.class_weights(self.run.classes), training=training)
 
     def counts(self) -> dict[str, int]:
         counts = {"train": len(self.sources.train), "val": len(self.sources.val), "test": len(self.target)}
@@ -98,13 +87,35 @@ class Assembly:
                     "BatchNorm cannot train on batches of one such image. Raise train.batch_size."
                 ) from None
 
-    def _new_network(self, outputs: int) -> Network:
-        settings, weights = self.run.settings, self.run.weights
-        network = build_network(settings.backbone, weights.file if weights else None, settings.dataset.size, outputs)
-        if settings.train.backbone_lr_scale == 0:
-            network.freeze_backbone()
-        return network
-
     def _pooled(self, names: Sequence[str], split: Literal["train", "val", "test"]) -> ImageSet:
         domains = self.run.domains(names) if split == "test" else without_straddling(self.run.domains(names))
         return pooled(domains, self.run.data.decode(names), split, self.run.class_names(split))
+
+
+def new_method(run: Run, runtime: Runtime, class_weights: Sequence[float] | None = None, *, training: bool) -> Method:
+    """The method with its initial weights. Only one for scoring is given the test-time options."""
+    settings = run.settings
+    reseed(settings.seed, SETUP)
+    context = Context(
+        classes=len(run.classes),
+        domains=len(run.sources),
+        epochs=settings.train.epochs,
+        new_network=partial(_new_network, run),
+        class_weights=class_weights,
+        label_smoothing=settings.train.label_smoothing,
+        triplet=settings.train.triplet,
+        mean=settings.backbone.mean,
+        std=settings.backbone.std,
+    )
+    method = build_method(settings.method, context, training=training)
+    return method.to(runtime.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+
+def _new_network(run: Run, outputs: int) -> Network:
+    settings = run.settings
+    network = build_network(
+        settings.backbone, run.weights.file if run.weights else None, settings.dataset.size, outputs
+    )
+    if settings.train.backbone_lr_scale == 0:
+        network.freeze_backbone()
+    return network

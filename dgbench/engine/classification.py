@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from dgbench.data.image_set import ImageSet
-from dgbench.engine.metrics import METRICS
+from dgbench.engine.metrics import all_metrics
 from dgbench.engine.task import Answers, Task
 from dgbench.methods import Method
 from dgbench.runs.record import Metrics
@@ -23,7 +23,7 @@ class Classification(Task):
         return logits.float().softmax(1)
 
     def metrics(self, answers: Answers, images: ImageSet, names: Iterable[str] | None = None) -> Metrics:
-        return {name: METRICS[name](answers, images.labels) for name in names or METRICS}
+        return all_metrics(answers, images.labels, names)
 
     def loss(self, answers: Answers, images: ImageSet) -> float:
         of_true_class = answers[np.arange(len(images)), images.labels]

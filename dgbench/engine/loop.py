@@ -24,6 +24,13 @@ class Diverged(Exception):
     """The message says what turned non-finite."""
 
 
+def training_step(method: Method, optimisers: RecipeOptimisers, batch: Batch) -> Tensor:
+    with optimisers.runtime.autocast():
+        for part in method.parts:
+            batch = part.before_step(batch)
+        return method.update(batch, optimisers).detach().float()
+
+
 class Trainer:
     def __init__(self, method: Method, sources: Sources, task: Task, seed: int, metric: str) -> None:
         self.method = method
@@ -48,10 +55,7 @@ class Trainer:
             part.begin_epoch(epoch)
 
     def step(self, batch: Batch) -> Tensor:
-        with self.runtime.autocast():
-            for part in self.method.parts:
-                batch = part.before_step(batch)
-            return self.method.update(batch, self.optimisers).detach().float()
+        return training_step(self.method, self.optimisers, batch)
 
     def end_epoch(self, epoch: int) -> None:
         for part in self.method.parts:

@@ -1,12 +1,13 @@
 """Metrics in percent, from per-image class probabilities."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.metrics import f1_score, recall_score, roc_auc_score
 
 from dgbench.data.images import Indices
+from dgbench.runs.record import Metrics
 
 Probabilities = NDArray[np.float32]
 
@@ -46,3 +47,7 @@ def calibration_error(probabilities: Probabilities, labels: Indices) -> float:
 METRICS: dict[str, Callable[[Probabilities, Indices], float | None]] = {
     metric.__name__: metric for metric in (accuracy, balanced_accuracy, macro_f1, auroc, calibration_error)
 }
+
+
+def all_metrics(probabilities: Probabilities, labels: Indices, names: Iterable[str] | None = None) -> Metrics:
+    return {name: METRICS[name](probabilities, labels) for name in names or METRICS}

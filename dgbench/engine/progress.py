@@ -17,7 +17,7 @@ log = logging.getLogger(__name__)
 _REFRESH_SECONDS = 0.5
 _STEPS_FOR_ESTIMATE = 3
 #: Scoring an image takes about this share of the time to train on it.
-_SCORING_COST = 1 / 3
+SCORING_COST = 1 / 3
 
 
 class TrainingProgress:
@@ -107,7 +107,7 @@ class TrainingProgress:
         targets = len(self.assembly.target) * (1 + (epochs if self.settings.eval.oracle else 0))
         scored = epochs * len(self.assembly.sources.val) + targets
         training = (epochs * self.steps - self.steps_done) * self.timed_seconds / self.timed_steps
-        return training + scored * _SCORING_COST * self.timed_seconds / self.timed_images
+        return training + scored * SCORING_COST * self.timed_seconds / self.timed_images
 
     def _announce_expected_time(self) -> None:
         seconds, runtime = self._seconds_left(), self.assembly.runtime

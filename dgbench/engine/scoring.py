@@ -14,7 +14,7 @@ from dgbench.engine.task import Answers, Task
 from dgbench.errors import UserError, listing
 from dgbench.files import write_atomically
 from dgbench.runs.checkpoint import load_tensors
-from dgbench.runs.record import DamagedFile, Metrics, Part, Record, Score, Training
+from dgbench.runs.record import POOLED, DamagedFile, Metrics, Part, Record, Score, Training
 
 log = logging.getLogger(__name__)
 
@@ -60,7 +60,7 @@ def score(assembly: Assembly, training: Training, record: Record) -> None:
 def _score(task: Task, epoch: int, answers: Answers, target: ImageSet, val_metrics: Metrics) -> Score:
     """Several targets are pooled and scored per image, as in both papers."""
     parts = {}
-    for name, own in target.parts():
+    for name, own in [*target.parts(), *((f"{POOLED}/{part}", own) for part, own in target.pooled_parts())]:
         metrics = task.metrics(answers[own], target.take(own))
         parts[name] = Part(count=len(own), accuracy=metrics["accuracy"] or 0.0, metrics=metrics)
     counted = target.counted()

@@ -43,6 +43,18 @@ def choose_weights(model: str, wanted: str, tags: Sequence[str] | None, pinned: 
     return _first_available(model, tags, cache_dir)
 
 
+def require_papers_weights(model: str) -> str:
+    try:
+        _download(model, PAPERS_TAG)
+    except UserError:
+        raise UserError(
+            f"The papers start from {model}'s {PAPERS_TAG} weights, which could not be downloaded from huggingface.co. "
+            "Pass torchvision's V1 file as backbone.weights=FILE. Or give up the comparison with published "
+            "values: backbone.weights=a1_in1k, or budget=laptop."
+        ) from None
+    return PAPERS_TAG
+
+
 def fetch_weights(model: str, weights: str, cache_dir: Path) -> Weights | None:
     if weights == NONE:
         return None

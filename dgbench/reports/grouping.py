@@ -29,6 +29,11 @@ class Setup:
     #: Counts from 1 among tables whose domains have the same names but other content.
     data_version: int
 
+    def __str__(self) -> str:
+        return (
+            f"{self.backbone} (weights {self.weights}), recipe {self.recipe}, budget {self.budget}, {self.split} split"
+        )
+
     def column_name(self, targets: Sequence[str]) -> str:
         return "all" if len(targets) == len(self.domains) > 1 else "+".join(targets)
 
@@ -77,7 +82,7 @@ def by_row(records: Sequence[Record]) -> list[RowGroup]:
         rows.setdefault(json.dumps(settings, sort_keys=True), (settings, []))[1].append(record)
     differing = differing_settings([settings for settings, _ in rows.values()])
     groups = [
-        RowGroup(members[0].method, _flat(members[0].config) | settings, varied, members)
+        RowGroup(members[0].method, flat(members[0].config) | settings, varied, members)
         for (settings, members), varied in zip(rows.values(), differing, strict=True)
     ]
     return sorted(groups, key=lambda row: (row.method != "erm", row.method, [_order(v) for v in row.varied.values()]))
@@ -114,7 +119,7 @@ def fixed_sources(record: Record) -> list[str]:
 
 
 def _row_settings(record: Record) -> dict[str, Any]:
-    settings = {key: value for key, value in _flat(record.config).items() if key not in _NOT_OF_THE_ROW}
+    settings = {key: value for key, value in flat(record.config).items() if key not in _NOT_OF_THE_ROW}
     # The dataset's other keys only choose images, and other images give another table.
     settings = {key: v for key, v in settings.items() if not key.startswith("dataset.") or key in _RESIZING}
     settings["sources"] = fixed_sources(record) or None
@@ -123,11 +128,11 @@ def _row_settings(record: Record) -> dict[str, Any]:
     return settings
 
 
-def _flat(config: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    flat: dict[str, Any] = {}
+def flat(config: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    keys: dict[str, Any] = {}
     for key, value in config.items():
-        flat |= _flat(value, f"{prefix}{key}.") if isinstance(value, Mapping) else {f"{prefix}{key}": value}
-    return flat
+        keys |= flat(value, f"{prefix}{key}.") if isinstance(value, Mapping) else {f"{prefix}{key}": value}
+    return keys
 
 
 def _order(value: Any) -> tuple[float, str]:

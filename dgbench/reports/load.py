@@ -1,16 +1,19 @@
-"""Reads every record under a folder."""
+"""Reads records, and says why one cannot be."""
 
+import logging
+from collections.abc import Iterable
 from pathlib import Path
 
-from dgbench.runs.record import RECORD_NAME, DamagedFile, Record
+from dgbench.runs.record import DamagedFile, Record
+
+log = logging.getLogger(__name__)
 
 
-def load_records(runs_dir: Path) -> tuple[list[Record], dict[Path, str]]:
-    """The readable records, and why each of the others is not."""
-    records, damaged = [], {}
-    for path in sorted(runs_dir.rglob(RECORD_NAME)):
+def load_records(paths: Iterable[Path]) -> list[Record]:
+    records = []
+    for path in paths:
         try:
             records.append(Record.load(path))
         except DamagedFile as reason:
-            damaged[path] = str(reason)
-    return records, damaged
+            log.warning("%s is left out: %s.", path, reason)
+    return records

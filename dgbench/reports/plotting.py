@@ -21,7 +21,7 @@ matplotlib.rcParams.update(
         "axes.titlesize": 9,
         "axes.spines.top": False,
         "axes.spines.right": False,
-        "axes.prop_cycle": matplotlib.rcsetup.cycler(color=COLOURS),
+        "axes.prop_cycle": f"cycler(color={list(COLOURS)})",
         "legend.frameon": False,
         "legend.fontsize": 8,
         "pdf.fonttype": 42,  # publishers refuse Type 3 fonts

@@ -2,23 +2,18 @@
 
 import math
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 from typing import Any
 
 from dgbench.errors import listing
-from dgbench.reports.cells import DUPLICATED, Cell, average, make_cell
+from dgbench.reports.cells import DUPLICATED, Cell, across, make_cell
 from dgbench.reports.grouping import RowGroup, Setup, by_row, by_setup, fixed_sources
 from dgbench.runs.record import Record
 
 AVERAGE = "average"
 _MAX_EMPTY_COLUMNS = 12
-_RULE_CAPTIONS = {
-    "source_val": "epoch selected on source validation",
-    "last": "last epoch",
-    "oracle": "epoch selected on test data, so not a fair score",
-}
 
 Targets = tuple[str, ...]
 
@@ -34,8 +29,7 @@ class Row:
 
     @property
     def label(self) -> str:
-        settings = [f"{key.removeprefix('method.')}={as_text(v)}" for key, v in self.varied.items() if v is not None]
-        return " ".join([self.method, *settings])
+        return " ".join([self.method, *as_settings(self.varied)])
 
 
 @dataclass(frozen=True)
@@ -43,18 +37,11 @@ class Table:
     setup: Setup
     rule: str
     metric: str
-    title: str
+    #: The dataset's name, and what tells it from others of that name.
+    subject: str
     columns: list[Targets]
     rows: list[Row]
     notes: list[str]
-
-    @property
-    def caption(self) -> str:
-        setup = self.setup
-        return (
-            f"{setup.backbone} (weights {setup.weights}), recipe {setup.recipe}, budget {setup.budget}, "
-            f"{setup.split} split. Rule {self.rule}: {_RULE_CAPTIONS[self.rule]}."
-        )
 
 
 def build_tables(records: Sequence[Record], rule: str, metric: str, *, list_gaps: bool) -> list[Table]:
@@ -74,6 +61,10 @@ def as_text(value: Any) -> str:
     return str(value).lower() if isinstance(value, bool) else str(value)
 
 
+def as_settings(values: Mapping[str, Any]) -> list[str]:
+    return [f"{key.removeprefix('method.')}={as_text(value)}" for key, value in values.items() if value is not None]
+
+
 def _table(setup: Setup, records: list[Record], rule: str, metric: str, list_gaps: bool, numbered: bool) -> Table:
     notes = list(dict.fromkeys(note for record in records for note in record.notes))
     if setup.budget != "paper":
@@ -89,9 +80,7 @@ def _table(setup: Setup, records: list[Record], rule: str, metric: str, list_gap
         # Empty columns are shown only while they fit a table.
         expected = list(combinations(candidates, setup.holdout)) if possible <= _MAX_EMPTY_COLUMNS else sorted(cells)
         complete = len(cells) == possible > 1
-        row = Row(
-            group.method, group.settings, group.varied, cells, average(list(cells.values())) if complete else None
-        )
+        row = Row(group.method, group.settings, group.varied, cells, across(list(cells.values())) if complete else None)
         rows.append(row)
         columns.update(expected if list_gaps else ())
         notes += _row_notes(setup, row, group, expected if list_gaps else sorted(cells), rule)
@@ -99,9 +88,8 @@ def _table(setup: Setup, records: list[Record], rule: str, metric: str, list_gap
     path = records[0].config["dataset"]["path"]
     name = f"{setup.dataset} {path}" if path and setup.dataset == "folder" else setup.dataset
     version = f" (data version {setup.data_version})" if numbered else ""
-    title = f"{name}{version}: {metric.replace('_', ' ')} on the held-out domain{'s' * (setup.holdout > 1)}, %"
     ordered = sorted(columns, key=lambda targets: [setup.domains.index(name) for name in targets])
-    return Table(setup, rule, metric, title, ordered, rows, notes)
+    return Table(setup, rule, metric, name + version, ordered, rows, notes)
 
 
 def _row_notes(setup: Setup, row: Row, group: RowGroup, columns: Sequence[Targets], rule: str) -> Iterator[str]:

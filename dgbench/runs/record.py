@@ -10,6 +10,8 @@ from dgbench.files import write_atomically
 
 FORMAT = 1
 RECORD_NAME = "result.json"
+#: In a score's parts, stands for all the domains that count: `all/3` is their severity 3.
+POOLED = "all"
 RULES = ("source_val", "last", "oracle")
 
 Status = Literal["running", "done", "failed", "diverged"]

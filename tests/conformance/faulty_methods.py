@@ -48,4 +48,5 @@ class AssumesFloat32(Method):
 
 class ReadsTheTarget(Method):
     def loss(self, batch):
-        return super().loss(batch) * (1 + self.context.new_network.__self__.target.labels[:9].std())
+        (run,) = self.context.new_network.args
+        return super().loss(batch) * (1 + run.domains(run.targets)[0].labels[:9].std())

@@ -8,46 +8,12 @@ from PIL import Image
 
 from dgbench.data.readers.cifar_c import EXTRA, STANDARD
 from dgbench.engine.metrics import all_metrics
+from tests.support.cifar import write_official
 from tests.support.settings import dataset_for
 
 pytestmark = pytest.mark.usefixtures("dgbench")
 
 QUICK = ["backbone=tiny_cnn", "train.epochs=2", "train.batch_size=16"]
-
-
-def images(count, seed):
-    return np.random.default_rng(seed).integers(0, 256, (count, 32, 32, 3), np.uint8)
-
-
-def write_official(root, classes, corruptions):
-    """Three training images and one test image per class. Returns them all by folder, as Dassl extracts them."""
-    sets = {
-        "train": (images(3 * classes, 0), np.arange(3 * classes) * 7 % classes),
-        "test": (images(classes, 1), np.arange(classes)),
-    }
-    clean = root / ("cifar-10-batches-py" if classes == 10 else "cifar-100-python")
-    clean.mkdir(parents=True)
-    for split, (pixels, labels) in sets.items():
-        names = (
-            {"train": [f"data_batch_{n}" for n in range(1, 6)], "test": ["test_batch"]}[split]
-            if classes == 10
-            else [split]
-        )
-        for name, rows in zip(names, np.array_split(np.arange(len(labels)), len(names)), strict=True):
-            batch = {b"data": pixels[rows].transpose(0, 3, 1, 2).reshape(len(rows), -1)}
-            batch[b"labels" if classes == 10 else b"fine_labels"] = labels[rows].tolist()
-            # With the module name that the published files have.
-            (clean / name).write_bytes(pickle.dumps(batch, protocol=2).replace(b"numpy._core", b"numpy.core"))
-    folders = {f"cifar{classes}/{split}": each for split, each in sets.items()}
-    (root / f"CIFAR-{classes}-C").mkdir()
-    np.save(root / f"CIFAR-{classes}-C/labels.npy", np.tile(np.arange(classes, dtype=np.uint8), 5))
-    for seed, name in enumerate(corruptions, start=2):
-        pixels = images(5 * classes, seed)
-        np.save(root / f"CIFAR-{classes}-C/{name}.npy", pixels)
-        folders |= {
-            f"cifar{classes}_c/{name}/{s}": (part, np.arange(classes)) for s, part in enumerate(np.split(pixels, 5), 1)
-        }
-    return folders
 
 
 def write_extracted(root, folders, suffix="png"):
@@ -74,7 +40,9 @@ def test_one_training_is_scored_on_everything_and_averaged_over_the_standard_15(
     write_official(tmp_path / "data", 10, [*STANDARD, *EXTRA])
     result = dgbench.train("dataset=cifar10c", *QUICK)
     score = dgbench.record()["scores"]["last"]
-    assert len(score["parts"]) == 19 * (1 + 5)
+    assert len(score["parts"]) == 19 * (1 + 5) + 5
+    by_severity = np.mean([score["parts"][f"{name}/3"]["accuracy"] for name in STANDARD])
+    assert score["parts"]["all/3"]["accuracy"] == pytest.approx(by_severity)
     stored = np.load(dgbench.file("predictions.npz"))
     standard = np.isin(stored["domain_names"][stored["domains"]], STANDARD)
     assert standard.sum() == 15 * 5 * 10

@@ -1,39 +1,8 @@
-import copy
-import csv
-import io
-import json
 import shlex
-from pathlib import Path
 
 import pytest
 
-TEMPLATE = json.loads(next((Path(__file__).parents[1] / "fixtures/runs/format-1").rglob("result.json")).read_text())
-
-
-@pytest.fixture
-def add(tmp_path):
-    """Writes a record. Keyword arguments are dotted paths into it, with `__` for the dots."""
-
-    def write(target, accuracy, seed=0, **changes):
-        record = copy.deepcopy(TEMPLATE) | {"seed": seed, "targets": [target], "warnings": []}
-        record["sources"] = [name for name in record["domains"] if name != target]
-        record["scores"]["source_val"]["metrics"]["accuracy"] = accuracy
-        for path, value in changes.items():
-            *parents, key = path.split("__")
-            node = record
-            for parent in parents:
-                node = node[parent]
-            node[key] = value
-        file = tmp_path / "runs" / str(len(list(tmp_path.glob("runs/*")))) / "result.json"
-        file.parent.mkdir(parents=True)
-        file.write_text(json.dumps(record))
-        return file
-
-    return write
-
-
-def lines(dgbench, *arguments):
-    return list(csv.DictReader(io.StringIO(dgbench.ok("report", "format=csv", *arguments).out)))
+from tests.support.reports import lines
 
 
 def cells(dgbench):
@@ -181,7 +150,7 @@ def test_output_goes_to_a_file_if_one_is_named(dgbench, add, tmp_path):
 
 @pytest.mark.parametrize(
     ("argument", "hint"),
-    [("runs_dir=none", "no runs"), ("metric=acuracy", "Did you mean accuracy?"), ("format=xls", "'csv'")],
+    [("metric=acuracy", "Did you mean accuracy?"), ("format=xls", "'csv'")],
 )
 def test_mistakes(dgbench, add, argument, hint):
     add("a", 10)

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from dgbench.data.images import ImageFiles
-from dgbench.data.locate import MissingDataset, missing, named_folders
+from dgbench.data.locate import IncompleteDataset, MissingDataset, missing, named_folders
 from dgbench.data.names import match_names, name_key
 from dgbench.data.people import GALLERY, QUERY, hold_out_people
 from dgbench.data.table import Dataset, Domain, Request
@@ -30,7 +30,9 @@ def read(request: Request, domains: Mapping[str, Sequence[str]], advice: Mapping
         if len(absent) == len(wanted):
             raise MissingDataset(f"{missing(request, trees)}{routes}")
         where = request.path or request.data_root
-        raise UserError(f"{request.name} lacks the domain {listing(absent)}. Expected in {where}:\n  {trees}{routes}")
+        raise IncompleteDataset(
+            f"{request.name} lacks the domain {listing(absent)}. Expected in {where}:\n  {trees}{routes}"
+        )
     found = tuple(_domain(name, root) for name, root in roots.items() if root is not None)
     return Dataset(found, notes=("Re-identification: accuracy is rank 1.",))
 

@@ -1,0 +1,8 @@
+title: "ConstStyle, Table 10: the batch size"
+runs:
+  - dataset: pacs
+    method: conststyle
+    train.batch_size: [8, 16, 32, 64, 128, 256]
+tables:
+  - {rows: dataset, columns: train.batch_size, plot: lines}
+published: [conststyle-table10-batch_size]

@@ -1,0 +1,9 @@
+title: "CSU, Figure 6: alpha"
+settings:
+  method: csu
+  method.alpha: [0.1, 0.2, 0.3, 0.4, 0.5, 0.7, 0.9]
+runs:
+  - {dataset: pacs, recipe: csu_pacs}
+  - {dataset: office_home}
+tables:
+  - {rows: dataset, columns: method.alpha, plot: lines, published: false}

@@ -1,0 +1,63 @@
+"""What a run will cost, from two steps on random images. Nothing is decoded."""
+
+from math import prod
+from time import perf_counter
+
+import torch
+
+from dgbench.engine.assembly import new_method
+from dgbench.engine.device import choose_runtime
+from dgbench.engine.loop import training_step
+from dgbench.engine.optimisers import RecipeOptimisers
+from dgbench.engine.plan import Run
+from dgbench.engine.progress import SCORING_COST
+from dgbench.methods import Batch
+
+#: A CPU's speed hardly depends on the batch beyond this, and a whole batch could take it a minute.
+_MAX_PIXELS_ON_A_CPU = 4 * 224 * 224
+_KEPT_COPIES = 2
+
+#: Seconds per training image and bytes of state, by what they mostly depend on.
+_measured: dict[tuple[object, ...], tuple[float, int]] = {}
+
+
+def training_seconds(run: Run) -> float:
+    train = run.settings.train
+    images = train.steps_per_epoch * train.batch_size or _count(run, "train") * train.data_share
+    scored = _count(run, "val") + run.settings.eval.oracle * _count(run, "test")
+    return train.epochs * (images + SCORING_COST * scored) * _measure(run)[0]
+
+
+def scoring_seconds(run: Run) -> float:
+    return _KEPT_COPIES * SCORING_COST * (_count(run, "val") + _count(run, "test")) * _measure(run)[0]
+
+
+def stored_bytes(run: Run) -> int:
+    return _KEPT_COPIES * _measure(run)[1]
+
+
+def _count(run: Run, split: str) -> int:
+    return sum(len(getattr(domain, split)) for domain in run.domains(run.targets if split == "test" else run.sources))
+
+
+def _measure(run: Run) -> tuple[float, int]:
+    settings = run.settings
+    key = (settings.method.name, settings.backbone.name, settings.dataset.size, settings.precision, settings.budget)
+    if key not in _measured:
+        runtime, size = choose_runtime(settings.device, settings.precision), settings.train.batch_size
+        if runtime.device.type == "cpu":
+            size = max(2, min(size, _MAX_PIXELS_ON_A_CPU // prod(settings.dataset.size)))
+        method = new_method(run, runtime, training=True).train()
+        optimisers, numbers = (
+            RecipeOptimisers(method, settings.train, runtime),
+            torch.arange(size, device=runtime.device),
+        )
+        images = torch.randn(size, *settings.dataset.size, 3, device=runtime.device).permute(0, 3, 1, 2)
+        batch = Batch(images, numbers % len(run.classes), numbers % len(run.sources))
+        for part in method.parts:
+            part.begin_epoch(settings.train.epochs - 1)
+        for _ in range(2):  # the first also pays for warming up
+            started = perf_counter()
+            float(training_step(method, optimisers, batch))
+        _measured[key] = (perf_counter() - started) / size, sum(each.nbytes for each in method.state_dict().values())
+    return _measured[key]

@@ -1,0 +1,1 @@
+"""Experiments: from a declarative file to runs, and from their records to its tables and figures."""

@@ -1,0 +1,67 @@
+"""What a dry run prints: the runs that are needed and done, and the time and disk that the rest will take."""
+
+from collections.abc import Sequence
+from math import prod
+
+from dgbench.console import duration
+from dgbench.engine.plan import Run
+from dgbench.experiments.planning import Plan, as_jobs
+from dgbench.reports.sheet import Entry, Line, Sheet
+
+
+def forecast(plan: Plan, shown: set[str], counted: set[str]) -> Sheet:
+    """`counted` holds the ids of the trainings that an earlier line or experiment has paid for, and gains these."""
+    lines, totals = [], [0.0] * 5
+    varying = [key for key in dict.fromkeys(key for point, _ in plan.runs for key in point.values) if key not in shown]
+    for point, runs in plan.runs if plan.experiment.trains else ():
+        needed = [run for run in runs if not _is_done(run)]
+        training = [job[0] for job in as_jobs(needed) if job[0].id not in counted and not _is_trained(job[0])]
+        counted.update(run.id for run in training)
+        figures = [len(runs), len(runs) - len(needed), len(training), *_cost(training, needed)]
+        totals = [total + figure for total, figure in zip(totals, figures, strict=True)]
+        lines.append(
+            Line(" ".join(f"{key}={point.values[key]}" for key in varying if key in point.values), _entries(figures))
+        )
+    lines.append(Line("total", _entries(totals)))
+    notes = [str(error) for error in plan.lacking.values()]
+    if totals[3]:
+        notes.append("Times come from a few steps on this device, and leave out ConstStyle's refits.")
+        notes.append(f"The image cache takes up to {_size(_cache_bytes(plan.all_runs))} more, in cache_dir.")
+    header = ["settings", "scores", "done", "to train", "time", "disk"]
+    return Sheet(plan.experiment.name, plan.experiment.title, header, lines, notes)
+
+
+def _is_done(run: Run) -> bool:
+    record = run.folder.read_record(run.score_id)
+    return not run.settings.rerun and record is not None and record.status in ("done", "diverged")
+
+
+def _is_trained(run: Run) -> bool:
+    return not run.settings.rerun and run.folder.training.is_file()
+
+
+def _cost(training: Sequence[Run], scoring: Sequence[Run]) -> tuple[float, float]:
+    if not scoring:
+        return 0, 0
+    from dgbench.engine.estimate import scoring_seconds, stored_bytes, training_seconds
+
+    return sum(map(training_seconds, training)) + sum(map(scoring_seconds, scoring)), sum(map(stored_bytes, training))
+
+
+def _cache_bytes(runs: Sequence[Run]) -> int:
+    sizes = {
+        (run.settings.dataset.name, domain.name, run.settings.dataset.size): len(domain.labels)
+        for run in runs
+        for domain in run.domains(run.sources + run.targets)
+        if domain.images.as_array(run.settings.dataset.size) is None
+    }
+    return sum(3 * prod(size) * count for (*_, size), count in sizes.items())
+
+
+def _entries(figures: Sequence[float]) -> list[Entry]:
+    *counts, seconds, stored = figures
+    return [*(Entry(f"{count:,.0f}") for count in counts), Entry(duration(seconds)), Entry(_size(stored))]
+
+
+def _size(count: float) -> str:
+    return f"{count / 1e6:.0f} MB" if count < 1e9 else f"{count / 1e9:.1f} GB"

@@ -1,0 +1,97 @@
+"""The runs of an experiment, on the data at hand."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from dgbench.data.loaded import LoadedDataset
+from dgbench.data.locate import IncompleteDataset, MissingDataset
+from dgbench.engine.plan import Run, plan_runs
+from dgbench.errors import UserError
+from dgbench.experiments.definition import Experiment
+from dgbench.experiments.expansion import Point
+from dgbench.experiments.manifest import Group, Manifest
+from dgbench.reports.tables import as_text
+from dgbench.settings import Settings
+
+
+@dataclass
+class Plan:
+    experiment: Experiment
+    runs: list[tuple[Point, list[Run]]] = field(default_factory=list)
+    #: Dataset → why it cannot be read.
+    lacking: dict[str, UserError] = field(default_factory=dict)
+
+    @property
+    def all_runs(self) -> list[Run]:
+        return distinct([run for _, runs in self.runs for run in runs])
+
+    def manifest(self, runs_dir: Path, budget: str, command: str) -> Manifest:
+        groups: dict[tuple[int, tuple[str, ...]], list[Run]] = defaultdict(list)
+        for point, runs in self.runs if self.experiment.trains else ():
+            groups[point.grid, point.searched] += runs
+        return Manifest(
+            experiment=self.experiment,
+            budget=budget,
+            methods=list(dict.fromkeys(run.settings.method.name for run in self.all_runs)),
+            groups=[
+                Group(
+                    searched=list(searched),
+                    records=[
+                        run.folder.record(run.score_id).relative_to(runs_dir).as_posix() for run in distinct(runs)
+                    ],
+                )
+                for (_, searched), runs in groups.items()
+            ],
+            command=command,
+            notes=[f"{name} is left out, because its data is absent or incomplete." for name in self.lacking],
+        )
+
+
+def plan_experiment(
+    experiment: Experiment,
+    points: Sequence[Point],
+    settings_of: Callable[[list[str]], Settings],
+    datasets: dict[str, LoadedDataset],
+) -> Plan:
+    plan = Plan(experiment)
+    for point in points:
+        settings = settings_of(point.overrides)
+        if settings.dataset.name in plan.lacking:
+            continue
+        try:
+            runs = [run for seed in experiment.seeds for run in plan_runs(_changed(settings, seed=seed), datasets)]
+        except (MissingDataset, IncompleteDataset) as error:
+            plan.lacking[settings.dataset.name] = error
+            continue
+        if point.searched and experiment.choose_by == "source_holdout":
+            runs += [inner for run in runs for inner in _without_each_source(run, datasets)]
+        plan.runs.append((point, runs))
+    return plan
+
+
+def distinct(runs: Sequence[Run]) -> list[Run]:
+    return list({(run.id, run.score_id): run for run in runs}.values())
+
+
+def as_jobs(runs: Sequence[Run]) -> list[list[Run]]:
+    """One per training, with all its scorings. The first seed of everything comes first."""
+    jobs = defaultdict(list)
+    for run in sorted(distinct(runs), key=lambda run: run.settings.seed):
+        jobs[run.id].append(run)
+    return list(jobs.values())
+
+
+def _without_each_source(run: Run, datasets: dict[str, LoadedDataset]) -> Iterator[Run]:
+    if len(run.sources) < 2:
+        raise UserError("choose_by: source_holdout needs two source domains. Use source_val.")
+    for left_out in run.sources:
+        others = tuple(name for name in run.sources if name != left_out)
+        yield from plan_runs(_changed(run.settings, target=(left_out,), sources=others, holdout=1), datasets)
+
+
+def _changed(settings: Settings, **values: object) -> Settings:
+    kept = [each for each in settings.overrides if each.partition("=")[0] not in values]
+    overrides = (*kept, *(f"{key}={as_text(value)}" for key, value in values.items()))
+    return settings.model_copy(update={**values, "overrides": overrides})

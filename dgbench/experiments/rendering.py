@@ -1,0 +1,97 @@
+"""An experiment's tables and figures, from its manifest and records."""
+
+import logging
+from collections.abc import Sequence
+from pathlib import Path
+
+from dgbench.errors import UserError
+from dgbench.experiments.definition import load_experiment
+from dgbench.experiments.manifest import NAME, Manifest, experiment_folder
+from dgbench.files import write_atomically
+from dgbench.reports.build import Report, build_report
+from dgbench.reports.choice import choose
+from dgbench.reports.load import load_records
+from dgbench.reports.published import sources_named
+from dgbench.reports.render import FORMATS, render
+from dgbench.reports.view import View
+from dgbench.runs.record import DamagedFile, Record
+
+log = logging.getLogger(__name__)
+
+
+def experiment_report(manifest: Manifest, runs_dir: Path, changes: View | None = None) -> Report:
+    """What was set in `changes` replaces that part of each of the experiment's views."""
+    experiment = manifest.experiment
+    report = Report(experiment.title or experiment.name, printed=sources_named(experiment.published))
+    records, absent = _records(manifest, runs_dir)
+    notes = [
+        *manifest.notes,
+        *[f"{absent} runs have no readable record. To train them: {manifest.command}"] * bool(absent),
+    ]
+    for view in experiment.tables:
+        view = view.model_copy(update={"published": experiment.published or view.published})
+        view = view.model_copy(update=changes.model_dump(exclude_unset=True) if changes else {})
+        part = build_report(records, view, list_gaps=False, order=manifest.methods)
+        for sheet in part.sheets:
+            sheet.notes.extend(notes)
+        report.sheets += part.sheets
+        report.facts += part.facts
+        report.figures |= part.figures
+    if not records:
+        for note in notes:
+            log.warning("%s", note)
+    return report
+
+
+def stored_report(name: str, own_dirs: Sequence[Path], runs_dir: Path, changes: View) -> Report:
+    """Of every budget at which the experiment was run; or if there is none, the published tables alone."""
+    files = sorted(experiment_folder(runs_dir, Path(name).stem).glob(f"*/{NAME}"))
+    try:
+        manifests = [Manifest.load(file) for file in files]
+    except DamagedFile as reason:
+        raise UserError(
+            f"A manifest of {name} is {reason}. Repeat `dgbench reproduce`, which writes it anew."
+        ) from None
+    budgets = changes.where.get("budget")
+    reports = [
+        experiment_report(each, runs_dir, changes) for each in manifests if not budgets or each.budget in budgets
+    ]
+    if not reports:
+        experiment = load_experiment(name, own_dirs)
+        absence = f"{runs_dir} has no runs of {experiment.name}. To make them: dgbench reproduce experiment={name}"
+        if not experiment.published:
+            raise UserError(absence)
+        log.warning("%s", absence)
+        return Report(experiment.title, printed=sources_named(experiment.published))
+    first, *others = reports
+    for place, other in enumerate(others, start=2):
+        first.sheets += other.sheets
+        first.facts += other.facts
+        first.figures |= {f"{name}-{place}": figure for name, figure in other.figures.items()}
+    return first
+
+
+def save_report(report: Report, folder: Path) -> list[Path]:
+    """In every format, with its figures."""
+    from dgbench.reports.plotting import save_figure
+
+    files = [path for name, figure in report.figures.items() for path in save_figure(figure, folder / name)]
+    for suffix, form in FORMATS.items():
+        if form == "html" or (form != "terminal" and report.all_sheets):
+            files.append(folder / (f"index{suffix}" if form == "html" else f"tables{suffix}"))
+            write_atomically(files[-1], render(report, form))
+    return files
+
+
+def _records(manifest: Manifest, runs_dir: Path) -> tuple[list[Record], int]:
+    """After any choice among trials; and how many could not be read."""
+    records, absent = [], 0
+    plain = dict.fromkeys(path for group in manifest.groups if not group.searched for path in group.records)
+    for searched, paths in [
+        ([], list(plain)),
+        *((each.searched, each.records) for each in manifest.groups if each.searched),
+    ]:
+        found = load_records(runs_dir / path for path in paths if (runs_dir / path).is_file())
+        absent += len(paths) - len(found)
+        records += choose(found, searched, manifest.experiment.choose_by) if searched else found
+    return records, absent

@@ -1,0 +1,105 @@
+"""Chooses among swept values on source data. Each held-out set gets a choice of its own, since the runs for
+any other one have validated on its images.
+"""
+
+import copy
+import json
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from statistics import fmean
+from typing import Any, TypeVar
+
+from dgbench.reports.grouping import flat
+from dgbench.reports.tables import as_settings
+from dgbench.runs.record import Record
+
+Key = TypeVar("Key", bound=Hashable)
+#: Seed → score.
+Scores = dict[int, float]
+
+CHOSEN = "chosen"
+_HOW = {"source_val": "source validation", "source_holdout": "holding out each source in turn"}
+_NOT_OF_THE_FAMILY = ("seed", "target", "holdout", "sources", "eval.oracle")
+
+
+def choose(records: Sequence[Record], keys: Sequence[str], by: str) -> list[Record]:
+    """The records of the best values, which now read "chosen" and say in a note what they were."""
+    neutral = {key: value for record in records for key, value in record.provenance.get("neutral", {}).items()}
+    neutral = {key: value for key, value in neutral.items() if not key.startswith("method.")}
+    settings = {id(record): neutral | flat(record.config) for record in records}
+
+    def family(record: Record) -> str:
+        rest = {key: v for key, v in settings[id(record)].items() if key not in (*keys, *_NOT_OF_THE_FAMILY)}
+        return json.dumps([rest, record.provenance["code"], record.provenance["initial_weights_hash"]], sort_keys=True)
+
+    def trial(record: Record) -> str:
+        return json.dumps({key: settings[id(record)][key] for key in keys if key in settings[id(record)]})
+
+    kept = []
+    for members in _grouped(records, family).values():
+        trials, most = _grouped(members, trial), max(len(record.sources) for record in members)
+        outer = [record for record in members if by == "source_val" or len(record.sources) == most]
+        if len(trials) == 1:
+            kept += outer
+            continue
+        for runs in _grouped(outer, lambda record: (tuple(record.sources), tuple(record.targets))).values():
+            candidates = _grouped(runs, trial)
+            scores = {
+                name: _by_validation(own) if by == "source_val" else _by_holdout(own[0], trials[name])
+                for name, own in candidates.items()
+            }
+            kept += _best(candidates, scores, by)
+    return kept
+
+
+def _grouped(records: Iterable[Record], key: Callable[[Record], Key]) -> dict[Key, list[Record]]:
+    groups = defaultdict(list)
+    for record in records:
+        groups[key(record)].append(record)
+    return groups
+
+
+def _by_validation(records: Sequence[Record]) -> Scores:
+    """A trial that failed or diverged under any seed is not eligible."""
+    if any(record.status != "done" for record in records):
+        return {}
+    metric = records[0].config["eval"]["metric"]
+    return {record.seed: record.scores["source_val"].val_metrics.get(metric) or 0 for record in records}
+
+
+def _by_holdout(outer: Record, same_trial: Sequence[Record]) -> Scores:
+    """The mean over the sources, each scored by a run that trained on the other sources alone."""
+    metric, found = outer.config["eval"]["metric"], defaultdict[int, dict[str, float]](dict)
+    for record in same_trial:
+        left_out = set(outer.sources) - set(record.sources)
+        if record.status == "done" and set(record.sources) < set(outer.sources) and len(left_out) == 1:
+            (domain,) = left_out
+            if part := record.scores["source_val"].parts.get(domain):
+                found[record.seed][domain] = part.metrics.get(metric) or 0
+    return {seed: fmean(each.values()) for seed, each in found.items() if len(each) == len(outer.sources)}
+
+
+def _best(candidates: dict[str, list[Record]], scores: dict[str, Scores], by: str) -> list[Record]:
+    eligible = {name: each for name, each in sorted(scores.items()) if each}
+    seeds = set.intersection(*map(set, eligible.values())) if eligible else set()
+    if not seeds:
+        name, records = next(iter(candidates.items()))
+        cure = " Add the runs that hold out a source too, as holdout=1,2 does" if by == "source_holdout" else ""
+        error = f"nothing to choose by: the trials share no finished seed.{cure}".rstrip(".")
+        return [_as_chosen(each, json.loads(name), status="failed", error=error) for each in records]
+    best = max(eligible, key=lambda name: fmean(eligible[name][seed] for seed in seeds))
+    first, values, unfit = candidates[best][0], json.loads(best), len(candidates) - len(eligible)
+    trials = f"{len(candidates)} trials" + f" ({unfit} without a score)" * bool(unfit)
+    note = (
+        f"{first.method}, {'+'.join(first.targets)}: chose {' '.join(as_settings(values))} by {_HOW[by]}, "
+        f"from {trials} on {len(seeds)} seed{'s' * (len(seeds) > 1)}."
+    )
+    return [_as_chosen(record, values, notes=[*record.notes, note]) for record in candidates[best]]
+
+
+def _as_chosen(record: Record, keys: Iterable[str], **changes: Any) -> Record:
+    config = copy.deepcopy(record.config)
+    for key in keys:
+        section, _, name = key.partition(".")
+        config[section] = config[section] | {name: CHOSEN} if name else CHOSEN
+    return record.model_copy(update={"config": config, **changes})

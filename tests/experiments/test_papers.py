@@ -1,0 +1,120 @@
+"""The shipped experiments, on generated data."""
+
+import re
+
+import pytest
+
+from dgbench.experiments.definition import load_experiment
+from dgbench.experiments.expansion import expand
+from dgbench.reports.published import sources_named
+from tests.support.commands import CHECKOUT
+from tests.support.every_dataset import write_every_dataset
+from tests.support.settings import names, settings_for
+
+# Name → its scores and its trainings, counted from the papers' descriptions.
+RUNS = {
+    "csu_table1": (12 * 4,) * 2,
+    "csu_table2": (10 * 4,) * 2,
+    "csu_table3": (5 * 5,) * 2,
+    "csu_table4": (7 * 2 * 2,) * 2,
+    "csu_fig1": (0, 0),
+    "csu_fig2": (0, 0),
+    "csu_fig4": (0, 0),
+    "csu_fig5": ((15 + 1) * 2 * 4,) * 2,
+    "csu_fig6": (7 * 2 * 4,) * 2,
+    "csu_fig7": (6 * 2 * 4,) * 2,
+    "csu_stability": (20 * 4,) * 2,
+    "csu_reid_positions": ((15 + 1) * 2,) * 2,
+    "csu_tsne": (4, 4),
+    "conststyle_pacs": (10 * (4 + 6 + 4),) * 2,
+    "conststyle_digit5": (10 * 5,) * 2,
+    "conststyle_cifar10c": (5, 5),
+    "conststyle_reid": (5 * 2,) * 2,
+    "conststyle_table7": (10 * (10 + 10),) * 2,
+    "conststyle_table8": (3 * (4 + 5),) * 2,
+    "conststyle_table9": (5 * (4 + 5),) * 2,
+    "conststyle_table10": (6 * 4,) * 2,
+    "conststyle_table11": (11 * (4 + 5), 4 + 5),
+    "conststyle_table12": (4, 4),
+    "conststyle_fig7": (2 * 4,) * 2,
+    "conststyle_vs_csu": (4 * 5 * 5 * 4, 3 * 5 * 5 * 4),
+}
+ONE_TARGET = {
+    "pacs": "target=sketch",
+    "office_home": "target=art",
+    "camelyon17": "target=center_0",
+    "reid": "target=dukemtmc",
+}
+NARROWED = {
+    "csu_stability": ["seeds=[0,1,2]"],
+    "conststyle_pacs": ["methods=[erm,crossgrad]", "holdout=3"],
+    "conststyle_table7": ["methods=[erm]"],
+    "conststyle_digit5": ["target=syn"],
+    "conststyle_vs_csu": ["seeds=[0]", "trials=2", "target=sketch"],
+}
+
+
+@pytest.fixture(scope="module")
+def data_root(tmp_path_factory):
+    return f"data_root={write_every_dataset(tmp_path_factory.mktemp('data'))}"
+
+
+@pytest.fixture
+def free(monkeypatch):
+    """Counting needs no measurement of cost."""
+    monkeypatch.setattr("dgbench.experiments.forecast._cost", lambda *_: (0, 0))
+
+
+def test_all_are_listed_here_by_the_command_and_in_the_manual(dgbench):
+    assert (
+        sorted(RUNS)
+        == names("experiment")
+        == sorted(line.split()[0] for line in dgbench.ok("reproduce").out.splitlines())
+    )
+    rows = re.findall(r"^\| `(c\w+)` \|.*?\| (\d+) \|", (CHECKOUT / "docs/reproducing.md").read_text(), re.MULTILINE)
+    assert {name: int(count) for name, count in rows} == {name: trainings for name, (_, trainings) in RUNS.items()}
+
+
+@pytest.mark.parametrize("name", RUNS)
+def test_it_expands_to_the_right_runs(dgbench, data_root, free, name):
+    out = dgbench.ok("reproduce", f"experiment={name}", "dry_run=true", "backbone.weights=none", data_root).out
+    scores, done, trainings = map(int, re.search(r"total +(\d+) +(\d+) +(\d+)", out).groups())
+    assert (scores, trainings, done) == (*RUNS[name], 0)
+
+
+@pytest.mark.parametrize("name", [name for name in RUNS if "table" in name and "12" not in name])
+def test_every_printed_row_is_among_its_runs_under_that_papers_recipe(dgbench, name):
+    experiment = load_experiment(name, [])
+    points = expand(experiment, {})
+    for source in sources_named(experiment.published):
+        printed = {
+            tuple((key, str(value)) for key, value in keys.items() if key not in ("metric", "target"))
+            for keys, _ in source.points()
+        }
+        for keys in map(dict, printed):
+            wanted = {key: value.removesuffix(".0") for key, value in keys.items()}
+            assert any(({"holdout": "1"} | point.values).items() >= wanted.items() for point in points), wanted
+        for point in {point.values["dataset"]: point for point in points}.values():
+            settings = settings_for(*point.overrides, "backbone.weights=none")
+            assert settings.recipe == source.recipes[settings.dataset.name]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", RUNS)
+def test_it_runs_to_its_tables_and_figures(dgbench, data_root, tmp_path, name):
+    experiment = load_experiment(name, [])
+    datasets = [point.values["dataset"] for point in expand(experiment, {})]
+    narrowed = NARROWED.get(name, [])
+    if (
+        experiment.trains
+        and datasets[0] in ONE_TARGET
+        and not any("target" in each or "holdout" in each for each in narrowed)
+    ):
+        narrowed = [*narrowed, f"dataset={datasets[0]}", ONE_TARGET[datasets[0]]]
+    dgbench.ok("reproduce", f"experiment={name}", "budget=smoke", "backbone=tiny_cnn", data_root, *narrowed)
+    files = [file.name for file in (tmp_path / "runs/experiments" / name / "smoke").iterdir()]
+    assert "index.html" in files
+    assert ("tables.tex" in files) == experiment.trains
+    assert any(file.endswith(".pdf") for file in files) == bool(
+        experiment.analysis or any(view.plot for view in experiment.tables)
+    )

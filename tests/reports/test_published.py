@@ -1,0 +1,64 @@
+import pytest
+
+from dgbench.reports.published import FOLDER, sources
+from tests.support.reports import lines
+
+PACS = ["art_painting", "cartoon", "photo", "sketch"]
+AS_IN_THE_PAPER = {
+    "method": "csu",
+    "dataset": "pacs",
+    "domains": PACS,
+    "sources": PACS[:3],
+    "notes": [],
+    "config__dataset__name": "pacs",
+    "config__recipe": "csu_pacs",
+    "config__backbone__name": "resnet18",
+    "config__backbone__weights": "tv_in1k",
+    "provenance__split": "official",
+    "provenance__overrides": ["method=csu", "dataset=pacs", "recipe=csu_pacs", "seed=0"],
+}
+PRINTED = float(sources()["csu-table1-pacs"].grid().set_index("method").loc["csu", "sketch"])
+
+
+def test_every_file_is_indexed_and_only_the_noted_averages_disagree_with_their_cells():
+    assert {file.stem for file in FOLDER.glob("*.csv")} == sources().keys()
+    for source in (each for each in sources().values() if "average" in each.grid()):
+        grid = source.grid().set_index("method").astype(float)
+        off = grid[(grid.drop(columns="average").mean(axis=1) - grid["average"]).abs() > 0.15]["average"]
+        noted = [note for note in source.notes if "but its cells average" in note]
+        assert len(off) == len(noted)
+        assert all(f"printed as {value:g}" in note for value, note in zip(off, sorted(noted), strict=True))
+
+
+def test_the_papers_setup_gets_a_difference(dgbench, add):
+    add("sketch", PRINTED - 2, **AS_IN_THE_PAPER)
+    (line,) = lines(dgbench)
+    assert (float(line["published"]), float(line["difference_from_published"])) == pytest.approx((PRINTED, -2))
+    table = dgbench.ok("report", "format=markdown").out
+    assert f"| *published* |  |  |  | *{PRINTED}* |" in table
+    assert "*-2.0*" in table
+    assert "published" not in dgbench.ok("report", "published=false").out
+
+
+@pytest.mark.parametrize(
+    ("change", "said"),
+    [
+        ({"config__budget": "laptop"}, "budget laptop (not paper)"),
+        ({"config__recipe": "conststyle_pacs"}, "recipe conststyle_pacs (not csu_pacs)"),
+        ({"config__backbone__weights": "a1_in1k"}, "weights a1_in1k (not tv_in1k)"),
+        ({"provenance__split": "unofficial"}, "split unofficial"),
+        ({"notes": ["A subset."]}, "what the notes above say"),
+        ({"provenance__overrides": ["train.epochs=3"]}, "train.epochs=3 set explicitly"),
+    ],
+)
+def test_any_other_gets_the_reason_instead(dgbench, add, change, said):
+    add("sketch", 50, **AS_IN_THE_PAPER | change)
+    table = dgbench.ok("report").out
+    assert (str(PRINTED) in table, said in table, "ours − published" in table) == (True, True, False)
+
+
+@pytest.mark.parametrize("form", ["terminal", "markdown", "csv", "latex", "html"])
+def test_with_no_runs_the_published_tables_render(dgbench, form):
+    everything, one = (dgbench.ok("report", f"format={form}", *more) for more in ([], ["experiment=conststyle_table9"]))
+    assert "no runs" in everything.err
+    assert (str(PRINTED) in everything.out, "86.88" in one.out, "CSU, Table 1" in one.out) == (True, True, False)

@@ -1,0 +1,152 @@
+import numpy as np
+import pytest
+from scipy import stats
+
+from tests.support.reports import lines
+
+
+def markdown(dgbench, *arguments):
+    return dgbench.ok("report", "format=markdown", *arguments).out
+
+
+def add_row(add, scores, seed=0, **changes):
+    for target, score in zip("abc", scores, strict=True):
+        add(target, score, seed, **changes)
+
+
+def test_rows_and_columns_take_any_key_and_show_the_mean_over_domains(dgbench, add):
+    for alpha, rate, score in [(0.9, 0.1, 40), (0.1, 0.1, 10), (0.1, 0.01, 20)]:
+        add_row(add, [score - 1, score, score + 1], config__method__alpha=alpha, config__train__lr=rate)
+    table = markdown(dgbench, "rows=train.lr", "columns=method.alpha")
+    assert "| train.lr / method.alpha | 0.1 | 0.9 | seeds |" in table
+    assert "| 0.01 | 20.0 | - | 1 |\n| 0.1 | 10.0 | 40.0 | 1 |" in table
+    assert "mean over the held-out domains" in table
+
+
+@pytest.mark.parametrize(
+    ("difference", "label"),
+    [
+        ({"config__train__lr": 0.5}, "train.lr=0.5"),
+        ({"config__recipe": "other"}, "recipe=other"),
+        ({"method": "erm"}, "erm"),
+    ],
+)
+def test_what_is_on_no_axis_is_never_pooled(dgbench, add, difference, label):
+    add_row(add, [10] * 3)
+    add_row(add, [20] * 3, seed=1, **difference)
+    table = markdown(dgbench, "rows=dataset", "columns=method.alpha")
+    assert (f"{label} | 20.0 | 1 |" in table, "| 10.0 | 1 |" in table) == (True, True)
+
+
+def test_other_keys_filter(dgbench, add):
+    for seed, alpha in [(0, 1.0), (1, 1.0), (2, 1.0), (0, 0.5)]:
+        add_row(add, [seed, 50, 60], seed, config__method__alpha=alpha)
+    (line,) = lines(dgbench, "method.alpha=1", "seed=0,2", "target=a", "method=conststyle")
+    assert (line["mean"], line["n"]) == ("1.0", "2")
+
+
+def test_the_worst_domain_is_each_seeds_own(dgbench, add):
+    add_row(add, [10, 50, 50], seed=0)
+    add_row(add, [50, 20, 50], seed=1)
+    assert {line["target"]: line["mean"] for line in lines(dgbench, "worst=true")}["worst"] == "15.0"
+
+
+def test_seeds_can_be_columns(dgbench, add):
+    add_row(add, [10] * 3, seed=0)
+    add_row(add, [20] * 3, seed=1)
+    assert "| conststyle | 10.0 | 20.0 |" in markdown(dgbench, "columns=seed")
+
+
+def test_differences_are_paired_by_seed_and_corrected(dgbench, add):
+    erm = np.array([40.0, 60, 50, 70])
+    scores = {"erm": erm, "csu": erm + np.array([2, 2.5, 1.5, 2]), "dsu": erm + np.array([3, -2, 1, 0])}
+    for method, by_seed in scores.items():
+        for seed, score in enumerate(by_seed):
+            add_row(add, [score - 5, score, score + 5], seed, method=method)
+    found = {line["method"]: line for line in lines(dgbench) if line["target"] == "average"}
+    half_width = 3.182446 * np.std([2, 2.5, 1.5, 2], ddof=1) / 2  # Student's t at 3 degrees of freedom
+    assert [float(found["csu"][key]) for key in ("ci_low", "ci_high")] == pytest.approx(
+        [2 - half_width, 2 + half_width]
+    )
+    small, large = (stats.ttest_rel(scores[name], erm).pvalue for name in ("csu", "dsu"))
+    assert [float(found[name]["q"]) for name in ("csu", "dsu")] == pytest.approx([2 * small, large])
+    assert "paired by seed" in markdown(dgbench)
+    assert {line["method"]: line["difference"] for line in lines(dgbench, "baseline=csu") if line["baseline"]} == {
+        "erm": "-2.0",
+        "dsu": "-1.5",
+    }
+
+
+def test_two_seeds_are_too_few_to_tell(dgbench, add):
+    for seed in (0, 1):
+        add_row(add, [10] * 3, seed, method="erm")
+        add_row(add, [20 + seed] * 3, seed)
+    assert "+10.5 (too few seeds to tell)" in markdown(dgbench)
+    assert "vs erm" not in markdown(dgbench, "baseline=none")
+
+
+def test_rules_side_by_side_show_what_test_data_adds(dgbench, small):
+    dgbench.train("-m", "method=erm,dsu", "target=sign", "dataset.limit=100", "eval.oracle=true", "train.epochs=4")
+    (record,) = (each for each in dgbench.records() if each["method"] == "dsu")
+    fair, last, oracle = (record["scores"][rule]["accuracy"] for rule in ("source_val", "last", "oracle"))
+    table = markdown(dgbench, "rule=all")
+    assert f"| dsu | {fair:.1f} | {last:.1f} | {oracle:.1f} |" in table
+    assert f"| {oracle - fair:+.1f} | 1 |" in table
+    assert "oracle vs erm | gain from test data" in table
+
+
+def test_a_choice_is_made_per_target_on_validation_and_never_on_the_target(dgbench, add):
+    for target, alpha, validation, score in [
+        ("a", 0.1, 90, 1),
+        ("a", 0.9, 80, 99),
+        ("b", 0.1, 70, 99),
+        ("b", 0.9, 75, 2),
+    ]:
+        add(target, score, config__method__alpha=alpha, scores__source_val__val_metrics__accuracy=validation)
+    add("a", 0, config__method__alpha=0.5, status="diverged", scores={})
+    assert {line["target"]: line["mean"] for line in lines(dgbench, "choose=method.alpha")} == {"a": "1.0", "b": "2.0"}
+    table = markdown(dgbench, "choose=method.alpha")
+    assert "a: chose alpha=0.1 by source validation, from 3 trials (1 without a score) on 1 seed." in table
+
+
+def test_a_choice_by_holding_out_each_source_ignores_the_targets_part(dgbench, add):
+    def part(score):
+        return {"count": 1, "accuracy": score, "metrics": {"accuracy": score}}
+
+    for alpha, outer, on_sources, on_target in [(0.1, 11, 60, 0), (0.9, 99, 50, 100)]:
+        add("a", outer, config__method__alpha=alpha)
+        for source, held in ("bc", "cb"):
+            parts = {"a": part(on_target), held: part(on_sources)}
+            add(
+                "a",
+                0,
+                config__method__alpha=alpha,
+                sources=[source],
+                targets=["a", held],
+                scores__source_val__parts=parts,
+            )
+    assert [line["mean"] for line in lines(dgbench, "choose=method.alpha", "choose_by=source_holdout")] == ["11.0"]
+
+
+def test_a_choice_without_its_runs_says_which_to_add(dgbench, add):
+    for alpha in (0.1, 0.9):
+        add("a", 10, config__method__alpha=alpha)
+    assert "holdout=1,2" in markdown(dgbench, "choose=method.alpha", "choose_by=source_holdout")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "hint"),
+    [
+        ("rows=method.alhpa", "Did you mean method.alpha?"),
+        ("fromat=csv", "Did you mean format?"),
+        ("method=csu", "No run is left with method=csu"),
+        ("baseline=csu", "baseline=csu has no run"),
+        ("rows=target columns=target", "named twice"),
+        ("plot=lines", "needs numbers"),
+        ("plot=bars", "output=table.md"),
+        ("experiment=csu_tabel1", "Did you mean csu_table1?"),
+    ],
+)
+def test_mistakes(dgbench, add, arguments, hint):
+    add("a", 10)
+    assert hint in dgbench.refused("report", *arguments.split())
