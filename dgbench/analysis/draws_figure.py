@@ -30,12 +30,12 @@ def style_draws(images: int = _IMAGES) -> tuple[Vectors, dict[str, Vectors]]:
 
 def draws_figure() -> Figure:
     original, drawn = style_draws()
-    figure, axes = new_figure(1, len(drawn), (2.4, 2.75), sharex=True, sharey=True)
+    figure, axes = new_figure(1, len(drawn), (2.3, 2.7), sharex=True, sharey=True)
     reach = 1.05 * max(np.abs(each).max() for each in drawn.values())
     for panel, (name, points) in zip(axes[0], drawn.items(), strict=True):
         panel.scatter(*points.T, s=9, color=COLOURS[1], marker="x", linewidths=0.6, alpha=0.8)
         panel.scatter(*original.T, s=5, color=COLOURS[0], linewidths=0, alpha=0.6)
-        panel.set(title=f"{name}: r = {_pearson(points):.2f}", xlabel="μ of channel 1", aspect="equal")
+        panel.set(title=f"{name}: r = {_pearson(points):.2f}", xlabel="μ of channel 1")
         panel.set(xlim=(-reach, reach), ylim=(-reach, reach), xticks=[-4, 0, 4], yticks=[-4, 0, 4])
     axes[0, 0].set_ylabel("μ of channel 2")
     legend_above(figure, [key(f"original: r = {_pearson(original):.2f}", COLOURS[0]), key("drawn", COLOURS[1], "x")])

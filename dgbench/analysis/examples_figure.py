@@ -35,7 +35,7 @@ def examples_figure(run: Run) -> Figure:
     for place, domain in enumerate(domains):
         band, column = divmod(place, columns)
         panels = axes[band * each : (band + 1) * each, column]
-        images = examples(domain, shown or domain.classes[-1], each)
+        images = examples(domain, shown or domain.classes[domain.labels.max()], each)
         panels[0].set_title(shortened(domain.name, 18) + ("" if images else "\n(no such image)"), fontsize=8)
         for panel, image in zip(panels, images, strict=False):
             panel.imshow(image, interpolation="none")

@@ -6,6 +6,7 @@ from dgbench.analysis.confusion_figure import confusion_figures
 from dgbench.analysis.figures import FIGURES
 from dgbench.analysis.scores import DomainScore
 from dgbench.engine.plan import plan_runs
+from tests.support.people import few_files, write_people
 from tests.support.settings import run_for, settings_for
 from tests.support.trees import write_tree
 
@@ -35,6 +36,13 @@ def test_domain_examples_are_originals_of_a_class_that_all_domains_have(dgbench,
     for panel, domain in zip(figures["domain_examples-folder"].axes, "abcabc", strict=True):
         files = [file for file in (tree / domain / "bars").iterdir() if file.stat().st_size > 100]
         assert any(np.array_equal(panel.images[0].get_array(), Image.open(file)) for file in files)
+
+
+def test_domain_examples_show_a_person_of_each_domain_also_in_a_subset(dgbench, tmp_path):
+    write_people(tmp_path / "data", few_files())
+    run = run_for("dataset=reid", "backbone=tiny_cnn", "dataset.limit=12", "target=dukemtmc")
+    (figure,) = FIGURES["domain_examples"]([run]).values()
+    assert [len(panel.images) for panel in figure.axes] == [1] * 4
 
 
 def test_finished_runs_are_drawn_alone_and_side_by_side(trained):
