@@ -34,3 +34,5 @@ def test_an_installed_copy_runs_the_demo_from_an_empty_folder(tmp_path, source):
     assert result.returncode == 0, result.stderr
     assert "demo: accuracy on the held-out domain" in result.stdout
     assert len(list((tmp_path / "empty/runs").rglob("result.json"))) == 1
+    command = [command[0], "report", "experiment=conststyle_table9", "format=html"]
+    assert "86.88" in subprocess.check_output(command, cwd=tmp_path / "empty", env=environment, text=True)

@@ -10,6 +10,7 @@ from rich.table import Table
 
 from dgbench.analysis.measures import Distances
 from dgbench.analysis.scores import DomainScore
+from dgbench.reports.tidy import never_a_formula
 
 _COLUMNS = ("domain", "role", "position", "reference", "state", "d_mu", "d_sigma", "distance", "accuracy", "images")
 
@@ -29,7 +30,7 @@ def as_csv(found: Sequence[Distances], scores: Sequence[DomainScore]) -> str:
                 d_mu, d_sigma = values[place].tolist()
                 row: list[object] = [score.name, _role(score), each.position, reference_name(each), state]
                 row += [d_mu, d_sigma, d_mu + d_sigma, score.accuracy, score.images]
-                writer.writerow(map(_never_a_formula, row))
+                writer.writerow(map(never_a_formula, row))
     return text.getvalue()
 
 
@@ -56,8 +57,3 @@ def print_distances(found: Sequence[Distances], scores: Sequence[DomainScore], m
 
 def _role(score: DomainScore) -> str:
     return "held out" if score.held_out else "source"
-
-
-def _never_a_formula(value: object) -> object:
-    """Spreadsheets run a cell that starts with one of these characters."""
-    return f"'{value}" if isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r")) else value

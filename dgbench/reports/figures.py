@@ -92,6 +92,7 @@ def _lines(panel: Any, facts: Sequence[Fact], key: str, view: View) -> None:
     ticks = sorted({fact[key] for members in series.values() for fact in members})
     if ticks and ticks[0] > 0 and ticks[-1] / ticks[0] >= 16:
         panel.set_xscale("log")
+        panel.xaxis.set_major_formatter("{x:g}")
         panel.minorticks_off()
     if len(ticks) <= 12:
         panel.set_xticks(ticks, [f"{tick:g}" for tick in ticks])
@@ -120,11 +121,10 @@ def _bars(panel: Any, facts: Sequence[Fact], key: str, view: View) -> None:
             xs, heights, bottom=floor, yerr=_deviations(members), color=COLOURS[place % len(COLOURS)], label=label
         )
         ticks |= {x: _short(fact[key]) for x, fact in zip(xs, members, strict=True)}
-    panel.set_xticks(
-        list(ticks), list(ticks.values()), rotation=90 * any(len(each) > 4 for each in ticks.values()), fontsize=8
-    )
+    panel.set_xticks(list(ticks), list(ticks.values()), rotation=90 * (sum(map(len, ticks.values())) > 30), fontsize=8)
     panel.use_sticky_edges = not levels
     _level_lines(panel, levels)
+    panel.margins(y=0.08)
     panel.legend(loc="upper left", bbox_to_anchor=(1, 1))
 
 

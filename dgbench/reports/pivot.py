@@ -25,6 +25,8 @@ _OF_THE_SETUP = ("dataset", "backbone", "backbone.weights", "recipe", "budget", 
 _NO_CONTEST = ("dataset", "target", "rule", "metric", "part", "severity", "seed", "holdout")
 _WITHIN_A_RUN = ("target", "rule", "metric", "part", "severity")
 
+_ABSENT = "-"
+
 Position = tuple[str, ...]
 
 
@@ -58,6 +60,7 @@ def describe(facts: Sequence[Fact], with_targets: bool) -> str:
     for setup, fact in setups.items():
         subject = f"{fact.table.subject}: " if len(setups) > 1 else ""
         target = "mean over the held-out domains" if fact["target"] == AVERAGE else f"{fact['target']} held out"
+        target = "held-out domains pooled" if fact["target"] == "all" else target
         parts.append(f"{subject}{setup}{'' if with_targets else f'; {target}'}.")
     rules = dict.fromkeys(fact["rule"] for fact in facts if fact["metric"] != SECONDS_PER_EPOCH)
     return " ".join([*parts, *(f"Rule {rule}: {_RULES[rule]}." for rule in rules)])
@@ -73,7 +76,7 @@ def _sheet(facts: list[Fact], view: View, spanning: Sequence[str]) -> Sheet:
     for fact in _ordered(facts, view.rows):
         own = {key: value for key, value in (fact.row.varied | rest[fact.table.setup]).items() if key not in shown}
         method = [fact.row.method] * names_methods
-        grid[*_position(fact, view.rows), *method, *as_settings(own)][_position(fact, view.column_keys)] = fact
+        grid[*method, *_position(fact, view.rows), *as_settings(own)][_position(fact, view.column_keys)] = fact
     columns = list(dict.fromkeys(_position(fact, view.column_keys) for fact in _ordered(facts, view.column_keys)))
     remarks = {label: _remarks(row, view) for label, row in grid.items()}
     remarked = sorted(dict.fromkeys(name for each in remarks.values() for name in each), key=lambda n: "vs " not in n)
@@ -83,7 +86,10 @@ def _sheet(facts: list[Fact], view: View, spanning: Sequence[str]) -> Sheet:
         members = [row.get(column) for column in columns]
         measured.append([_entry(fact) for fact in members])
         tail = [*(Entry(remarks[label].get(name, "")) for name in remarked), Entry(_seeds(list(row.values())))]
-        lines += [Line(" ".join(label), measured[-1] + tail), *_published_lines(members, len(tail))]
+        lines += [
+            Line(" ".join(each for each in label if each != _ABSENT) or _ABSENT, measured[-1] + tail),
+            *_published_lines(members, len(tail)),
+        ]
     _mark_places(measured, [next(row[each] for row in grid.values() if each in row) for each in columns], view)
 
     notes = [note for table in {id(fact.table): fact.table for fact in facts}.values() for note in table.notes]
@@ -106,7 +112,7 @@ def _title(facts: Sequence[Fact]) -> str:
 
 
 def _position(fact: Fact, keys: Sequence[str]) -> Position:
-    return tuple("-" if fact[key] is None else as_text(fact[key]) for key in keys)
+    return tuple(_ABSENT if fact[key] is None else as_text(fact[key]) for key in keys)
 
 
 def _ordered(facts: Sequence[Fact], keys: Sequence[str]) -> list[Fact]:

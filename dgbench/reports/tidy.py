@@ -27,7 +27,7 @@ def as_csv(facts: Sequence[Fact], printed: Sequence[Source] = ()) -> str:
     frame = tidy(facts, printed)
     # Not DataFrame.map, which would turn a column of whole numbers with a gap into floats.
     for column in frame.columns:
-        frame[column] = pd.Series([_never_a_formula(value) for value in frame[column]], dtype=object)
+        frame[column] = pd.Series([never_a_formula(value) for value in frame[column]], dtype=object)
     return frame.to_csv(index=False, lineterminator="\n")
 
 
@@ -55,6 +55,6 @@ def _printed_lines(printed: Sequence[Source]) -> Iterator[dict[str, Any]]:
             yield keys | {"n": 0, "published": value, "published_in": source.title}
 
 
-def _never_a_formula(value: object) -> object:
+def never_a_formula(value: object) -> object:
     """Spreadsheets run a cell that starts with one of these characters."""
     return f"'{value}" if isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r")) else value

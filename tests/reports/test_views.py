@@ -35,7 +35,8 @@ def test_what_is_on_no_axis_is_never_pooled(dgbench, add, difference, label):
     add_row(add, [10] * 3)
     add_row(add, [20] * 3, seed=1, **difference)
     table = markdown(dgbench, "rows=dataset", "columns=method.alpha")
-    assert (f"{label} | 20.0 | 1 |" in table, "| 10.0 | 1 |" in table) == (True, True)
+    (row,) = (line for line in table.splitlines() if line.endswith("| 20.0 | 1 |"))
+    assert (label in row, "| 10.0 | 1 |" in table) == (True, True)
 
 
 def test_other_keys_filter(dgbench, add):
