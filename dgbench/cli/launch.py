@@ -8,6 +8,7 @@ from contextlib import contextmanager, suppress
 from datetime import datetime
 from functools import partial
 from pathlib import Path
+from time import monotonic, sleep
 
 import hydra
 from hydra._internal.callbacks import Callbacks
@@ -27,6 +28,8 @@ from dgbench.engine.plan import Run
 from dgbench.errors import UserError
 
 log = logging.getLogger(__name__)
+
+_SECONDS_TO_DIE = 10
 
 Jobs = Sequence[Sequence[Run]]
 
@@ -97,7 +100,7 @@ def _run_launcher(jobs: Sequence[Job], config: DictConfig, folder: Path) -> str:
             raise UserError("hydra.launcher.n_jobs=0 would run nothing. Give a positive number, or leave it out.")
         gpus = visible_gpus() if any(job.picks_a_gpu for job in jobs) else ()
         options.n_jobs = jobs_at_once(options.n_jobs, len(jobs), len(gpus))
-        log.info("Running %d jobs, %d at a time.", len(jobs), options.n_jobs)
+        log.info("Jobs to run: %d, of which %d at a time.", len(jobs), options.n_jobs)
     elif _kind(options) == "SlurmLauncher":
         slurm.prepare(options, config.hydra.overrides.hydra)
         options.submitit_folder = str(folder / "slurm" / "%j")
@@ -116,10 +119,21 @@ def _run_launcher(jobs: Sequence[Job], config: DictConfig, folder: Path) -> str:
         return f"Slurm ended its job early (the logs are in {folder / 'slurm'}); repeat the command to resume"
     try:
         run_all()
+    except KeyboardInterrupt:
+        _let_killed_workers_go(jobs)
+        raise
     except Exception as error:
+        _let_killed_workers_go(jobs)
         reason = f"{type(error).__name__}: {error}".partition("\n")[0]
         return f"the launcher broke down ({reason}); repeat the command to resume"
     return "its job ended without a result; repeat the command to resume"
+
+
+def _let_killed_workers_go(jobs: Sequence[Job]) -> None:
+    """joblib kills them without waiting, and their records can only be written once their locks are free."""
+    deadline = monotonic() + _SECONDS_TO_DIE
+    while any(job.folder.in_use() for job in jobs) and monotonic() < deadline:
+        sleep(0.1)
 
 
 def _kind(launcher: DictConfig) -> str:

@@ -22,10 +22,8 @@ _LONGEST_PAUSE_SECONDS = 60.0
 
 
 def prepare(launcher: DictConfig, overrides: Sequence[str]) -> None:
-    if not (shutil.which("sbatch") and shutil.which("srun")):
-        raise UserError(
-            "Slurm's sbatch and srun are not on PATH. Run this on the cluster, or use hydra/launcher=joblib."
-        )
+    if not all(map(shutil.which, ("sbatch", "srun", "squeue", "scancel"))):
+        raise UserError("Slurm's commands are not on PATH. Run this on the cluster, or use hydra/launcher=joblib.")
     if launcher.nodes != 1 or launcher.tasks_per_node != 1:
         raise UserError("A run is one process. Leave hydra.launcher.nodes and hydra.launcher.tasks_per_node at 1.")
     if not any("hydra.launcher.max_num_timeout=" in each for each in overrides):
@@ -40,6 +38,8 @@ def submit_and_wait(submit: Callable[[], object], logs: Path) -> None:
     Hydra's own wait, in `submit`, ends at the first job that Slurm kills, or never on a cluster without accounting.
     """
     outcome: Future[object] = Future()
+    # Without accounting, submitit warns at every poll that it cannot see the jobs' state. Here squeue is asked.
+    logging.getLogger("submitit").addFilter(lambda record: "Bypassing sacct error" not in record.getMessage())
 
     def in_background() -> None:
         try:

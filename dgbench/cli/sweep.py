@@ -42,7 +42,7 @@ class SweepCallback(Callback):
 
 def _sweep(config: DictConfig, config_name: str) -> None:
     combinations = _combinations(config.hydra)
-    log.info("Checking the %d combinations of this sweep.", len(combinations))
+    log.info("Combinations in this sweep: %d. Checking each.", len(combinations))
     datasets: dict[str, LoadedDataset] = {}
     runs = []
     for overrides in combinations:

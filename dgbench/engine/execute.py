@@ -92,7 +92,7 @@ def _train_and_score(run: Run, record: Record, tracker: Tracker, started: float,
     record.save(path)
 
     def keep_history(training: Training) -> None:
-        record.history = training.history
+        record.history = list(training.history)  # so that a failed record has checkpointed epochs only
         record.save(path)
         tracker.history(training.history)
 

@@ -4,7 +4,7 @@ import logging
 import uuid
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from dgbench.engine.plan import Run
 from dgbench.engine.wandb_session import WandbSession
@@ -66,7 +66,7 @@ class Tracker:
         if self._session is None and settings.logger.active:
             self._tracked = self._load()
             self._save()
-            config = run.new_record().config | {"run_id": run.id}
+            config: dict[str, Any] = {**run.new_record().config, "run_id": run.id}
             config["method"] = {k: v for k, v in config["method"].items() if k not in settings.method.test_time}
             self._session = WandbSession(settings, self._tracked.id, f"{run} ({run.id[:6]})", "train", config)
         return self._session

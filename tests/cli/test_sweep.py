@@ -67,6 +67,13 @@ def test_jobs_that_raise_do_not_stop_the_others(dgbench, small, own_method, tmp_
     assert "ZeroDivisionError" in result.out
 
 
+def test_a_failed_training_is_not_tried_again_for_each_alpha(dgbench, small, monkeypatch):
+    monkeypatch.setattr("dgbench.methods.conststyle.ConstStyleMethod.end_epoch", lambda *_: 1 / 0)
+    result = dgbench("train", "-m", *small, "method.alpha=0,0.5,1")
+    assert [record["error"] for record in dgbench.records()] == ["ZeroDivisionError: division by zero"] * 3
+    assert result.err.count("ZeroDivisionError") == 1
+
+
 def test_an_edited_method_trains_again_and_is_not_pooled(dgbench, small, own_method, tmp_path):
     dgbench.train(*small, *own_method)
     (tmp_path / "own_method.py").write_text(OWN_METHOD + "# edited\n")
