@@ -15,6 +15,7 @@ help:
       dgbench train method=csu dataset=pacs budget=laptop target=sketch
       dgbench train dataset=folder dataset.path=my_images  a <domain>/<class>/<image> tree
       dgbench train -m method=erm,conststyle seed=0,1,2    a sweep
+      dgbench train -m seed=0,1 hydra/launcher=joblib      in parallel; or submitit_slurm
 
     Choose with GROUP=NAME (backbone also takes any timm model's name):
 
