@@ -207,10 +207,12 @@ class Settings(Section):
     logger: LoggerSettings = LoggerSettings()
     #: The command's arguments, from which a table says how to fill an empty cell.
     overrides: tuple[str, ...] = ()
+    #: The keys of `method` and `train` that were given another value than recipe, weights and budget give them.
+    changed: tuple[str, ...] = ()
 
     def as_config(self) -> dict[str, Any]:
         """The settings that bear on results, under the keys that the command line uses."""
-        elsewhere = {"data_root", "cache_dir", "runs_dir", "rerun", "device", "logger", "overrides"}
+        elsewhere = {"data_root", "cache_dir", "runs_dir", "rerun", "device", "logger", "overrides", "changed"}
         config = self.model_dump(mode="json", exclude=elsewhere)
         config["method"] = {"name": self.method.name, **self.method.options}
         for internal in ("target", "layout", "options", "about"):

@@ -3,4 +3,6 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 scripts/setup.sh
-exec .venv/bin/python -m pytest -q -m "not slow" "$@"
+# A process per core, with one thread each.
+export OMP_NUM_THREADS=1
+exec .venv/bin/python -m pytest -q -n auto --maxprocesses 8 --dist worksteal -m "not slow" "$@"

@@ -3,7 +3,7 @@
 import logging
 import shutil
 import uuid
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from datetime import datetime
 from functools import partial
@@ -32,14 +32,6 @@ log = logging.getLogger(__name__)
 _SECONDS_TO_DIE = 10
 
 Jobs = Sequence[Sequence[Run]]
-
-
-def as_jobs(runs: Iterable[Run]) -> list[list[Run]]:
-    """Group the runs that share a training, and drop repeats."""
-    jobs: dict[Path, dict[str, Run]] = {}
-    for run in runs:
-        jobs.setdefault(run.folder.path, {}).setdefault(run.score_id, run)
-    return [list(job.values()) for job in jobs.values()]
 
 
 def launch(jobs: Jobs, hydra_overrides: Sequence[str], launcher: DictConfig | None = None) -> None:

@@ -68,6 +68,10 @@ def _write(report: "Report", settings: ReportSettings, view: View) -> None:
 
     output = settings.output.expanduser() if settings.output else None
     form = settings.format or FORMATS.get(output.suffix.lower() if output else "", "terminal")
+    if output and output.suffix.lower() in (".png", ".pdf", ".svg", ".jpg"):
+        raise UserError(
+            f"output={output} would hold the table. Name it as {output.stem}.md; a plot is saved beside it."
+        )
     if view.plot and output is None and form != "html":
         raise UserError("A plot is saved beside the table's file. Name one, as output=table.md.")
     if output is not None:

@@ -5,7 +5,7 @@ import shlex
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, cast
 
 import hydra
 from hydra.core.hydra_config import HydraConfig
@@ -15,19 +15,19 @@ from pydantic import BeforeValidator, Field
 from dgbench.cli.app import EXIT_FAILED_RUN, command_started, mistakes_end_the_command, plain
 from dgbench.cli.arguments import own_config_dirs, prepare_arguments, quoted
 from dgbench.cli.foreign_arguments import parsed, values_by_key
-from dgbench.cli.launch import launch
+from dgbench.cli.launch import launch, trains_here
 from dgbench.config.resolve import resolve
 from dgbench.config.validation import validated, validated_value
 from dgbench.data.loaded import LoadedDataset
 from dgbench.engine.execute import check
-from dgbench.engine.plan import Run
+from dgbench.engine.plan import Run, as_jobs
 from dgbench.engine.tracking import log_files
 from dgbench.errors import UserError
 from dgbench.experiments import manifest
 from dgbench.experiments.definition import Experiment, experiment_files, load_experiment
 from dgbench.experiments.expansion import expand
 from dgbench.experiments.forecast import forecast
-from dgbench.experiments.planning import Plan, as_jobs, plan_experiment
+from dgbench.experiments.planning import Plan, plan_experiment
 from dgbench.files import require_writable
 from dgbench.reports.text import print_sheets
 from dgbench.settings import Count, Names, Section, Settings, Whole, as_list
@@ -71,18 +71,19 @@ def reproduce_job(config: DictConfig, foreign: Sequence[str], given: Sequence[st
         return
 
     plans = _with_data(plans, request.skip_missing)
-    launcher = list(HydraConfig.get().overrides.hydra)
-    jobs = as_jobs([run for plan in plans if plan.experiment.trains for run in plan.all_runs])
+    own_hydra = cast(DictConfig, HydraConfig.get())
+    runs = [run for plan in plans if plan.experiment.trains for run in plan.all_runs]
+    jobs = as_jobs(sorted(runs, key=lambda run: run.settings.seed))  # so that a whole table comes early
     runs_dir = request.runs_dir.expanduser()
     require_writable(runs_dir, "runs_dir")
     require_writable((request.output or runs_dir).expanduser(), "output")
-    _check(plans, jobs, here=not any("submitit_slurm" in each for each in launcher))
+    _check(plans, jobs, trains_here(own_hydra.launcher))
     command = shlex.join(["dgbench", "reproduce", *(each for each in given if not each.startswith("rerun="))])
     manifests = [plan.manifest(runs_dir, request.budget, command) for plan in plans]
     for each in manifests:
         each.save(manifest.experiment_folder(runs_dir, each.experiment.name) / request.budget / manifest.NAME)
     if jobs:
-        launch(jobs, [each for each in launcher if "launcher" in each])
+        launch(jobs, [each for each in own_hydra.overrides.hydra if "launcher" in each])
     for plan, each in zip(plans, manifests, strict=True):
         _render(plan, each, request)
     if unscored := sum(not _is_scored(run) for job in jobs for run in job):
@@ -153,7 +154,9 @@ def _check(plans: Sequence[Plan], jobs: Sequence[Sequence[Run]], here: bool) -> 
     kinds = {}
     for run in (run for job in jobs for run in job if run.settings.rerun or not _is_scored(run)):
         options = run.settings.method.arguments(training=True)
-        shared = run.settings.model_dump_json(exclude={"seed": True, "overrides": True, "method": {"options", "parts"}})
+        shared = run.settings.model_dump_json(
+            exclude={"seed": True, "overrides": True, "changed": True, "method": {"options", "parts"}}
+        )
         kinds[shared, repr(options), *run.targets] = run
     check(list(kinds.values()), command_started(), here)
 

@@ -14,11 +14,11 @@ from hydra.experimental.callback import Callback
 from omegaconf import DictConfig, OmegaConf
 
 from dgbench.cli.app import EXIT_FAILED_RUN, command_started, mistakes_end_the_command
-from dgbench.cli.launch import as_jobs, launch, trains_here
+from dgbench.cli.launch import launch, trains_here
 from dgbench.cli.train_job import conclude, settings_of
 from dgbench.data.loaded import LoadedDataset
 from dgbench.engine.execute import check
-from dgbench.engine.plan import plan_runs
+from dgbench.engine.plan import as_jobs, plan_runs
 from dgbench.errors import UserError
 
 log = logging.getLogger(__name__)

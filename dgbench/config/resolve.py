@@ -13,7 +13,7 @@ from dgbench.config.validation import validated
 from dgbench.errors import UserError, suggest
 from dgbench.files import require_writable
 from dgbench.models.weights import NONE, PAPERS_TAG, choose_weights, normalisation, require_papers_weights
-from dgbench.settings import Settings
+from dgbench.settings import MethodSettings, Settings, TrainSettings
 
 log = logging.getLogger(__name__)
 
@@ -65,7 +65,10 @@ def resolve(config: Node, overrides: Sequence[str] = (), papers_weights: bool = 
             "augment": _merged([config["augment"]]),
             "train": _train_section(layers, config["train"]),
         }
-        return _with_fitting_metric(validated(Settings, values))
+        settings = _with_fitting_metric(validated(Settings, values))
+        unset = dict.fromkeys(config["method"].get("options", ()))
+        usual = method_settings({**config["method"], **unset}, inherited), _train_section(layers, {})
+        return settings.model_copy(update={"changed": _changed(settings, *usual)})
 
     backbone = {"weights": "auto", **_section("backbone", [recipe, *budgets], config["backbone"])}
     tags, advice = backbone.pop("tags", []), backbone.pop("from_scratch_warning", None)
@@ -77,6 +80,18 @@ def resolve(config: Node, overrides: Sequence[str] = (), papers_weights: bool = 
     if advice and (backbone["weights"], weights) == ("auto", NONE):
         log.warning("%s starts from scratch. %s", name, advice)
     return settings_with({**normalisation(name, weights), **backbone, "weights": weights})
+
+
+def _changed(settings: Settings, method: MethodSettings, train: Node) -> tuple[str, ...]:
+    actual = settings.train.model_dump(mode="json")
+    usual: dict[str, Any] = {name: field.default for name, field in TrainSettings.model_fields.items()} | {
+        "decay_at": [],
+        **train,
+    }
+    return (
+        *(f"method.{name}" for name, value in settings.method.options.items() if value != method.options[name]),
+        *(f"train.{name}" for name, value in actual.items() if value != usual[name]),
+    )
 
 
 def _with_fitting_metric(settings: Settings) -> Settings:

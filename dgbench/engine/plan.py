@@ -1,9 +1,10 @@
 """The runs that a command's settings stand for."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations
+from pathlib import Path
 
 import numpy as np
 
@@ -100,6 +101,7 @@ class Run:
             config=config,
             provenance={
                 "overrides": list(settings.overrides),
+                "changed": list(settings.changed),
                 "neutral": settings.neutral_values(),
                 "code": identity.code_version(settings),
                 "data": self._fingerprints(used),
@@ -126,6 +128,14 @@ def plan_runs(settings: Settings, datasets: dict[str, LoadedDataset] | None = No
     for run in runs:
         _check_classes(run)
     return runs
+
+
+def as_jobs(runs: Iterable[Run]) -> list[list[Run]]:
+    """Group the runs that share a training, and drop repeats."""
+    jobs: dict[Path, dict[str, Run]] = {}
+    for run in runs:
+        jobs.setdefault(run.folder.path, {}).setdefault(run.score_id, run)
+    return [list(job.values()) for job in jobs.values()]
 
 
 def _partitions(settings: Settings, domains: list[str], own_sources: list[str]) -> list[tuple[list[str], list[str]]]:

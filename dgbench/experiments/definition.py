@@ -14,7 +14,20 @@ from dgbench.errors import UserError, suggest
 from dgbench.reports.view import View
 from dgbench.settings import Count, Positive, Section, Whole
 
+_SET_ELSEWHERE = {
+    "seed": "List them at the top of the file, as `seeds`.",
+    "budget": "Give it on the command line.",
+    "runs_dir": "Give it on the command line.",
+}
+
 Analysis = Literal["style_draws", "style_correlation", "domain_examples", "tsne", "seen_and_unseen_styles"]
+
+
+class _Loader(yaml.SafeLoader):
+    """Reads 1e-4 as a number, as Hydra does."""
+
+
+_Loader.add_implicit_resolver("tag:yaml.org,2002:float", re.compile(r"[-+]?[\d.]+[eE][-+]?\d+$"), list("-+.0123456789"))
 
 
 class Distribution(Section):
@@ -67,7 +80,7 @@ def load_experiment(name: str, own_dirs: Sequence[Path]) -> Experiment:
         raise UserError(f"Unknown experiment {name}. {suggest(name, files)} Or name a .yaml file of your own.")
     file = files.get(name, Path(name).expanduser())
     try:
-        values = yaml.safe_load(file.read_bytes())
+        values = yaml.load(file.read_bytes(), _Loader)
     except OSError as error:
         raise UserError(f"Cannot read the experiment {file}: {error.strerror}. Check its path.") from None
     except yaml.YAMLError as error:
@@ -80,4 +93,7 @@ def load_experiment(name: str, own_dirs: Sequence[Path]) -> Experiment:
         raise UserError(f"In {file}: {error}") from None
     if not (experiment.runs or experiment.analysis):
         raise UserError(f"{file} has no `runs`. List some, each with keys of `dgbench train`.")
+    keys = {*experiment.settings, *(key for grid in experiment.runs for key in grid.model_extra or ())}
+    for key in keys & _SET_ELSEWHERE.keys():
+        raise UserError(f"In {file}: a run cannot set {key}. {_SET_ELSEWHERE[key]}")
     return experiment

@@ -33,7 +33,7 @@ class Point:
 
 
 def expand(experiment: Experiment, changes: Mapping[str, Sequence[str]]) -> list[Point]:
-    """A change replaces a key in the grids that sweep or set it, or else applies to all."""
+    """A change applies to all grids; that of a method's option to those that sweep it, or else to those that set it."""
     changes = dict(changes)
     grids = dict(enumerate(_values(experiment.settings | (grid.model_extra or {})) for grid in experiment.runs))
     if datasets := changes.pop("dataset", None):
@@ -41,7 +41,8 @@ def expand(experiment: Experiment, changes: Mapping[str, Sequence[str]]) -> list
     if methods := changes.pop("method", None):
         grids = _with_methods(grids, methods)
     for key, values in changes.items():
-        having = [grid for grid in grids.values() if key in grid and key.startswith("method.")]
+        sweeping = [g for place, g in grids.items() if len(g.get(key, ())) > 1 or key in experiment.runs[place].search]
+        having = (sweeping or [grid for grid in grids.values() if key in grid]) if key.startswith("method.") else []
         for grid in having or grids.values():
             grid[key] = list(values)
     points: list[Point] = []

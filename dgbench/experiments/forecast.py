@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from math import prod
 
 from dgbench.console import duration
-from dgbench.engine.plan import Run
-from dgbench.experiments.planning import Plan, as_jobs
+from dgbench.engine.plan import Run, as_jobs
+from dgbench.experiments.planning import Plan
 from dgbench.reports.sheet import Entry, Line, Sheet
 
 

@@ -75,14 +75,6 @@ def distinct(runs: Sequence[Run]) -> list[Run]:
     return list({(run.id, run.score_id): run for run in runs}.values())
 
 
-def as_jobs(runs: Sequence[Run]) -> list[list[Run]]:
-    """One per training, with all its scorings. The first seed of everything comes first."""
-    jobs = defaultdict(list)
-    for run in sorted(distinct(runs), key=lambda run: run.settings.seed):
-        jobs[run.id].append(run)
-    return list(jobs.values())
-
-
 def _without_each_source(run: Run, datasets: dict[str, LoadedDataset]) -> Iterator[Run]:
     if len(run.sources) < 2:
         raise UserError("choose_by: source_holdout needs two source domains. Use source_val.")

@@ -95,6 +95,8 @@ def check_view(records: Sequence[Record], view: View) -> None:
             raise UserError(f"No run has the key {key}. {suggest(key, valid)}")
     if len(set(view.axes)) < len(view.axes):
         raise UserError("A key is named twice in rows and columns. Name each once.")
+    if view.worst and "target" not in view.axes:
+        raise UserError("worst=true is a column among the held-out domains. Add target to rows or columns.")
     methods = dict.fromkeys(record.method for record in records)
     if view.baseline not in (None, View().baseline, *methods):
         raise UserError(f"baseline={view.baseline} has no run. {suggest(str(view.baseline), methods)}")

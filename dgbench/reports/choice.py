@@ -9,7 +9,7 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from statistics import fmean
 from typing import Any, TypeVar
 
-from dgbench.reports.grouping import flat
+from dgbench.reports.grouping import by_setup, flat
 from dgbench.reports.tables import as_settings
 from dgbench.runs.record import Record
 
@@ -27,10 +27,12 @@ def choose(records: Sequence[Record], keys: Sequence[str], by: str) -> list[Reco
     neutral = {key: value for record in records for key, value in record.provenance.get("neutral", {}).items()}
     neutral = {key: value for key, value in neutral.items() if not key.startswith("method.")}
     settings = {id(record): neutral | flat(record.config) for record in records}
+    versions = {id(record): setup.data_version for setup, members in by_setup(records).items() for record in members}
 
     def family(record: Record) -> str:
         rest = {key: v for key, v in settings[id(record)].items() if key not in (*keys, *_NOT_OF_THE_FAMILY)}
-        return json.dumps([rest, record.provenance["code"], record.provenance["initial_weights_hash"]], sort_keys=True)
+        inputs = [record.provenance["code"], record.provenance["initial_weights_hash"], versions[id(record)]]
+        return json.dumps([rest, inputs], sort_keys=True)
 
     def trial(record: Record) -> str:
         return json.dumps({key: settings[id(record)][key] for key in keys if key in settings[id(record)]})
@@ -47,6 +49,7 @@ def choose(records: Sequence[Record], keys: Sequence[str], by: str) -> list[Reco
             scores = {
                 name: _by_validation(own) if by == "source_val" else _by_holdout(own[0], trials[name])
                 for name, own in candidates.items()
+                if all(record.status == "done" for record in own)
             }
             kept += _best(candidates, scores, by)
     return kept
@@ -60,9 +63,6 @@ def _grouped(records: Iterable[Record], key: Callable[[Record], Key]) -> dict[Ke
 
 
 def _by_validation(records: Sequence[Record]) -> Scores:
-    """A trial that failed or diverged under any seed is not eligible."""
-    if any(record.status != "done" for record in records):
-        return {}
     metric = records[0].config["eval"]["metric"]
     return {record.seed: record.scores["source_val"].val_metrics.get(metric) or 0 for record in records}
 

@@ -50,6 +50,9 @@ def _partner(fact: Fact, baselines: Sequence[Fact]) -> list[Fact]:
     if any(fact is each for each in baselines):
         return []
     fitting = baselines if len(baselines) == 1 else [each for each in baselines if training(each) == training(fact)]
+    if len(fitting) == 1 and fitting[0].row.cells.keys() != fact.row.cells.keys():
+        fact.table.notes.append(f"{fact.row.label} holds out other domains than the baseline, so it is not compared.")
+        return []
     return list(fitting) if len(fitting) == 1 else []
 
 

@@ -1,15 +1,15 @@
 """Every cell of every table, with all the keys by which it can be arranged."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 from dgbench.reports.cells import LOWER_IS_BETTER, Cell, across, make_cell
-from dgbench.reports.tables import AVERAGE, Row, Table
+from dgbench.reports.grouping import AVERAGE, WORST
+from dgbench.reports.tables import Row, Table
 from dgbench.reports.view import View
 from dgbench.runs.record import POOLED
 
-WORST = "worst"
 #: Groups that stand for their name.
 GROUPS = ("method", "dataset", "backbone", "augment")
 
@@ -59,8 +59,8 @@ class Fact:
 
 def facts_of(tables: Sequence[Table], view: View) -> list[Fact]:
     facts = [fact for table in tables for fact in _by_target(table, view.worst)]
-    for key in {"part", "severity"}.intersection(view.axes):
-        facts = [each for fact in facts for each in _by_part(fact, key)]
+    if not {"part", "severity"}.isdisjoint(view.axes):
+        facts = [each for fact in facts for each in _by_part(fact, view.axes)]
     return [each for fact in facts for each in _by_seed(fact)] if "seed" in view.axes else facts
 
 
@@ -77,31 +77,33 @@ def _by_target(table: Table, with_worst: bool) -> Iterator[Fact]:
 
 
 def _worst(table: Table, row: Row) -> Cell | None:
-    """Each seed's worst held-out domain: among the row's runs, or among the parts of its one run."""
-    cells = list(row.cells.values())
-    if row.average is None:
-        domains = next(iter(row.cells))
-        if len(cells) > 1 or len(domains) == 1:
-            return None
-        cells = [make_cell(cells[0].records, table.rule, table.metric, part) for part in domains]
+    """Each seed's worst held-out domain, if the row has every held-out set."""
+    if row.average is None and table.setup.holdout < len(table.setup.domains):
+        return None
+    cells = [
+        cell if len(targets) == 1 else make_cell(cell.records, table.rule, table.metric, part)
+        for targets, cell in row.cells.items()
+        for part in targets
+    ]
     return across(cells, max if table.metric in LOWER_IS_BETTER else min)
 
 
-def _by_part(fact: Fact, key: str) -> Iterator[Fact]:
-    """Each held-out domain of a pooled score, or each severity over those domains; and then the whole."""
+def _by_part(fact: Fact, axes: Sequence[str]) -> Iterator[Fact]:
+    """A pooled score by held-out domain, by severity, or by both. Each axis ends with the whole."""
     if fact.cell is None or fact["target"] in (AVERAGE, WORST):
         return
     records, table = fact.cell.records, fact.table
-    names = dict.fromkeys(name for record in records for score in record.scores.values() for name in score.parts)
-    if key == "part":
-        parts = {name: name for name in records[0].targets}
-    else:
-        prefix = f"{POOLED}/" if len(records[0].targets) > 1 else f"{records[0].targets[0]}/"
-        parts = {name.removeprefix(prefix): name for name in names if name.startswith(prefix)}
-    for label, part in parts.items():
-        cell = make_cell(records, table.rule, table.metric, part)
-        yield Fact(table, fact.row, fact.place | {key: label}, cell, fact.is_summary)
-    yield replace(fact, place=fact.place | {key: POOLED})
+    targets = records[0].targets
+    names = {name for record in records for score in record.scores.values() for name in score.parts}
+    severities = sorted({int(end) for name in names - set(targets) if (end := name.rpartition("/")[2]).isdigit()})
+    for domain in [*targets * ("part" in axes), None]:
+        for severity in [*severities * ("severity" in axes), None]:
+            part = domain
+            if severity is not None:
+                part = f"{domain or (POOLED if len(targets) > 1 else targets[0])}/{severity}"
+            place = {"part": table.setup.column_name([domain]) if domain else POOLED, "severity": severity or POOLED}
+            place = fact.place | {key: value for key, value in place.items() if key in axes}
+            yield Fact(table, fact.row, place, make_cell(records, table.rule, table.metric, part), fact.is_summary)
 
 
 def _by_seed(fact: Fact) -> Iterator[Fact]:

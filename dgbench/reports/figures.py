@@ -14,6 +14,7 @@ from dgbench.reports.pivot import describe
 from dgbench.reports.plotting import COLOURS, MARKERS, add_caption, new_figure
 from dgbench.reports.tables import as_settings, as_text
 from dgbench.reports.view import View
+from dgbench.runs.record import POOLED
 
 
 def plot(facts: Sequence[Fact], view: View) -> dict[str, Figure]:
@@ -22,7 +23,7 @@ def plot(facts: Sequence[Fact], view: View) -> dict[str, Figure]:
     key = view.plot_along or (*view.column_keys, "target")[0]
     panels = defaultdict(list)
     for fact in first:
-        if fact.mean is not None and (fact.is_summary or key == "target"):
+        if fact.mean is not None and (fact.is_summary or key == "target") and (key, fact[key]) != ("severity", POOLED):
             panels[fact.table.setup].append(fact)
     if not panels:
         return {}

@@ -6,8 +6,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from dgbench.runs.record import Record
+from dgbench.runs.record import POOLED, Record
 
+AVERAGE = "average"
+WORST = "worst"
 #: Keys that vary within a row.
 _NOT_OF_THE_ROW = ("seed", "target", "holdout", "eval.oracle")
 _RESIZING = ("dataset.image_size", "dataset.resample")
@@ -35,7 +37,10 @@ class Setup:
         )
 
     def column_name(self, targets: Sequence[str]) -> str:
-        return "all" if len(targets) == len(self.domains) > 1 else "+".join(targets)
+        name = "+".join(targets)
+        if name in (AVERAGE, WORST, POOLED):
+            return f"{name} (domain)"
+        return POOLED if len(targets) == len(self.domains) > 1 else name
 
 
 @dataclass(frozen=True)

@@ -7,11 +7,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from typing import Any
 
+from dgbench.errors import listing
 from dgbench.reports.cells import LOWER_IS_BETTER, SECONDS_PER_EPOCH, Cell
 from dgbench.reports.facts import GROUPS, Fact
-from dgbench.reports.grouping import Setup
+from dgbench.reports.grouping import AVERAGE, Setup, differing_settings
 from dgbench.reports.sheet import Entry, Line, Sheet
-from dgbench.reports.tables import AVERAGE, as_settings, as_text
+from dgbench.reports.tables import as_settings, as_text
 from dgbench.reports.view import View
 
 _RULES = {
@@ -26,6 +27,7 @@ _NO_CONTEST = ("dataset", "target", "rule", "metric", "part", "severity", "seed"
 _WITHIN_A_RUN = ("target", "rule", "metric", "part", "severity")
 
 _ABSENT = "-"
+_AFTER_NUMBERS = 2**64
 
 Position = tuple[str, ...]
 
@@ -94,6 +96,8 @@ def _sheet(facts: list[Fact], view: View, spanning: Sequence[str]) -> Sheet:
 
     notes = [note for table in {id(fact.table): fact.table for fact in facts}.values() for note in table.notes]
     notes = [note for note in dict.fromkeys(notes) if remarked or not note.startswith(f"vs {view.baseline}:")]
+    if spanning:
+        notes += dict.fromkeys(filter(None, (_other_differences(list(row.values()), shown) for row in grid.values())))
     names = [" ".join(column) or facts[0]["metric"] for column in columns]
     heading = ", ".join(view.rows)
     if named := [key for key in view.column_keys if key not in (*_WITHIN_A_RUN[:4], "dataset")]:
@@ -125,7 +129,7 @@ def _ordered(facts: Sequence[Fact], keys: Sequence[str]) -> list[Fact]:
             return (-float("inf") if value is None else value), []
         if isinstance(value, list):
             return len(value), list(map(str, value))
-        return firsts.setdefault((key, value), len(firsts)), []
+        return _AFTER_NUMBERS + firsts.setdefault((key, value), len(firsts)), []
 
     return sorted(facts, key=lambda fact: [order(fact, key) for key in keys])
 
@@ -144,6 +148,15 @@ def _setup_differences(facts: Sequence[Fact], spanning: Sequence[str]) -> dict[S
     }
 
 
+def _other_differences(line: Sequence[Fact], shown: set[str]) -> str | None:
+    """A line that spans tables may join runs that differ in more than its columns and the caption say."""
+    settings = differing_settings([fact.row.settings for fact in line])
+    said = (*shown, "recipe", "budget", "backbone.name", "backbone.weights", "dataset.name", "dataset.path")
+    keys = [key for key in dict.fromkeys(key for each in settings for key in each) if key not in said]
+    differences = [f"{key} ({', '.join(dict.fromkeys(as_text(each.get(key)) for each in settings))})" for key in keys]
+    return f"{line[0].row.method}: the columns also differ in {listing(differences, 12)}." if keys else None
+
+
 def _entry(fact: Fact | None) -> Entry:
     cell = fact.cell if fact else None
     return Entry(cell_text(cell), cell.mean if cell else None, records=cell.records if cell else [])
@@ -156,7 +169,8 @@ def _remarks(row: dict[Position, Fact], view: View) -> dict[str, str]:
     remarks = {}
     for fact in row.values():
         for name, text in fact.remarks.items():
-            qualifiers = [fact[key] for key in ("rule", "metric") if key in view.column_keys and name.startswith("vs ")]
+            qualifiers = [fact[key] for key in ("rule", "metric") if key in view.column_keys]
+            qualifiers = qualifiers if name.startswith("vs ") else [each for each in qualifiers if each != "oracle"]
             remarks[" ".join([*qualifiers, name])] = text
     return remarks
 

@@ -92,7 +92,7 @@ def _describes(keys: dict[str, Any], fact: Fact) -> bool:
     same = all(
         fact[key] == value or (key, value, fact[key]) == ("metric", "R1", "accuracy") for key, value in keys.items()
     )
-    return same and fact.row.varied.keys() <= keys.keys()
+    return same and (fact.row.varied.keys() & _changed_keys(fact)) <= keys.keys()
 
 
 def _departures(fact: Fact, source: Source, keys: dict[str, Any]) -> tuple[str, ...]:
@@ -109,12 +109,17 @@ def _departures(fact: Fact, source: Source, keys: dict[str, Any]) -> tuple[str, 
     ]
     if any(record.notes for record in records):
         departures.append("what the notes above say")
-    given = {
-        each.lstrip("+~").partition("=")[0] for record in records for each in record.provenance.get("overrides", [])
-    }
-    for key in sorted(given - {*_HARMLESS.split(), *keys}):
-        if not key.startswith(("logger", "hydra")):
-            departures.append(
-                f"{key}={as_text(fact[key])} set explicitly" if fact[key] is not None else f"{key} set explicitly"
-            )
+    for key in sorted(_changed_keys(fact) - keys.keys()):
+        departures.append(f"{key}{'' if fact[key] is None else f'={as_text(fact[key])}'} set explicitly")
     return (*departures, *filter(None, [source.departure]))
+
+
+def _changed_keys(fact: Fact) -> set[str]:
+    """Those that a command set. A record says which of its method's and training's then differ from the recipe's."""
+    keys: set[str] = set()
+    for record in fact.cell.records if fact.cell else ():
+        given = {each.lstrip("+~").partition("=")[0] for each in record.provenance.get("overrides", [])}
+        if (changed := record.provenance.get("changed")) is not None:
+            given = {*changed, *(key for key in given if not key.startswith(("method.", "train.")))}
+        keys |= {key for key in given if not key.startswith(("logger", "hydra"))}
+    return keys - set(_HARMLESS.split())

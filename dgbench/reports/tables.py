@@ -12,7 +12,6 @@ from dgbench.reports.cells import DUPLICATED, Cell, across, make_cell
 from dgbench.reports.grouping import RowGroup, Setup, by_row, by_setup, fixed_sources
 from dgbench.runs.record import Record
 
-AVERAGE = "average"
 _MAX_EMPTY_COLUMNS = 12
 
 Targets = tuple[str, ...]

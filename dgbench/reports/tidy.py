@@ -1,5 +1,6 @@
 """One line per cell, for pandas and as CSV."""
 
+import json
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -9,6 +10,7 @@ from dgbench.reports.facts import Fact
 from dgbench.reports.grouping import differing_settings
 from dgbench.reports.published import Source
 from dgbench.reports.tables import as_text
+from dgbench.runs.record import POOLED
 
 _LEADING = ("dataset", "backbone", "method", "target", "rule", "metric", "mean", "std", "n")
 _NO_COLUMN_OF_THEIR_OWN = ("dataset.name", "backbone.name", "recipe", "budget", "target", "seed", "eval.oracle")
@@ -18,8 +20,16 @@ def tidy(facts: Sequence[Fact], printed: Sequence[Source] = ()) -> pd.DataFrame:
     """With a column for each setting that tells rows apart. The lines of `printed` have no mean."""
     rows = {id(fact.row): fact.row for fact in facts}
     swept = dict(zip(rows, differing_settings([row.settings for row in rows.values()]), strict=True))
-    lines = [_line(fact, swept[id(fact.row)]) for fact in facts if fact.cell is not None]
-    frame = pd.DataFrame([*lines, *_printed_lines(printed)], dtype=object)
+    lines: dict[tuple[object, ...], dict[str, Any]] = {}
+    for fact in (each for each in facts if each.cell is not None):
+        # Several views of an experiment may show one cell, each against a baseline of its own.
+        place = [(key, value) for key, value in fact.place.items() if value != POOLED or key == "target"]
+        cell = (fact.table.setup, json.dumps(fact.row.settings), fact["rule"], fact["metric"], *place)
+        line = lines.setdefault(cell, _line(fact, swept[id(fact.row)]))
+        baseline = fact.figures.get("baseline")
+        suffix = "" if baseline in (None, line.get("baseline", baseline)) else f"_vs_{baseline}"
+        line |= {key + suffix: value for key, value in fact.figures.items()}
+    frame = pd.DataFrame([*lines.values(), *_printed_lines(printed)], dtype=object)
     return frame.reindex(columns=list(dict.fromkeys([*_LEADING, *frame.columns])))
 
 
@@ -46,7 +56,7 @@ def _line(fact: Fact, swept: dict[str, Any]) -> dict[str, Any]:
         }
         if cell.mean is not None and not printed.departures:
             line["difference_from_published"] = cell.mean - printed.value
-    return line | fact.figures
+    return line
 
 
 def _printed_lines(printed: Sequence[Source]) -> Iterator[dict[str, Any]]:

@@ -73,14 +73,16 @@ def test_a_failed_run_is_shown_and_the_others_render(dgbench, own):
 
 @pytest.mark.parametrize(("by", "trainings"), [("source_val", 4), ("source_holdout", 12)])
 def test_every_method_gets_the_same_trials_and_the_table_says_what_was_chosen(dgbench, own, by, trainings):
-    search = {"train.lr": {"log_uniform": [0.00001, 0.0001]}}
-    result = dgbench.ok(*own({"method": ["erm", "dsu"], "search": search}, trials=2, choose_by=by))
+    search = {"train.lr": {"log_uniform": ["1e-5", "1e-4"]}}  # written without quotes
+    result = dgbench.ok(
+        *own({"method": ["erm", "dsu"], "search": search}, trials=2, choose_by=by, tables=[{}, {"baseline": "dsu"}])
+    )
     rates = [
         {each["config"]["train"]["lr"] for each in dgbench.records() if each["method"] == name}
         for name in ("erm", "dsu")
     ]
     assert rates[0] == rates[1] > {0.005}
-    assert (result.trained, result.out.count("from 2 trials")) == (trainings, 2)
+    assert (result.trained, result.out.count("from 2 trials")) == (trainings, 2 * 2)
     table = csv.DictReader(io.StringIO(dgbench.ok("report", "experiment=my study.yaml", "format=csv").out))
     assert [(line["method"], line["target"]) for line in table] == [("erm", "c"), ("dsu", "c")]
 
@@ -101,6 +103,11 @@ def test_the_command_replaces_methods_datasets_and_swept_values():
         "dataset=office_home method=csu method.alpha=0.3 method.positions=[1]",
     ]
     assert {each.split()[2] for each in points("conststyle_vs_csu", method=["csu"])} == {"method=csu"}
+    fixed = {
+        re.search(r"(\w+) method.alpha=(\S+)", each).groups()
+        for each in points("conststyle_vs_csu", method=["csu", "conststyle"], method__alpha=["0.3"])
+    }
+    assert fixed == {("csu", "0.3"), ("conststyle", "0.3"), ("conststyle", "1")}
     with pytest.raises(UserError, match="none for dsu"):
         points("csu_fig6", method=["dsu"])
 
@@ -136,6 +143,8 @@ def test_at_the_papers_budget_no_other_weights_stand_in(dgbench, monkeypatch):
         ([{"method": "erm"}], {"tables": [{"rows": "trian.lr"}]}, "Did you mean train.lr?"),
         ([{"method": "erm"}], {"tables": [{"metric": "acuracy"}]}, "Did you mean accuracy?"),
         ([{"search": {"train.lr": {}}}], {}, "give one of choice"),
+        ([{"seed": [0, 1]}], {}, "as `seeds`"),
+        ([{"budget": "laptop"}], {}, "on the command line"),
         ([], {}, "has no `runs`"),
     ],
 )
@@ -152,3 +161,10 @@ def test_the_manuals_example_is_a_valid_experiment(dgbench, tmp_path):
 def test_a_manifest_of_format_1_renders(dgbench):
     assert json.loads(next(FIXTURE.rglob("experiment.json")).read_text())["format"] == 1
     assert "| erm | " in dgbench.ok("report", "experiment=study", f"runs_dir={FIXTURE}", "format=markdown").out
+
+
+def test_under_a_parallel_launcher_alphas_share_one_job(dgbench, own):
+    command = own({"method": "conststyle", "method.alpha": [0, 1]})
+    result = dgbench.finish(dgbench.start(*command, "hydra/launcher=joblib"))
+    assert (result.code, result.trained, len(dgbench.records())) == (0, 1, 2), result.out
+    assert "Jobs to run: 1," in result.out

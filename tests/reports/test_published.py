@@ -2,6 +2,7 @@ import pytest
 
 from dgbench.reports.published import FOLDER, sources
 from tests.support.reports import lines
+from tests.support.settings import settings_for
 
 PACS = ["art_painting", "cartoon", "photo", "sketch"]
 AS_IN_THE_PAPER = {
@@ -62,3 +63,18 @@ def test_with_no_runs_the_published_tables_render(dgbench, form):
     everything, one = (dgbench.ok("report", f"format={form}", *more) for more in ([], ["experiment=conststyle_table9"]))
     assert "no runs" in everything.err
     assert (str(PRINTED) in everything.out, "86.88" in one.out, "CSU, Table 1" in one.out) == (True, True, False)
+
+
+def test_only_a_value_other_than_the_recipes_departs_and_a_stray_row_hides_no_other(dgbench, add):
+    given = ["method=csu", "dataset=pacs", "recipe=csu_pacs", "backbone.weights=none", "method.alpha=0.1"]
+    for seed, size in enumerate((64, 16)):
+        settings = settings_for(*given, f"train.batch_size={size}")
+        changes = {
+            "provenance__overrides": [*given, f"train.batch_size={size}"],
+            "provenance__changed": settings.changed,
+        }
+        add("sketch", PRINTED, seed, **AS_IN_THE_PAPER | changes, config__train__batch_size=size)
+    assert {line["train.batch_size"]: line["difference_from_published"] for line in lines(dgbench)} == {
+        "64": "0.0",
+        "16": "",
+    }

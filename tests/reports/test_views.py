@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pytest
 from scipy import stats
@@ -145,9 +147,59 @@ def test_a_choice_without_its_runs_says_which_to_add(dgbench, add):
         ("rows=target columns=target", "named twice"),
         ("plot=lines", "needs numbers"),
         ("plot=bars", "output=table.md"),
+        ("plot=bars output=figure.png", "figure.md"),
+        ("rule=all worst=true", "Add target"),
         ("experiment=csu_tabel1", "Did you mean csu_table1?"),
     ],
 )
 def test_mistakes(dgbench, add, arguments, hint):
     add("a", 10)
     assert hint in dgbench.refused("report", *arguments.split())
+
+
+def parts(**scores):
+    return {
+        name.replace("_", "/"): {"count": 1, "accuracy": v, "metrics": {"accuracy": v}} for name, v in scores.items()
+    }
+
+
+def test_domains_and_severities_of_a_pooled_score_cross(dgbench, add, tmp_path):
+    scores = parts(a=15, a_1=10, a_2=20, b=35, b_1=30, b_2=40, all_1=20, all_2=30)
+    add("a", 25, domains=["a", "b"], targets=["a", "b"], sources=["clean"], scores__source_val__parts=scores)
+    table = markdown(dgbench, "rows=part", "columns=severity")
+    assert "| a | 10.0 | 20.0 | 15.0 | 1 |\n| b | 30.0 | 40.0 | 35.0 | 1 |\n| all | 20.0 | 30.0 | 25.0 | 1 |" in table
+    assert {line["target"]: line["mean"] for line in lines(dgbench, "worst=true")}["worst"] == "15.0"
+    dgbench.ok("report", "columns=severity", "plot=lines", "output=table.md")
+    assert (tmp_path / "table-lines-severity.pdf").is_file()
+
+
+def test_an_incomplete_row_has_no_worst_domain(dgbench, add):
+    add("a", 25, targets=["a", "b"], sources=["c"], scores__source_val__parts=parts(a=10, b=40))
+    assert "worst" not in [line["target"] for line in lines(dgbench, "worst=true")]
+
+
+def test_rows_that_hold_out_different_domains_are_not_compared(dgbench, add):
+    add_row(add, [10, 10, 90], method="erm")
+    for target in "ab":
+        add(target, 10, sources=["c"])
+    table = markdown(dgbench)
+    assert ("so it is not compared" in table, "vs erm" in table) == (True, False)
+
+
+def test_a_line_across_tables_says_what_else_differs(dgbench, add):
+    add_row(add, [10] * 3)
+    add_row(add, [20] * 3, config__backbone__name="other", config__train__epochs=99)
+    assert re.search(r"also differ in train.epochs \((3, 99|99, 3)\)", markdown(dgbench, "columns=backbone"))
+
+
+def test_a_domain_named_average_keeps_its_own_column(dgbench, add):
+    domains = ["average", "good"]
+    for target, source, score in [(*domains, 10), (*domains[::-1], 80)]:
+        add(target, score, domains=domains, sources=[source])
+    assert "| conststyle | 10.0 | 80.0 | 45.0 |" in markdown(dgbench)
+
+
+def test_a_choice_stays_within_one_version_of_the_data(dgbench, add):
+    for alpha, version in [(0.1, "old"), (0.5, "new"), (0.9, "new")]:
+        add("a", 10, config__method__alpha=alpha, provenance__data__b=version)
+    assert len(lines(dgbench, "choose=method.alpha")) == 2
