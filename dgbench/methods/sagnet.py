@@ -33,10 +33,12 @@ class SagNet(Method):
 
     def parameter_sets(self) -> dict[str, Iterable[nn.Parameter]]:
         front = list(self.split.front_modules())
-        adversaries = [module for module in front if isinstance(module, _NORMS)] or front
+        affine = [each for module in front if isinstance(module, _NORMS) for each in module.parameters(recurse=False)]
+        biases = [each for module in front for name, each in module.named_parameters(recurse=False) if name == "bias"]
         return {
             "style": self.style_network.parameters(),
-            "adversary": [each for module in adversaries for each in module.parameters(recurse=False)],
+            # Given whole convolutions, the adversary would wipe out the content along with the style.
+            "adversary": affine or biases,
             "main": self.network.parameters(),
         }
 

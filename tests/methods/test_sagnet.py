@@ -67,8 +67,8 @@ def test_prediction_is_the_content_branch_without_randomisation():
     assert torch.equal(method(batch.images), plain(batch.images))
 
 
-def test_without_norm_layers_the_adversary_has_the_whole_first_half():
+def test_without_norm_layers_the_adversary_has_the_first_halfs_biases():
     method = build("sagnet", lambda: digit_cnn.build("digit_cnn", (16, 16), None))
     names = {parameter: name for name, parameter in method.network.backbone.named_parameters()}
     moved = {names[parameter] for parameter in method.parameter_sets()["adversary"]}
-    assert moved == {f"conv{block}.{kind}" for block in (1, 2, 3) for kind in ("weight", "bias")}
+    assert moved == {f"conv{block}.bias" for block in (1, 2, 3)}
