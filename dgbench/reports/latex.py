@@ -1,5 +1,6 @@
 """Sheets as LaTeX tables that pdflatex compiles, whatever their names hold."""
 
+import re
 import unicodedata
 from collections.abc import Sequence
 
@@ -46,12 +47,12 @@ def _table(sheet: Sheet) -> str:
         [
             r"\begin{table}",
             r"\centering",
-            rf"\caption{{{escaped(caption)}}}",
+            rf"\caption{{{escaped(caption)}}}\smallskip",
             # It shrinks only if it is too wide.
             r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
             rf"\begin{{tabular}}{{l{'r' * (len(sheet.header) - 1)}}}",
             r"\toprule",
-            " & ".join(map(escaped, sheet.header)) + r" \\",
+            " & ".join(map(_heading, sheet.header)) + r" \\",
             r"\midrule",
             *map(_line, sheet.lines),
             r"\bottomrule",
@@ -70,5 +71,12 @@ def _line(line: Line) -> str:
     return (r"\quad " if line.is_aside else "{}") + " & ".join(texts) + r" \\"
 
 
+def _heading(name: str) -> str:
+    """Domains that are held out together are stacked, or a table of many such sets would be too wide to read."""
+    lines = r"\\{}+".join(map(escaped, name.split("+")))
+    return rf"\shortstack[r]{{{lines}}}" if "+" in name else lines
+
+
 def _entry(entry: Entry) -> str:
-    return f"{_PLACES[entry.place]}{{{escaped(entry.text)}}}" if entry.place else escaped(entry.text)
+    text = escaped(re.sub(r"-(?=\d+\.)", "−", entry.text))
+    return f"{_PLACES[entry.place]}{{{text}}}" if entry.place else text
