@@ -41,7 +41,11 @@ def expand(experiment: Experiment, changes: Mapping[str, Sequence[str]]) -> list
     if methods := changes.pop("method", None):
         grids = _with_methods(grids, methods)
     for key, values in changes.items():
-        sweeping = [g for place, g in grids.items() if len(g.get(key, ())) > 1 or key in experiment.runs[place].search]
+        sweeping = [
+            grid
+            for place, grid in grids.items()
+            if (len(grid[key]) > 1 if key in grid else key in experiment.runs[place].search)
+        ]
         having = (sweeping or [grid for grid in grids.values() if key in grid]) if key.startswith("method.") else []
         for grid in having or grids.values():
             grid[key] = list(values)

@@ -60,7 +60,7 @@ def test_a_slower_backbone_moves_by_its_share(assemble):
         method, random = assembly.method(training=True), np.random.default_rng(0)
         watched = [method.network.backbone.conv.weight, method.network.head.weight]
         before = [each.detach().clone() for each in watched]
-        trainer = Trainer(method, assembly.sources, assembly.runtime, seed=0, metric="accuracy")
+        trainer = Trainer(method, assembly.sources, assembly.task, seed=0, metric="accuracy")
         trainer.optimisers.set_learning_rate(0.1)
         trainer.step(next(assembly.sources.batches(assembly.sources.epoch_order(method, random), random)))
         return np.array([(now.detach() - then).norm() for now, then in zip(watched, before, strict=True)])
