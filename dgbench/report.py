@@ -1,5 +1,6 @@
 """`python -m dgbench.report`: tabulate the recorded runs."""
 
+import gc
 import sys
 
 from dgbench.cli.app import run_command
@@ -9,7 +10,11 @@ from dgbench.cli.report_job import report_job
 
 def main() -> None:
     sys.argv[1:], filters = split_arguments("report", sys.argv[1:])
-    run_command("report", lambda config: report_job(config, filters))
+    gc.disable()  # records are millions of small objects, which the collector would scan again and again
+    try:
+        run_command("report", lambda config: report_job(config, filters))
+    finally:
+        gc.enable()
 
 
 if __name__ == "__main__":
