@@ -76,7 +76,7 @@ def experiment_files(own_dirs: Sequence[Path]) -> dict[str, Path]:
 def load_experiment(name: str, own_dirs: Sequence[Path]) -> Experiment:
     """`name` may also be a file's path."""
     files = experiment_files(own_dirs)
-    if name not in files and not name.endswith((".yaml", ".yml")):
+    if name not in files and not name.lower().endswith((".yaml", ".yml")):
         raise UserError(f"Unknown experiment {name}. {suggest(name, files)} Or name a .yaml file of your own.")
     file = files.get(name, Path(name).expanduser())
     try:
