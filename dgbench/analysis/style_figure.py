@@ -13,6 +13,8 @@ from dgbench.analysis.scatter import domain_colours, domain_keys, key, legend_ab
 from dgbench.reports.plotting import add_caption, new_figure
 
 _PLANE = "Each point is an image's [μ; σ], on the first two principal components of the styles before alignment"
+#: A few images of extreme style would otherwise set the axes, and squeeze all others into a line.
+_OUTLYING_SHARE = 0.02
 
 
 def styles_by_position(styles: Sequence[Styles], sample: Sample, caption: str) -> Figure:
@@ -41,7 +43,9 @@ def styles_by_model(models: Sequence[tuple[str, Styles]], sample: Sample, captio
 
 
 def _draw_states(panels: Sequence[Axes], styles: Styles, sample: Sample, title: str, separator: str = ", ") -> None:
-    plane = principal_plane(styles.before)
+    reach = np.linalg.norm(styles.before - np.median(styles.before, axis=0), axis=1)
+    typical = reach <= np.quantile(reach, 1 - _OUTLYING_SHARE, method="higher")
+    plane = principal_plane(styles.before[typical])
     states = {title: styles.before}
     if styles.after is not None:
         states = {
@@ -50,7 +54,10 @@ def _draw_states(panels: Sequence[Axes], styles: Styles, sample: Sample, title: 
         }
     first, second = np.nan_to_num(plane.explained_variance_ratio_)
     for panel, (name, vectors) in zip(panels, states.items(), strict=False):
-        scatter(panel, plane.transform(vectors), sample, domain_colours(sample))
+        points = plane.transform(vectors)
+        scatter(panel, points, sample, domain_colours(sample))
+        panel.ignore_existing_data_limits = True
+        panel.update_datalim(points[typical])
         if styles.unified is not None:
             panel.plot(*plane.transform(styles.unified[None]).T, "k*", markersize=11, markeredgecolor="white")
         panel.set(title=name, xlabel=f"Component 1 ({first:.0%})", ylabel=f"Component 2 ({second:.0%})")
@@ -63,5 +70,5 @@ def _draw_states(panels: Sequence[Axes], styles: Styles, sample: Sample, title: 
 def _finished(figure: Figure, styles: Sequence[Styles], sample: Sample, caption: str) -> Figure:
     has_unified = any(each.unified is not None for each in styles)
     legend_above(figure, domain_keys(sample) + ([key("unified style", "black", "*")] if has_unified else []))
-    add_caption(figure, caption)
+    add_caption(figure, f"{caption} The most outlying {_OUTLYING_SHARE:.0%} set neither components nor limits.")
     return figure
