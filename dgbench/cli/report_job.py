@@ -52,8 +52,9 @@ def _of_all_runs(runs_dir: Path, view: View) -> "Report":
     from dgbench.reports.build import Report, build_report
     from dgbench.reports.load import load_records
     from dgbench.reports.published import sources
+    from dgbench.runs.record import RECORD_NAME
 
-    if records := load_records(sorted(runs_dir.rglob("result.json"))):
+    if records := load_records(sorted(runs_dir.rglob(RECORD_NAME))):
         return build_report(records, view, list_gaps=True)
     absence = f"There are no runs under {runs_dir}. Set runs_dir, or start one with `dgbench train`."
     if not view.published:

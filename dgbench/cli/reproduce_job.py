@@ -148,8 +148,9 @@ def _check(plans: Sequence[Plan], jobs: Sequence[Sequence[Run]], here: bool) -> 
         experiment: Experiment = plan.experiment
         sources_named(experiment.published)
         if experiment.trains and plan.runs:
+            records = [run.new_record() for run in plan.all_runs]
             for view in experiment.tables:
-                check_view([run.new_record() for run in plan.all_runs], view)
+                check_view(records, view)
     log.info("Checking %d training runs.", len(jobs))
     kinds = {}
     for run in (run for job in jobs for run in job if run.settings.rerun or not _is_scored(run)):

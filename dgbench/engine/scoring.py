@@ -63,8 +63,11 @@ def _score(task: Task, epoch: int, answers: Answers, target: ImageSet, val_metri
     for name, own in [*target.parts(), *((f"{POOLED}/{part}", own) for part, own in target.pooled_parts())]:
         metrics = task.metrics(answers[own], target.take(own))
         parts[name] = Part(count=len(own), accuracy=metrics["accuracy"] or 0.0, metrics=metrics)
-    counted = target.counted()
-    metrics = task.metrics(answers[counted], target.take(counted))
+    if len(target.members) == 1:
+        metrics = parts[target.members[0].name].metrics
+    else:
+        counted = target.counted()
+        metrics = task.metrics(answers[counted], target.take(counted))
     return Score(
         epoch=epoch,
         accuracy=metrics["accuracy"] or 0.0,

@@ -2,8 +2,10 @@
 
 from collections.abc import Sequence
 from math import prod
+from time import time
 
 from dgbench.console import duration
+from dgbench.engine.execute import finished_record
 from dgbench.engine.plan import Run, as_jobs
 from dgbench.experiments.planning import Plan
 from dgbench.reports.sheet import Entry, Line, Sheet
@@ -14,7 +16,7 @@ def forecast(plan: Plan, shown: set[str], counted: set[str]) -> Sheet:
     lines, totals = [], [0.0] * 5
     varying = [key for key in dict.fromkeys(key for point, _ in plan.runs for key in point.values) if key not in shown]
     for point, runs in plan.runs if plan.experiment.trains else ():
-        needed = [run for run in runs if not _is_done(run)]
+        needed = [run for run in runs if finished_record(run, started=time()) is None]
         training = [job[0] for job in as_jobs(needed) if job[0].id not in counted and not _is_trained(job[0])]
         counted.update(run.id for run in training)
         figures = [len(runs), len(runs) - len(needed), len(training), *_cost(training, needed)]
@@ -29,11 +31,6 @@ def forecast(plan: Plan, shown: set[str], counted: set[str]) -> Sheet:
         notes.append(f"The image cache takes up to {_size(_cache_bytes(plan.all_runs))} more, in cache_dir.")
     header = ["settings", "scores", "done", "to train", "time", "disk"]
     return Sheet(plan.experiment.name, plan.experiment.title, header, lines, notes)
-
-
-def _is_done(run: Run) -> bool:
-    record = run.folder.read_record(run.score_id)
-    return not run.settings.rerun and record is not None and record.status in ("done", "diverged")
 
 
 def _is_trained(run: Run) -> bool:

@@ -6,7 +6,8 @@ import torch
 from torch import Tensor
 
 from dgbench.methods.base import Batch, Context, Method
-from dgbench.methods.split import Split, probing
+from dgbench.methods.split import Split
+from dgbench.style.attachment import probing
 from dgbench.style.randomness import host_generator
 
 _LOCATIONS_PER_MUTED = 3

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from dgbench.errors import UserError
 from dgbench.models.network import Network
-from dgbench.style import suspended
+from dgbench.style.attachment import probing
 from dgbench.style.layouts import Surroundings, from_bchw, resolve_layout, to_bchw
 
 
@@ -96,14 +96,4 @@ def intercepting(module: nn.Module, change: Callable[[Tensor], Tensor]) -> Itera
         return change(output)
 
     with module.register_forward_hook(hook):
-        yield
-
-
-@contextmanager
-def probing(model: nn.Module) -> Iterator[None]:
-    """For passes that must leave no trace: in evaluation mode, and without style layers."""
-    with ExitStack() as restore, suspended(model):
-        for module in model.modules():
-            restore.callback(setattr, module, "training", module.training)
-        model.eval()
         yield

@@ -14,6 +14,7 @@ from dgbench.reports.grouping import AVERAGE, Setup, differing_settings
 from dgbench.reports.sheet import Entry, Line, Sheet
 from dgbench.reports.tables import as_settings, as_text
 from dgbench.reports.view import View
+from dgbench.runs.record import POOLED
 
 _RULES = {
     "source_val": "epoch selected on source validation",
@@ -62,7 +63,7 @@ def describe(facts: Sequence[Fact], with_targets: bool) -> str:
     for setup, fact in setups.items():
         subject = f"{fact.table.subject}: " if len(setups) > 1 else ""
         target = "mean over the held-out domains" if fact["target"] == AVERAGE else f"{fact['target']} held out"
-        target = "held-out domains pooled" if fact["target"] == "all" else target
+        target = "held-out domains pooled" if fact["target"] == POOLED else target
         parts.append(f"{subject}{setup}{'' if with_targets else f'; {target}'}.")
     rules = dict.fromkeys(fact["rule"] for fact in facts if fact["metric"] != SECONDS_PER_EPOCH)
     return " ".join([*parts, *(f"Rule {rule}: {_RULES[rule]}." for rule in rules)])

@@ -94,12 +94,10 @@ def channels_at(model: nn.Module, names: Iterable[str], example: Tensor, layout:
                 "Choose a module that is used in one place."
             )
 
-    with ExitStack() as cleanup, suspended(model), torch.no_grad():
-        for module in model.modules():
-            cleanup.callback(setattr, module, "training", module.training)
+    with ExitStack() as cleanup, probing(model), torch.no_grad():
         for name, target in targets.items():
             cleanup.enter_context(target.register_forward_hook(partial(record, name)))
-        model.eval()(example)
+        model(example)
 
     if missed := [name for name in targets if name not in channels]:
         raise ValueError(
@@ -117,6 +115,16 @@ def suspended(model: nn.Module) -> Iterator[None]:
             if isinstance(module, StyleLayer | StyleStack):
                 cleanup.callback(setattr, module, "enabled", module.enabled)
                 module.enabled = False
+        yield
+
+
+@contextmanager
+def probing(model: nn.Module) -> Iterator[None]:
+    """For passes that must leave no trace: in evaluation mode, and without style layers."""
+    with ExitStack() as restore, suspended(model):
+        for module in model.modules():
+            restore.callback(setattr, module, "training", module.training)
+        model.eval()
         yield
 
 
