@@ -10,6 +10,7 @@ defaults:
   - recipe: finetune
   - dataset: demo        # picks its recipe, which picks the backbone and the augmentation
   - budget: paper
+  - speed: default
   - logger: none
   - override hydra/job_logging: none
   - override hydra/hydra_logging: none

@@ -13,6 +13,7 @@ COMMANDS = {
     "analyze": "draw a finished run's styles, features and errors",
     "runs": "list the runs with their status, cause of failure and size",
     "check": "run the conformance checks on a method, such as your own",
+    "bench": "measure the speed on this machine",
     "data": "list, check, import and download datasets",
 }
 

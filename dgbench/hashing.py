@@ -34,7 +34,7 @@ def stat_signature(paths: Iterable[Path | str]) -> str:
 
 
 def remembered(cache_dir: Path, signature: str, compute: Callable[[], str]) -> str:
-    """The hash that `compute` gave the last time the files had this signature."""
+    """What `compute` gave the last time for this signature, such as the hash of files that have not changed."""
     memo = cache_dir / "hashes" / signature
     if memo.is_file() and (known := memo.read_text()):
         return known

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StrictBool
 
 Probability = Annotated[float, Field(ge=0, le=1, strict=True)]
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False, strict=True)]
@@ -171,6 +171,19 @@ class EvalSettings(Section):
     oracle: bool = False
 
 
+class SpeedSettings(Section):
+    """Ways to compute the same thing. They change results by rounding at most, and so no run id."""
+
+    name: str = "default"
+    keep_memory: StrictBool = True
+    winograd: StrictBool | Literal["auto"] = "auto"
+    resident: StrictBool = False
+    compile: Literal["none", "kernels", "cuda_graphs"] = "none"
+    cudnn_autotune: StrictBool = False
+    #: The least time between two checkpoints.
+    checkpoint_seconds: NonNegative = 0.0
+
+
 class LoggerSettings(Section):
     name: Literal["none", "wandb"] = "none"
     project: Annotated[str, Field(pattern=r"^[^/\\#?%:]{1,128}$")] = "dgbench"
@@ -204,6 +217,7 @@ class Settings(Section):
     cache_dir: Path
     runs_dir: Path
     rerun: bool
+    speed: SpeedSettings = SpeedSettings()
     logger: LoggerSettings = LoggerSettings()
     #: The command's arguments, from which a table says how to fill an empty cell.
     overrides: tuple[str, ...] = ()
@@ -212,8 +226,8 @@ class Settings(Section):
 
     def as_config(self) -> dict[str, Any]:
         """The settings that bear on results, under the keys that the command line uses."""
-        elsewhere = {"data_root", "cache_dir", "runs_dir", "rerun", "device", "logger", "overrides", "changed"}
-        config = self.model_dump(mode="json", exclude=elsewhere)
+        folders, steering = {"data_root", "cache_dir", "runs_dir"}, {"rerun", "device", "speed", "logger"}
+        config = self.model_dump(mode="json", exclude={*folders, *steering, "overrides", "changed"})
         config["method"] = {"name": self.method.name, **self.method.options}
         for internal in ("target", "layout", "options", "about"):
             del config["dataset"][internal]

@@ -12,6 +12,7 @@ interval: null         # epochs between fits
 variant: null          # where the unified style comes from
 average: null          # how the clusters are merged
 strength: null         # the share of the drawn style in training; 0.5 in the released digit and CIFAR code
+solver: null           # who fits the mixture; they agree but for rounding
 
 options:
   positions: {type: positions, default: [1, 2, 3]}
@@ -24,3 +25,4 @@ options:
   variant: {choices: [gmm, domain_label, pretrained_features], default: gmm}
   average: {choices: [mean, barycentre], default: mean}
   strength: {type: probability, default: 1.0}
+  solver: {choices: [torch, sklearn], default: torch, neutral: torch}

@@ -21,7 +21,7 @@ from dgbench.runs.record import Record
 from dgbench.settings import Settings
 
 #: These steered the command, or the record itself says what became of them.
-_NOT_REPEATED = re.compile(r"[+~]*(target|holdout|sources|seed|device|rerun|runs_dir|logger|hydra)\b")
+_NOT_REPEATED = re.compile(r"[+~]*(target|holdout|sources|seed|device|rerun|runs_dir|speed|logger|hydra)\b")
 _FOLDER = re.compile(r"(?:data_root|cache_dir)=(['\"]?)(?P<path>.*)\1")
 
 

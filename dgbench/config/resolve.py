@@ -32,7 +32,7 @@ def resolve(config: Node, overrides: Sequence[str] = (), papers_weights: bool = 
     the dataset's refinement of it, an explicit value. With `papers_weights`, `auto` takes no stand-in
     at the paper's budget.
     """
-    for section in ("method", "dataset", "backbone", "recipe", "budget", "augment", "train", "eval"):
+    for section in ("method", "dataset", "backbone", "recipe", "budget", "augment", "train", "eval", "speed"):
         if not isinstance(config.get(section), Mapping):
             raise UserError(f"{section} holds several keys. Set them one by one, as {section}.KEY=VALUE.")
     dataset = dict(config["dataset"])
@@ -71,7 +71,9 @@ def resolve(config: Node, overrides: Sequence[str] = (), papers_weights: bool = 
         return settings.model_copy(update={"changed": _changed(settings, *usual)})
 
     backbone = {"weights": "auto", **_section("backbone", [recipe, *budgets], config["backbone"])}
-    tags, advice = backbone.pop("tags", []), backbone.pop("from_scratch_warning", None)
+    # Here a null is a value, which merging would drop: it says to ask timm.
+    tags = backbone.pop("tags", config["backbone"].get("tags", []))
+    advice = backbone.pop("from_scratch_warning", None)
     # A first pass with stand-ins, so that a mistake is reported before anything is downloaded.
     name = settings_with({"mean": (0, 0, 0), "std": (1, 1, 1), **backbone}).backbone.name
     if papers_weights and budget["name"] == "paper" and backbone["weights"] == "auto" and PAPERS_TAG in (tags or ()):

@@ -19,9 +19,10 @@ class Preprocessor:
         self.device = device
         self.mean, self.std = (to_device(np.array(each, np.float32), device).view(3, 1, 1) for each in (mean, std))
 
-    def __call__(self, pixels: Pixels, random: Generator | None = None) -> Tensor:
+    def __call__(self, pixels: Pixels | Tensor, random: Generator | None = None) -> Tensor:
         """Normalised, channels-last images from B×H×W×3 bytes; augmented if given a generator."""
-        images = to_device(pixels, self.device).permute(0, 3, 1, 2).float().div_(255)
+        pixels = pixels if isinstance(pixels, Tensor) else to_device(pixels, self.device)
+        images = pixels.permute(0, 3, 1, 2).float().div_(255)
         if random is not None:
             # A bf16 sampling grid would misplace pixels.
             with torch.autocast("cpu" if self.device.type == "meta" else self.device.type, enabled=False):

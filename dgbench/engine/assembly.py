@@ -11,6 +11,7 @@ from dgbench.data.batches import Preprocessor
 from dgbench.data.group_split import without_straddling
 from dgbench.data.image_set import ImageSet, pooled
 from dgbench.engine.classification import Classification
+from dgbench.engine.compiled import require_compilable
 from dgbench.engine.device import Runtime, choose_runtime
 from dgbench.engine.plan import Run
 from dgbench.engine.retrieval import Retrieval
@@ -20,13 +21,14 @@ from dgbench.errors import UserError, listing
 from dgbench.methods import Context, Method
 from dgbench.methods.combination import build_method
 from dgbench.models.network import Network, build_network
+from dgbench.models.winograd import use_winograd
 
 
 class Assembly:
     def __init__(self, run: Run, device: str | None = None) -> None:
         settings = run.settings
         self.run = run
-        self.runtime = choose_runtime(device or settings.device, settings.precision)
+        self.runtime = choose_runtime(device or settings.device, settings.precision, settings.speed)
         self.preprocess = Preprocessor(
             settings.backbone.mean, settings.backbone.std, settings.augment, self.runtime.device
         )
@@ -78,6 +80,8 @@ class Assembly:
             raise UserError(
                 f"All epochs would be the method's warm-up. Set train.epochs={method.warmup_epochs + 1} or more."
             )
+        if self.runtime.speed.compile != "none":
+            require_compilable(method)
         first = self.sources.epoch_order(method, np.random.default_rng(0))[0]
         if len(first) == 1:
             try:
@@ -108,6 +112,8 @@ def new_method(run: Run, runtime: Runtime, class_weights: Sequence[float] | None
         std=settings.backbone.std,
     )
     method = build_method(settings.method, context, training=training)
+    if runtime.winograd:
+        use_winograd(method)
     return method.to(runtime.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
 

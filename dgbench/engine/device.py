@@ -1,19 +1,28 @@
 """Where a run computes, and in what precision."""
 
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import torch
 
+from dgbench.engine.allocator import keep_freed_memory
 from dgbench.errors import UserError
+from dgbench.models.winograd import is_known_to_gain
 from dgbench.runs.provenance import processor
+from dgbench.settings import SpeedSettings
 
 
 @dataclass(frozen=True)
 class Runtime:
     device: torch.device
     precision: str = "fp32"
+    speed: SpeedSettings = field(default_factory=SpeedSettings)
+
+    @property
+    def winograd(self) -> bool:
+        wanted = is_known_to_gain() if self.speed.winograd == "auto" else self.speed.winograd
+        return wanted and self.device.type == "cpu"
 
     def autocast(self, enabled: bool = True) -> AbstractContextManager[Any]:
         kind = "cpu" if self.device.type == "meta" else self.device.type  # meta has no autocast
@@ -39,9 +48,12 @@ def available_device(device: str) -> str:
     return name
 
 
-def choose_runtime(device: str, precision: str) -> Runtime:
-    name = available_device(device)
+def choose_runtime(device: str, precision: str, speed: SpeedSettings | None = None) -> Runtime:
+    name, speed = available_device(device), speed or SpeedSettings()
     if name.startswith("cuda"):
         torch.cuda.set_device(name)
-        torch.backends.cudnn.deterministic = True
-    return Runtime(torch.device(name), precision)
+        torch.backends.cudnn.benchmark = speed.cudnn_autotune
+        torch.backends.cudnn.deterministic = not speed.cudnn_autotune
+    if speed.keep_memory:
+        keep_freed_memory()
+    return Runtime(torch.device(name), precision, speed)

@@ -14,7 +14,7 @@ from dgbench.engine.progress import SCORING_COST
 from dgbench.methods import Batch
 
 #: A CPU's speed hardly depends on the batch beyond this, and a whole batch could take it a minute.
-_MAX_PIXELS_ON_A_CPU = 4 * 224 * 224
+_MAX_PIXELS_ON_A_CPU = 12 * 224 * 224
 _KEPT_COPIES = 2
 
 #: Seconds per training image and bytes of state, by what they mostly depend on.
@@ -44,7 +44,7 @@ def _measure(run: Run) -> tuple[float, int]:
     settings = run.settings
     key = (settings.method.name, settings.backbone.name, settings.dataset.size, settings.precision, settings.budget)
     if key not in _measured:
-        runtime, size = choose_runtime(settings.device, settings.precision), settings.train.batch_size
+        runtime, size = choose_runtime(settings.device, settings.precision, settings.speed), settings.train.batch_size
         if runtime.device.type == "cpu":
             size = max(2, min(size, _MAX_PIXELS_ON_A_CPU // prod(settings.dataset.size)))
         method = new_method(run, runtime, training=True).train()

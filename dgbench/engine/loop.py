@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from dgbench.engine.averaging import AVERAGES
+from dgbench.engine.compiled import CompiledStep
 from dgbench.engine.optimisers import RecipeOptimisers, learning_rate
 from dgbench.engine.progress import TrainingProgress
 from dgbench.engine.refreshing import adopt_average, averaged_parameters
@@ -34,12 +35,13 @@ def training_step(method: Method, optimisers: RecipeOptimisers, batch: Batch) ->
 class Trainer:
     def __init__(self, method: Method, sources: Sources, task: Task, seed: int, metric: str) -> None:
         self.method = method
-        self.sources = sources
+        self.sources = sources.made_resident() if task.runtime.speed.resident else sources
         self.task = task
         self.runtime = task.runtime
         self.seed = seed
         self.metric = metric
         self.optimisers = RecipeOptimisers(method, sources.settings, self.runtime)
+        self.compiled = CompiledStep(method, self.optimisers) if self.runtime.speed.compile != "none" else None
         average = AVERAGES.get(sources.settings.average)
         self.average = average(averaged_parameters(method), sources.settings) if average else None
 
@@ -55,7 +57,7 @@ class Trainer:
             part.begin_epoch(epoch)
 
     def step(self, batch: Batch) -> Tensor:
-        return training_step(self.method, self.optimisers, batch)
+        return self.compiled(batch) if self.compiled else training_step(self.method, self.optimisers, batch)
 
     def end_epoch(self, epoch: int) -> None:
         for part in self.method.parts:
@@ -90,7 +92,7 @@ class Trainer:
 
     def validate(self, model: Method) -> Epoch:
         val = self.sources.val
-        answers = self.task.predict(model, val)
+        answers = self.task.predict(model, val, self.sources.val_feed)
         if not np.isfinite(answers).all():
             raise Diverged("the validation outputs turned non-finite")
         metrics = self.task.metrics(answers, val, ["accuracy", self.metric]) | {"loss": self.task.loss(answers, val)}

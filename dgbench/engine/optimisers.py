@@ -36,7 +36,9 @@ class RecipeOptimisers:
         }
         networks = [module for module in method.modules() if isinstance(module, Network)]
         in_backbones = {parameter for network in networks for parameter in network.backbone.parameters()}
-        self.scheduled = {name: _optimiser(each, in_backbones, settings) for name, each in self.parameters.items()}
+        self.scheduled = {
+            name: _optimiser(each, in_backbones, settings, runtime) for name, each in self.parameters.items()
+        }
         own = method.own_optimisers()
         self.parameters |= {
             name: [p for group in each.param_groups for p in group["params"]] for name, each in own.items()
@@ -91,7 +93,7 @@ class RecipeOptimisers:
 
 
 def _optimiser(
-    parameters: list[nn.Parameter], in_backbones: set[nn.Parameter], settings: TrainSettings
+    parameters: list[nn.Parameter], in_backbones: set[nn.Parameter], settings: TrainSettings, runtime: Runtime
 ) -> torch.optim.Optimizer:
     groups = [
         {"params": [each for each in parameters if each in in_backbones], "lr_scale": settings.backbone_lr_scale},
@@ -100,4 +102,5 @@ def _optimiser(
     if settings.optimizer == "sgd":
         return torch.optim.SGD(groups, settings.lr, settings.momentum, weight_decay=settings.weight_decay)
     kind = torch.optim.AdamW if settings.optimizer == "adamw" else torch.optim.Adam
-    return kind(groups, settings.lr, weight_decay=settings.weight_decay)
+    # A CPU's default makes ten passes over the weights. A GPU's is batched already.
+    return kind(groups, settings.lr, weight_decay=settings.weight_decay, fused=runtime.device.type == "cpu" or None)

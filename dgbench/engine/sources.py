@@ -1,12 +1,13 @@
 """All the data that the training loop can reach."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.random import Generator
 
 from dgbench.data.batches import Preprocessor
+from dgbench.data.feeding import Feed, OnDemand, resident_or_prefetched
 from dgbench.data.image_set import ImageSet
 from dgbench.data.images import Indices
 from dgbench.data.names import name_key
@@ -23,6 +24,13 @@ class Sources:
     val: ImageSet
     preprocess: Preprocessor
     settings: TrainSettings
+    #: By default, each batch is gathered when it is needed.
+    train_feed: Feed | None = None
+    val_feed: Feed | None = None
+
+    def made_resident(self) -> "Sources":
+        train, val = (resident_or_prefetched(each, self.preprocess.device) for each in (self.train, self.val))
+        return replace(self, train_feed=train, val_feed=val)
 
     def epoch_order(self, method: Method, random: Generator) -> list[Indices]:
         order, steps = self._one_pass(method, random), self.settings.steps_per_epoch
@@ -46,9 +54,10 @@ class Sources:
 
     def batches(self, order: Sequence[Indices], random: Generator) -> Iterator[Batch]:
         device = self.preprocess.device
-        for indices in order:
+        feed = self.train_feed or OnDemand(self.train, device)
+        for indices, pixels in zip(order, feed(order), strict=True):
             yield Batch(
-                images=self.preprocess(self.train.gather(indices), random),
+                images=self.preprocess(pixels, random),
                 labels=to_device(self.train.labels[indices], device),
                 domains=to_device(self.train.domains[indices], device),
             )

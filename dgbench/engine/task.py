@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from dgbench.data.batches import Preprocessor
+from dgbench.data.feeding import Feed, OnDemand
 from dgbench.data.image_set import ImageSet
 from dgbench.engine.device import Runtime
 from dgbench.methods import Method
@@ -28,15 +29,15 @@ class Task(ABC):
         self.runtime = runtime
 
     @torch.no_grad()
-    def predict(self, method: Method, images: ImageSet) -> Answers:
+    def predict(self, method: Method, images: ImageSet, feed: Feed | None = None) -> Answers:
         method.eval()
         height, width = images.pixels[0].shape[1:3]
         size = max(1, _PIXELS_PER_BATCH.get(self.runtime.device.type, _DEFAULT_PIXELS_PER_BATCH) // (height * width))
         answers = torch.empty(0)
-        for start in range(0, len(images), size):
-            batch = self.answer(
-                method, self.preprocess(images.gather(np.arange(start, min(start + size, len(images)))))
-            )
+        starts = range(0, len(images), size)
+        order = [np.arange(start, min(start + size, len(images))) for start in starts]
+        for start, pixels in zip(starts, (feed or OnDemand(images, self.runtime.device))(order), strict=True):
+            batch = self.answer(method, self.preprocess(pixels))
             if start == 0:
                 # Filled in place: small tensors kept between large batches would fragment the heap without bound.
                 answers = batch.new_empty(len(images), batch.shape[1])

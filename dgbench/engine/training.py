@@ -29,6 +29,7 @@ def train(assembly: Assembly, runs_left: int, after_epoch: Callable[[Training], 
     with TrainingProgress(assembly, first, runs_left) as progress:
         if first == 0:
             trainer.prepare()
+        saved = time.perf_counter()
         for epoch in range(first, epochs):
             started = time.perf_counter()
             try:
@@ -40,8 +41,10 @@ def train(assembly: Assembly, runs_left: int, after_epoch: Callable[[Training], 
             state.select(epoch, candidate)
             trainer.end_epoch(epoch)
             training.history[-1]["seconds"] = time.perf_counter() - started
-            state.save_checkpoint()
-            after_epoch(training)
+            if epoch == epochs - 1 or time.perf_counter() - saved >= assembly.runtime.speed.checkpoint_seconds:
+                state.save_checkpoint()
+                after_epoch(training)
+                saved = time.perf_counter()
             progress.end_epoch(training.history[-1])
         else:
             state.save_selected()
@@ -52,6 +55,7 @@ def train(assembly: Assembly, runs_left: int, after_epoch: Callable[[Training], 
         **software(),
         "hardware": assembly.runtime.hardware(),
         "precision": assembly.runtime.precision,
+        "speed": assembly.runtime.speed.model_dump() | {"winograd": assembly.runtime.winograd},
         "timings": {"train_seconds": sum(line.get("seconds") or 0 for line in training.history)},
     }
     return training

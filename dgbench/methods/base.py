@@ -70,6 +70,8 @@ class Method(nn.Module):
     warmup_epochs: int = 0
     #: If set, each batch holds equal, consecutive parts from this many source domains.
     domains_per_batch: int | None = None
+    #: Whether `update` is the one below, and `loss` draws at random only in style layers. `speed.compile` needs it.
+    compiles: bool = False
     class_weights: Tensor | None
 
     def __init__(self, context: Context) -> None:

@@ -15,6 +15,8 @@ from dgbench.style import ConstStyle
 class ConstStyleMethod(Method):
     """Decides when the layers collect styles and when they fit their unified style."""
 
+    compiles = True
+
     def __init__(
         self,
         context: Context,
@@ -27,6 +29,7 @@ class ConstStyleMethod(Method):
         variant: Literal["gmm", "domain_label", "pretrained_features"],
         average: Literal["mean", "barycentre"],
         strength: float,
+        solver: Literal["torch", "sklearn"] = "torch",
     ) -> None:
         super().__init__(context)
         self.fits_beforehand = variant == "pretrained_features"
@@ -46,6 +49,7 @@ class ConstStyleMethod(Method):
             strength=strength,
             grouping="domain" if variant == "domain_label" else "mixture",
             average=average,
+            solver=solver,
         )
         self.layers = insert_layers(self.network, positions, layer)
 

@@ -8,6 +8,8 @@ from dgbench.style import CSU
 
 
 class CSUMethod(Method):
+    compiles = True
+
     def __init__(self, context: Context, positions: Sequence[int | str], p: float, alpha: float) -> None:
         super().__init__(context)
         self.layers = insert_layers(self.network, positions, lambda _: CSU(p=p, alpha=alpha))

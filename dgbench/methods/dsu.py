@@ -8,6 +8,8 @@ from dgbench.style import DSU
 
 
 class DSUMethod(Method):
+    compiles = True
+
     def __init__(self, context: Context, positions: Sequence[int | str], p: float) -> None:
         super().__init__(context)
         insert_layers(self.network, positions, lambda _: DSU(p=p))

@@ -5,3 +5,5 @@ from dgbench.methods.base import Method
 
 class ERM(Method):
     """Mean cross-entropy on the pooled source domains."""
+
+    compiles = True

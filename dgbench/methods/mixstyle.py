@@ -12,6 +12,8 @@ from dgbench.style.mixing import MixingLayer
 class MixStyleMethod(Method):
     layer: type[MixingLayer] = MixStyle
 
+    compiles = True
+
     def __init__(
         self,
         context: Context,

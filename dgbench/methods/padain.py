@@ -14,6 +14,8 @@ _SHORTCUTS = {"downsample", "shortcut"}
 
 
 class PAdaINMethod(Method):
+    compiles = True
+
     def __init__(self, context: Context, positions: Sequence[int | str], p: float) -> None:
         super().__init__(context)
         convolutions = [

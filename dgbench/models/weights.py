@@ -5,6 +5,7 @@ import logging
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from importlib import metadata
 from pathlib import Path
 
 from dgbench.errors import UserError
@@ -35,7 +36,9 @@ def choose_weights(model: str, wanted: str, tags: Sequence[str] | None, pinned: 
             raise UserError(f"{model} has no pretrained weights. Set backbone.weights to none or to a file.")
         return wanted
     if tags is None:
-        tags = _timm_tags(model)
+        # Asking timm imports torch, which a finished run's repeat should not wait for.
+        question = hash_value(["tags", model, metadata.version("timm")])
+        tags = remembered(cache_dir, question, lambda: " ".join(_timm_tags(model))).split()
     if not tags:
         return NONE
     if pinned is not None and pinned in tags:

@@ -25,11 +25,15 @@ class StyleLayer(nn.Module):
         super().__init__()
         self.p = checks.fraction("p", p)
         self.enabled = True
+        #: While set, the coin and the draws of the next pass. See `staging`.
+        self.staged: dict[str, Tensor] | None = None
 
     def forward(self, x: Tensor, draws: Draws | None = None) -> Tensor:
         """Restyle `x`, or return it as it is. Given `draws`, fire with them, whatever the mode and `p`."""
         if not self._applies_to(x):
             return x
+        if self.staged is not None:
+            return self._staged_forward(x, self.staged)
         if draws is None and self.training:
             draws = self._toss(x)
         return x if draws is None else self.transform(x, self._on_device(draws, x))
@@ -61,6 +65,16 @@ class StyleLayer(nn.Module):
     def _toss(self, x: Tensor) -> Draws | None:
         rng = host_generator()
         return self.draw(x, rng) if rng.random() < self.p else None
+
+    def _staged_forward(self, x: Tensor, staged: Mapping[str, Tensor]) -> Tensor:
+        return torch.where(staged["fires"], self.transform(x, staged), x)
+
+    def _staged_outputs(self, batch: int) -> dict[str, tuple[int, ...]]:
+        """The shapes of what a staged pass leaves for `_after_staged`."""
+        return {}
+
+    def _after_staged(self, staged: Mapping[str, Tensor]) -> None:
+        """Do what the staged pass could not: all that changes state on the host."""
 
     def _on_device(self, draws: Draws, x: Tensor) -> dict[str, Tensor]:
         expected = self.draw_shapes(x.shape[0], x.shape[1])

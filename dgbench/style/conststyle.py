@@ -12,7 +12,7 @@ from torch import Tensor
 from dgbench.style import checks
 from dgbench.style.averaging import AVERAGES, square_root
 from dgbench.style.base import Draws, StyleLayer
-from dgbench.style.mixture import fit_domains, fit_mixture
+from dgbench.style.mixture import SOLVERS, fit_domains, fit_mixture
 from dgbench.style.operator import restyle, statistics
 from dgbench.style.randomness import gaussian_noise, host_generator
 from dgbench.style.reservoir import Reservoir
@@ -49,6 +49,7 @@ class ConstStyle(StyleLayer):
         grouping: "mixture" finds the clusters; "domain" makes one for each label given in `domains`.
         average: how the clusters' covariances are merged: "mean", or their Wasserstein "barycentre".
         capacity: the most style vectors kept between fits; beyond it, a uniform sample is kept.
+        solver: who fits the mixture: "torch", on the layer's device, or "sklearn". They agree but for rounding.
     """
 
     min_batch = 1
@@ -68,6 +69,7 @@ class ConstStyle(StyleLayer):
         grouping: str = "mixture",
         average: str = "mean",
         capacity: int = 10_000,
+        solver: str = "torch",
     ) -> None:
         super().__init__(p)
         self.channels = checks.count("channels", channels)
@@ -76,6 +78,7 @@ class ConstStyle(StyleLayer):
         self.strength = checks.fraction("strength", strength)
         self.grouping = checks.choice("grouping", grouping, ("mixture", "domain"))
         self.average = checks.choice("average", average, tuple(AVERAGES))
+        self.solver = checks.choice("solver", solver, tuple(SOLVERS))
         self.store = Reservoir(checks.count("capacity", capacity))
         self.collecting = True
         self.domains: Tensor | None = None
@@ -101,10 +104,12 @@ class ConstStyle(StyleLayer):
                 f"ConstStyle was built for {self.channels} channels, but its input has {x.shape[1]}. "
                 "channels_at() gives the count at any position of a model."
             )
+        if applies and self.staged is not None:
+            return self._staged_forward(x, self.staged)
         self._saw_training_batch |= self._collects
         if not applies:
             return x
-        if draws is None and self.training and self.fitted:
+        if draws is None and self.training:
             draws = self._toss(x)
         if draws is not None:
             return self.transform(x, self._on_device(draws, x))
@@ -139,11 +144,11 @@ class ConstStyle(StyleLayer):
             self.reset()
             return FitSummary(vectors=0, clusters=0, converged=False, iterations=0)
 
-        seed = int(host_generator().integers(2**32))
+        seed, device = int(host_generator().integers(2**32)), self.unified_mean.device
         if self.grouping == "domain":
-            found = fit_domains(vectors, domains, seed)
+            found = fit_domains(vectors, domains, seed, self.solver, device)
         else:
-            found = fit_mixture(vectors, self.clusters, seed)
+            found = fit_mixture(vectors, self.clusters, seed, self.solver, device)
         with one_blas_thread():
             self.set_unified(found.means.mean(axis=0), AVERAGES[self.average](found.covariances))
         self.reset()
@@ -177,13 +182,28 @@ class ConstStyle(StyleLayer):
     def _collects(self) -> bool:
         return self.training and self.collecting and self.enabled
 
+    def _toss(self, x: Tensor) -> Draws | None:
+        return super()._toss(x) if self.fitted else None
+
+    def _staged_outputs(self, batch: int) -> dict[str, tuple[int, ...]]:
+        return {"seen": (batch, 2 * self.channels)}
+
+    def _after_staged(self, staged: Mapping[str, Tensor]) -> None:
+        self._saw_training_batch |= self._collects
+        self._observe(*staged["seen"].chunk(2, dim=1))
+
+    def _observe(self, mean: Tensor, std: Tensor) -> None:
+        if self.staged is not None:
+            self.staged["seen"].copy_(torch.cat([mean, std], dim=1))
+        elif self._collects:
+            self._collect(mean, std)
+
     def _statistics(self, x: Tensor) -> tuple[Tensor, Tensor]:
         return statistics(x)
 
     def _move_towards(self, x: Tensor, style: Tensor, weight: float) -> Tensor:
         def blend(mean: Tensor, std: Tensor) -> tuple[Tensor, Tensor]:
-            if self._collects:
-                self._collect(mean, std)
+            self._observe(mean, std)
             target_mean, target_std = style.to(mean.dtype).chunk(2, dim=-1)
             return mean.lerp(target_mean, weight), std.lerp(target_std, weight)
 

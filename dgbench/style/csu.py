@@ -61,13 +61,17 @@ class CSU(StyleLayer):
     def _correlate(self, noise: Tensor, styles: Tensor) -> Tensor:
         """Multiply the noise by the square root of the styles' covariance; both are 2×B×C."""
         centred = (styles - styles.mean(dim=1, keepdim=True)) / math.sqrt(styles.shape[1])
+        if torch.compiler.is_compiling():
+            axes, failed = _axes_outside_the_graph(centred.detach())
+            self.failures += failed if self.staged is None else failed & self.staged["fires"]
+            return torch.where(failed, noise * _column_norms(centred), _along(axes, noise, centred))
         try:
             # As in the released code, gradient reaches the variance along each axis but not the axes.
             axes = _principal_axes(centred.detach())
         except torch.linalg.LinAlgError as error:
             self._count_failure(error)
             return noise * _column_norms(centred)
-        return (noise @ axes * _column_norms(centred @ axes)) @ axes.mT
+        return _along(axes, noise, centred)
 
     def _count_failure(self, error: Exception) -> None:
         self.failures += 1
@@ -77,6 +81,10 @@ class CSU(StyleLayer):
                 "Further failures are only counted, in the layer's `failures`. The cause: %s",
                 error,
             )
+
+
+def _along(axes: Tensor, noise: Tensor, centred: Tensor) -> Tensor:
+    return (noise @ axes * _column_norms(centred @ axes)) @ axes.mT
 
 
 def _column_norms(matrices: Tensor) -> Tensor:
@@ -95,6 +103,25 @@ def _principal_axes(centred: Tensor) -> Tensor:
     values, vectors = eigh(centred @ centred.mT)
     floor = (values[:, -1:] * _NULL_TOLERANCE * torch.finfo(values.dtype).eps).clamp_min(_MIN_VARIANCE)
     return centred.mT @ (vectors * torch.where(values > floor, values.rsqrt(), 0)[:, None, :])
+
+
+@torch.library.custom_op("dgbench::principal_axes", mutates_args=(), tags=(torch.Tag.cudagraph_unsafe,))
+def _axes_outside_the_graph(centred: Tensor) -> tuple[Tensor, Tensor]:
+    """The axes, and whether finding them failed. As one opaque operation, it may wait without breaking a graph."""
+    axes, failed = _no_axes(centred)
+    try:
+        axes.copy_(_principal_axes(centred))
+    except torch.linalg.LinAlgError:
+        failed.fill_(True)
+    return axes, failed
+
+
+def _no_axes(centred: Tensor) -> tuple[Tensor, Tensor]:
+    count, batch, channels = centred.shape
+    return centred.new_zeros(count, channels, torch.sym_min(batch, channels)), centred.new_zeros((), dtype=torch.bool)
+
+
+_axes_outside_the_graph.register_fake(_no_axes)
 
 
 def eigh(matrices: Tensor) -> tuple[Tensor, Tensor]:

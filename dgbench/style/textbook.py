@@ -82,8 +82,7 @@ class ConstStyle(conststyle.ConstStyle):
 
     def _move_towards(self, x: Tensor, style: Tensor, weight: float) -> Tensor:
         mean, std = self._statistics(x)
-        if self._collects:
-            self._collect(mean, std)
+        self._observe(mean, std)
         new_mean = weight * style[..., : self.channels] + (1 - weight) * mean
         new_std = weight * style[..., self.channels :] + (1 - weight) * std
         return _replace_style(x, mean, std, new_mean, new_std)

@@ -3,6 +3,7 @@ import pty
 import re
 import subprocess
 import sys
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -88,6 +89,19 @@ def test_help_mistakes_repeats_and_reports_need_no_torch(dgbench, small):
         imports = dgbench.finish(dgbench.start(*arguments, before=["-X", "importtime"])).out
         assert re.search(r"\| +hydra$", imports, re.MULTILINE)
         assert not re.search(r"\| +torch$", imports, re.MULTILINE), arguments
+
+
+def test_a_timm_backbone_gets_its_default_weights_and_timm_is_asked_once(dgbench):
+    arguments = ["train", "dataset=pacs", "backbone=resnet10t", "print_config=true"]
+    hub = "dgbench.models.weights"
+    with (
+        mock.patch(f"{hub}._download"),
+        mock.patch("dgbench.config.resolve.normalisation", return_value={"mean": [0] * 3, "std": [1] * 3}),
+    ):
+        first = dgbench.ok(*arguments).out
+        with mock.patch(f"{hub}._timm_tags", side_effect=AssertionError):
+            assert dgbench.ok(*arguments).out == first
+    assert "weights: c3_in1k" in first
 
 
 def test_a_terminal_gets_a_live_bar_instead_of_lines(dgbench, small):

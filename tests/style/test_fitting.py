@@ -1,9 +1,11 @@
 import numpy as np
 import pytest
+import torch
 from scipy.linalg import sqrtm
 from sklearn.mixture import BayesianGaussianMixture
 from threadpoolctl import threadpool_info
 
+from dgbench.benchmark.parts import style_vectors
 from dgbench.style.averaging import barycentre_covariance
 from dgbench.style.mixture import fit_mixture
 
@@ -25,6 +27,17 @@ def test_the_mixture_is_scikit_learns_with_the_released_settings(rng):
     found = fit_mixture(vectors, clusters=2, seed=5)
     np.testing.assert_allclose(found.means, expected.means_)
     np.testing.assert_allclose(found.covariances, expected.covariances_)
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+@pytest.mark.parametrize(("count", "size", "clusters"), [(1500, 70, 4), (400, 3, 6), (30, 40, 3), (200, 8, 1)])
+def test_the_solvers_take_the_same_path_from_the_same_start(count, size, clusters, device):
+    vectors = 100 + style_vectors(count, size)
+    ours = fit_mixture(vectors, clusters, 3, "torch", torch.device(device))
+    theirs = fit_mixture(vectors, clusters, 3, "sklearn")
+    assert (ours.iterations, ours.converged) == (theirs.iterations, theirs.converged)
+    np.testing.assert_allclose(ours.means, theirs.means, rtol=1e-9)
+    np.testing.assert_allclose(ours.covariances, theirs.covariances, atol=1e-8)
 
 
 def test_the_fit_gives_back_the_threads_it_limited(rng):

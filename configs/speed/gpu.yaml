@@ -1,0 +1,10 @@
+# All that is built for a GPU. It is opt-in because it has been tested on a CPU only. Add precision=bf16.
+defaults:
+  - default
+  - _self_
+
+name: gpu
+resident: true
+compile: cuda_graphs
+cudnn_autotune: true
+checkpoint_seconds: 30

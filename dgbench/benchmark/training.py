@@ -1,0 +1,105 @@
+"""Workloads that train: some steps in dgbench's way or the conventional one, and a whole epoch with its refit."""
+
+from collections import deque
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from dgbench.benchmark.contest import Round, Workload, seconds_of
+from dgbench.benchmark.conventional import ConventionalTrainer, load_batches
+from dgbench.data.images import Indices
+from dgbench.engine.assembly import Assembly
+from dgbench.engine.loop import Trainer
+from dgbench.engine.plan import plan_runs
+from dgbench.methods import Method
+from dgbench.settings import Settings, SpeedSettings
+from dgbench.style import ConstStyle
+
+UNTUNED = SpeedSettings(keep_memory=False, winograd=False)
+#: Compiling, and recording a CUDA graph, take a few calls.
+_STEPS_TO_SETTLE = 3
+
+
+def steps(settings: Settings, count: int) -> Workload:
+    assembly, method = prepared(settings)
+    trainer = Trainer(method, assembly.sources, assembly.task, settings.seed, settings.eval.metric)
+    trainer.method.train()
+    device, random = assembly.runtime.device, np.random.default_rng(0)
+    for batch in trainer.sources.batches(batch_order(assembly, method, _STEPS_TO_SETTLE), random):
+        trainer.step(batch)
+
+    def one_round(seed: int) -> Round:
+        order = batch_order(assembly, method, count)
+        torch.manual_seed(seed)
+        return {
+            "seconds": seconds_of(lambda: deque(map(trainer.step, trainer.sources.batches(order, random)), 0), device),
+            "data_seconds": seconds_of(lambda: deque(trainer.sources.batches(order, random), 0), device),
+            "images": sum(map(len, order)),
+        }
+
+    return one_round
+
+
+def conventional_steps(settings: Settings, count: int, rounds: int) -> Workload:
+    assembly, method = prepared(settings.model_copy(update={"speed": UNTUNED}))
+    device = assembly.runtime.device
+    trainer = ConventionalTrainer(method, settings, device)
+    # Longer than is needed, so that the workers are as busy in the last round as in the others.
+    order = batch_order(assembly, method, count * (rounds + 1) + 16)
+    batches = load_batches(assembly.sources.train, [each.tolist() for each in order], settings, device)
+
+    def one_round(seed: int) -> Round:
+        torch.manual_seed(seed)
+        seconds = seconds_of(lambda: [trainer.step(*batch) for batch in islice(batches, count)], device)
+        return {"seconds": seconds, "images": count * len(order[0])}
+
+    return one_round
+
+
+def epoch_and_refit(settings: Settings) -> Workload:
+    assembly, method = prepared(settings)
+    trainer = Trainer(method, assembly.sources, assembly.task, settings.seed, settings.eval.metric)
+    layers = [each for each in method.modules() if isinstance(each, ConstStyle)]
+    device, random = assembly.runtime.device, np.random.default_rng(0)
+
+    def one_round(seed: int) -> Round:
+        order = assembly.sources.epoch_order(method, random)
+        trainer.begin_epoch(0)
+        training = seconds_of(lambda: deque(map(trainer.step, trainer.sources.batches(order, random)), 0), device)
+        stored = sum(layer.store.rows.nbytes for layer in layers)
+        fitting = seconds_of(lambda: trainer.end_epoch(0), device)
+        return {
+            "seconds": training + fitting,
+            "images": sum(map(len, order)),
+            "style_bytes": stored,
+            "private_bytes": _private_bytes(),
+        }
+
+    return one_round
+
+
+def prepared(settings: Settings) -> tuple[Assembly, Method]:
+    """With ConstStyle in its costliest state: both restyling and collecting."""
+    (run,) = plan_runs(settings)
+    assembly = Assembly(run)
+    method = assembly.method(training=True)
+    for layer in method.modules():
+        if isinstance(layer, ConstStyle):
+            layer.set_unified(np.full(2 * layer.channels, 0.5), 0.01 * np.eye(2 * layer.channels))
+    return assembly, method
+
+
+def batch_order(assembly: Assembly, method: Method, count: int) -> list[Indices]:
+    random, order = np.random.default_rng(0), list[Indices]()
+    while len(order) < count:
+        order += assembly.sources.epoch_order(method, random)
+    return order[:count]
+
+
+def _private_bytes() -> float:
+    """Without mapped files, which the system can drop. NaN except on Linux."""
+    status = Path("/proc/self/status")
+    lines = status.read_text().splitlines() if status.is_file() else []
+    return next((1024 * int(line.split()[1]) for line in lines if line.startswith("RssAnon")), np.nan)

@@ -1,0 +1,67 @@
+"""The job of `dgbench bench`."""
+
+import logging
+import sys
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Annotated, Literal, get_args
+
+from hydra import compose
+from omegaconf import DictConfig
+from pydantic import BeforeValidator, Field
+from rich.console import Console
+
+from dgbench.cli.app import EXIT_FAILED_RUN, plain
+from dgbench.cli.arguments import prepare_arguments
+from dgbench.config.resolve import resolve
+from dgbench.config.validation import validated
+from dgbench.errors import UserError
+from dgbench.files import require_writable
+from dgbench.runs.provenance import software
+from dgbench.settings import Count, Section, Settings, SpeedSettings, as_list
+
+log = logging.getLogger(__name__)
+
+Case = Literal["layers", "wide", "refit", "pacs", "digits", "startup", "scaling"]
+
+
+class BenchOptions(Section):
+    only: Annotated[tuple[Case, ...], BeforeValidator(as_list), Field(min_length=1)] = get_args(Case)
+    rounds: Count
+    budget: Literal["paper", "smoke"]
+    device: str
+    output: Path
+
+
+def bench_job(config: DictConfig) -> None:
+    options = validated(BenchOptions, {key: value for key, value in plain(config).items() if value is not None})
+    output = options.output.expanduser()
+    if output.is_dir():
+        raise UserError(f"output={output} is a folder. Name a file, such as {output / 'bench.json'}.")
+    require_writable(output.parent, "output")
+
+    from dgbench.benchmark.figures import Benchmark, as_table
+    from dgbench.benchmark.suite import SIZES, Suite
+    from dgbench.engine.device import choose_runtime
+
+    runtime = choose_runtime(options.device, "fp32", SpeedSettings(keep_memory=False))
+    hardware = runtime.hardware() | {"winograd": runtime.winograd}
+    with TemporaryDirectory(prefix="dgbench-") as folder:
+        suite = Suite(runtime, SIZES[options.budget], options.rounds, Path(folder), _train_settings)
+        figures = [figure for case in dict.fromkeys(options.only) for figure in getattr(suite, case)()]
+
+    screen = Console(width=None if sys.stdout.isatty() else 160)
+    screen.print(as_table(figures))
+    caveat = " At budget=smoke the figures mean nothing." if options.budget == "smoke" else ""
+    print(f"\n{hardware['name']}, {hardware['threads']} threads; generated images.{caveat}")
+    asked = options.model_dump(mode="json", exclude={"output"})
+    Benchmark(options=asked, hardware=hardware, software=software(), figures=figures, contests=suite.contests).save(
+        output
+    )
+    log.info("Saved with every round's times in %s", output)
+    if any(contest.failures for contest in suite.contests.values()):
+        sys.exit(EXIT_FAILED_RUN)
+
+
+def _train_settings(arguments: list[str]) -> Settings:
+    return resolve(plain(compose("train", prepare_arguments(arguments))))

@@ -1,0 +1,25 @@
+"""Keeps freed memory in the process, for the next step to use.
+
+glibc hands every large tensor back to the system when it is freed, and the next step pays a page fault for each
+4 KB of it again.
+"""
+
+import ctypes
+import os
+import platform
+from functools import cache
+
+# From glibc's malloc.h.
+_M_TRIM_THRESHOLD = -1
+_M_MMAP_MAX = -4
+_NEVER = -1
+
+
+@cache
+def keep_freed_memory() -> None:
+    """For the rest of the process. Does nothing without glibc, or if the user has tuned its allocator."""
+    tuned = "glibc.malloc." in os.environ.get("GLIBC_TUNABLES", "") or "MALLOC_MMAP_MAX_" in os.environ
+    if platform.libc_ver()[0] == "glibc" and not tuned:
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(_M_MMAP_MAX, 0)
+        mallopt(_M_TRIM_THRESHOLD, _NEVER)

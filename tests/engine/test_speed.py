@@ -1,0 +1,121 @@
+"""The `speed` options change how a run is computed, and not what."""
+
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import torch
+from torch._dynamo.testing import CompileCounterWithBackend
+
+from dgbench.benchmark.training import batch_order
+from dgbench.data import feeding
+from dgbench.engine import training
+from dgbench.engine.assembly import Assembly
+from dgbench.engine.compiled import CompiledStep
+from dgbench.engine.loop import Trainer
+from dgbench.style import CSU
+from tests.support.settings import run_for
+
+pytestmark = pytest.mark.usefixtures("dgbench")
+
+
+def twenty_steps(arguments, backend=None):
+    """Two epochs of ten, between which ConstStyle fits. Gives the losses and the method."""
+    assembly = Assembly(run_for(*arguments, "train.optimizer=sgd", "train.lr=0.002"))
+    method, random, losses = assembly.method(training=True), np.random.default_rng(0), []
+    trainer = Trainer(method, assembly.sources, assembly.task, 0, "accuracy")
+    if backend:
+        trainer.compiled = CompiledStep(method, trainer.optimisers, backend=backend)
+    for epoch in range(2):
+        trainer.begin_epoch(epoch)
+        losses += map(float, map(trainer.step, trainer.sources.batches(batch_order(assembly, method, 10), random)))
+        trainer.end_epoch(epoch)
+    return losses, method
+
+
+@pytest.mark.parametrize(
+    "method",
+    [
+        "csu+conststyle",
+        *(pytest.param(name, marks=pytest.mark.slow) for name in ("erm", "dsu", "mixstyle", "efdmix", "padain")),
+    ],
+)
+def test_the_step_is_one_graph_whatever_fires(small, method):
+    arguments = [*small, f"method={method}", *["method.p=0.5"] * (method == "padain")]
+    counter = CompileCounterWithBackend("aot_eager")
+    np.testing.assert_allclose(twenty_steps(arguments, counter)[0], twenty_steps(arguments)[0], rtol=5e-3)
+    (graph,) = counter.graphs
+    opaque = [node for node in graph.graph.nodes if "principal_axes" in str(node.target)]
+    assert len(opaque) == (2 if "csu" in method else 0)
+    assert not any("linalg_eigh" in str(node.target) for node in graph.graph.nodes)
+
+
+@pytest.mark.slow
+def test_a_compiled_csu_counts_the_failures_of_batches_that_fire(small, monkeypatch):
+    def fail(_):
+        raise torch.linalg.LinAlgError("no convergence")
+
+    monkeypatch.setattr(torch.linalg, "eigh", fail)
+    (eager, plain), (losses, compiled) = (twenty_steps([*small, "method=csu"], each) for each in (None, "aot_eager"))
+    np.testing.assert_allclose(losses, eager, rtol=5e-3)
+    assert 0 < compiled.diagnostics()["failed_eigendecompositions"] < 40
+    assert compiled.diagnostics() == plain.diagnostics()
+    assert all(layer.staged is None for layer in compiled.modules() if isinstance(layer, CSU))
+
+
+@pytest.mark.parametrize(
+    "device", [pytest.param("cpu", marks=pytest.mark.slow), pytest.param("cuda", marks=pytest.mark.gpu)]
+)
+def test_the_gpu_preset_trains_as_the_default_does(dgbench, small, device):
+    arguments = [*small, "method=csu+conststyle", f"device={device}", "train.optimizer=sgd", "train.lr=0.01"]
+    dgbench.train(*arguments)
+    dgbench.train(*arguments, "speed=gpu", "runs_dir=fast")
+    plain, fast = dgbench.record(), dgbench.record("fast")
+    assert (fast["run_id"], fast["provenance"]["speed"]["compile"]) == (plain["run_id"], "cuda_graphs")
+    for key in ("train_loss", "val_loss"):
+        np.testing.assert_allclose(*([line[key] for line in each["history"]] for each in (fast, plain)), rtol=0.02)
+
+
+def test_a_method_that_cannot_compile_is_refused(dgbench, small):
+    assert "speed.compile=none" in dgbench.refused("train", *small, "method=csu+mixup", "speed.compile=kernels")
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+@pytest.mark.parametrize(("free", "kind"), [(10**9, feeding.Resident), (1000, feeding.Prefetched)])
+def test_images_are_resident_if_they_fit_and_give_the_same_weights(dgbench, small, monkeypatch, free, kind, device):
+    monkeypatch.setattr(feeding, "_free_bytes", lambda _: free)
+    monkeypatch.setattr(feeding, "_UPLOAD_ROWS", 7)
+    dgbench.train(*small, "method=erm", f"device={device}")
+    calls, feed = [], kind.__call__
+    monkeypatch.setattr(kind, "__call__", lambda self, order: calls.append(order) or feed(self, order))
+    dgbench.train(*small, "method=erm", f"device={device}", "speed.resident=true", "runs_dir=fast")
+    assert len(calls) == 2 * 3  # training and validation, in each epoch
+    assert dgbench.record("fast")["scores"] == dgbench.record()["scores"]
+    assert device == "cuda" or dgbench.weights("fast") == dgbench.weights()
+
+
+@pytest.mark.parametrize(("seconds", "epochs"), [(0, [1, 2, 3]), (3600, [3])])
+def test_checkpoints_keep_their_distance(small, seconds, epochs):
+    saved = []
+    assembly = Assembly(run_for(*small, "method=erm", f"speed.checkpoint_seconds={seconds}"))
+    training.train(assembly, 1, lambda state: saved.append(len(state.history)))
+    assert saved == epochs
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="tunes glibc")
+def test_freed_memory_is_reused_without_page_faults():
+    program = """
+import resource
+from dgbench.engine.allocator import keep_freed_memory
+
+def faults():
+    bytearray(80_000_000)
+    before = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
+    bytearray(80_000_000)
+    return resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before
+
+print(faults(), keep_freed_memory() or faults())
+"""
+    usual, kept = map(int, subprocess.check_output([sys.executable, "-c", program]).split())
+    assert kept < usual / 10
