@@ -5,7 +5,7 @@ defaults:
 
 only: null
 rounds: 7
-budget: paper
+size: full
 device: auto
 output: bench.json
 
@@ -24,6 +24,6 @@ hydra:
 
       only      one or more of: layers, wide, refit, pacs, digits, startup, scaling
       rounds    how often each contender takes its turn (default 7)
-      budget    paper (default), or smoke: tiny sizes, to see that it runs
+      size      full (default), or smoke: tiny, to see that it runs
       device    auto (default), cpu, mps, cuda or cuda:N
       output    the JSON file (default bench.json)

@@ -35,7 +35,7 @@ class Sizes:
     scaling_images: int = 750
 
 
-SIZES = {"paper": Sizes(), "smoke": Sizes(64, 4, 64, (200, 8), 1, 1, 28)}
+SIZES = {"full": Sizes(), "smoke": Sizes(64, 4, 64, (200, 8), 1, 1, 28)}
 
 
 @dataclass

@@ -28,7 +28,7 @@ Case = Literal["layers", "wide", "refit", "pacs", "digits", "startup", "scaling"
 class BenchOptions(Section):
     only: Annotated[tuple[Case, ...], BeforeValidator(as_list), Field(min_length=1)] = get_args(Case)
     rounds: Count
-    budget: Literal["paper", "smoke"]
+    size: Literal["full", "smoke"]
     device: str
     output: Path
 
@@ -47,12 +47,12 @@ def bench_job(config: DictConfig) -> None:
     runtime = choose_runtime(options.device, "fp32", SpeedSettings(keep_memory=False))
     hardware = runtime.hardware() | {"winograd": runtime.winograd}
     with TemporaryDirectory(prefix="dgbench-") as folder:
-        suite = Suite(runtime, SIZES[options.budget], options.rounds, Path(folder), _train_settings)
+        suite = Suite(runtime, SIZES[options.size], options.rounds, Path(folder), _train_settings)
         figures = [figure for case in dict.fromkeys(options.only) for figure in getattr(suite, case)()]
 
     screen = Console(width=None if sys.stdout.isatty() else 160)
     screen.print(as_table(figures))
-    caveat = " At budget=smoke the figures mean nothing." if options.budget == "smoke" else ""
+    caveat = " At size=smoke the figures mean nothing." if options.size == "smoke" else ""
     print(f"\n{hardware['name']}, {hardware['threads']} threads; generated images.{caveat}")
     asked = options.model_dump(mode="json", exclude={"output"})
     Benchmark(options=asked, hardware=hardware, software=software(), figures=figures, contests=suite.contests).save(

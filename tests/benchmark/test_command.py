@@ -8,7 +8,7 @@ from dgbench.benchmark.contest import hold_contest
 
 
 def figures_of(dgbench, *arguments):
-    result = dgbench.finish(dgbench.start("bench", "budget=smoke", "device=cpu", *arguments))
+    result = dgbench.finish(dgbench.start("bench", "size=smoke", "device=cpu", *arguments))
     assert result.code == 0, result.out
     saved = json.loads((dgbench.folder / "bench.json").read_text())
     assert saved["hardware"]["name"] in result.out
