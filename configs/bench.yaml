@@ -17,7 +17,7 @@ hydra:
     app_name: dgbench bench
     template: |
       Time dgbench beside the conventional way: textbook layers, a PIL DataLoader, NCHW and scikit-learn's mixture.
-      It needs no data, and takes about a quarter of an hour on two cores. Leave the machine alone meanwhile.
+      It needs no data, and takes about 20 minutes on two cores. Leave the machine alone meanwhile.
 
         dgbench bench
         dgbench bench 'only=[refit,digits]' rounds=3

@@ -9,7 +9,7 @@ import numpy as np
 
 from dgbench import style
 from dgbench.benchmark import parts, training
-from dgbench.benchmark.contest import Contender, Contest, hold_contest
+from dgbench.benchmark.contest import Contender, Contest, Workload, hold_contest
 from dgbench.benchmark.figures import Figure, Spread
 from dgbench.benchmark.images import DOMAINS, write_images
 from dgbench.engine.device import Runtime
@@ -66,35 +66,24 @@ class Suite:
             yield _figure(case, f"{OURS}'s fit", ours, unit, ours / theirs, "scikit-learn's")
 
     def pacs(self) -> Iterator[Figure]:
-        side, methods = self.sizes.side, ("erm", "csu", "conststyle")
+        side = self.sizes.side
         images = write_images(self.folder / "large", 70, side + 3)  # PACS's files are 227 pixels wide
-        recipe = ["recipe=conststyle_pacs", f"dataset.image_size={side}"]
-        case = f"ResNet-18 at {side} px, batch 32"
-        contenders = {
-            f"{method}, {way}": contender
-            for method in methods
-            for way, contender in self._trainers(images, [*recipe, f"method={method}"], self.sizes.resnet_steps).items()
-        }
-        if self.runtime.winograd:
-            direct = self._settings(images, *recipe, "method=erm", "speed.winograd=false")
-            contenders["erm, direct convolutions"] = partial(training.steps, direct, self.sizes.resnet_steps)
-        contest, refits = self._hold(case, contenders), self._refit_contest[1]
+        for method in ("CSU", "ConstStyle"):
+            case = f"ResNet-18 with {method}, {side} px, batch 32"
+            arguments = ["recipe=conststyle_pacs", f"dataset.image_size={side}", f"method={method.lower()}"]
+            contenders = self._trainers(images, arguments, self.sizes.resnet_steps)
+            contenders[OURS] = partial(contenders[OURS], also_unstyled=True)
+            contest = self._hold(case, contenders)
 
-        def speed(name: str) -> np.ndarray:
-            method, _, way = name.partition(", ")
-            refit = np.median(refits.series(BASELINE if way == BASELINE else OURS)) if method == "conststyle" else 0
-            return 1 / (contest.series(name) / contest.series(name, "images") + refit * _REFITS_PER_IMAGE)
-
-        for name in contenders:
-            baseline = f"{name.partition(',')[0]}, {BASELINE}"
-            yield _figure(
-                case, name, speed(name), "images/s", speed(name) / speed(baseline) if name != baseline else None
-            )
-        for name in (f"{method}, {OURS}" for method in methods[1:]):
-            yield _figure(
-                case, name, speed(name), "images/s", speed(name) / speed(f"erm, {OURS}"), "as fast as its ERM"
-            )
-        yield _data_share(case, contest, f"erm, {OURS}")
+            seconds = {name: contest.series(name) / contest.series(name, "images") for name in contenders}
+            for name in contenders if method == "ConstStyle" else ():
+                refits = self._refit_contest[1].series(BASELINE if name == BASELINE else OURS)
+                seconds[name] += refits.mean() * _REFITS_PER_IMAGE
+            for name, each in seconds.items():
+                yield _figure(case, name, 1 / each, "images/s", seconds[BASELINE] / each if name != BASELINE else None)
+            erm = contest.series(OURS, "unstyled_seconds") / contest.series(OURS, "images")
+            yield _figure(case, f"{OURS}'s ERM", 1 / erm, "images/s", seconds[OURS] / erm, f"as fast as its {method}")
+            yield _data_share(case, contest, OURS)
 
     def digits(self) -> Iterator[Figure]:
         case, images = "Digit CNN with ConstStyle, batch 64", write_images(self.folder / "small", 250, 32)
@@ -121,7 +110,7 @@ class Suite:
             yield _figure("Start-up", name, contest.series(name), unit, ratio, "the time to import torch")
 
     def scaling(self) -> Iterator[Figure]:
-        case, count = "Ten times the images: an epoch and a refit", self.sizes.scaling_images
+        case, count = "Ten times the training set", self.sizes.scaling_images
         images = write_images(self.folder / "many", 10 * count, 32)
         recipe = ("recipe=conststyle_digit5_released", "method=conststyle", "train.lr=0.001")
         shares = {"a tenth": 0.1, "all": 1.0}
@@ -130,10 +119,15 @@ class Suite:
             for name, share in shares.items()
         }
         contest = self._hold(case, contenders, min(self.rounds, 3), warm_up=False)
-        measures = (("images", "images", 1), ("seconds", "s", 1), ("style_bytes", "MB of styles", 1e6))
-        for key, unit, scale in (*measures, ("private_bytes", "MB in the process", 1e6)):
+        for what, key, unit, scale in (
+            ("training images", "images", "images", 1),
+            ("an epoch", "seconds", "s", 1),
+            ("a refit", "refit_seconds", "s", 1),
+            ("ConstStyle's store", "style_bytes", "MB", 1e6),
+            ("private memory", "private_bytes", "MB", 1e6),
+        ):
             whole = contest.series("all", key)
-            yield _figure(case, "all", whole / scale, unit, whole / contest.series("a tenth", key), "that of a tenth")
+            yield _figure(case, what, whole / scale, unit, whole / contest.series("a tenth", key), "that of a tenth")
 
     def _layer(self, case: str, name: str, shapes: list[parts.Shape]) -> Iterator[Figure]:
         workload = partial(parts.layers, shapes=shapes, device=self.runtime.device)
@@ -160,10 +154,12 @@ class Suite:
     def _few_images(self) -> Path:
         return write_images(self.folder / "few", 28, 32)
 
-    def _trainers(self, images: Path, arguments: list[str], cpu_steps: int) -> dict[str, Contender]:
+    def _trainers(self, images: Path, arguments: list[str], cpu_steps: int) -> dict[str, Callable[..., Workload]]:
         """The conventional way, dgbench's default, and its options for this device."""
         count = cpu_steps if self.runtime.device.type == "cpu" else 25 * cpu_steps
         ways = {OURS: list[str]()}
+        if self.runtime.winograd:
+            ways["speed.winograd=false"] = ["speed.winograd=false"]
         if self.runtime.has_fast_bf16():
             ways["precision=bf16"] = ["precision=bf16"]
         if self.runtime.device.type == "cuda":

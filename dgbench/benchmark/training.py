@@ -15,29 +15,35 @@ from dgbench.engine.loop import Trainer
 from dgbench.engine.plan import plan_runs
 from dgbench.methods import Method
 from dgbench.settings import Settings, SpeedSettings
-from dgbench.style import ConstStyle
+from dgbench.style import ConstStyle, suspended
 
 UNTUNED = SpeedSettings(keep_memory=False, winograd=False)
-#: Compiling, and recording a CUDA graph, take a few calls.
-_STEPS_TO_SETTLE = 3
+#: Compiling, recording a CUDA graph and growing the heap take a few steps.
+_STEPS_TO_SETTLE = 6
 
 
-def steps(settings: Settings, count: int) -> Workload:
+def steps(settings: Settings, count: int, also_unstyled: bool = False) -> Workload:
+    """With `also_unstyled`, each step is followed by one without the style layers, which is ERM's."""
     assembly, method = prepared(settings)
     trainer = Trainer(method, assembly.sources, assembly.task, settings.seed, settings.eval.metric)
     trainer.method.train()
     device, random = assembly.runtime.device, np.random.default_rng(0)
-    for batch in trainer.sources.batches(batch_order(assembly, method, _STEPS_TO_SETTLE), random):
-        trainer.step(batch)
+
+    def train_on(order: list[Indices]) -> float:
+        return seconds_of(lambda: deque(map(trainer.step, trainer.sources.batches(order, random)), 0), device)
+
+    train_on(batch_order(assembly, method, _STEPS_TO_SETTLE))
 
     def one_round(seed: int) -> Round:
         order = batch_order(assembly, method, count)
         torch.manual_seed(seed)
-        return {
-            "seconds": seconds_of(lambda: deque(map(trainer.step, trainer.sources.batches(order, random)), 0), device),
-            "data_seconds": seconds_of(lambda: deque(trainer.sources.batches(order, random), 0), device),
-            "images": sum(map(len, order)),
-        }
+        measured: Round = {"seconds": 0, "unstyled_seconds": 0, "images": sum(map(len, order))}
+        # A device must not be made to wait after every step.
+        for some in [[each] for each in order] if also_unstyled and device.type == "cpu" else [order]:
+            measured["seconds"] += train_on(some)
+            with suspended(method):
+                measured["unstyled_seconds"] += train_on(some) if also_unstyled else 0
+        return measured | {"data_seconds": seconds_of(lambda: deque(trainer.sources.batches(order, random), 0), device)}
 
     return one_round
 
@@ -71,7 +77,8 @@ def epoch_and_refit(settings: Settings) -> Workload:
         stored = sum(layer.store.rows.nbytes for layer in layers)
         fitting = seconds_of(lambda: trainer.end_epoch(0), device)
         return {
-            "seconds": training + fitting,
+            "seconds": training,
+            "refit_seconds": fitting,
             "images": sum(map(len, order)),
             "style_bytes": stored,
             "private_bytes": _private_bytes(),

@@ -27,7 +27,7 @@ def test_a_ratio_is_that_of_the_saved_rounds(dgbench):
 @pytest.mark.slow
 def test_every_case_runs(dgbench):
     saved = figures_of(dgbench, "rounds=1")
-    assert len(saved["contests"]) == 8
+    assert len(saved["contests"]) == 9
     assert [each["unit"] for each in saved["figures"] if each["case"] == "Start-up"] == [
         "s, with torch",
         *["s, without torch"] * 3,
