@@ -45,6 +45,17 @@ def dgbench(tmp_path, monkeypatch, capsys):
     commands.kill_all()
 
 
+@pytest.fixture(scope="module")
+def one_thread():
+    """Winograd's convolution leaves small layers alone when there are more."""
+    import torch
+
+    before = torch.get_num_threads()
+    torch.set_num_threads(1)
+    yield
+    torch.set_num_threads(before)
+
+
 @pytest.fixture
 def tree(tmp_path):
     """Three small domains of three easy classes."""

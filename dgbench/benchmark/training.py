@@ -1,6 +1,7 @@
 """Workloads that train: some steps in dgbench's way or the conventional one, and a whole epoch with its refit."""
 
 from collections import deque
+from contextlib import nullcontext
 from itertools import islice
 from pathlib import Path
 
@@ -23,7 +24,7 @@ _STEPS_TO_SETTLE = 6
 
 
 def steps(settings: Settings, count: int, also_unstyled: bool = False) -> Workload:
-    """With `also_unstyled`, each step is followed by one without the style layers, which is ERM's."""
+    """With `also_unstyled`, each step is paired with one without the style layers, which is ERM's."""
     assembly, method = prepared(settings)
     trainer = Trainer(method, assembly.sources, assembly.task, settings.seed, settings.eval.metric)
     trainer.method.train()
@@ -39,10 +40,11 @@ def steps(settings: Settings, count: int, also_unstyled: bool = False) -> Worklo
         torch.manual_seed(seed)
         measured: Round = {"seconds": 0, "unstyled_seconds": 0, "images": sum(map(len, order))}
         # A device must not be made to wait after every step.
-        for some in [[each] for each in order] if also_unstyled and device.type == "cpu" else [order]:
-            measured["seconds"] += train_on(some)
-            with suspended(method):
-                measured["unstyled_seconds"] += train_on(some) if also_unstyled else 0
+        for turn, some in enumerate([[each] for each in order] if also_unstyled and device.type == "cpu" else [order]):
+            # A round's first step finds the caches cold, so the two take turns at it.
+            for key in ("seconds", "unstyled_seconds")[: 1 + also_unstyled][:: -1 if (seed + turn) % 2 else 1]:
+                with nullcontext() if key == "seconds" else suspended(method):
+                    measured[key] += train_on(some)
         return measured | {"data_seconds": seconds_of(lambda: deque(trainer.sources.batches(order, random), 0), device)}
 
     return one_round

@@ -17,7 +17,7 @@ from torch import Tensor, nn
 
 #: Where the polynomials are evaluated, beside infinity. These round less than the usual 0, ±1, ±2.
 _POINTS = (0, 1, -1, 2, -0.5)
-#: With fewer channels, or fewer tiles in a batch for each thread, the transforms cost more than they save.
+#: With fewer channels, or fewer tiles in a batch, for each thread, the transforms cost more than they save.
 _MIN_CHANNELS = 64
 _MIN_TILES = 32
 #: One thread takes images a few at a time, with about this many tiles, so that their transforms stay in the cache.
@@ -28,7 +28,7 @@ class WinogradConv2d(nn.Conv2d):
     """An `nn.Conv2d` in all but rounding. Where the algorithm would not pay, or might not work, it is one."""
 
     def _conv_forward(self, input: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-        if not (_is_plain_cpu_batch(input) and _suits(self) and _has_enough_tiles(input)):
+        if not (_is_plain_cpu_batch(input) and _suits(self) and _is_enough_work(input, weight)):
             return super()._conv_forward(input, weight, bias)
         output = _Convolution.apply(input, weight)
         return output if bias is None else output.add_(bias[:, None, None])
@@ -139,8 +139,9 @@ def _grid(x: Tensor, side: int) -> tuple[int, int]:
     return math.ceil(x.shape[2] / side), math.ceil(x.shape[3] / side)
 
 
-def _has_enough_tiles(x: Tensor) -> bool:
-    return len(x) * math.prod(_grid(x, _tile_side(x))) >= _MIN_TILES * torch.get_num_threads()
+def _is_enough_work(x: Tensor, weight: Tensor) -> bool:
+    tiles, threads = len(x) * math.prod(_grid(x, _tile_side(x))), torch.get_num_threads()
+    return tiles >= _MIN_TILES * threads and min(weight.shape[:2]) >= _MIN_CHANNELS * threads
 
 
 class _Transforms(NamedTuple):

@@ -33,7 +33,7 @@ def fit_mixture(
 ) -> Clusters:
     """Fit a Bayesian Gaussian mixture to N×D vectors, and return the components that won any of them."""
     size, dimensions = vectors.shape
-    distinct = len(np.unique(vectors, axis=0))
+    distinct = len({row.tobytes() for row in vectors + 0.0})  # the sum makes -0.0 into 0.0
     if distinct == 1:
         logger.warning("ConstStyle has one distinct style vector to fit, so its cluster has no spread.")
         return Clusters(vectors[:1], np.zeros((1, dimensions, dimensions)), converged=True, iterations=0)

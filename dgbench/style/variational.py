@@ -2,7 +2,8 @@
 
 The model is that of Bishop, "Pattern Recognition and Machine Learning", section 10.2, with full covariances and
 stick-breaking weights (Blei and Jordan, 2006). It is faster because it runs on the training device, and skips
-the products with a triangular factor's zeros and with responsibilities that are lost in rounding.
+the products with a triangular factor's zeros, half of each symmetric product, and responsibilities that are lost
+in rounding.
 """
 
 import math
@@ -17,7 +18,7 @@ RIDGE = 1e-6
 #: The fit has converged when the lower bound moves by less.
 TOLERANCE = 1e-3
 _NEGLIGIBLE = 1e-20
-_BLOCK = 64  # columns of a triangular factor per product
+_BLOCK = 32  # columns of a triangular or symmetric matrix per product
 _ROWS = 1024  # vectors per product on a CPU, so that its result stays in the cache
 
 
@@ -68,7 +69,7 @@ class _Posterior:
             members, weights = vectors[rows], weights[rows]
             mean = weights @ members / count
             deviations = members.sub_(mean).mul_(weights.sqrt()[:, None])
-            own = deviations.T @ deviations + count * RIDGE * identity
+            own = _gram(deviations) + count * RIDGE * identity
             scatters.append(prior + own + count / (1 + count) * mean.outer(mean))
             means.append(count / (1 + count) * mean)
         self.scatters, self.means = torch.stack(scatters), torch.stack(means)
@@ -105,3 +106,12 @@ class _Posterior:
             for some, sums in zip(vectors[:, :end].split(rows), total.split(rows), strict=True):
                 sums += torch.addmm(offset, some, block).square_().view(len(some), components, -1).sum(2)
         return total.T
+
+
+def _gram(rows: Tensor) -> Tensor:
+    """rows.T @ rows, from its upper triangle."""
+    upper = rows.new_empty(rows.shape[1], rows.shape[1])
+    for start in range(0, rows.shape[1], 2 * _BLOCK):
+        end = start + 2 * _BLOCK
+        upper[:end, start:end] = rows[:, :end].T @ rows[:, start:end]
+    return upper.triu() + upper.triu(1).T

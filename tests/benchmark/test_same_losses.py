@@ -13,7 +13,7 @@ from dgbench.models.winograd import WinogradConv2d
 from dgbench.style import ConstStyle
 from tests.support.settings import settings_for
 
-pytestmark = pytest.mark.usefixtures("dgbench")
+pytestmark = pytest.mark.usefixtures("dgbench", "one_thread")
 
 STEPS = 20
 DIGIT_CNN = ["recipe=conststyle_digit5_released", "train.lr=0.001"]

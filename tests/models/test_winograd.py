@@ -10,6 +10,9 @@ from dgbench.models import winograd
 from dgbench.models.winograd import WinogradConv2d, use_winograd
 
 
+pytestmark = pytest.mark.usefixtures("one_thread")
+
+
 def pair(inputs=64, outputs=72, **options):
     """A convolution in fp64 as the oracle, and its twin."""
     torch.manual_seed(0)
@@ -37,7 +40,7 @@ def test_output_and_gradients_are_a_convolutions(batch, height, width, channels_
     x = torch.randn(batch, 64, height, width).relu().contiguous(memory_format=layout)
     grad = torch.randn(batch, 72, height, width)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(winograd, "_MIN_TILES", 0)
+        patch.setattr(winograd, "_is_enough_work", lambda *_: True)
         patch.setattr(winograd, "_TILES_PER_CHUNK", 4)
         patch.setattr(nn.Conv2d, "_conv_forward", None)  # so that no fallback can pass for it
         actual = output_and_gradients(twin.to(memory_format=layout), x, grad)
