@@ -148,7 +148,7 @@ class Suite:
             BASELINE: partial(parts.refit, "sklearn", count, size, device, keep_memory=False),
             OURS: partial(parts.refit, "torch", count, size, device, keep_memory=True),
         }
-        return case, self._hold(case, contenders, min(self.rounds, 3), warm_up=False)
+        return case, self._hold(case, contenders, warm_up=False)
 
     @cached_property
     def _few_images(self) -> Path:

@@ -2,8 +2,7 @@
 
 The model is that of Bishop, "Pattern Recognition and Machine Learning", section 10.2, with full covariances and
 stick-breaking weights (Blei and Jordan, 2006). It is faster because it runs on the training device, and skips
-the products with a triangular factor's zeros, half of each symmetric product, and responsibilities that are lost
-in rounding.
+the products with a triangular factor's zeros and with responsibilities that are lost in rounding.
 """
 
 import math
@@ -18,8 +17,7 @@ RIDGE = 1e-6
 #: The fit has converged when the lower bound moves by less.
 TOLERANCE = 1e-3
 _NEGLIGIBLE = 1e-20
-_BLOCK = 32  # columns of a triangular or symmetric matrix per product
-_ROWS = 1024  # vectors per product on a CPU, so that its result stays in the cache
+_BLOCK = 64  # columns of a triangular factor per product
 
 
 @dataclass(frozen=True)
@@ -36,19 +34,20 @@ def fit_variational(vectors: Tensor, starts: Sequence[int], prior: Tensor, max_i
     # The prior's mean is that of the data, and so zero from here on.
     centre = vectors.mean(0)
     vectors = vectors - centre
+    columns = vectors.T.contiguous()
     responsibilities = vectors.new_zeros(len(starts), len(vectors))
     responsibilities[range(len(starts)), list(starts)] = 1
     posterior = _Posterior(vectors, responsibilities, prior)
 
     bound, iterations, converged = -math.inf, 0, False
     while iterations < max_iterations and not converged:
-        logs = posterior.log_joint(vectors).log_softmax(0)
+        logs = posterior.log_joint(columns).log_softmax(0)
         responsibilities = logs.exp()
         posterior = _Posterior(vectors, responsibilities, prior)
         previous, bound = bound, float(posterior.bound() - (responsibilities * logs).sum())
         iterations, converged = iterations + 1, abs(bound - previous) < TOLERANCE
     covariances = posterior.scatters / posterior.freedom[:, None, None]
-    return Fit(posterior.means + centre, covariances, posterior.log_joint(vectors).argmax(0), converged, iterations)
+    return Fit(posterior.means + centre, covariances, posterior.log_joint(columns).argmax(0), converged, iterations)
 
 
 class _Posterior:
@@ -66,10 +65,10 @@ class _Posterior:
         scatters, means = [], []
         for weights, count in zip(responsibilities, counts, strict=True):
             rows = (weights > _NEGLIGIBLE).nonzero()[:, 0]
-            members, weights = vectors[rows], weights[rows]
+            members, weights = vectors.index_select(0, rows), weights[rows]
             mean = weights @ members / count
             deviations = members.sub_(mean).mul_(weights.sqrt()[:, None])
-            own = _gram(deviations) + count * RIDGE * identity
+            own = deviations.T @ deviations + count * RIDGE * identity
             scatters.append(prior + own + count / (1 + count) * mean.outer(mean))
             means.append(count / (1 + count) * mean)
         self.scatters, self.means = torch.stack(scatters), torch.stack(means)
@@ -79,13 +78,13 @@ class _Posterior:
         self.log_determinants = self.whiteners.diagonal(dim1=1, dim2=2).log().sum(1)
         self.halves = (self.freedom[:, None] - torch.arange(self.dimensions, device=vectors.device)) / 2
 
-    def log_joint(self, vectors: Tensor) -> Tensor:
-        """K×N: the expected log-probability of each component and vector, up to a constant."""
+    def log_joint(self, columns: Tensor) -> Tensor:
+        """K×N: the expected log-probability of each component and each of D×N columns, up to a constant."""
         whole = (self.taken + self.left).digamma()
         passed = self.left.digamma() - whole
         log_weights = self.taken.digamma() - whole + passed.cumsum(0) - passed
         spread = (self.halves.digamma().sum(1) - self.dimensions / self.mean_precision) / 2
-        distances = self.freedom[:, None] * self._squared_distances(vectors)
+        distances = self.freedom[:, None] * self._squared_distances(columns)
         return (log_weights + self.log_determinants + spread)[:, None] - distances / 2
 
     def bound(self) -> Tensor:
@@ -94,24 +93,13 @@ class _Posterior:
         sticks = self.taken.lgamma() + self.left.lgamma() - (self.taken + self.left).lgamma()
         return (wishart + self.halves.lgamma().sum(1) + sticks - self.dimensions / 2 * self.mean_precision.log()).sum()
 
-    def _squared_distances(self, vectors: Tensor) -> Tensor:
+    def _squared_distances(self, columns: Tensor) -> Tensor:
         components = len(self.means)
         offsets = -(self.means[:, None] @ self.whiteners)[:, 0]
-        total = vectors.new_zeros(len(vectors), components)
-        rows = _ROWS if vectors.is_cpu else len(vectors)
+        total = columns.new_zeros(components, columns.shape[1])
         for start in range(0, self.dimensions, _BLOCK):
             end = start + _BLOCK
-            block = self.whiteners[:, :end, start:end].transpose(0, 1).flatten(1)
-            offset = offsets[:, start:end].flatten()
-            for some, sums in zip(vectors[:, :end].split(rows), total.split(rows), strict=True):
-                sums += torch.addmm(offset, some, block).square_().view(len(some), components, -1).sum(2)
-        return total.T
-
-
-def _gram(rows: Tensor) -> Tensor:
-    """rows.T @ rows, from its upper triangle."""
-    upper = rows.new_empty(rows.shape[1], rows.shape[1])
-    for start in range(0, rows.shape[1], 2 * _BLOCK):
-        end = start + 2 * _BLOCK
-        upper[:end, start:end] = rows[:, :end].T @ rows[:, start:end]
-    return upper.triu() + upper.triu(1).T
+            block = self.whiteners[:, :end, start:end].mT.flatten(0, 1)
+            whitened = torch.addmm(offsets[:, start:end].reshape(-1, 1), block, columns[:end])
+            total += whitened.square_().unflatten(0, (components, -1)).sum(1)
+        return total
