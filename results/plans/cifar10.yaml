@@ -1,0 +1,6 @@
+title: CIFAR-10 with generated corruptions
+runs:
+  - dataset: cifar10c
+    method: [erm, mixstyle, dsu, csu, conststyle]
+tables:
+  - {published: false, columns: severity}
