@@ -15,7 +15,7 @@ defaults:
   - override hydra/job_logging: none
   - override hydra/hydra_logging: none
 
-target: all              # all, a domain, or a list of domains held out together
+target: all              # all, a domain, a list of domains held out together, or none
 holdout: 1               # with target=all: hold out every set of this many domains
 sources: null            # the domains to train on, if not all the others
 seed: 0

@@ -1,3 +1,16 @@
 """Domain generalization: train on some image domains, test on an unseen one."""
 
+import importlib
+from typing import TYPE_CHECKING, Any
+
 __version__ = "0.1.0"
+__all__ = ["load"]
+
+if TYPE_CHECKING:
+    from dgbench.trained.loading import load
+
+
+def __getattr__(name: str) -> Any:
+    if name == "load":  # on demand, since it imports torch
+        return importlib.import_module("dgbench.trained.loading").load
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

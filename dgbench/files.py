@@ -85,3 +85,8 @@ def require_writable(folder: Path, key: str) -> None:
         tempfile.TemporaryFile(dir=folder).close()
     except OSError as error:
         raise UserError(f"Cannot write to {folder} ({error.strerror}). Set {key}= to a writable folder.") from None
+
+
+def never_a_formula(value: object) -> object:
+    """Spreadsheets run a cell that starts with one of these characters."""
+    return f"'{value}" if isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r")) else value

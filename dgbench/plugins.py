@@ -38,6 +38,22 @@ def locate(target: str) -> Any:
     return getattr(loaded, name)
 
 
+def require_trusted(target: str, package: str, own_code: str | os.PathLike[str] | None) -> None:
+    """For a target that a stored file names: it must be defined in `package`, or in the user's folder `own_code`."""
+    module = target.rpartition(".")[0]
+    if module.startswith(f"{package}.") and getattr(locate(target), "__module__", None) == module:
+        return
+    folder, top = Path(own_code or "").expanduser(), module.partition(".")[0]
+    if own_code is None or not (top.isidentifier() and ((folder / f"{top}.py").is_file() or (folder / top).is_dir())):
+        raise UserError(
+            f"The run needs {target}, which is not part of dgbench. If you trust it, name the folder that holds "
+            f"{top}.py, as own_code=FOLDER."
+        )
+    search_in(folder, first=True)
+    if not _source_file(target).resolve().is_relative_to(folder.resolve()):
+        raise UserError(f"Another module called {top} is already imported. Load the run in a new process.")
+
+
 def source_hash(target: str) -> str | None:
     """The hash of a user's own module, and of their other modules that it imports.
 

@@ -4,7 +4,7 @@ A field's default is its neutral value, at which it is left out of run ids. So a
 default that changes no result, and a default never changes.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -54,6 +54,14 @@ class MethodSettings(Section):
             for name in self.options
             if name not in self.test_time.values()
         }
+
+    def with_options(self, changes: Mapping[str, Any]) -> "MethodSettings":
+        """A combination's are named `PART.OPTION`."""
+        parts = tuple(
+            part.with_options({key: changes[name] for key in part.options if (name := f"{part.name}.{key}") in changes})
+            for part in self.parts
+        )
+        return self.model_copy(update={"options": self.options | dict(changes), "parts": parts})
 
 
 class Download(Section):

@@ -10,7 +10,7 @@ from rich.table import Table
 
 from dgbench.analysis.measures import Distances
 from dgbench.analysis.scores import DomainScore
-from dgbench.reports.tidy import never_a_formula
+from dgbench.files import never_a_formula
 
 _COLUMNS = ("domain", "role", "position", "reference", "state", "d_mu", "d_sigma", "distance", "accuracy", "images")
 

@@ -8,7 +8,6 @@ from omegaconf import DictConfig
 from pydantic import BeforeValidator, Field
 
 from dgbench.cli.app import plain
-from dgbench.cli.arguments import quoted
 from dgbench.cli.find_record import find_record
 from dgbench.cli.rebuild import rebuild_run
 from dgbench.config.validation import validated
@@ -34,17 +33,13 @@ class AnalyzeSettings(Section):
     device: Annotated[str, Field(pattern=r"^(auto|cpu|mps|cuda(:\d+)?)$")]
 
 
-def with_run_as_text(argument: str) -> str:
-    """Hydra would read the id 0123 or 12e4 as a number, and refuse many paths."""
-    key, _, value = argument.partition("=")
-    return f"run={quoted(value)}" if key == "run" and not value.startswith(("'", '"')) else argument
-
-
 def analyze_job(config: DictConfig) -> None:
     settings = validated(AnalyzeSettings, plain(config))
     if not settings.run:
         raise UserError("Name a run, as run=ID, run=FOLDER or run=PATH/result.json.")
     path, record = find_record(settings.run, settings.runs_dir.expanduser())
+    if not record.targets:
+        raise UserError(f"The run {record.run_id} holds no domain out, so there is nothing unseen to analyse.")
     folder = RunFolder(path.parents[2])
     if not (weights := folder.weights(settings.rule)).is_file():
         raise UserError(f"The run's weights, {weights}, are absent. Restore them, or train it again with rerun=true.")

@@ -18,6 +18,8 @@ from dgbench.plugins import search_in
 
 _OVERRIDE = re.compile(r"(?P<key>[+~]*[\w.@/]+)=(?P<value>.*)", re.DOTALL)
 _PATH_KEYS = ("path", "data_root", "cache_dir", "runs_dir", "output")
+#: Hydra would read the run id 0123 or 12e4 as a number.
+_TEXT_KEYS = ("run", "images", "own_code")
 _NAME_KEYS = ("target", "sources", "dataset.domains")
 #: Hydra would read the domain 2019_01 as the number 201901, and 1.10 as 1.1.
 _NOT_READ_AS_TEXT = re.compile(r"(?<![^\[,\s])(?<!\w\s)([-+]?\d[\d_.e]*|true|false)(?=\s*(?:[,\]]|$))", re.IGNORECASE)
@@ -49,7 +51,9 @@ def own_config_dirs(flags: Sequence[str]) -> list[Path]:
 def _as_hydra_reads(argument: str, sweeping: bool) -> str:
     """Quote paths, and names with accents or brackets. A shell has already taken the user's own quotes."""
     key, _, value = argument.partition("=")
-    is_path = key.endswith(_PATH_KEYS) and value != "null" and not value.startswith(("'", '"', "${"))
+    is_path = (
+        (key.endswith(_PATH_KEYS) or key in _TEXT_KEYS) and value != "null" and not value.startswith(("'", '"', "${"))
+    )
     if is_path and not (sweeping and "," in value):
         return f"{key}={quoted(value)}"
     as_text = _NOT_READ_AS_TEXT.sub(r"'\1'", value) if key in _NAME_KEYS and not set(value) & set("'\"()") else value

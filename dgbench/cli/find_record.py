@@ -1,10 +1,9 @@
 """From what a user calls a run, to the record of its scores."""
 
-import os
-import re
 from pathlib import Path
 
 from dgbench.errors import UserError, listing
+from dgbench.runs.finding import find_run
 from dgbench.runs.record import RECORD_NAME, DamagedFile, Record
 
 
@@ -21,44 +20,14 @@ def find_record(name: str, runs_dir: Path) -> tuple[Path, Record]:
         lines = [f"run={path.parent}  ({_particulars(record, list(done.values()))})" for path, record in done.items()]
         choices = listing(lines, 20, "\n  ")
         raise UserError(f"The run {name} was scored in {len(done)} ways. Name one:\n  {choices}")
-    ((path, record),) = done.items()
-    if path.parents[1:2] and path.parents[1].name == "scores":
-        return path, record
-    raise UserError(f"{path} lies outside its run's folder, which holds the weights. Name the original, or its id.")
+    return next(iter(done.items()))
 
 
 def _candidates(name: str, runs_dir: Path) -> list[Path]:
-    path = Path(os.path.expanduser(name))  # noqa: PTH111 (pathlib's raises for an unknown user)
-    if path.is_file():
-        return [path.resolve()]
-    if not (found := _records_in(path)) and re.fullmatch(r"[\w-]+", name):
-        found = _records_in(_folder_of(name, runs_dir))
-    if found:
+    folder, named = find_run(name, runs_dir)
+    if found := [named] if named else sorted(folder.path.glob(f"scores/*/{RECORD_NAME}")):
         return found
-    if path.exists():
-        raise UserError(f"{path} is no run's folder: it holds no scores/*/{RECORD_NAME}. Name one run.")
-    raise UserError(f"run={name}: there is no such file or folder, or it holds no {RECORD_NAME}.")
-
-
-def _records_in(folder: Path) -> list[Path]:
-    return sorted(each.resolve() for each in (*folder.glob(RECORD_NAME), *folder.glob(f"scores/*/{RECORD_NAME}")))
-
-
-def _folder_of(start: str, runs_dir: Path) -> Path:
-    """The one whose id, or whose name, begins so."""
-    folders = sorted(
-        folder
-        for folder in runs_dir.glob("[!.]*/*-*/")
-        if folder.name.startswith(start) or folder.name.rpartition("-")[2].startswith(start)
-    )
-    if by_id := [folder for folder in folders if folder.name.rpartition("-")[2].startswith(start)]:
-        folders = by_id
-    if len(folders) > 1:
-        choices = listing(folders, 10, "\n  ")
-        raise UserError(f"run={start} fits {len(folders)} runs. Give more of the id, or one's folder:\n  {choices}")
-    if not folders:
-        raise UserError(f"No run under {runs_dir} has an id that begins with {start}. Check it, or set runs_dir.")
-    return folders[0]
+    raise UserError(f"{folder.path} holds no scores/*/{RECORD_NAME}. Repeat the command that trained it.")
 
 
 def _load(path: Path) -> Record:

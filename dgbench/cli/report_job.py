@@ -54,8 +54,11 @@ def _of_all_runs(runs_dir: Path, view: View) -> "Report":
     from dgbench.reports.published import sources
     from dgbench.runs.record import RECORD_NAME
 
-    if records := load_records(sorted(runs_dir.rglob(RECORD_NAME))):
+    records = load_records(sorted(runs_dir.rglob(RECORD_NAME)))
+    if any(record.targets for record in records):
         return build_report(records, view, list_gaps=True)
+    if records:
+        raise UserError(f"The runs under {runs_dir} hold no domain out. Train one without target=none, to score it.")
     absence = f"There are no runs under {runs_dir}. Set runs_dir, or start one with `dgbench train`."
     if not view.published:
         raise UserError(absence)

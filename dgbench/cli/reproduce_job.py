@@ -140,7 +140,6 @@ def _with_data(plans: Sequence[Plan], skip_missing: bool) -> list[Plan]:
 
 
 def _check(plans: Sequence[Plan], jobs: Sequence[Sequence[Run]], here: bool) -> None:
-    """Seeds and test-time settings change nothing that could be wrong, so one run stands for them."""
     from dgbench.reports.build import check_view
     from dgbench.reports.published import sources_named
 
@@ -152,14 +151,7 @@ def _check(plans: Sequence[Plan], jobs: Sequence[Sequence[Run]], here: bool) -> 
             for view in experiment.tables:
                 check_view(records, view)
     log.info("Checking %d training runs.", len(jobs))
-    kinds = {}
-    for run in (run for job in jobs for run in job if run.settings.rerun or not _is_scored(run)):
-        options = run.settings.method.arguments(training=True)
-        shared = run.settings.model_dump_json(
-            exclude={"seed": True, "overrides": True, "changed": True, "method": {"options", "parts"}}
-        )
-        kinds[shared, repr(options), *run.targets] = run
-    check(list(kinds.values()), command_started(), here)
+    check([run for job in jobs for run in job], command_started(), here)
 
 
 def _is_scored(run: Run) -> bool:

@@ -34,7 +34,7 @@ def runs_job(config: DictConfig) -> None:
 def _row(state: RunState, runs_dir: Path) -> list[str]:
     held_out = seed = epochs = "?"
     if records := state.records:
-        held_out = listing(dict.fromkeys(listing(record.targets, 3, " + ") for record in records), 2)
+        held_out = listing(dict.fromkeys(listing(record.targets, 3, " + ") or "none" for record in records), 2)
         seed = str(records[0].seed)
         epochs = f"{max(len(record.history) for record in records)}/{records[0].config['train']['epochs']}"
     scores = str(sum(record.status == "done" for record in records))

@@ -1,6 +1,7 @@
 """`dgbench train` without -m: every held-out set of one configuration."""
 
 import logging
+import shlex
 import sys
 from collections.abc import Sequence
 
@@ -12,7 +13,7 @@ from dgbench.cli.app import EXIT_FAILED_RUN, command_started, plain
 from dgbench.config.resolve import resolve
 from dgbench.engine.execute import check, execute
 from dgbench.engine.plan import plan_runs
-from dgbench.errors import UserError
+from dgbench.errors import UserError, listing
 from dgbench.runs.record import Record
 from dgbench.settings import Settings
 
@@ -50,6 +51,13 @@ def conclude(records: Sequence[Record]) -> None:
     for view in (fair, *oracle):
         print_sheets(build_report(records, view, list_gaps=False).sheets)
         print_sheets(build_report(ranked, view.model_copy(update={"metric": ("mAP",)}), list_gaps=False).sheets)
+    for record in (each for each in records if not each.targets and each.status == "done"):
+        runs_dir = [each for each in record.provenance["overrides"] if each.startswith("runs_dir=")]
+        print(
+            f"{record.method} trained on {listing(record.sources)}, with no domain held out: "
+            f"{record.scores['source_val'].val_accuracy:.1f}% on their validation images. To use it:\n"
+            f"  {shlex.join(['dgbench', 'predict', f'run={record.run_id}', *runs_dir, 'images=FOLDER'])}"
+        )
     if unscored := sum(record.status != "done" for record in records):
         log.error("%d of %d runs failed or diverged; the notes under the table say why.", unscored, len(records))
         sys.exit(EXIT_FAILED_RUN)

@@ -13,10 +13,9 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from PIL import Image
 
 from dgbench.console import counting
-from dgbench.data.decode import UnreadableImage
+from dgbench.data.decode import UnreadableImage, resized
 from dgbench.data.images import Images, Pixels
 from dgbench.errors import UserError
 from dgbench.files import locked, write_atomically
@@ -66,7 +65,7 @@ def _build(images: Images, size: tuple[int, int], resample: str, path: Path, lab
     _require_space(path.parent, (len(images) - done) * image_bytes, label)
     write_atomically(notes, json.dumps(unreadable))
 
-    workers = _cores()
+    workers = cores()
     chunk = min(_MAX_CHUNK, max(workers, _CHUNK_BYTES // image_bytes))
     # Threads suffice, since Pillow decodes and resizes without the GIL.
     with (
@@ -93,7 +92,7 @@ def _decode(images: Images, size: tuple[int, int], resample: str, indices: list[
     failed = {}
     for row, index in enumerate(indices):
         try:
-            pixels[row] = np.asarray(images.open(index).resize(size[::-1], Image.Resampling[resample.upper()]))
+            pixels[row] = np.asarray(resized(images.open(index), size, resample))
         except UnreadableImage as error:
             failed[index] = str(error)
     return pixels, failed
@@ -108,5 +107,5 @@ def _require_space(folder: Path, needed: int, label: str) -> None:
         )
 
 
-def _cores() -> int:
+def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

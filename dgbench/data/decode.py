@@ -42,8 +42,7 @@ def open_rgb(path: str) -> Image.Image:
             if image.width * image.height > MAX_PIXELS:
                 raise Image.DecompressionBombError
             image.load()
-            ImageOps.exif_transpose(image, in_place=True)
-            return _as_rgb(image)
+            return upright_rgb(image)
     except Image.DecompressionBombError:
         raise UnreadableImage(f"more than {MAX_PIXELS:,} pixels") from None
     except UnidentifiedImageError:
@@ -61,7 +60,14 @@ def may_pass(error: Exception) -> bool:
     return isinstance(error, OSError) and error.errno not in _FAULTS_OF_THE_FILE
 
 
-def _as_rgb(image: Image.Image) -> Image.Image:
+def resized(image: Image.Image, size: tuple[int, int], resample: str) -> Image.Image:
+    """To that height and width, whatever its own shape."""
+    return image.resize(size[::-1], Image.Resampling[resample.upper()])
+
+
+def upright_rgb(image: Image.Image) -> Image.Image:
+    """May change `image`."""
+    ImageOps.exif_transpose(image, in_place=True)
     if image.mode.startswith(("I", "F")):  # Pillow's own conversion would clip these at 255
         values = np.nan_to_num(np.asarray(image, dtype=np.float32))
         white = _white_level(image.mode, values.max())

@@ -48,11 +48,15 @@ class Assembly:
     def target(self) -> ImageSet:
         return self._pooled(self.run.targets, "test")
 
+    @property
+    def target_count(self) -> int:
+        return len(self.target) if self.run.targets else 0
+
     def method(self, *, training: bool) -> Method:
         return new_method(self.run, self.runtime, self.sources.class_weights(self.run.classes), training=training)
 
     def counts(self) -> dict[str, int]:
-        counts = {"train": len(self.sources.train), "val": len(self.sources.val), "test": len(self.target)}
+        counts = {"train": len(self.sources.train), "val": len(self.sources.val), "test": self.target_count}
         if self.run.settings.dataset.skip_unreadable:
             images = self.run.data.decode(self.run.sources + self.run.targets)
             counts["skipped"] = sum(len(each.unreadable) for each in images)

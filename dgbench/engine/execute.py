@@ -23,16 +23,30 @@ def check(runs: Sequence[Run], started: float, here: bool = True) -> None:
 
     `started` is when the command began. `here` is False if the runs may train on another machine.
     """
-    for run in runs:
-        if finished_record(run, started) is None:
-            require_writable(run.settings.runs_dir, "runs_dir")
-            run.data.decode(run.sources + run.targets)
-            from dgbench.engine.assembly import Assembly
-            from dgbench.engine.device import available_device
+    kinds = {}
+    for run in (each for each in runs if finished_record(each, started) is None):
+        if not run.settings.rerun and run.folder.has_only_records():
+            raise UserError(
+                f"{run} needs a new score, but {run.folder.path} holds only records, and no weights. "
+                "Set runs_dir to another folder, or pass rerun=true, which trains again and replaces those records."
+            )
+        kinds[_kind(run)] = run
+    for run in kinds.values():
+        require_writable(run.settings.runs_dir, "runs_dir")
+        run.data.decode(run.sources + run.targets)
+        from dgbench.engine.assembly import Assembly
+        from dgbench.engine.device import available_device
 
-            if here:
-                available_device(run.settings.device)
-            Assembly(run, device="cpu").check()
+        if here:
+            available_device(run.settings.device)
+        Assembly(run, device="cpu").check()
+
+
+def _kind(run: Run) -> tuple[str, ...]:
+    """Seeds and test-time settings change nothing that could be wrong, so one run stands for them."""
+    varying = {"seed": True, "overrides": True, "changed": True, "method": {"options", "parts"}}
+    options = run.settings.method.arguments(training=True)
+    return run.settings.model_dump_json(exclude=varying), repr(options), *run.targets  # type: ignore[arg-type]
 
 
 def execute(run: Run, started: float, runs_left: int = 1) -> Record:

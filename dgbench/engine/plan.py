@@ -16,6 +16,7 @@ from dgbench.errors import UserError, listing
 from dgbench.hashing import hash_value
 from dgbench.models.weights import Weights, fetch_weights
 from dgbench.runs import identity
+from dgbench.runs.description import Description
 from dgbench.runs.folder import RunFolder
 from dgbench.runs.record import Record
 from dgbench.settings import Settings
@@ -32,7 +33,7 @@ class Run:
     weights: Weights | None
 
     def __str__(self) -> str:
-        settings, targets = self.settings, listing(self.targets, 3)
+        settings, targets = self.settings, listing(self.targets, 3) or "nothing"
         return f"{settings.method.name} on {settings.dataset.name}, {targets} held out, seed {settings.seed}"
 
     def domains(self, names: Sequence[str]) -> list[Domain]:
@@ -111,6 +112,23 @@ class Run:
             },
         )
 
+    def description(self) -> Description:
+        settings, method = self.settings, self.settings.method
+        return Description(
+            run_id=self.id,
+            method=method.with_options({name: method.options[other] for name, other in method.test_time.items()}),
+            backbone=settings.backbone,
+            dataset=settings.dataset.model_copy(
+                update={"path": (path := settings.dataset.path) and path.expanduser().absolute()}
+            ),
+            classes=self.classes,
+            sources=self._fingerprints(self.sources),
+            targets=self.targets,
+            epochs=settings.train.epochs,
+            precision=settings.precision,
+            code=identity.code_version(settings),
+        )
+
     def _fingerprints(self, names: Sequence[str]) -> dict[str, str]:
         return {name: self.data.fingerprint(name) for name in names}
 
@@ -143,7 +161,11 @@ def _partitions(settings: Settings, domains: list[str], own_sources: list[str]) 
     if own_sources and (settings.sources or settings.holdout > 1):
         raise UserError(f"Here {listing(own_sources)} always trains. Leave out sources and holdout.")
     fixed = match_names(settings.sources, domains, "sources") if settings.sources else own_sources
-    if settings.target == ("all",) and own_sources:
+    if settings.target == ("none",) and "none" not in map(name_key, domains):
+        if settings.holdout > 1 or settings.eval.oracle:
+            raise UserError("target=none holds no domain out. Leave out holdout and eval.oracle.")
+        held_out: list[list[str]] = [[]]
+    elif settings.target == ("all",) and own_sources:
         held_out = [[name for name in domains if name not in fixed]]
     elif settings.target == ("all",):
         candidates = [name for name in domains if name not in fixed]
@@ -170,7 +192,7 @@ def _check_classes(run: Run) -> None:
     sources, targets = listing(run.sources), listing(run.targets)
     if len(run.classes) < 2:
         raise UserError(f"The sources ({sources}) hold only the class {listing(run.classes)}. Training needs two.")
-    if len(run.unseen_classes) == len(class_union(run.domains(run.targets))):
+    if run.targets and len(run.unseen_classes) == len(class_union(run.domains(run.targets))):
         raise UserError(
             f"{targets} (classes {listing(run.unseen_classes)}) shares no class with {sources} "
             f"(classes {listing(run.classes)}). Check that the tree is <domain>/<class>/<image>."

@@ -104,7 +104,7 @@ class TrainingProgress:
         if self.timed_steps < 1:
             return 0.0
         epochs = self.settings.train.epochs - self.epoch
-        targets = len(self.assembly.target) * (1 + (epochs if self.settings.eval.oracle else 0))
+        targets = self.assembly.target_count * (1 + (epochs if self.settings.eval.oracle else 0))
         scored = epochs * len(self.assembly.sources.val) + targets
         training = (epochs * self.steps - self.steps_done) * self.timed_seconds / self.timed_steps
         return training + scored * SCORING_COST * self.timed_seconds / self.timed_images

@@ -22,7 +22,8 @@ log = logging.getLogger(__name__)
 def score(assembly: Assembly, training: Training, record: Record) -> None:
     """Fill in the record's scores, and store the predictions that they come from."""
     started = perf_counter()
-    run, task, target, val = assembly.run, assembly.task, assembly.target, assembly.sources.val
+    run, task, val = assembly.run, assembly.task, assembly.sources.val
+    target = assembly.target if run.targets else None
     method = assembly.method(training=False)
     outputs: dict[str, Answers] = {}
     by_epoch: dict[int, tuple[Answers, Score]] = {}
@@ -33,8 +34,11 @@ def score(assembly: Assembly, training: Training, record: Record) -> None:
                 method.load_state_dict(load_tensors(run.folder.weights(rule))[0])
             except DamagedFile as reason:
                 raise UserError(f"{reason}, so the run cannot be scored. Pass rerun=true to train it again") from None
-            on_target, on_val = task.predict(method, target), task.predict(method, val)
-            by_epoch[epoch] = on_target, _score(task, epoch, on_target, target, task.metrics(on_val, val))
+            answers = task.predict(method, target) if target else np.empty(0, np.float32)
+            by_epoch[epoch] = (
+                answers,
+                _score(task, epoch, answers, target, task.metrics(task.predict(method, val), val)),
+            )
         outputs[rule], record.scores[rule] = by_epoch[epoch]
     if epoch := training.selected.get("oracle", 0):
         outputs["oracle"] = np.load(run.folder.oracle_outputs)
@@ -42,35 +46,36 @@ def score(assembly: Assembly, training: Training, record: Record) -> None:
         val_metrics: Metrics = {name: line[f"val_{name}"] for name in ("accuracy", run.settings.eval.metric)}
         record.scores["oracle"] = _score(task, epoch, outputs["oracle"], target, val_metrics)
 
-    path = run.folder.record(run.score_id).with_name("predictions.npz")
-    _save_predictions(path, target, run.class_names("test"), task.predictions(outputs, target))
+    run.description().save(run.folder.description)
+    if target:
+        path = run.folder.record(run.score_id).with_name("predictions.npz")
+        _save_predictions(path, target, run.class_names("test"), task.predictions(outputs, target))
     record.provenance["timings"] = {**record.provenance["timings"], "score_seconds": perf_counter() - started}
     record.warnings = _warnings(assembly, record)
     chosen = record.scores["source_val"]
-    log.info(
-        "  selected epoch %d: validation %.1f%%, held out %.1f%%",
-        chosen.epoch,
-        chosen.val_accuracy,
-        chosen.accuracy,
-    )
+    held_out = f", held out {chosen.accuracy:.1f}%" if target else ""
+    log.info("  selected epoch %d: validation %.1f%%%s", chosen.epoch, chosen.val_accuracy, held_out)
     for warning in record.warnings:
         log.warning("%s: %s.", run, warning)
 
 
-def _score(task: Task, epoch: int, answers: Answers, target: ImageSet, val_metrics: Metrics) -> Score:
-    """Several targets are pooled and scored per image, as in both papers."""
+def target_metrics(task: Task, answers: Answers, target: ImageSet) -> tuple[Metrics, dict[str, Part]]:
+    """Of the whole and of its parts. Several targets are pooled and scored per image, as in both papers."""
     parts = {}
     for name, own in [*target.parts(), *((f"{POOLED}/{part}", own) for part, own in target.pooled_parts())]:
         metrics = task.metrics(answers[own], target.take(own))
         parts[name] = Part(count=len(own), accuracy=metrics["accuracy"] or 0.0, metrics=metrics)
     if len(target.members) == 1:
-        metrics = parts[target.members[0].name].metrics
-    else:
-        counted = target.counted()
-        metrics = task.metrics(answers[counted], target.take(counted))
+        return parts[target.members[0].name].metrics, parts
+    counted = target.counted()
+    return task.metrics(answers[counted], target.take(counted)), parts
+
+
+def _score(task: Task, epoch: int, answers: Answers, target: ImageSet | None, val_metrics: Metrics) -> Score:
+    metrics, parts = target_metrics(task, answers, target) if target else ({}, {})
     return Score(
         epoch=epoch,
-        accuracy=metrics["accuracy"] or 0.0,
+        accuracy=metrics.get("accuracy"),
         val_accuracy=val_metrics["accuracy"] or 0.0,
         metrics=metrics,
         val_metrics=val_metrics,

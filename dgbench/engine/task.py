@@ -1,7 +1,8 @@
 """What is asked of a trained method, and how its answers are scored."""
 
+import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import torch
@@ -23,6 +24,11 @@ _PIXELS_PER_BATCH = {"cuda": 1 << 23}
 _DEFAULT_PIXELS_PER_BATCH = 1 << 19
 
 
+def images_per_batch(image_size: Sequence[int], device: torch.device) -> int:
+    """For a pass without gradient."""
+    return max(1, _PIXELS_PER_BATCH.get(device.type, _DEFAULT_PIXELS_PER_BATCH) // math.prod(image_size))
+
+
 class Task(ABC):
     def __init__(self, preprocess: Preprocessor, runtime: Runtime) -> None:
         self.preprocess = preprocess
@@ -31,8 +37,7 @@ class Task(ABC):
     @torch.no_grad()
     def predict(self, method: Method, images: ImageSet, feed: Feed | None = None) -> Answers:
         method.eval()
-        height, width = images.pixels[0].shape[1:3]
-        size = max(1, _PIXELS_PER_BATCH.get(self.runtime.device.type, _DEFAULT_PIXELS_PER_BATCH) // (height * width))
+        size = images_per_batch(images.pixels[0].shape[1:3], self.runtime.device)
         answers = torch.empty(0)
         starts = range(0, len(images), size)
         order = [np.arange(start, min(start + size, len(images))) for start in starts]

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from dgbench.errors import UserError, suggest
 from dgbench.reports import published
-from dgbench.reports.cells import SECONDS_PER_EPOCH
+from dgbench.reports.cells import SECONDS_PER_EPOCH, VAL_ACCURACY
 from dgbench.reports.choice import choose
 from dgbench.reports.comparison import add_oracle_gains, compare
 from dgbench.reports.facts import GROUPS, Fact, facts_of
@@ -43,6 +43,7 @@ class Report:
 
 def build_report(records: Sequence[Record], view: View, *, list_gaps: bool, order: Sequence[str] = ()) -> Report:
     """With `list_gaps`, held-out domains without a run get a column too. `order` is that of the methods."""
+    records = [record for record in records if record.targets]  # target=none has nothing for a table
     if not records:
         return Report()
     check_view(records, view)
@@ -80,10 +81,9 @@ def build_report(records: Sequence[Record], view: View, *, list_gaps: bool, orde
 
 def check_view(records: Sequence[Record], view: View) -> None:
     recorded = dict.fromkeys(name for record in records for score in record.scores.values() for name in score.metrics)
-    recorded = recorded or dict.fromkeys(_METRICS)
-    for metric in view.metric:
-        if metric not in (*recorded, SECONDS_PER_EPOCH):
-            raise UserError(f"No run has the metric {metric}. {suggest(metric, [*recorded, SECONDS_PER_EPOCH])}")
+    metrics = [*(recorded or _METRICS), VAL_ACCURACY, SECONDS_PER_EPOCH]
+    for metric in (each for each in view.metric if each not in metrics):
+        raise UserError(f"No run has the metric {metric}. {suggest(metric, metrics)}")
     kinds = {(record.method, record.dataset, len(record.config["train"])): record for record in records}.values()
     keys = list(dict.fromkeys([*GROUPS, *(key for record in kinds for key in flat(record.config))]))
     for asked, valid in (

@@ -10,6 +10,8 @@ from dgbench.runs.record import Record
 DUPLICATED = "duplicated"
 #: A metric that comes from the history, and not from the scores.
 SECONDS_PER_EPOCH = "seconds_per_epoch"
+#: The accuracy on the sources' validation images, at the rule's epoch.
+VAL_ACCURACY = "val_accuracy"
 LOWER_IS_BETTER = ("calibration_error", SECONDS_PER_EPOCH)
 
 
@@ -83,6 +85,8 @@ def _outcome(record: Record, rule: str, metric: str, part: str | None) -> float 
         return Problem("unscored", f"no {rule} score")
     if metric == SECONDS_PER_EPOCH:
         return statistics.fmean(line["seconds"] or 0 for line in record.history)
+    if metric == VAL_ACCURACY:
+        return record.scores[rule].val_accuracy
     score = record.scores[rule] if part is None else record.scores[rule].parts.get(part)
     value = score.metrics.get(metric) if score else None
     return Problem("undefined", f"{metric} is undefined") if value is None else value

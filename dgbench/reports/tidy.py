@@ -6,6 +6,7 @@ from typing import Any
 
 import pandas as pd
 
+from dgbench.files import never_a_formula
 from dgbench.reports.facts import Fact
 from dgbench.reports.grouping import differing_settings
 from dgbench.reports.published import Source
@@ -63,8 +64,3 @@ def _printed_lines(printed: Sequence[Source]) -> Iterator[dict[str, Any]]:
     for source in (each for each in printed if each.columns):
         for keys, value in source.points():
             yield keys | {"n": 0, "published": value, "published_in": source.title}
-
-
-def never_a_formula(value: object) -> object:
-    """Spreadsheets run a cell that starts with one of these characters."""
-    return f"'{value}" if isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r")) else value

@@ -26,6 +26,10 @@ class RunFolder:
         return self.path / "training.json"
 
     @property
+    def description(self) -> Path:
+        return self.path / "model.json"
+
+    @property
     def resume(self) -> Path:
         return self.path / "resume.safetensors"
 
@@ -57,6 +61,15 @@ class RunFolder:
 
     def read_record(self, score_id: str) -> Record | None:
         return _read(Record, self.record(score_id))
+
+    def finished_records(self) -> list[Record]:
+        records = (_read(Record, path) for path in sorted(self.path.glob(f"scores/*/{RECORD_NAME}")))
+        return [record for record in records if record is not None and record.status == "done"]
+
+    def has_only_records(self) -> bool:
+        """Whether it was scored and its weights are gone, as with records that are shared."""
+        tensors = (self.weights("source_val"), self.weights("last"), self.resume)
+        return not any(path.is_file() for path in tensors) and bool(self.finished_records())
 
     def drop_scores_of_other_weights(self, weights_hash: str | None) -> None:
         """After training again, scores of the replaced weights would no longer describe this folder."""

@@ -59,7 +59,8 @@ class Part(BaseModel):
 
 class Score(BaseModel):
     epoch: int
-    accuracy: float
+    #: None if no domain was held out.
+    accuracy: float | None
     val_accuracy: float
     metrics: Metrics
     val_metrics: Metrics

@@ -9,7 +9,6 @@ from torch import nn
 from dgbench.models import winograd
 from dgbench.models.winograd import WinogradConv2d, use_winograd
 
-
 pytestmark = pytest.mark.usefixtures("one_thread")
 
 

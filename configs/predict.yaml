@@ -1,0 +1,32 @@
+defaults:
+  - _self_
+  - override hydra/job_logging: none
+  - override hydra/hydra_logging: none
+
+run: null
+rule: source_val
+runs_dir: ${oc.env:DGBENCH_RUNS,runs}
+own_code: null
+images: null
+output: null
+device: auto
+
+hydra:
+  output_subdir: null
+  run:
+    dir: .
+  help:
+    app_name: dgbench predict
+    template: |
+      Label images with a finished run's model, as CSV with each class's probability.
+
+        dgbench predict run=e57ee6 images=new_photos output=labels.csv
+
+      images        a folder, searched at any depth, or one file
+      output        a .csv file (default: standard output)
+      run           a run id or its beginning, a run's folder, or a result.json
+      rule          whose weights: source_val (default) or last
+      method.alpha  ConstStyle's test-time alpha (default: the run's)
+      runs_dir      where ids are looked up (default: DGBENCH_RUNS, else ./runs)
+      own_code      the folder of your own method or backbone, if the run has one
+      device        auto, cpu, mps, cuda or cuda:N

@@ -1,0 +1,109 @@
+"""The job of `dgbench evaluate`."""
+
+import csv
+import io
+import logging
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from omegaconf import DictConfig
+
+from dgbench.cli.app import plain
+from dgbench.cli.arguments import own_config_dirs
+from dgbench.cli.data_config import DatasetConfigs
+from dgbench.cli.foreign_arguments import parsed
+from dgbench.cli.trained_run import Changes, RunChoice, variants
+from dgbench.config.validation import validated, validated_value
+from dgbench.data.loaded import LoadedDataset
+from dgbench.data.names import match_names
+from dgbench.datatools.output import show, table
+from dgbench.errors import UserError
+from dgbench.files import never_a_formula, write_atomically
+from dgbench.plugins import require_trusted
+from dgbench.runs.description import Description
+from dgbench.settings import DatasetSettings, Names, as_list
+
+log = logging.getLogger(__name__)
+
+_FOLDERS = ("data_root", "cache_dir")
+
+
+class EvaluateOptions(RunChoice):
+    device: str
+
+
+def evaluate_job(config: DictConfig, changes: Changes) -> None:
+    options = validated(EvaluateOptions, plain(config))
+    output = options.writable_output(".csv")
+    models = [options.load(each) for each in variants(changes, others=("dataset", "target", *_FOLDERS))]
+    description = models[0].description
+    data = _dataset(description, changes, options.own_code)
+
+    from dgbench.engine.device import choose_runtime
+    from dgbench.trained.evaluating import Evaluation
+
+    runtime = choose_runtime(options.device, description.precision)
+    evaluation = Evaluation(models[0], data, _targets(description, data, changes), runtime)
+    lines = [line for model in models for line in evaluation.lines(model, options.rule)]
+    show(_as_text(lines))
+    if len(models) > 1:
+        log.info("Picking the best of these would be selection on test data.")
+    if output is not None:
+        write_atomically(output, _as_csv(lines))
+
+
+def _dataset(description: Description, changes: Changes, own_code: Path | None) -> LoadedDataset:
+    """The run's own, unless another is named. Either is read at the run's image size."""
+    trained = description.dataset
+    given = {key: values for key, values in changes.items() if key.partition(".")[0] in ("dataset", *_FOLDERS)}
+    for key, values in given.items():
+        if key in ("dataset.image_size", "dataset.resample") or len(values) > 1:
+            problem = "has several values" if len(values) > 1 else "was fixed when the run was trained"
+            raise UserError(f"{key} {problem}. Give one dataset, which is read at the run's own size.")
+    name = given.pop("dataset", [None])[0]
+    configs = DatasetConfigs(own_config_dirs(sys.argv[1:]))
+    overrides = [f"{key}={value}" for key, (value,) in given.items() if name or key in _FOLDERS]
+    source = configs.source(name or "demo", overrides)  # if none is named, only for the folders
+    if name:
+        settings = source.settings.model_copy(update={"image_size": trained.image_size, "resample": trained.resample})
+    else:
+        require_trusted(trained.target, "dgbench.data.readers", own_code)
+        fields = trained.model_dump()
+        for key in given.keys() - set(_FOLDERS):
+            field = key.removeprefix("dataset.")
+            (fields["options"] if field in trained.options else fields)[field] = parsed(given[key][0])
+        settings = validated(DatasetSettings, fields, "dataset")
+    return LoadedDataset(settings, source.data_root, source.cache_dir)
+
+
+def _targets(description: Description, data: LoadedDataset, changes: Changes) -> list[str]:
+    """By default those that the run held out, if this is its dataset; else all."""
+    everything = [name for name in data.domains if name not in data.sources]
+    if "target" not in changes:
+        own = "dataset" not in changes and description.targets and set(description.targets) <= set(data.domains)
+        return description.targets if own else everything
+    wanted = validated_value(Names, [name for text in changes["target"] for name in as_list(parsed(text))], "target")
+    return everything if wanted == ("all",) else match_names(wanted, data.domains, "target")
+
+
+def _as_text(lines: Sequence[dict[str, Any]]) -> str:
+    def cell(key: str, value: object) -> str:
+        if isinstance(value, bool):
+            return "yes" if value else "no"
+        return f"{value:.1f}" if isinstance(value, float) and "." not in key else "" if value is None else str(value)
+
+    first = lines[0]
+    keys = [key for key in first if key not in ("run", "rule", "dataset")]
+    rows = [keys, *([cell(key, line[key]) for key in keys] for line in lines)]
+    title = f"Run {first['run']} on {first['dataset']}, in percent, under the rule {first['rule']}"
+    return f"{title}\n\n{table(rows, numbers=True)}"
+
+
+def _as_csv(lines: Sequence[dict[str, Any]]) -> str:
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows(
+        [lines[0], *(map(never_a_formula, each.values()) for each in lines)]
+    )
+    return text.getvalue()

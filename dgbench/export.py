@@ -1,0 +1,12 @@
+"""`python -m dgbench.export`: write a run's model as ONNX."""
+
+from dgbench.cli.export_job import export_job
+from dgbench.cli.trained_run import run_with_changes
+
+
+def main() -> None:
+    run_with_changes("export", export_job)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,12 @@
+"""`python -m dgbench.predict`: label a folder of images."""
+
+from dgbench.cli.predict_job import predict_job
+from dgbench.cli.trained_run import run_with_changes
+
+
+def main() -> None:
+    run_with_changes("predict", predict_job)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,22 @@
+"""`model.json`: all that is needed beside a run's weights to build its model, without its data or configs."""
+
+from typing import Any
+
+from dgbench.runs.record import Stored
+from dgbench.settings import BackboneSettings, DatasetSettings, MethodSettings
+
+
+class Description(Stored):
+    run_id: str
+    #: Each test-time option has the value at which the epoch was selected.
+    method: MethodSettings
+    backbone: BackboneSettings
+    dataset: DatasetSettings
+    classes: list[str]
+    #: Domain → its fingerprint.
+    sources: dict[str, str]
+    targets: list[str]
+    epochs: int
+    precision: str
+    #: As in a record's provenance.
+    code: dict[str, Any]

@@ -1,0 +1,1 @@
+"""Putting a finished run to use: loading, predicting, evaluating and exporting."""

@@ -1,0 +1,81 @@
+"""Scores a trained model on any domains."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from dgbench.data.batches import Preprocessor
+from dgbench.data.image_set import ImageSet, class_union, pooled
+from dgbench.data.loaded import LoadedDataset
+from dgbench.data.names import name_key
+from dgbench.engine.classification import Classification
+from dgbench.engine.device import Runtime
+from dgbench.engine.retrieval import Retrieval
+from dgbench.engine.scoring import target_metrics
+from dgbench.engine.task import Task
+from dgbench.errors import UserError, listing
+from dgbench.runs.record import POOLED
+from dgbench.settings import AugmentSettings
+from dgbench.trained.model import TrainedModel
+
+log = logging.getLogger(__name__)
+
+
+class Evaluation:
+    def __init__(self, model: TrainedModel, data: LoadedDataset, targets: Sequence[str], runtime: Runtime) -> None:
+        """On the test images of `targets`, for `model` and its test-time variants."""
+        description, backbone = model.description, model.description.backbone
+        if data.settings.task != description.dataset.task:
+            raise UserError(
+                f"The run was trained for {description.dataset.task}, but {data.settings.name} is for "
+                f"{data.settings.task}. Name another dataset."
+            )
+        self.dataset = data.settings.name
+        preprocess = Preprocessor(backbone.mean, backbone.std, AugmentSettings(), runtime.device)
+        self.task: Task = (Retrieval if model.embeds else Classification)(preprocess, runtime)
+        self.images = _test_images(model, data, targets)
+        for place, name in enumerate(targets):
+            if place not in self.images.domains:
+                raise UserError(f"The target {name} has no readable test images. Check the dataset's splits.")
+            self.task.check(self.images.take(self.images.domains == place), f"the test images of {name}")
+        own = data.settings.name == description.dataset.name
+        self.seen = [
+            name
+            for name in targets
+            if data.fingerprint(name) in description.sources.values() or (own and name in description.sources)
+        ]
+        if self.seen:
+            log.warning("The run trained on %s, so that is no score on an unseen domain.", listing(self.seen))
+
+    def lines(self, model: TrainedModel, rule: str) -> Iterator[dict[str, Any]]:
+        """One for each domain, and one for all of them together."""
+        answers = self.task.predict(model.method.to(self.task.runtime.device), self.images)
+        metrics, parts = target_metrics(self.task, answers, self.images)
+        names = [domain.name for domain in self.images.members]
+        found = [(name, name not in self.seen, parts[name].count, parts[name].metrics) for name in names]
+        found += [(POOLED, not self.seen, int(self.images.counted().sum()), metrics)] * (len(names) > 1)
+        options = {f"method.{name}": value for name, value in model.test_time.items()}
+        for name, unseen, count, scores in found:
+            place = {"run": model.description.run_id, "rule": rule, **options, "dataset": self.dataset, "target": name}
+            yield place | {"unseen": unseen, "images": count, **scores}
+
+
+def _test_images(model: TrainedModel, data: LoadedDataset, targets: Sequence[str]) -> ImageSet:
+    """Classes are matched by name."""
+    domains = [data.domains[name] for name in targets]
+    classes = class_union(domains)
+    if not model.embeds:
+        known = {name_key(name) for name in model.classes}
+        unknown = [name for name in classes if name_key(name) not in known]
+        if unknown == classes:
+            raise UserError(
+                f"{listing(targets)} (classes {listing(classes)}) shares no class with the run "
+                f"(classes {listing(model.classes)}). Rename its classes to match, or use `dgbench predict`."
+            )
+        if unknown:
+            log.warning("The run does not know the class %s, so those images count as errors.", listing(unknown))
+        classes = model.classes + unknown
+    decoded = data.decode(targets)
+    if skipped := sum(len(each.unreadable) for each in decoded):
+        log.warning("%d unreadable images are skipped.", skipped)
+    return pooled(domains, decoded, "test", classes)

@@ -1,0 +1,118 @@
+"""Builds a run's model from its folder alone."""
+
+import logging
+import os
+from collections.abc import Mapping
+from functools import partial
+from pathlib import Path
+from typing import Any, Literal
+
+import torch
+
+from dgbench.errors import UserError, listing, suggest
+from dgbench.methods import Context
+from dgbench.methods.combination import build_method
+from dgbench.models.network import build_network
+from dgbench.plugins import require_trusted
+from dgbench.runs.checkpoint import load_tensors
+from dgbench.runs.description import Description
+from dgbench.runs.finding import find_run
+from dgbench.runs.folder import RunFolder
+from dgbench.runs.record import DamagedFile, Record
+from dgbench.settings import MethodSettings
+from dgbench.trained.model import TrainedModel
+
+log = logging.getLogger(__name__)
+
+PathLike = str | os.PathLike[str]
+
+
+def load(
+    run: PathLike,
+    *,
+    rule: Literal["source_val", "last"] = "source_val",
+    runs_dir: PathLike | None = None,
+    own_code: PathLike | None = None,
+    **test_time: Any,
+) -> TrainedModel:
+    """Return a finished run's model, on the CPU and in evaluation mode. It needs no dataset, config or network.
+
+    Args:
+        run: a run id or its beginning, a run's folder, or one of its result.json files.
+        rule: whose weights to take.
+        runs_dir: where ids are looked up; by default DGBENCH_RUNS, else ./runs.
+        own_code: the folder of your own method or backbone, if the run has one. No other code is ever imported.
+        test_time: such as ConstStyle's `alpha`. By default, that of the run's record; or if it has records with
+            several values, the one at which its epoch was selected.
+    """
+    if rule not in ("source_val", "last"):
+        raise UserError(f"A run keeps no weights for the rule {rule}. Choose source_val or last.")
+    folder, named = find_run(os.fspath(run), Path(runs_dir or os.environ.get("DGBENCH_RUNS", "runs")).expanduser())
+    description = _description(folder, rule)
+    for part in description.method.members:
+        require_trusted(part.target, "dgbench.methods", own_code)
+    require_trusted(description.backbone.target, "dgbench.models", own_code)
+    options = _recorded_options(description.method, folder, named) | _named_in_full(description.method, test_time)
+    description = description.model_copy(update={"method": description.method.with_options(options)})
+
+    backbone = description.backbone
+    context = Context(
+        classes=len(description.classes),
+        domains=len(description.sources),
+        epochs=description.epochs,
+        new_network=partial(build_network, backbone, None, description.dataset.size),
+        mean=backbone.mean,
+        std=backbone.std,
+    )
+    with torch.random.fork_rng(devices=[]):  # the caller's random numbers go on as they were
+        try:
+            method = build_method(description.method, context, training=False)
+        except ValueError as error:
+            raise UserError(f"{description.method.name} cannot be built with {options}: {error}") from None
+    try:
+        method.load_state_dict(load_tensors(folder.weights(rule))[0])
+    except (DamagedFile, RuntimeError):
+        raise UserError(
+            f"{folder.weights(rule)} is damaged, or does not fit the network in {folder.description.name}. "
+            "Restore the run's files and any code of your own, or train it again with rerun=true."
+        ) from None
+    return TrainedModel(method, description).to(memory_format=torch.channels_last).eval()  # type: ignore[call-overload]
+
+
+def _description(folder: RunFolder, rule: str) -> Description:
+    if not folder.weights(rule).is_file():
+        if folder.finished_records() or folder.description.is_file():
+            raise UserError(
+                f"The run's weights, {folder.weights(rule)}, are absent. "
+                "Restore them, or train it again with rerun=true."
+            )
+        raise UserError(f"The run {folder.path.name} has not finished. `dgbench runs` shows its state.")
+    try:
+        return Description.load(folder.description)
+    except DamagedFile as reason:
+        raise UserError(
+            f"{folder.description} is {reason}. To write it anew, delete the run's scores folder and repeat the "
+            "command that trained it, which then only scores it."
+        ) from None
+
+
+def _recorded_options(method: MethodSettings, folder: RunFolder, named: Path | None) -> dict[str, Any]:
+    try:
+        records = [Record.load(named)] if named else folder.finished_records()
+    except DamagedFile as reason:
+        raise UserError(f"{named} is {reason}. Name the run's folder instead.") from None
+    values = {name: [record.config["method"][name] for record in records] for name in method.test_time}
+    return {name: found[0] for name, found in values.items() if found and found.count(found[0]) == len(found)}
+
+
+def _named_in_full(method: MethodSettings, given: Mapping[str, Any]) -> dict[str, Any]:
+    """In a combination, `alpha` stands for `conststyle.alpha`."""
+    options = {}
+    for name, value in given.items():
+        fitting = [each for each in method.test_time if name in (each, each.partition(".")[2])]
+        if len(fitting) != 1:
+            hint = suggest(name, method.test_time) if method.test_time else "It has none."
+            problem = f"fits {listing(fitting)}" if fitting else f"is no test-time option of {method.name}"
+            raise UserError(f"{name} {problem}. {hint}")
+        options[fitting[0]] = value
+    return options

@@ -1,0 +1,52 @@
+"""A trained method as a plain module, which knows its classes and how to prepare an image."""
+
+import os
+
+import numpy as np
+import torch
+from PIL import Image
+from torch import Tensor, nn
+
+from dgbench.data.decode import open_rgb, resized, upright_rgb
+from dgbench.methods import Method
+from dgbench.runs.description import Description
+
+
+class TrainedModel(nn.Module):
+    """Maps B×3×H×W RGB images, from 0 to 1, to logits; or for re-identification, to embeddings.
+
+    Attributes:
+        classes: the name of each logit.
+        image_size: the height and width that it was trained at.
+        test_time: its test-time options, such as ConstStyle's alpha.
+    """
+
+    mean: Tensor
+    std: Tensor
+
+    def __init__(self, method: Method, description: Description) -> None:
+        super().__init__()
+        self.method = method
+        self.description = description
+        self.classes = list(description.classes)
+        self.image_size = description.dataset.size
+        self.embeds = description.dataset.task == "retrieval"
+        self.test_time = {name: description.method.options[name] for name in description.method.test_time}
+        for name in ("mean", "std"):
+            values = torch.tensor(getattr(description.backbone, name))
+            self.register_buffer(name, values.view(3, 1, 1), persistent=False)
+
+    def forward(self, images: Tensor) -> Tensor:
+        if images.ndim != 4 or images.shape[1] != 3 or not images.is_floating_point():
+            raise ValueError(
+                f"The model takes B×3×H×W values from 0 to 1, but got {images.dtype} of shape {tuple(images.shape)}. "
+                "Make a batch with torch.stack([model.preprocess(image) for image in images])."
+            )
+        normalised = (images - self.mean) / self.std
+        return self.method.embed(normalised) if self.embeds else self.method(normalised)
+
+    def preprocess(self, image: str | os.PathLike[str] | Image.Image) -> Tensor:
+        """A file or a PIL image as 3×H×W values from 0 to 1, made as its training images were."""
+        rgb = upright_rgb(image.copy()) if isinstance(image, Image.Image) else open_rgb(os.fspath(image))
+        pixels = np.array(resized(rgb, self.image_size, self.description.dataset.resample))
+        return torch.from_numpy(pixels).permute(2, 0, 1) / 255

@@ -1,0 +1,53 @@
+"""Renders results/tables from the records in results/runs, and copies tables into the pages that quote them."""
+
+import re
+from pathlib import Path
+
+from dgbench.experiments.manifest import NAME, Manifest
+from dgbench.experiments.rendering import experiment_report
+from dgbench.reports.build import Report
+from dgbench.reports.plotting import save_figure
+from dgbench.reports.render import render
+
+ROOT = Path(__file__).parents[1]
+RUNS, TABLES = ROOT / "results/runs", ROOT / "results/tables"
+QUOTING = (ROOT / "README.md", ROOT / "results/README.md")
+#: Between these two comments stands the first table of that name's file.
+_QUOTE = re.compile(r"(<!-- table: (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
+
+
+def reports() -> dict[str, Report]:
+    manifests = map(Manifest.load, sorted(RUNS.glob(f"experiments/*/laptop/{NAME}")))
+    return {each.experiment.name: experiment_report(each, RUNS) for each in manifests}
+
+
+def texts(found: dict[str, Report]) -> dict[Path, str]:
+    """What each file should hold."""
+    files = {
+        TABLES / f"{name}{suffix}": render(report, form)
+        for name, report in found.items()
+        for suffix, form in ((".md", "markdown"), (".csv", "csv"))
+    }
+
+    def quote(match: re.Match[str]) -> str:
+        table = re.search(r"(^\|.*\n)+", files[TABLES / f"{match[2]}.md"], re.MULTILINE)
+        assert table, f"{match[2]} has no table yet"
+        return f"{match[1]}{table[0]}{match[3]}"
+
+    return files | {page: _QUOTE.sub(quote, page.read_text()) for page in QUOTING}
+
+
+def main() -> None:
+    found = reports()
+    TABLES.mkdir(exist_ok=True)
+    for stale in TABLES.iterdir():
+        stale.unlink()
+    for path, text in texts(found).items():
+        path.write_text(text)
+    for name, report in found.items():
+        for title, figure in report.figures.items():
+            save_figure(figure, TABLES / f"{name}-{title}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,142 @@
+"""Every command and program in the manual is run: at a small budget, or dry. Every link leads somewhere."""
+
+import os
+import re
+import shlex
+import shutil
+import subprocess
+
+import pytest
+import timm
+
+from dgbench.cli.data_arguments import parse_data_arguments
+from tests.support.commands import CHECKOUT
+from tests.support.settings import names
+
+PAGES = [CHECKOUT / "README.md", *sorted(CHECKOUT.glob("docs/*.md")), *sorted(CHECKOUT.glob("results/**/README.md"))]
+#: These set up or are what runs this test, or belong to other programs.
+NOT_RUN = ("scripts/test.sh", "scripts/lint.sh", "wandb login")
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
+
+
+def commands(page):
+    lines = [line for block in blocks(page, "sh") for line in block.replace("\\\n", " ").splitlines()]
+    lines += re.findall(r"`(dgbench data (?:download|check) [a-z]\w+|dgbench \w+ --help)`", page.read_text())
+    return [shlex.split(line, comments=True) for line in lines if line.strip() and not line.startswith(NOT_RUN)]
+
+
+def pages_with(find):
+    return pytest.mark.parametrize("page", filter(find, PAGES), ids=lambda page: str(page.relative_to(CHECKOUT)))
+
+
+class Reader:
+    """Types the manual's commands in a folder that has what they mention."""
+
+    def __init__(self, dgbench, tree):
+        self.dgbench, self.tree = dgbench, tree
+        self.small = ["dataset=folder", f"dataset.path={tree}", "recipe=demo", "budget=smoke"]
+        for name in ("examples", "results"):
+            (dgbench.folder / name).symlink_to(CHECKOUT / name)
+        for name in ("IMAGES", "my_images", "other_images", "new_photos"):
+            (dgbench.folder / name).symlink_to(tree)
+        shutil.copy(next(tree.glob("*/*/*")), dgbench.folder / "photo.jpg")
+
+    def run_id(self):
+        self.dgbench.train(*self.small, "target=c")
+        return next(record["run_id"] for record in self.dgbench.records() if record["targets"] == ["c"])
+
+    def type(self, program, *words):
+        if program == "dgbench":
+            action = getattr(self, words[0], None) if "--help" not in words else None
+            action(*words[1:]) if action else self.as_it_stands(*words)
+        else:
+            self.script(program, *words)
+
+    def as_it_stands(self, *words):
+        self.dgbench.ok(*(f"run={self.run_id()}" if word.startswith("run=") else word for word in words))
+
+    def train(self, *words):
+        if "holdout=1,2" in words:  # the report that follows needs its runs
+            self.dgbench.train(*words, *self.small, "train.epochs=1")
+        else:
+            offline = [] if any("backbone.weights" in word for word in words) else ["backbone.weights=none"]
+            assert "epochs:" in self.dgbench.train(*words, *offline, "print_config=true").out
+
+    def report(self, *words):
+        if "metric=mAP" in words:
+            self.dgbench.ok("report", *words, "--cfg", "job")
+        else:
+            measured = [] if any(word.startswith("choose") for word in words) else ["runs_dir=results/runs"]
+            self.dgbench.ok("report", *words, *measured)
+
+    def reproduce(self, *words):
+        self.dgbench.ok("reproduce", *words, "dry_run=true", "backbone.weights=none")
+
+    def runs(self, *words):
+        self.run_id()
+        self.dgbench.ok("runs", *words)
+
+    def bench(self, *words):
+        self.dgbench.ok("bench", *words, "--cfg", "job")
+
+    def check(self, *words):
+        self.dgbench.ok("check", *words, "only=repeats_under_a_seed")
+
+    def data(self, *words):
+        if words[0] == "list":
+            self.dgbench.ok("data", *words)
+        else:  # they need the internet, or gigabytes
+            assert parse_data_arguments(words).dataset in names("dataset")
+
+    def script(self, path, *words):
+        """In a copy whose installation only prints the commands that it is given, which are then typed in turn."""
+        copy = self.dgbench.folder / "clone"
+        shutil.copytree(CHECKOUT / "scripts", copy / "scripts", dirs_exist_ok=True)
+        (copy / ".venv/bin").mkdir(parents=True, exist_ok=True)
+        stand_ins = {
+            "scripts/setup.sh": "",
+            "scripts/test.sh": "",
+            ".venv/bin/python": 'test "$1" = -c || test -f "$1"',
+        }
+        for name, body in (stand_ins | {".venv/bin/dgbench": 'printf "%q " dgbench "$@"; echo'}).items():
+            (copy / name).write_text(f"#!/usr/bin/env bash\n{body}\n")
+            (copy / name).chmod(0o755)
+        for line in subprocess.check_output([path, *words], cwd=copy, text=True).splitlines():
+            self.type(*shlex.split(line))
+
+
+@pages_with(commands)
+def test_the_commands_work(dgbench, tree, page):
+    reader = Reader(dgbench, tree)
+    for command in commands(page):
+        print(shlex.join(command))
+        reader.type(*command)
+
+
+def test_a_wrong_command_would_be_noticed(dgbench, tree):
+    reader = Reader(dgbench, tree)
+    for command in ("train method.alhpa=1", "bench round=3", "data download pax", "report rule=best", "tarin"):
+        with pytest.raises(AssertionError):
+            reader.type("dgbench", *command.split())
+
+
+@pages_with(lambda page: blocks(page, "python"))
+def test_the_programs_run(dgbench, tree, page):
+    reader, defined = Reader(dgbench, tree), {"model": timm.create_model("resnet18")}
+    for program in blocks(page, "python"):
+        exec(program.replace("e57ee6", reader.run_id()) if "e57ee6" in program else program, defined)
+    for name in (each for each in defined if each.startswith("test_")):
+        defined[name]()
+
+
+@pages_with(bool)
+def test_links_lead_to_a_file_and_a_heading(page):
+    for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        file = page.parent / target if target else page
+        assert os.path.lexists(file), target
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", file.read_text(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings], target

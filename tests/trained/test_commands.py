@@ -1,0 +1,137 @@
+import csv
+import io
+import json
+import shutil
+
+import numpy as np
+import onnxruntime
+import pytest
+import torch
+
+from dgbench import load
+
+
+def rows(text):
+    return list(csv.DictReader(io.StringIO(text)))
+
+
+def test_predict_gives_the_recorded_probabilities(dgbench, trained, tree):
+    record = trained()
+    dgbench.ok("predict", f"run={record['run_id']}", f"images={tree}", "output=out/labels.csv")
+    found = {row["image"]: row for row in rows((dgbench.folder / "out/labels.csv").read_text())}
+    stored = np.load(dgbench.file("predictions.npz"))
+    assert len(found) == 3 * len(stored["images"])
+    for name, expected in zip(stored["images"], stored["source_val_probabilities"], strict=True):
+        np.testing.assert_allclose([float(found[name][f"p({c})"]) for c in record["classes"]], expected, atol=1e-5)
+        assert found[name]["prediction"] == record["classes"][expected.argmax()]
+
+
+def test_predict_takes_an_untidy_folder(dgbench, trained, tree):
+    run, folder = trained("method=erm")["run_id"], dgbench.folder / "new, photos (2)"
+    (folder / "__MACOSX").mkdir(parents=True)
+    for name in ("=1+1.PNG", 'é, "x".png', ".hidden.png", "__MACOSX/a.png", "notes.txt"):
+        shutil.copy(next(tree.glob("*/*/*")), folder / name)
+    (folder / "broken.jpg").write_bytes(b"")
+    result = dgbench.ok("predict", f"run={run}", f"images={folder}")
+    formula, broken, accented = rows(result.out)
+    assert [formula["image"], accented["image"]] == ["'=1+1.PNG", 'é, "x".png']
+    assert formula["prediction"] == accented["prediction"] != broken["prediction"] == ""
+    assert "not an image" in broken["problem"]
+    assert "1 of 3 files cannot be read" in result.err
+
+
+def test_evaluate_gives_what_train_would_record_and_writes_no_record(dgbench, trained, small):
+    run = trained()["run_id"]
+    dgbench.ok("evaluate", f"run={run}", "method.alpha=0,1", "output=scores.csv")
+    assert len(dgbench.records()) == 1
+    dgbench.train("-m", *small, "method.alpha=0,1")
+    recorded = {
+        each["config"]["method"]["alpha"]: each["scores"]["source_val"]["metrics"] for each in dgbench.records()
+    }
+    lines = rows((dgbench.folder / "scores.csv").read_text())
+    assert [(line["target"], line["unseen"]) for line in lines] == [("c", "True")] * 2
+    assert recorded[0] != recorded[1]
+    for line in lines:
+        expected = recorded[float(line["method.alpha"])]
+        assert {name: float(line[name]) for name in expected} == pytest.approx(expected, abs=1e-3)
+
+
+def test_evaluate_matches_another_datasets_classes_by_name(dgbench, trained, tree):
+    record = trained("method=erm", "train.epochs=8")
+    other = dgbench.folder / "other"
+    first, second, third = record["classes"]
+    shutil.copytree(tree / "c" / third, other / "only" / third.upper())
+    shutil.copytree(tree / "c" / second, other / "only" / "a new class")
+    shutil.copytree(tree / "a", other / "renamed")
+    shutil.rmtree(tree)
+    arguments = [f"run={record['run_id']}", "dataset=folder", f"dataset.path={other}", "output=scores.csv"]
+    result = dgbench.ok("evaluate", *arguments)
+    lines = {line["target"]: line for line in rows((dgbench.folder / "scores.csv").read_text())}
+    assert float(lines["only"]["accuracy"]) == 50
+    assert [line["unseen"] for line in lines.values()] == ["True", "False", "False"]
+    assert "does not know the class a new class" in result.err
+    assert "trained on renamed" in result.err
+    assert first not in result.err.partition("does not know")[2].partition("\n")[0]
+
+
+def test_target_none_trains_on_every_domain(dgbench, trained, small, tree):
+    record = trained("target=none")
+    assert (record["sources"], record["targets"], record["counts"]["test"]) == (["a", "b", "c"], [], 0)
+    assert record["scores"]["source_val"]["accuracy"] is None
+    hint = dgbench.train(*small, "target=none").out.splitlines()[-1]
+    assert len(rows(dgbench.ok(*hint.replace("FOLDER", str(tree)).split()[1:]).out)) > 0
+    assert "none" in dgbench.ok("runs").out
+    assert "hold no domain out" in dgbench.refused("report")
+    assert "holds no domain out" in dgbench.refused("analyze", f"run={record['run_id']}")
+    assert "target=none" in dgbench.refused("train", *small, "target=none", "eval.oracle=true")
+    dgbench.train(*small)
+    assert {row["target"] for row in rows(dgbench.ok("report", "format=csv").out) if row["n"] == "1"} == {"c"}
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        "method=csu+conststyle",
+        *(
+            pytest.param(f"backbone.weights=none {each}", marks=pytest.mark.slow)
+            for each in (
+                "backbone=resnet18",
+                "method=jigen",
+                "backbone=digit_cnn",
+                "backbone=vit_tiny_patch16_224 method.positions=[2,3]",
+            )
+        ),
+    ],
+)
+def test_onnxruntime_gives_the_same_logits_with_the_alignment(dgbench, trained, tree, arguments):
+    record, aligns = trained(*arguments.split()), "jigen" not in arguments
+    dgbench.ok("export", f"run={record['run_id']}", *["method.alpha=0.2"] * aligns)
+    model = load(record["run_id"], **{"alpha": 0.2} if aligns else {})
+    session = onnxruntime.InferenceSession(dgbench.folder / "model.onnx")
+    images = torch.stack([model.preprocess(file) for file in sorted(tree.glob("*/*/*"))[::7]])
+    (logits,) = session.run(["logits"], {"images": images.numpy()})
+    np.testing.assert_allclose(logits, model(images).detach(), atol=1e-4, rtol=1e-4)
+    assert not aligns or np.abs(logits - load(record["run_id"], alpha=1)(images).detach().numpy()).max() > 1e-2
+    assert json.loads(session.get_modelmeta().custom_metadata_map["classes"]) == record["classes"]
+    assert b".py" not in (dgbench.folder / "model.onnx").read_bytes()[:2000]
+
+
+def test_mistakes_get_one_message(dgbench, trained, tree):
+    run = f"run={trained('method=erm')['run_id']}"
+    (dgbench.folder / "empty").mkdir()
+    for arguments, cure in [
+        (["predict", f"images={tree}"], "Name a run"),
+        (["predict", "run=0123", f"images={tree}"], "begins with 0123"),
+        (["predict", run], "images=FOLDER"),
+        (["predict", run, "images=empty"], "holds no images"),
+        (["predict", run, f"images={tree}", "output=photo.png"], ".csv"),
+        (["predict", run, f"images={tree}", "method.alpha=0"], "no test-time option of erm"),
+        (["predict", run, f"images={tree}", "train.lr=1"], "was fixed"),
+        (["evaluate", run, "target=z"], "not a domain"),
+        (["evaluate", run, "dataset=demo"], "shares no class"),
+        (["evaluate", run, "dataset.image_size=64"], "was fixed"),
+        (["evaluate", run, "dataset.paht=x"], "paht"),
+        (["export", run, "rule=oracle"], "source_val"),
+        (["export", run, "method.alpha=0,1"], "one value"),
+    ]:
+        assert cure in dgbench.refused(*arguments), arguments
