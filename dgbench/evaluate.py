@@ -1,11 +1,11 @@
 """`python -m dgbench.evaluate`: score a run on another domain, dataset or α."""
 
-from dgbench.cli.evaluate_job import evaluate_job
+from dgbench.cli.evaluate_job import TRAIN_KEYS, evaluate_job
 from dgbench.cli.trained_run import run_with_changes
 
 
 def main() -> None:
-    run_with_changes("evaluate", evaluate_job)
+    run_with_changes("evaluate", evaluate_job, TRAIN_KEYS)
 
 
 if __name__ == "__main__":

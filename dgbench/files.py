@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 import tempfile
 import uuid
 from collections.abc import Iterator
@@ -88,5 +89,6 @@ def require_writable(folder: Path, key: str) -> None:
 
 
 def never_a_formula(value: object) -> object:
-    """Spreadsheets run a cell that starts with one of these characters."""
-    return f"'{value}" if isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r")) else value
+    """Spreadsheets run a cell that starts with one of these characters, unless it is a plain number."""
+    risky = isinstance(value, str) and re.match(r"[=+\-@\t\r]", value) and not re.fullmatch(r"[+-]\d+(\.\d+)?", value)
+    return f"'{value}" if risky else value

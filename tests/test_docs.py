@@ -5,6 +5,7 @@ import re
 import shlex
 import shutil
 import subprocess
+from unittest import mock
 
 import pytest
 import timm
@@ -29,7 +30,7 @@ def commands(page):
 
 
 def pages_with(find):
-    return pytest.mark.parametrize("page", filter(find, PAGES), ids=lambda page: str(page.relative_to(CHECKOUT)))
+    return pytest.mark.parametrize("page", [*filter(find, PAGES)], ids=lambda page: str(page.relative_to(CHECKOUT)))
 
 
 class Reader:
@@ -73,7 +74,9 @@ class Reader:
             self.dgbench.ok("report", *words, *measured)
 
     def reproduce(self, *words):
-        self.dgbench.ok("reproduce", *words, "dry_run=true", "backbone.weights=none")
+        words = [word.replace("experiment=all", "experiment=csu_fig1") for word in words]  # test_papers has them all
+        with mock.patch("dgbench.engine.estimate._measure", return_value=(0.1, 1)):
+            self.dgbench.ok("reproduce", *words, "dry_run=true", "backbone.weights=none")
 
     def runs(self, *words):
         self.run_id()

@@ -28,6 +28,8 @@ from dgbench.settings import DatasetSettings, Names, as_list
 log = logging.getLogger(__name__)
 
 _FOLDERS = ("data_root", "cache_dir")
+#: The keys of `dgbench train` that it takes beside `method.*`.
+TRAIN_KEYS = ("dataset", "target", *_FOLDERS)
 
 
 class EvaluateOptions(RunChoice):
@@ -37,9 +39,11 @@ class EvaluateOptions(RunChoice):
 def evaluate_job(config: DictConfig, changes: Changes) -> None:
     options = validated(EvaluateOptions, plain(config))
     output = options.writable_output(".csv")
-    models = [options.load(each) for each in variants(changes, others=("dataset", "target", *_FOLDERS))]
+    models = [options.load(each) for each in variants(changes)]
     description = models[0].description
     data = _dataset(description, changes, options.own_code)
+    if output and output.exists() and data.settings.path and output.samefile(data.settings.path.expanduser()):
+        raise UserError(f"output={output} would replace the dataset's own list. Name another file.")
 
     from dgbench.engine.device import choose_runtime
     from dgbench.trained.evaluating import Evaluation
@@ -75,14 +79,18 @@ def _dataset(description: Description, changes: Changes, own_code: Path | None) 
             field = key.removeprefix("dataset.")
             (fields["options"] if field in trained.options else fields)[field] = parsed(given[key][0])
         settings = validated(DatasetSettings, fields, "dataset")
-    return LoadedDataset(settings, source.data_root, source.cache_dir)
+    return LoadedDataset(settings, source.data_root, source.cache_dir, trains=False)
 
 
 def _targets(description: Description, data: LoadedDataset, changes: Changes) -> list[str]:
     """By default those that the run held out, if this is its dataset; else all."""
     everything = [name for name in data.domains if name not in data.sources]
     if "target" not in changes:
-        own = "dataset" not in changes and description.targets and set(description.targets) <= set(data.domains)
+        own = (
+            not {"dataset", "dataset.path"} & changes.keys()
+            and description.targets
+            and set(description.targets) <= set(data.domains)
+        )
         return description.targets if own else everything
     wanted = validated_value(Names, [name for text in changes["target"] for name in as_list(parsed(text))], "target")
     return everything if wanted == ("all",) else match_names(wanted, data.domains, "target")
@@ -90,8 +98,6 @@ def _targets(description: Description, data: LoadedDataset, changes: Changes) ->
 
 def _as_text(lines: Sequence[dict[str, Any]]) -> str:
     def cell(key: str, value: object) -> str:
-        if isinstance(value, bool):
-            return "yes" if value else "no"
         return f"{value:.1f}" if isinstance(value, float) and "." not in key else "" if value is None else str(value)
 
     first = lines[0]

@@ -10,7 +10,7 @@ from omegaconf import DictConfig
 
 from dgbench.cli.app import run_command
 from dgbench.cli.foreign_arguments import parsed, split_arguments, values_by_key
-from dgbench.errors import UserError
+from dgbench.errors import UserError, suggest
 from dgbench.files import require_writable
 from dgbench.runs.finding import find_run
 from dgbench.settings import Section
@@ -33,9 +33,9 @@ class RunChoice(Section):
         if not self.run:
             raise UserError("Name a run, as run=ID or run=FOLDER. `dgbench runs` lists them.")
         find_run(self.run, self.runs_dir.expanduser())  # a mistake is told before torch is imported
-        from dgbench.trained.loading import load
+        from dgbench.trained.loading import load_model
 
-        return load(self.run, rule=self.rule, runs_dir=self.runs_dir, own_code=self.own_code, **test_time)
+        return load_model(self.run, self.rule, self.runs_dir, self.own_code, test_time)
 
     def writable_output(self, suffix: str) -> Path | None:
         if self.output is None:
@@ -47,18 +47,24 @@ class RunChoice(Section):
         return output
 
 
-def run_with_changes(name: str, job: Callable[[DictConfig, Changes], None]) -> None:
+def run_with_changes(name: str, job: Callable[[DictConfig, Changes], None], train_keys: Sequence[str] = ()) -> None:
+    """Of the keys of `dgbench train`, the command takes `method.*` and the sections `train_keys`."""
     given = sys.argv[1:]
     sys.argv[1:], foreign = split_arguments(name, given)
-    run_command(name, lambda config: job(config, values_by_key(name, foreign, given)))
+
+    def with_changes(config: DictConfig) -> None:
+        for key in (each.partition("=")[0] for each in foreign):
+            if not key.startswith("method.") and key.partition(".")[0] not in train_keys:
+                valid = [*map(str, config), "method.alpha", *train_keys, *["dataset.path"] * ("dataset" in train_keys)]
+                raise UserError(f"`dgbench {name}` cannot set {key}. {suggest(key, valid)}")
+        job(config, values_by_key(name, foreign, given))
+
+    run_command(name, with_changes)
 
 
-def variants(changes: Changes, others: Sequence[str] = ()) -> list[dict[str, Any]]:
-    """Every combination of the `method.*` values. Of the remaining keys, only the sections `others` may be set."""
+def variants(changes: Changes) -> list[dict[str, Any]]:
+    """Every combination of the `method.*` values."""
     swept = {key.removeprefix("method."): values for key, values in changes.items() if key.startswith("method.")}
-    for key in changes:
-        if not key.startswith("method.") and key.partition(".")[0] not in others:
-            raise UserError(f"{key} was fixed when the run was trained. Leave it out; --help lists what can be set.")
     return [dict(zip(swept, map(parsed, values), strict=True)) for values in product(*swept.values())]
 
 

@@ -19,8 +19,8 @@ log = logging.getLogger(__name__)
 
 
 class LoadedDataset:
-    def __init__(self, settings: DatasetSettings, data_root: Path, cache_dir: Path) -> None:
-        request = Request(settings.name, settings.path, data_root, cache_dir, settings.domains)
+    def __init__(self, settings: DatasetSettings, data_root: Path, cache_dir: Path, trains: bool = True) -> None:
+        request = Request(settings.name, settings.path, data_root, cache_dir, settings.domains, trains)
         try:
             dataset: Dataset = locate(settings.target)(request, **settings.layout, **settings.options)
         except MissingDataset as error:

@@ -28,6 +28,8 @@ class Request:
     cache_dir: Path
     #: The domains to read, in the user's spelling; if None, all.
     domains: tuple[str, ...] | None = None
+    #: False if the images are only to be scored, so that one domain is enough.
+    trains: bool = True
 
 
 @dataclass(frozen=True)

@@ -13,11 +13,16 @@ from dgbench.style.staging import Staging
 
 
 def require_compilable(method: Method) -> None:
-    if others := [type(part).__name__ for part in method.parts if not part.compiles]:
+    if others := [type(part).__name__ for part in method.parts if not _compiles(part)]:
         raise UserError(
             f"The step of {others[0]} is not one fixed graph, as those of ERM and the style methods are. "
             "Set speed.compile=none."
         )
+
+
+def _compiles(part: Method) -> bool:
+    # The flag is inherited, also by a class with an `update` of its own, which a compiled step would never call.
+    return part.compiles and type(part).update is Method.update
 
 
 class CompiledStep:
@@ -37,6 +42,7 @@ class CompiledStep:
 
     def __call__(self, batch: Batch) -> Tensor:
         from torch._dynamo.exc import TorchDynamoException
+        from torch._functorch import config as compiler_config
 
         if self.replays:
             torch.compiler.cudagraph_mark_step_begin()
@@ -44,7 +50,8 @@ class CompiledStep:
             for part in self.method.parts:
                 batch = part.before_step(batch)
             try:
-                with self._staging(batch.images).next_pass():
+                # An ordinary step's backward pass is outside autocast too.
+                with self._staging(batch.images).next_pass(), compiler_config.patch(backward_pass_autocast="off"):
                     loss = self.loss(batch)
                 self.optimisers.step(loss)
             except TorchDynamoException as error:

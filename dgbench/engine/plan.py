@@ -114,9 +114,11 @@ class Run:
 
     def description(self) -> Description:
         settings, method = self.settings, self.settings.method
+        recorded = [record.config["method"] for record in self.folder.finished_records()]
+        disputed = [name for name in method.test_time if any(each[name] != method.options[name] for each in recorded)]
         return Description(
             run_id=self.id,
-            method=method.with_options({name: method.options[other] for name, other in method.test_time.items()}),
+            method=method.with_options({name: method.options[method.test_time[name]] for name in disputed}),
             backbone=settings.backbone,
             dataset=settings.dataset.model_copy(
                 update={"path": (path := settings.dataset.path) and path.expanduser().absolute()}

@@ -8,7 +8,7 @@ from dgbench.settings import BackboneSettings, DatasetSettings, MethodSettings
 
 class Description(Stored):
     run_id: str
-    #: Each test-time option has the value at which the epoch was selected.
+    #: A test-time option has the value of the run's records; or if they differ, that which selected the epoch.
     method: MethodSettings
     backbone: BackboneSettings
     dataset: DatasetSettings

@@ -24,10 +24,10 @@ def find_run(name: str, runs_dir: Path) -> tuple[RunFolder, Path | None]:
         return RunFolder(folder.parents[1]), folder / RECORD_NAME
     if path.exists() and (RunFolder(folder).description.is_file() or any(folder.glob(f"scores/*/{RECORD_NAME}"))):
         return RunFolder(folder), None
-    if re.fullmatch(r"[\w-]+", name):
+    if re.fullmatch(r"[\w-]+", name) and not any(folder.glob("*.safetensors")):
         return RunFolder(_folder_of(name, runs_dir).resolve()), None
     if path.exists():
-        raise UserError(f"{path} is no run's folder: it holds no scores/*/{RECORD_NAME}. Name one run.")
+        raise UserError(f"{path} is no run's folder: it holds neither model.json nor scores. Name one run.")
     raise UserError(f"run={name}: there is no such file or folder, or it holds no {RECORD_NAME}.")
 
 
@@ -44,5 +44,8 @@ def _folder_of(start: str, runs_dir: Path) -> Path:
         choices = listing(folders, 10, "\n  ")
         raise UserError(f"run={start} fits {len(folders)} runs. Give more of the id, or one's folder:\n  {choices}")
     if not folders:
-        raise UserError(f"No run under {runs_dir} has an id that begins with {start}. Check it, or set runs_dir.")
+        raise UserError(
+            f"No run under {runs_dir} has an id that begins with {start}. "
+            "Check it, set runs_dir, or name the run's folder."
+        )
     return folders[0]

@@ -14,6 +14,7 @@ from dgbench.engine.retrieval import Retrieval
 from dgbench.engine.scoring import target_metrics
 from dgbench.engine.task import Task
 from dgbench.errors import UserError, listing
+from dgbench.runs.description import Description
 from dgbench.runs.record import POOLED
 from dgbench.settings import AugmentSettings
 from dgbench.trained.model import TrainedModel
@@ -38,26 +39,31 @@ class Evaluation:
             if place not in self.images.domains:
                 raise UserError(f"The target {name} has no readable test images. Check the dataset's splits.")
             self.task.check(self.images.take(self.images.domains == place), f"the test images of {name}")
-        own = data.settings.name == description.dataset.name
-        self.seen = [
-            name
-            for name in targets
-            if data.fingerprint(name) in description.sources.values() or (own and name in description.sources)
-        ]
-        if self.seen:
-            log.warning("The run trained on %s, so that is no score on an unseen domain.", listing(self.seen))
+        self.unseen = {name: _is_unseen(description, data, name) for name in targets}
 
     def lines(self, model: TrainedModel, rule: str) -> Iterator[dict[str, Any]]:
         """One for each domain, and one for all of them together."""
         answers = self.task.predict(model.method.to(self.task.runtime.device), self.images)
         metrics, parts = target_metrics(self.task, answers, self.images)
         names = [domain.name for domain in self.images.members]
-        found = [(name, name not in self.seen, parts[name].count, parts[name].metrics) for name in names]
-        found += [(POOLED, not self.seen, int(self.images.counted().sum()), metrics)] * (len(names) > 1)
+        found = [(name, self.unseen[name], parts[name].count, parts[name].metrics) for name in names]
+        least = min(self.unseen.values(), key=("no", "unsure", "yes").index)
+        found += [(POOLED, least, int(self.images.counted().sum()), metrics)] * (len(names) > 1)
         options = {f"method.{name}": value for name, value in model.test_time.items()}
         for name, unseen, count, scores in found:
             place = {"run": model.description.run_id, "rule": rule, **options, "dataset": self.dataset, "target": name}
             yield place | {"unseen": unseen, "images": count, **scores}
+
+
+def _is_unseen(description: Description, data: LoadedDataset, domain: str) -> str:
+    """As far as can be told from whole domains' fingerprints and names."""
+    if data.fingerprint(domain) in description.sources.values():
+        log.warning("The run trained on %s, so that is no score on an unseen domain.", domain)
+        return "no"
+    if name_key(domain) in map(name_key, description.sources):
+        log.warning("The run trained on a domain called %s, whose images or splits were not quite these.", domain)
+        return "unsure"
+    return "yes" if data.settings.limit in (None, description.dataset.limit) else "unsure"
 
 
 def _test_images(model: TrainedModel, data: LoadedDataset, targets: Sequence[str]) -> ImageSet:

@@ -28,7 +28,8 @@ def as_onnx(model: TrainedModel, rule: str) -> tuple[bytes, float]:
     """The file's content, and the largest difference between its outputs and PyTorch's."""
     import onnx
 
-    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    for talkative in ("torch.onnx", "onnxscript"):
+        logging.getLogger(talkative).setLevel(logging.ERROR)
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # the exporter's, about its own internals

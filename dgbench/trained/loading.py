@@ -45,14 +45,24 @@ def load(
         test_time: such as ConstStyle's `alpha`. By default, that of the run's record; or if it has records with
             several values, the one at which its epoch was selected.
     """
+    return load_model(
+        os.fspath(run), rule, Path(runs_dir or os.environ.get("DGBENCH_RUNS", "runs")), own_code, test_time
+    )
+
+
+def load_model(
+    run: str, rule: str, runs_dir: Path, own_code: PathLike | None, test_time: Mapping[str, Any]
+) -> TrainedModel:
     if rule not in ("source_val", "last"):
         raise UserError(f"A run keeps no weights for the rule {rule}. Choose source_val or last.")
-    folder, named = find_run(os.fspath(run), Path(runs_dir or os.environ.get("DGBENCH_RUNS", "runs")).expanduser())
+    if Path(run).suffix == ".safetensors" and Path(run).stem != rule:
+        raise UserError(f"{run} is not the file of the rule {rule}. Name the run's folder, and choose with rule=.")
+    folder, named = find_run(run, runs_dir.expanduser())
     description = _description(folder, rule)
     for part in description.method.members:
         require_trusted(part.target, "dgbench.methods", own_code)
     require_trusted(description.backbone.target, "dgbench.models", own_code)
-    options = _recorded_options(description.method, folder, named) | _named_in_full(description.method, test_time)
+    options = _recorded_options(description.method, named) | _named_in_full(description.method, test_time)
     description = description.model_copy(update={"method": description.method.with_options(options)})
 
     backbone = description.backbone
@@ -96,13 +106,11 @@ def _description(folder: RunFolder, rule: str) -> Description:
         ) from None
 
 
-def _recorded_options(method: MethodSettings, folder: RunFolder, named: Path | None) -> dict[str, Any]:
+def _recorded_options(method: MethodSettings, record: Path | None) -> dict[str, Any]:
     try:
-        records = [Record.load(named)] if named else folder.finished_records()
+        return {name: Record.load(record).config["method"][name] for name in method.test_time} if record else {}
     except DamagedFile as reason:
-        raise UserError(f"{named} is {reason}. Name the run's folder instead.") from None
-    values = {name: [record.config["method"][name] for record in records] for name in method.test_time}
-    return {name: found[0] for name, found in values.items() if found and found.count(found[0]) == len(found)}
+        raise UserError(f"{record} is {reason}. Name the run's folder instead.") from None
 
 
 def _named_in_full(method: MethodSettings, given: Mapping[str, Any]) -> dict[str, Any]:

@@ -1,15 +1,19 @@
 """A trained method as a plain module, which knows its classes and how to prepare an image."""
 
 import os
+import warnings
 
 import numpy as np
 import torch
 from PIL import Image
 from torch import Tensor, nn
 
-from dgbench.data.decode import open_rgb, resized, upright_rgb
+from dgbench.data.decode import UnreadableImage, open_rgb, resized, upright_rgb
 from dgbench.methods import Method
 from dgbench.runs.description import Description
+
+#: For noise and resampling, which leave the range a little.
+_SLACK = 0.5
 
 
 class TrainedModel(nn.Module):
@@ -37,16 +41,28 @@ class TrainedModel(nn.Module):
             self.register_buffer(name, values.view(3, 1, 1), persistent=False)
 
     def forward(self, images: Tensor) -> Tensor:
-        if images.ndim != 4 or images.shape[1] != 3 or not images.is_floating_point():
-            raise ValueError(
-                f"The model takes B×3×H×W values from 0 to 1, but got {images.dtype} of shape {tuple(images.shape)}. "
-                "Make a batch with torch.stack([model.preprocess(image) for image in images])."
-            )
+        if not torch.compiler.is_compiling():
+            self._check(images)
         normalised = (images - self.mean) / self.std
         return self.method.embed(normalised) if self.embeds else self.method(normalised)
 
     def preprocess(self, image: str | os.PathLike[str] | Image.Image) -> Tensor:
         """A file or a PIL image as 3×H×W values from 0 to 1, made as its training images were."""
-        rgb = upright_rgb(image.copy()) if isinstance(image, Image.Image) else open_rgb(os.fspath(image))
+        try:
+            rgb = upright_rgb(image.copy()) if isinstance(image, Image.Image) else open_rgb(os.fspath(image))
+        except UnreadableImage as reason:
+            raise ValueError(f"{image} cannot be read: {reason}.") from reason
         pixels = np.array(resized(rgb, self.image_size, self.description.dataset.resample))
         return torch.from_numpy(pixels).permute(2, 0, 1) / 255
+
+    def _check(self, images: Tensor) -> None:
+        cure = "Make a batch with torch.stack([model.preprocess(image) for image in images])."
+        if not (
+            isinstance(images, Tensor) and images.is_floating_point() and images.ndim == 4 and images.shape[1] == 3
+        ):
+            raise ValueError(f"The model takes a B×3×H×W tensor of values from 0 to 1. {cure}")
+        if images.shape[2:] != self.image_size:
+            warnings.warn(f"The model was trained at the size {self.image_size}. {cure}", stacklevel=1)
+        # Looking would make the host wait for any other device.
+        if images.is_cpu and images.numel() and (images.min() < -_SLACK or images.max() > 1 + _SLACK):
+            warnings.warn(f"The model takes values from 0 to 1, and normalises them itself. {cure}", stacklevel=1)

@@ -12,11 +12,10 @@ from torch import Tensor
 
 from dgbench.console import counting
 from dgbench.data.cache import cores
-from dgbench.data.decode import UnreadableImage
 from dgbench.data.names import readable
 from dgbench.engine.device import Runtime
 from dgbench.engine.task import images_per_batch
-from dgbench.errors import listing
+from dgbench.errors import UserError, listing
 from dgbench.files import never_a_formula
 from dgbench.trained.model import TrainedModel
 
@@ -36,6 +35,8 @@ def label_images(model: TrainedModel, folder: Path, names: Sequence[str], runtim
             numbers = [f"{value:.6g}" for value in (answer.max().item(), *answer.tolist())]
             cells = [model.classes[int(answer.argmax())], *numbers, ""]
         writer.writerow(map(never_a_formula, [name, *cells]))
+    if len(unreadable) == len(names):
+        raise UserError(f"No file can be read: {listing(unreadable)}. Name other images.")
     if unreadable:
         log.warning(
             "%d of %d files cannot be read, and have no label: %s", len(unreadable), len(names), listing(unreadable)
@@ -49,8 +50,8 @@ def _answers(model: TrainedModel, files: Sequence[Path], runtime: Runtime) -> It
     def read(file: Path) -> Tensor | str:
         try:
             return model.preprocess(file)
-        except UnreadableImage as reason:
-            return str(reason)
+        except ValueError as error:
+            return str(error.__cause__ or error)
 
     model.to(runtime.device)
     size = images_per_batch(model.image_size, runtime.device)

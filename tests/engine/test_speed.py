@@ -14,6 +14,7 @@ from dgbench.engine import training
 from dgbench.engine.assembly import Assembly
 from dgbench.engine.compiled import CompiledStep
 from dgbench.engine.loop import Trainer
+from dgbench.methods.erm import ERM
 from dgbench.style import CSU
 from tests.support.settings import run_for
 
@@ -67,18 +68,25 @@ def test_a_compiled_csu_counts_the_failures_of_batches_that_fire(small, monkeypa
 @pytest.mark.parametrize(
     "device", [pytest.param("cpu", marks=pytest.mark.slow), pytest.param("cuda", marks=pytest.mark.gpu)]
 )
-def test_the_gpu_preset_trains_as_the_default_does(dgbench, small, device):
+@pytest.mark.parametrize(("precision", "tolerance"), [("fp32", 0.02), ("bf16", 0.15)])
+def test_the_gpu_preset_trains_as_the_default_does(dgbench, small, device, precision, tolerance):
+    small = [*small, f"precision={precision}"]
     arguments = [*small, "method=csu+conststyle", f"device={device}", "train.optimizer=sgd", "train.lr=0.01"]
     dgbench.train(*arguments)
     dgbench.train(*arguments, "speed=gpu", "runs_dir=fast")
     plain, fast = dgbench.record(), dgbench.record("fast")
     assert (fast["run_id"], fast["provenance"]["speed"]["compile"]) == (plain["run_id"], "cuda_graphs")
     for key in ("train_loss", "val_loss"):
-        np.testing.assert_allclose(*([line[key] for line in each["history"]] for each in (fast, plain)), rtol=0.02)
+        np.testing.assert_allclose(*([line[key] for line in each["history"]] for each in (fast, plain)), rtol=tolerance)
 
 
 def test_a_method_that_cannot_compile_is_refused(dgbench, small):
     assert "speed.compile=none" in dgbench.refused("train", *small, "method=csu+mixup", "speed.compile=kernels")
+
+
+def test_so_is_one_that_inherits_the_flag_and_has_its_own_update(dgbench, small, monkeypatch):
+    monkeypatch.setattr(ERM, "update", lambda self, batch, optimisers: self.loss(batch))
+    assert "speed.compile=none" in dgbench.refused("train", *small, "method=erm", "speed.compile=kernels")
 
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])

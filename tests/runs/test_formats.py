@@ -6,7 +6,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 
+from dgbench import load
 from dgbench.runs.record import FORMAT, DamagedFile, Record
 
 FIXTURES = Path(__file__).parents[1] / "fixtures/runs"
@@ -30,6 +32,12 @@ def test_stored_weights_give_the_stored_predictions(dgbench, small, stored):
     assert dgbench.train(*small).trained == 0
     after = np.load(dgbench.file("predictions.npz"))
     np.testing.assert_allclose(after["source_val_probabilities"], before["source_val_probabilities"], atol=1e-4)
+
+
+def test_a_stored_model_loads_and_gives_the_stored_predictions(dgbench, stored, tree):
+    model, before = load(dgbench.file("model.json").parent), np.load(dgbench.file("predictions.npz"))
+    logits = model(torch.stack([model.preprocess(tree / name) for name in before["images"]]))
+    np.testing.assert_allclose(logits.softmax(1).detach(), before["source_val_probabilities"], atol=1e-4)
 
 
 def test_a_newer_format_is_refused_by_name(tmp_path):

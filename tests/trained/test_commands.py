@@ -49,7 +49,7 @@ def test_evaluate_gives_what_train_would_record_and_writes_no_record(dgbench, tr
         each["config"]["method"]["alpha"]: each["scores"]["source_val"]["metrics"] for each in dgbench.records()
     }
     lines = rows((dgbench.folder / "scores.csv").read_text())
-    assert [(line["target"], line["unseen"]) for line in lines] == [("c", "True")] * 2
+    assert [(line["target"], line["unseen"]) for line in lines] == [("c", "yes")] * 2
     assert recorded[0] != recorded[1]
     for line in lines:
         expected = recorded[float(line["method.alpha"])]
@@ -68,10 +68,24 @@ def test_evaluate_matches_another_datasets_classes_by_name(dgbench, trained, tre
     result = dgbench.ok("evaluate", *arguments)
     lines = {line["target"]: line for line in rows((dgbench.folder / "scores.csv").read_text())}
     assert float(lines["only"]["accuracy"]) == 50
-    assert [line["unseen"] for line in lines.values()] == ["True", "False", "False"]
+    assert [line["unseen"] for line in lines.values()] == ["yes", "no", "no"]
     assert "does not know the class a new class" in result.err
     assert "trained on renamed" in result.err
     assert first not in result.err.partition("does not know")[2].partition("\n")[0]
+
+
+def test_evaluate_takes_one_domain_and_spares_its_list(dgbench, trained, tree):
+    run = f"run={trained('method=erm')['run_id']}"
+    shutil.copytree(tree / "c", dgbench.folder / "wrapped/a")
+    listed = "".join(f"{file},{file.parent.name},c\n" for file in (tree / "c").glob("*/*"))
+    (dgbench.folder / "list.csv").write_text(f"path,label,domain\n{listed}")
+    found = []
+    for path in (tree / "c", "wrapped", "list.csv"):
+        dgbench.ok("evaluate", run, f"dataset.path={path}", "output=scores.csv")
+        found += rows((dgbench.folder / "scores.csv").read_text())
+    assert [(line["target"], line["unseen"]) for line in found] == [("c", "yes"), ("a", "unsure"), ("c", "yes")]
+    assert {float(line["accuracy"]) for line in found} == {dgbench.record()["scores"]["source_val"]["accuracy"]}
+    assert "another file" in dgbench.refused("evaluate", run, "dataset.path=list.csv", "output=list.csv")
 
 
 def test_target_none_trains_on_every_domain(dgbench, trained, small, tree):
@@ -126,7 +140,11 @@ def test_mistakes_get_one_message(dgbench, trained, tree):
         (["predict", run, "images=empty"], "holds no images"),
         (["predict", run, f"images={tree}", "output=photo.png"], ".csv"),
         (["predict", run, f"images={tree}", "method.alpha=0"], "no test-time option of erm"),
-        (["predict", run, f"images={tree}", "train.lr=1"], "was fixed"),
+        (["predict", run, f"images={tree}", "train.lr=1"], "cannot set train.lr"),
+        (["predict", run, f"images={tree}", "alpha=1"], "method.alpha"),
+        (["predict", run, f"images={tree}", "method.rule=last"], "no test-time option"),
+        (["predict", f"run={dgbench.file('last.safetensors')}", f"images={tree}"], "rule="),
+        (["predict", run, f"images={dgbench.file('model.json')}"], "No file can be read"),
         (["evaluate", run, "target=z"], "not a domain"),
         (["evaluate", run, "dataset=demo"], "shares no class"),
         (["evaluate", run, "dataset.image_size=64"], "was fixed"),

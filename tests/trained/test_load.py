@@ -38,7 +38,7 @@ def test_a_new_process_needs_only_the_weights_and_their_description(dgbench, tra
 import json, socket, sys
 socket.socket.connect = None
 import dgbench
-model = dgbench.load("copy", alpha=0.3)
+model = dgbench.load("copy")
 answer = model(model.preprocess("image.png")[None]).softmax(1)[0]
 print(json.dumps([model.classes, answer.tolist(), "hydra" in sys.modules]))
 """
@@ -87,6 +87,9 @@ def test_loading_leaves_the_callers_random_numbers_and_images_alone(trained):
     assert image.size == (30, 10)
     with pytest.raises(ValueError, match="from 0 to 1"):
         model(torch.zeros(1, 3, 32, 32, dtype=torch.uint8))
+    for images, cause in ((torch.zeros(1, 3, 64, 64), "size"), (torch.full((1, 3, 32, 32), 255.0), "normalises")):
+        with pytest.warns(UserWarning, match=cause):
+            model(images)
 
 
 @pytest.mark.parametrize("target", ["subprocess.Popen", "dgbench.models.timm_backbone.Path", "dgbench.files.locked"])

@@ -50,7 +50,7 @@ def read_manifest(path: Path, request: Request) -> Dataset:
     for row in rows.values():
         spellings[name_key(row.domain)].append(row)
     members = {min(row.domain for row in same): same for _, same in sorted(spellings.items())}
-    if len(members) < 2:
+    if len(members) < 2 and request.trains:
         raise UserError(f"{path} names only the domain {listing(members)}, and one must be held out. Add another.")
     wanted = match_names(request.domains or members, members, "dataset.domains")
     domains = [_domain(table, name, members[name]) for name in wanted]

@@ -27,8 +27,11 @@ def read(request: Request) -> Dataset:
     if not path.is_dir():
         raise UserError(f"dataset.path={request.path} does not exist. Expected {_TREE}, or {_MANIFEST}.")
     root = _skip_wrappers(path)
+    children = image_folders(root)
+    if not request.trains and children and not any(map(image_folders, children)):  # one domain's class folders
+        return Dataset((domain_from_samples(readable(root.name), root.parent, scan_domain(root.parent, root)),))
     found = _domain_folders(root)
-    if len(found) < 2:
+    if len(found) < 1 + request.trains:
         raise UserError(
             f"{path} holds fewer than two domains with class folders, and one must be held out. Expected {_TREE}."
         )
