@@ -5,6 +5,7 @@ import re
 import shlex
 import shutil
 import subprocess
+import sys
 from unittest import mock
 
 import pytest
@@ -40,7 +41,7 @@ class Reader:
         self.dgbench, self.tree = dgbench, tree
         self.small = ["dataset=folder", f"dataset.path={tree}", "recipe=demo", "budget=smoke"]
         for name in ("examples", "results"):
-            (dgbench.folder / name).symlink_to(CHECKOUT / name)
+            shutil.copytree(CHECKOUT / name, dgbench.folder / name)
         for name in ("IMAGES", "my_images", "other_images", "new_photos"):
             (dgbench.folder / name).symlink_to(tree)
         shutil.copy(next(tree.glob("*/*/*")), dgbench.folder / "photo.jpg")
@@ -127,7 +128,9 @@ def test_a_wrong_command_would_be_noticed(dgbench, tree):
 
 
 @pages_with(lambda page: blocks(page, "python"))
-def test_the_programs_run(dgbench, tree, page):
+def test_the_programs_run(dgbench, tree, page, monkeypatch):
+    monkeypatch.setattr("sys.path", [*sys.path])
+    monkeypatch.setenv("PYTHONPATH", "")
     reader, defined = Reader(dgbench, tree), {"model": timm.create_model("resnet18")}
     for program in blocks(page, "python"):
         exec(program.replace("e57ee6", reader.run_id()) if "e57ee6" in program else program, defined)

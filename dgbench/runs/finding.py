@@ -10,11 +10,13 @@ from dgbench.runs.record import RECORD_NAME
 
 
 def find_run(name: str, runs_dir: Path) -> tuple[RunFolder, Path | None]:
-    """`name` is a run id or its beginning, a run's or a score's folder, or a file in one of those.
+    """`name` is a run id or its beginning, a run's or a score's folder, or a result.json.
 
     Also returns the record's path, if `name` is that of a score.
     """
     path = Path(os.path.expanduser(name))  # noqa: PTH111 (pathlib's raises for an unknown user)
+    if path.is_file() and path.name != RECORD_NAME:
+        raise UserError(f"{path} is no {RECORD_NAME}. Name the run's folder, and choose its weights with rule=.")
     folder = path.resolve().parent if path.is_file() else path.resolve()
     if (folder / RECORD_NAME).is_file():
         if folder.parent.name != "scores":

@@ -55,8 +55,6 @@ def load_model(
 ) -> TrainedModel:
     if rule not in ("source_val", "last"):
         raise UserError(f"A run keeps no weights for the rule {rule}. Choose source_val or last.")
-    if Path(run).suffix == ".safetensors" and Path(run).stem != rule:
-        raise UserError(f"{run} is not the file of the rule {rule}. Name the run's folder, and choose with rule=.")
     folder, named = find_run(run, runs_dir.expanduser())
     description = _description(folder, rule)
     for part in description.method.members:

@@ -145,7 +145,7 @@ def test_what_is_absent_or_changed_is_named(dgbench, small, tree):
     assert "no position 9. Set positions from" in dgbench.refused("analyze", run, "positions=9")
     assert "is 1×1" in dgbench.refused("analyze", run, "positions=5")
     assert "Set output=" in dgbench.refused("analyze", run, f"output={path}")
-    assert "not JSON" in dgbench.refused("analyze", f"run={dgbench.file('last.safetensors')}")
+    assert "rule=" in dgbench.refused("analyze", f"run={dgbench.file('last.safetensors')}")
     assert "weights, " in refused_while(dgbench.file("source_val.safetensors"), None)
     assert "damaged" in refused_while(dgbench.file("source_val.safetensors"), b"short")
     assert "predictions.npz is absent or damaged" in refused_while(dgbench.file("predictions.npz"), b"PK\x03\x04")

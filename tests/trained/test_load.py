@@ -103,7 +103,8 @@ def test_a_description_cannot_name_foreign_code(dgbench, trained, tmp_path, targ
             load(run, own_code=own_code)
 
 
-def test_ones_own_method_loads_from_the_folder_that_one_names(dgbench, trained, tree):
+def test_ones_own_method_loads_from_the_folder_that_one_names(dgbench, trained, tree, monkeypatch):
+    monkeypatch.delitem(sys.modules, "style_noise", raising=False)  # other tests import the original
     folder = shutil.copytree(CHECKOUT / "examples/own_method", dgbench.folder / "mine")
     run = trained("--config-dir", folder, "method=style_noise")["run_id"]
     assert "own_code=FOLDER" in dgbench.refused("predict", f"run={run}", f"images={tree}")
