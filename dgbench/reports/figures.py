@@ -58,7 +58,8 @@ def _series(facts: Sequence[Fact], key: str, view: View) -> tuple[dict[str, list
     levels = [
         name
         for name, each in series.items()
-        if len(each) == 1 and (each[0][key] is None or each[0].row.method == view.baseline)
+        # One domain's score is no level for the other domains.
+        if len(each) == 1 and key != "target" and (each[0][key] is None or each[0].row.method == view.baseline)
     ]
     return {name: each for name, each in series.items() if name not in levels}, [series[name][0] for name in levels]
 

@@ -4,6 +4,9 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from dgbench.reports.build import build_report
+from dgbench.reports.load import load_records
+from dgbench.reports.view import View
 from tests.support.reports import lines
 
 
@@ -203,3 +206,12 @@ def test_a_choice_stays_within_one_version_of_the_data(dgbench, add):
     for alpha, version in [(0.1, "old"), (0.5, "new"), (0.9, "new")]:
         add("a", 10, config__method__alpha=alpha, provenance__data__b=version)
     assert len(lines(dgbench, "choose=method.alpha")) == 2
+
+
+def test_a_baseline_with_one_domain_is_no_level_for_the_others(add, tmp_path):
+    add("a", 10, method="erm")
+    for target in "abc":
+        add(target, 50, method="csu")
+    records = load_records(tmp_path.rglob("result.json"))
+    (figure,) = build_report(records, View(plot="bars"), list_gaps=False).figures.values()
+    assert {(bar.get_y(), bar.get_height()) for bar in figure.axes[0].patches} == {(0, 10), (0, 50)}
