@@ -12,7 +12,9 @@ output: null           # a folder; default: analysis/ beside the record
 
 runs_dir: ${oc.env:DGBENCH_RUNS,runs}
 data_root: null        # default: the run's own if it is still there, else as in `dgbench train`
-dataset_path: null     # where the run's dataset.path has moved to
+dataset:
+  path: null           # where the run's own has moved to
+own_code: null         # the folder that was the run's --config-dir
 cache_dir: null        # default: as for data_root
 device: auto
 
@@ -36,5 +38,6 @@ hydra:
       max_images        in all (default: 5000)
       output            a folder (default: analysis/ beside the record)
       runs_dir          where ids are looked up (default: DGBENCH_RUNS, else ./runs)
-      data_root, dataset_path, cache_dir, --config-dir    where these are, if they have moved
+      own_code          the folder of your own method, backbone or dataset, if the run has one
+      data_root, dataset.path, cache_dir    where these are, if they have moved
       device            auto, cpu, mps, cuda or cuda:N

@@ -3,8 +3,10 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from dgbench.errors import UserError
+
 __version__ = "0.1.0"
-__all__ = ["load"]
+__all__ = ["UserError", "load"]
 
 if TYPE_CHECKING:
     from dgbench.trained.loading import load

@@ -11,7 +11,7 @@ class UserError(Exception):
 def suggest(name: str, valid: Iterable[str]) -> str:
     """The sentences that follow "unknown NAME": the closest valid name, and the choices."""
     choices = list(valid)
-    close = difflib.get_close_matches(name, choices, n=1)
+    close = [each for each in choices if each.endswith(f".{name}")] or difflib.get_close_matches(name, choices, n=1)
     hint = f"Did you mean {close[0]}? " if close else ""
     return f"{hint}Choose from: {listing(choices, limit=40)}."
 

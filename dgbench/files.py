@@ -2,7 +2,6 @@
 
 import logging
 import os
-import re
 import tempfile
 import uuid
 from collections.abc import Iterator
@@ -88,7 +87,10 @@ def require_writable(folder: Path, key: str) -> None:
         raise UserError(f"Cannot write to {folder} ({error.strerror}). Set {key}= to a writable folder.") from None
 
 
-def never_a_formula(value: object) -> object:
-    """Spreadsheets run a cell that starts with one of these characters, unless it is a plain number."""
-    risky = isinstance(value, str) and re.match(r"[=+\-@\t\r]", value) and not re.fullmatch(r"[+-]\d+(\.\d+)?", value)
-    return f"'{value}" if risky else value
+def output_file(path: Path, suffix: str) -> Path:
+    """What `output=` names, once it is known to be writable."""
+    output = path.expanduser()
+    if output.is_dir() or output.suffix.lower() != suffix:
+        raise UserError(f"output={path} must name a {suffix} file.")
+    require_writable(output.parent, "output")
+    return output

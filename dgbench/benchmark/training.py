@@ -39,12 +39,15 @@ def steps(settings: Settings, count: int, also_unstyled: bool = False) -> Worklo
         order = batch_order(assembly, method, count)
         torch.manual_seed(seed)
         measured: Round = {"seconds": 0, "unstyled_seconds": 0, "images": sum(map(len, order))}
+        ways = deque(["seconds", "unstyled_seconds"] if also_unstyled else ["seconds"])
+        ways.rotate(seed)  # the first step finds the caches cold, so the two take turns at it
         # A device must not be made to wait after every step.
-        for turn, some in enumerate([[each] for each in order] if also_unstyled and device.type == "cpu" else [order]):
-            # A round's first step finds the caches cold, so the two take turns at it.
-            for key in ("seconds", "unstyled_seconds")[: 1 + also_unstyled][:: -1 if (seed + turn) % 2 else 1]:
-                with nullcontext() if key == "seconds" else suspended(method):
-                    measured[key] += train_on(some)
+        turns = [[each] for each in order] if also_unstyled and device.type == "cpu" else [order]
+        for some in turns:
+            for way in ways:
+                with nullcontext() if way == "seconds" else suspended(method):
+                    measured[way] += train_on(some)
+            ways.rotate()
         return measured | {"data_seconds": seconds_of(lambda: deque(trainer.sources.batches(order, random), 0), device)}
 
     return one_round

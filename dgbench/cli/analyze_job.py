@@ -1,15 +1,15 @@
 """The job of `dgbench analyze`."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
-from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig
 from pydantic import BeforeValidator, Field
 
 from dgbench.cli.app import plain
 from dgbench.cli.find_record import find_record
 from dgbench.cli.rebuild import rebuild_run
+from dgbench.cli.trained_run import RunChoice
 from dgbench.config.validation import validated
 from dgbench.errors import UserError
 from dgbench.files import require_writable
@@ -19,16 +19,16 @@ from dgbench.settings import Count, Section, Whole, as_list
 Positions = Annotated[tuple[Whole | Annotated[str, Field(strict=True)], ...], Field(min_length=1)]
 
 
-class AnalyzeSettings(Section):
-    run: str | None
-    rule: Literal["source_val", "last"]
+class MovedDataset(Section):
+    path: Path | None
+
+
+class AnalyzeSettings(RunChoice):
     positions: Annotated[Positions, BeforeValidator(as_list)] | None
     images_per_class: Count
     max_images: Annotated[int, Field(ge=100, strict=True)]
-    output: Path | None
-    runs_dir: Path
     data_root: Path | None
-    dataset_path: Path | None
+    dataset: MovedDataset
     cache_dir: Path | None
     device: Annotated[str, Field(pattern=r"^(auto|cpu|mps|cuda(:\d+)?)$")]
 
@@ -44,10 +44,9 @@ def analyze_job(config: DictConfig) -> None:
     if not (weights := folder.weights(settings.rule)).is_file():
         raise UserError(f"The run's weights, {weights}, are absent. Restore them, or train it again with rerun=true.")
 
-    here = {"data_root": settings.data_root, "dataset.path": settings.dataset_path, "cache_dir": settings.cache_dir}
+    here = {"data_root": settings.data_root, "dataset.path": settings.dataset.path, "cache_dir": settings.cache_dir}
     changes = {key: str(value) for key, value in here.items() if value is not None} | {"device": settings.device}
-    own_dirs = [Path(each.path) for each in HydraConfig.get().runtime.config_sources if each.provider == "command-line"]
-    run = rebuild_run(record, changes, own_dirs)
+    run = rebuild_run(record, changes, settings.own_code)
     if folder.record(run.score_id) != path:
         raise UserError(f"{path} was moved within its run. Put it back at {folder.record(run.score_id)}.")
     output = (settings.output or path.with_name("analysis")).expanduser()

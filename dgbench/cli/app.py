@@ -37,23 +37,30 @@ class Terminated(KeyboardInterrupt):
 
 
 def run_command(name: str, job: Callable[[DictConfig], None]) -> None:
-    show_messages()
     os.environ[_STARTED] = str(time.time())
     os.environ["HYDRA_FULL_ERROR"] = "1"  # else Hydra prints errors its own way, and exits
-    signal.signal(signal.SIGTERM, _terminate)
 
     @wraps(job)
     def guarded(config: DictConfig) -> None:
         with mistakes_end_the_command(name):  # before Hydra adds a line of its own
             job(config)
 
+    caveat = " without rerun=true" if any(each.lower() == "rerun=true" for each in sys.argv) else ""
+    with as_command(name, if_stopped=f"Repeat the command{caveat} to go on from the last finished epoch."):
+        sys.argv[1:] = prepare_arguments(sys.argv[1:])
+        hydra.main(config_path=str(CONFIG_DIR), config_name=name, version_base="1.3")(guarded)()
+
+
+@contextmanager
+def as_command(name: str, if_stopped: str) -> Iterator[None]:
+    """Shows the log, and ends a mistake or a signal with one message and its exit status."""
+    show_messages()
+    signal.signal(signal.SIGTERM, _terminate)
     try:
         with mistakes_end_the_command(name):
-            sys.argv[1:] = prepare_arguments(sys.argv[1:])
-            hydra.main(config_path=str(CONFIG_DIR), config_name=name, version_base="1.3")(guarded)()
+            yield
     except KeyboardInterrupt as stop:
-        caveat = " without rerun=true" if any(each.lower() == "rerun=true" for each in sys.argv) else ""
-        log.info("Stopped. Repeat the command%s to go on from the last finished epoch.", caveat)
+        log.info("Stopped. %s", if_stopped)
         sys.exit(128 + (signal.SIGTERM if isinstance(stop, Terminated) else signal.SIGINT))
 
 

@@ -48,6 +48,11 @@ def own_config_dirs(flags: Sequence[str]) -> list[Path]:
     return parser.parse_known_args(flags)[0].config_dir
 
 
+def search_path(folders: Sequence[Path]) -> str:
+    """The override that stands for --config-dir, where a config is composed without a command line."""
+    return f"hydra.searchpath=[{','.join(quoted(f'file://{folder.resolve()}') for folder in folders)}]"
+
+
 def _as_hydra_reads(argument: str, sweeping: bool) -> str:
     """Quote paths, and names with accents or brackets. A shell has already taken the user's own quotes."""
     key, _, value = argument.partition("=")

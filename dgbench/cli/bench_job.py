@@ -15,8 +15,7 @@ from dgbench.cli.app import EXIT_FAILED_RUN, plain
 from dgbench.cli.arguments import prepare_arguments
 from dgbench.config.resolve import resolve
 from dgbench.config.validation import validated
-from dgbench.errors import UserError
-from dgbench.files import require_writable
+from dgbench.files import output_file
 from dgbench.runs.provenance import software
 from dgbench.settings import Count, Section, Settings, SpeedSettings, as_list
 
@@ -35,10 +34,7 @@ class BenchOptions(Section):
 
 def bench_job(config: DictConfig) -> None:
     options = validated(BenchOptions, {key: value for key, value in plain(config).items() if value is not None})
-    output = options.output.expanduser()
-    if output.is_dir():
-        raise UserError(f"output={output} is a folder. Name a file, such as {output / 'bench.json'}.")
-    require_writable(output.parent, "output")
+    output = output_file(options.output, ".json")
 
     from dgbench.benchmark.figures import Benchmark, as_table
     from dgbench.benchmark.suite import SIZES, Suite

@@ -9,7 +9,7 @@ from hydra import compose, initialize_config_dir
 from omegaconf import DictConfig
 
 from dgbench.cli.app import EXIT_FAILED_RUN, plain
-from dgbench.cli.arguments import prepare_arguments, quoted
+from dgbench.cli.arguments import prepare_arguments, search_path
 from dgbench.config import CONFIG_DIR
 from dgbench.config.method_options import method_settings
 from dgbench.settings import MethodSettings, as_list
@@ -45,9 +45,8 @@ def check_method(
 
     folders = [] if config_dir is None else [Path(config_dir).resolve()]
     arguments = prepare_arguments([f"method={name}", *overrides], folders)
-    search_path = ",".join(quoted(f"file://{folder}") for folder in folders)
     with initialize_config_dir(str(CONFIG_DIR), version_base="1.3"):
-        config = compose("check", [*arguments, f"hydra.searchpath=[{search_path}]"])
+        config = compose("check", [*arguments, search_path(folders)])
     if failures := [outcome for outcome in run_checks(_settings(config), only) if outcome.error]:
         raise CheckFailed("\n".join(map(str, failures))) from failures[0].error
 

@@ -1,23 +1,20 @@
 """`dgbench data`: from its arguments to the tool that does the work."""
 
 import logging
-import signal
 import sys
 from dataclasses import replace
-from types import FrameType
 
-from dgbench.cli.app import Terminated, mistakes_end_the_command
+from dgbench.cli.app import as_command
 from dgbench.cli.data_arguments import USAGE, DataArguments, parse_data_arguments
 from dgbench.cli.data_config import DatasetConfigs
-from dgbench.console import show_messages
 from dgbench.datatools.checking import check_dataset
 from dgbench.datatools.download import download_dataset
 from dgbench.datatools.importing import datasets_named_by, import_archive
 from dgbench.datatools.listing import list_datasets
-from dgbench.datatools.output import show
 from dgbench.datatools.source import Source
 from dgbench.datatools.status import status_of
 from dgbench.errors import UserError, listing
+from dgbench.plain_text import show
 
 log = logging.getLogger(__name__)
 
@@ -30,14 +27,8 @@ def main() -> None:
     if not words or not {"-h", "--help"}.isdisjoint(words):
         print(USAGE)
         return
-    show_messages()
-    signal.signal(signal.SIGTERM, _terminate)
-    try:
-        with mistakes_end_the_command("train"):  # whose keys these are
-            _run(parse_data_arguments(words))
-    except KeyboardInterrupt as stop:
-        log.info("Stopped. It is safe to repeat the command.")
-        sys.exit(128 + (signal.SIGTERM if isinstance(stop, Terminated) else signal.SIGINT))
+    with as_command("train", if_stopped="It is safe to repeat the command."):  # its keys are train's
+        _run(parse_data_arguments(words))
 
 
 def _run(arguments: DataArguments) -> None:
@@ -84,7 +75,3 @@ def _say_whether_found(source: Source) -> None:
     show(f"{source.name} is {'still ' if status.state == 'absent' else ''}{status.state}: {status.detail}")
     if status.state != "absent":
         show(f"To check every image: {source.command('check')}")
-
-
-def _terminate(number: int, frame: FrameType | None) -> None:
-    raise Terminated

@@ -1,7 +1,5 @@
 """The job of `dgbench evaluate`."""
 
-import csv
-import io
 import logging
 import sys
 from collections.abc import Sequence
@@ -18,9 +16,9 @@ from dgbench.cli.trained_run import Changes, RunChoice, variants
 from dgbench.config.validation import validated, validated_value
 from dgbench.data.loaded import LoadedDataset
 from dgbench.data.names import match_names
-from dgbench.datatools.output import show, table
 from dgbench.errors import UserError
-from dgbench.files import never_a_formula, write_atomically
+from dgbench.files import write_atomically
+from dgbench.plain_text import csv_text, show, table
 from dgbench.plugins import require_trusted
 from dgbench.runs.description import Description
 from dgbench.settings import DatasetSettings, Names, as_list
@@ -55,7 +53,7 @@ def evaluate_job(config: DictConfig, changes: Changes) -> None:
     if len(models) > 1:
         log.info("Picking the best of these would be selection on test data.")
     if output is not None:
-        write_atomically(output, _as_csv(lines))
+        write_atomically(output, csv_text([lines[0], *(each.values() for each in lines)]))
 
 
 def _dataset(description: Description, changes: Changes, own_code: Path | None) -> LoadedDataset:
@@ -98,18 +96,12 @@ def _targets(description: Description, data: LoadedDataset, changes: Changes) ->
 
 def _as_text(lines: Sequence[dict[str, Any]]) -> str:
     def cell(key: str, value: object) -> str:
-        return f"{value:.1f}" if isinstance(value, float) and "." not in key else "" if value is None else str(value)
+        if isinstance(value, float) and not key.startswith("method."):
+            return f"{value:.1f}"
+        return "" if value is None else str(value)
 
     first = lines[0]
     keys = [key for key in first if key not in ("run", "rule", "dataset")]
     rows = [keys, *([cell(key, line[key]) for key in keys] for line in lines)]
     title = f"Run {first['run']} on {first['dataset']}, in percent, under the rule {first['rule']}"
     return f"{title}\n\n{table(rows, numbers=True)}"
-
-
-def _as_csv(lines: Sequence[dict[str, Any]]) -> str:
-    text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows(
-        [lines[0], *(map(never_a_formula, each.values()) for each in lines)]
-    )
-    return text.getvalue()

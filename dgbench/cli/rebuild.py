@@ -3,20 +3,21 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 from hydra import compose
 from hydra.errors import HydraException
 from omegaconf.errors import OmegaConfBaseException
 
 from dgbench.cli.app import plain
-from dgbench.cli.arguments import own_config_dirs, prepare_arguments, quoted
+from dgbench.cli.arguments import own_config_dirs, prepare_arguments, quoted, search_path
 from dgbench.cli.hydra_errors import explain
 from dgbench.config.resolve import resolve
 from dgbench.data.loaded import LoadedDataset
 from dgbench.engine.plan import Run
 from dgbench.errors import UserError, listing
 from dgbench.models.weights import fetch_weights
+from dgbench.plugins import require_trusted
+from dgbench.reports.grouping import flat
 from dgbench.runs.record import Record
 from dgbench.settings import Settings
 
@@ -25,10 +26,19 @@ _NOT_REPEATED = re.compile(r"[+~]*(target|holdout|sources|seed|device|rerun|runs
 _FOLDER = re.compile(r"(?:data_root|cache_dir)=(['\"]?)(?P<path>.*)\1")
 
 
-def rebuild_run(record: Record, changes: Mapping[str, str], config_dirs: Sequence[Path] = ()) -> Run:
+def rebuild_run(record: Record, changes: Mapping[str, str], own_code: Path | None = None) -> Run:
     """`changes` are keys of `dgbench train` that say where things are now. Hydra must be running."""
+    recorded = own_config_dirs([each for each in record.provenance.get("overrides", []) if each.startswith("-")])
+    if recorded and own_code is None:
+        raise UserError(
+            f"The run was trained with --config-dir {recorded[0]}. If you trust it, name it as own_code=FOLDER."
+        )
     try:
-        settings = _settings(record, changes, config_dirs)
+        settings = _settings(record, changes, [own_code.expanduser()] if own_code else [])
+        for part in settings.method.members:
+            require_trusted(part.target, "dgbench.methods", own_code)
+        require_trusted(settings.backbone.target, "dgbench.models", own_code)
+        require_trusted(settings.dataset.target, "dgbench.data.readers", own_code)
         weights = fetch_weights(settings.backbone.name, settings.backbone.weights, settings.cache_dir)
     except (UserError, HydraException, OmegaConfBaseException) as error:
         reason = error if isinstance(error, UserError) else explain(error, "train")
@@ -36,10 +46,10 @@ def rebuild_run(record: Record, changes: Mapping[str, str], config_dirs: Sequenc
     try:
         data = LoadedDataset(settings.dataset, settings.data_root, settings.cache_dir)
     except UserError as error:
-        advice = "The analysis needs the run's images. If they have moved, set data_root= or dataset_path=."
+        advice = "The analysis needs the run's images. If they have moved, set data_root= or dataset.path=."
         raise UserError(f"{error}\n{advice}") from None
     if absent := [name for name in record.sources + record.targets if name not in data.domains]:
-        raise UserError(f"This copy of {record.dataset} lacks {listing(absent)}. Set data_root= or dataset_path=.")
+        raise UserError(f"This copy of {record.dataset} lacks {listing(absent)}. Set data_root= or dataset.path=.")
 
     run = Run(settings, data, record.sources, record.targets, weights)
     if (run.id, run.score_id) != (record.run_id, record.score_id):
@@ -52,16 +62,13 @@ def rebuild_run(record: Record, changes: Mapping[str, str], config_dirs: Sequenc
     return run
 
 
-def _settings(record: Record, changes: Mapping[str, str], config_dirs: Sequence[Path]) -> Settings:
+def _settings(record: Record, changes: Mapping[str, str], folders: Sequence[Path]) -> Settings:
     recorded: list[str] = record.provenance.get("overrides", [])
-    flags = [each for each in recorded if each.startswith("-")]
-    folders = [*config_dirs, *(folder for folder in own_config_dirs(flags) if folder.is_dir())]
-    overrides = [each for each in recorded if each not in flags and _still_applies(each)]
+    overrides = [each for each in recorded if not each.startswith("-") and _still_applies(each)]
     # `auto` might choose other weights on this machine.
     pinned = {"backbone.weights": record.config["backbone"]["weights"], **changes}
     overrides += [f"seed={record.seed}", *(f"{key}={quoted(value)}" for key, value in pinned.items())]
-    search_path = ",".join(quoted(f"file://{folder.resolve()}") for folder in folders)
-    arguments = [*prepare_arguments(overrides, folders), f"hydra.searchpath=[{search_path}]"]
+    arguments = [*prepare_arguments(overrides, folders), search_path(folders)]
     settings = resolve(plain(compose("train", arguments)), recorded)
     # One command can score a training under several test-time values.
     test_time = {name: record.config["method"].get(name) for name in settings.method.test_time}
@@ -87,15 +94,7 @@ def _differences(then: Record, now: Record) -> Iterator[str]:
         yield "the initial weights"
     if parts := [part for part, version in new["code"].items() if old.get("code", {}).get(part) != version]:
         yield f"the code ({', '.join(parts)})"
-    before = old.get("neutral", {}) | dict(_flattened(then.config))
-    for key, value in _flattened(now.config):
+    before = old.get("neutral", {}) | flat(then.config)
+    for key, value in flat(now.config).items():
         if key != "dataset.path" and before.get(key, value) != value:
             yield f"{key}, from {before[key]} to {value}"
-
-
-def _flattened(node: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for key, value in node.items():
-        if isinstance(value, Mapping):
-            yield from _flattened(value, f"{prefix}{key}.")
-        else:
-            yield f"{prefix}{key}", value

@@ -81,7 +81,7 @@ def reproduce_job(config: DictConfig, foreign: Sequence[str], given: Sequence[st
     command = shlex.join(["dgbench", "reproduce", *(each for each in given if not each.startswith("rerun="))])
     manifests = [plan.manifest(runs_dir, request.budget, command) for plan in plans]
     for each in manifests:
-        each.save(manifest.experiment_folder(runs_dir, each.experiment.name) / request.budget / manifest.NAME)
+        each.replace_stored(runs_dir)
     if jobs:
         launch(jobs, [each for each in own_hydra.overrides.hydra if "launcher" in each])
     for plan, each in zip(plans, manifests, strict=True):
@@ -98,6 +98,8 @@ def _single(changes: dict[str, list[str]]) -> list[str]:
 
 
 def _plans(request: Request, changes: dict[str, list[str]], own_dirs: Sequence[Path]) -> list[Plan]:
+    for key in (key for key in ("method", "dataset", "seed") if key in changes and getattr(request, f"{key}s")):
+        raise UserError(f"{key} and {key}s say the same thing. Give one of them.")
     changes = changes | {"budget": [request.budget]}
     changes |= {
         key: list(names) for key, names in (("method", request.methods), ("dataset", request.datasets)) if names

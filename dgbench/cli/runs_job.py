@@ -7,8 +7,8 @@ from omegaconf import DictConfig
 from rich.filesize import decimal
 
 from dgbench.cli.app import plain
-from dgbench.datatools.output import show, table
 from dgbench.errors import UserError, listing, suggest
+from dgbench.plain_text import show, table
 from dgbench.runs.inventory import STATES, RunState, run_states
 from dgbench.settings import as_list
 

@@ -11,7 +11,7 @@ from omegaconf import DictConfig
 from dgbench.cli.app import run_command
 from dgbench.cli.foreign_arguments import parsed, split_arguments, values_by_key
 from dgbench.errors import UserError, suggest
-from dgbench.files import require_writable
+from dgbench.files import output_file
 from dgbench.runs.finding import find_run
 from dgbench.settings import Section
 
@@ -38,13 +38,7 @@ class RunChoice(Section):
         return load_model(self.run, self.rule, self.runs_dir, self.own_code, test_time)
 
     def writable_output(self, suffix: str) -> Path | None:
-        if self.output is None:
-            return None
-        output = self.output.expanduser()
-        if output.is_dir() or output.suffix.lower() != suffix:
-            raise UserError(f"output={self.output} must name a {suffix} file.")
-        require_writable(output.parent, "output")
-        return output
+        return self.output and output_file(self.output, suffix)
 
 
 def run_with_changes(name: str, job: Callable[[DictConfig, Changes], None], train_keys: Sequence[str] = ()) -> None:

@@ -78,6 +78,12 @@ def method_settings(node: Mapping[str, Any], inherited: Callable[[str], Mapping[
     return validated(MethodSettings, settings, "method")
 
 
+def without_own_values(node: Mapping[str, Any]) -> dict[str, Any]:
+    """The node with its declared options left to the defaults and the recipe."""
+    parts = {name: without_own_values(node[name]) for name in node.get("parts", ())}
+    return {**node, **dict.fromkeys(node.get("options", ())), **parts}
+
+
 def _single(node: Mapping[str, Any], inherited: Mapping[str, Any], key: str) -> MethodSettings:
     """The method's defaults, then the inherited values, then the node's own. `key` is where the node stands."""
     for required in ("name", "_target_"):

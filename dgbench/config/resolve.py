@@ -8,7 +8,7 @@ from typing import Any
 from platformdirs import user_cache_path
 
 from dgbench.config.dataset_options import dataset_settings
-from dgbench.config.method_options import method_settings
+from dgbench.config.method_options import method_settings, without_own_values
 from dgbench.config.validation import validated
 from dgbench.errors import UserError, suggest
 from dgbench.files import require_writable
@@ -23,6 +23,13 @@ Node = Mapping[str, Any]
 _LAYER_KEYS = ("name", "pinned_tag", "dataset", "backbone", "train", "methods")
 #: Top-level keys that steer the command or feed the layers, and are no settings themselves.
 _NOT_SETTINGS = ("print_config", "weights_settings")
+#: Keys of `train` that act only under one value of another.
+_NEEDS = {
+    "momentum": ("optimizer", "sgd"),
+    "ema_decay": ("average", "ema"),
+    **dict.fromkeys(["decay_every", "decay_at"], ("schedule", "step")),
+    **dict.fromkeys(["swad_patience", "swad_overfit_patience", "swad_tolerance"], ("average", "swad")),
+}
 
 
 def resolve(config: Node, overrides: Sequence[str] = (), papers_weights: bool = False) -> Settings:
@@ -63,11 +70,10 @@ def resolve(config: Node, overrides: Sequence[str] = (), papers_weights: bool = 
             "dataset": dataset_settings(_section("dataset", layers, dataset)),
             "backbone": backbone,
             "augment": _merged([config["augment"]]),
-            "train": _train_section(layers, config["train"]),
+            "train": _train_section(layers, _without_idle_values(layers, config["train"])),
         }
         settings = _with_fitting_metric(validated(Settings, values))
-        unset = dict.fromkeys(config["method"].get("options", ()))
-        usual = method_settings({**config["method"], **unset}, inherited), _train_section(layers, {})
+        usual = method_settings(without_own_values(config["method"]), inherited), _train_section(layers, {})
         return settings.model_copy(update={"changed": _changed(settings, *usual)})
 
     backbone = {"weights": "auto", **_section("backbone", [recipe, *budgets], config["backbone"])}
@@ -119,6 +125,15 @@ def _train_section(layers: Sequence[Node], explicit: Node) -> dict[str, Any]:
         each if each.get("optimizer", final) == final else {**each, "lr": None, "weight_decay": None} for each in above
     ]
     return _merged([recipe, *above, explicit])
+
+
+def _without_idle_values(layers: Sequence[Node], explicit: Node) -> Node:
+    """A value that has no effect would make another run of the same training."""
+    train = _train_section(layers, explicit)
+    idle = [key for key, (switch, on) in _NEEDS.items() if explicit.get(key) is not None and train.get(switch) != on]
+    for key in idle:
+        log.warning("train.%s is ignored, since it needs train.%s=%s.", key, *_NEEDS[key])
+    return {key: value for key, value in explicit.items() if key not in idle}
 
 
 def _merged(nodes: Sequence[Node]) -> dict[str, Any]:

@@ -88,6 +88,6 @@ def train_whole(assembly: Assembly, after_epoch: Callable[[Training], None] = la
     return training
 
 
-def last_weights(assembly: Assembly, after_epoch: Callable[[Training], None] = lambda _: None) -> Tensors:
-    train_whole(assembly, after_epoch)
+def last_weights(assembly: Assembly) -> Tensors:
+    train_whole(assembly)
     return load_tensors(assembly.run.folder.weights("last"))[0]

@@ -1,1 +1,1 @@
-"""Layouts → sample tables → splits → decoded cache → batches. Only `batches` and `augment` import torch."""
+"""Layouts → sample tables → splits → decoded cache → batches. Only the last step imports torch."""

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from dgbench.data.colour import recolour
-from dgbench.data.transfer import to_device
+from dgbench.devices import to_device
 from dgbench.settings import AugmentSettings
 
 ZOOM = 1.125

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from dgbench.data.augment import augment
 from dgbench.data.images import Pixels
-from dgbench.data.transfer import to_device
+from dgbench.devices import to_device, without_autocast
 from dgbench.settings import AugmentSettings
 
 Channels = tuple[float, float, float]
@@ -25,6 +25,6 @@ class Preprocessor:
         images = pixels.permute(0, 3, 1, 2).float().div_(255)
         if random is not None:
             # A bf16 sampling grid would misplace pixels.
-            with torch.autocast("cpu" if self.device.type == "meta" else self.device.type, enabled=False):
+            with without_autocast(self.device):
                 images = augment(images, self.augmentation, random)
         return images.sub_(self.mean).div_(self.std).contiguous(memory_format=torch.channels_last)

@@ -7,7 +7,7 @@ import torch
 from numpy.random import Generator
 from torch import Tensor
 
-from dgbench.data.transfer import to_device
+from dgbench.devices import to_device
 from dgbench.settings import AugmentSettings
 
 

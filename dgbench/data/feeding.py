@@ -12,7 +12,7 @@ from torch import Tensor
 
 from dgbench.data.image_set import ImageSet
 from dgbench.data.images import Indices
-from dgbench.data.transfer import to_device
+from dgbench.devices import to_device
 
 #: Of the device's free memory, what one set of images may take.
 _SHARE_OF_MEMORY = 0.4

@@ -20,6 +20,11 @@ def name_key(name: str) -> str:
     return key
 
 
+def not_among(names: Iterable[str], known: Iterable[str]) -> list[str]:
+    keys = set(map(name_key, known))
+    return [name for name in names if name_key(name) not in keys]
+
+
 def readable(file_name: str) -> str:
     """A folder's name as text, also where a Windows archive left bytes that are not UTF-8."""
     raw = os.fsencode(file_name)

@@ -14,8 +14,8 @@ from pathlib import Path, PurePosixPath, PureWindowsPath
 from typing import IO, Any
 
 from dgbench.console import counting
-from dgbench.datatools.output import printable
 from dgbench.errors import UserError
+from dgbench.plain_text import printable
 
 MAX_MEMBERS = 2_000_000
 MAX_BYTES = 200 * 10**9

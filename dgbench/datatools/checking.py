@@ -15,11 +15,11 @@ from dgbench.data.names import name_key
 from dgbench.data.table import Domain
 from dgbench.datatools.contact_sheet import contact_sheet
 from dgbench.datatools.inspection import Copies, copies_across_domains, copies_across_splits, inspect
-from dgbench.datatools.output import show, table
 from dgbench.datatools.source import Source
 from dgbench.datatools.status import summary
 from dgbench.errors import UserError, listing
 from dgbench.files import require_writable, write_atomically
+from dgbench.plain_text import show, table
 from dgbench.settings import About
 
 _LINES_ON_A_TERMINAL = 20

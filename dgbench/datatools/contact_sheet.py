@@ -10,7 +10,7 @@ from PIL import Image, ImageDraw, ImageFont, ImageOps
 from dgbench.data.image_set import class_union
 from dgbench.data.names import name_key
 from dgbench.datatools.inspection import Inspected
-from dgbench.datatools.output import printable
+from dgbench.plain_text import printable
 
 MAX_DOMAINS = 40
 MAX_CELLS = 1200

@@ -7,11 +7,11 @@ from pathlib import Path
 from dgbench.datatools.archives import BadArchive
 from dgbench.datatools.fetching import FetchFailed, fetch
 from dgbench.datatools.importing import AlreadyThere, import_archive, is_imported, workplace
-from dgbench.datatools.output import printable, show
 from dgbench.datatools.source import Source
 from dgbench.datatools.status import status_of
 from dgbench.errors import UserError
 from dgbench.files import locked
+from dgbench.plain_text import printable, show
 from dgbench.settings import Download
 
 log = logging.getLogger(__name__)

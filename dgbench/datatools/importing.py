@@ -14,10 +14,10 @@ from pathlib import Path
 
 from dgbench.data.names import name_key
 from dgbench.datatools.archives import Contents, survey, unpack
-from dgbench.datatools.output import printable
 from dgbench.datatools.source import Source
 from dgbench.errors import UserError, listing
 from dgbench.files import locked, require_writable, write_atomically
+from dgbench.plain_text import printable
 
 log = logging.getLogger(__name__)
 

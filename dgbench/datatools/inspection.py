@@ -5,12 +5,12 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
-from os import cpu_count
 
 import numpy as np
 from numpy.typing import NDArray
 
 from dgbench.console import counting
+from dgbench.data.cache import cores
 from dgbench.data.decode import UnreadableImage
 from dgbench.data.images import Images
 from dgbench.data.table import Domain
@@ -39,7 +39,7 @@ def inspect(domain: Domain) -> Inspected:
     digests = np.zeros(count, f"S{_DIGEST_BYTES}")
     unreadable: dict[int, str] = {}
     tasks = [range(start, min(start + _IMAGES_PER_TASK, count)) for start in range(0, count, _IMAGES_PER_TASK)]
-    pool = ThreadPoolExecutor(min(_MAX_THREADS, cpu_count() or 1))
+    pool = ThreadPoolExecutor(min(_MAX_THREADS, cores()))
     try:
         with counting(f"Checking {domain.name}", count) as advance:
             for task, (found, failed) in zip(tasks, pool.map(partial(_digests, domain.images), tasks), strict=True):

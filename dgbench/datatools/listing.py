@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from dgbench.datatools.output import show, table
 from dgbench.datatools.source import Source
 from dgbench.datatools.status import status_of
+from dgbench.plain_text import show, table
 
 #: Readers notice an absent dataset or domain at once, and then spend their time on listing files.
 SECONDS_PER_DATASET = 2.0

@@ -74,16 +74,10 @@ class Assembly:
                 raise UserError(
                     f"The source {name} has no readable training images. Make it the target, or leave it out."
                 )
-        for place, name in enumerate(self.run.targets):
-            if place not in self.target.domains:
-                raise UserError(f"The target {name} has no readable test images. Check the dataset's splits.")
-            self.task.check(self.target.take(self.target.domains == place), f"the test images of {name}")
+        if self.run.targets:
+            self.task.check_targets(self.target)
         self.task.check(self.sources.val, f"the validation images of {sources}")
         method = self.method(training=True)
-        if method.warmup_epochs >= self.run.settings.train.epochs:
-            raise UserError(
-                f"All epochs would be the method's warm-up. Set train.epochs={method.warmup_epochs + 1} or more."
-            )
         if self.runtime.speed.compile != "none":
             require_compilable(method)
         first = self.sources.epoch_order(method, np.random.default_rng(0))[0]

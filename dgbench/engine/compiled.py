@@ -9,6 +9,7 @@ from torch import Tensor
 from dgbench.engine.optimisers import RecipeOptimisers
 from dgbench.errors import UserError
 from dgbench.methods import Batch, Method
+from dgbench.methods.combination import through_all_parts
 from dgbench.style.staging import Staging
 
 
@@ -47,8 +48,7 @@ class CompiledStep:
         if self.replays:
             torch.compiler.cudagraph_mark_step_begin()
         with self.runtime.autocast():
-            for part in self.method.parts:
-                batch = part.before_step(batch)
+            batch = through_all_parts(self.method, batch)
             try:
                 # An ordinary step's backward pass is outside autocast too.
                 with self._staging(batch.images).next_pass(), compiler_config.patch(backward_pass_autocast="off"):

@@ -10,12 +10,12 @@ from dgbench.engine.tracking import Tracker
 from dgbench.errors import UserError
 from dgbench.files import remove_leftovers, require_writable, write_atomically
 from dgbench.runs.folder import RunFolder
-from dgbench.runs.record import Record, Training
+from dgbench.runs.record import TO_RESUME, Record, Training
 from dgbench.settings import Settings
 
 log = logging.getLogger(__name__)
 
-STOPPED = "stopped by a signal; repeat the command to resume"
+STOPPED = f"stopped by a signal; {TO_RESUME}"
 
 
 def check(runs: Sequence[Run], started: float, here: bool = True) -> None:
@@ -30,6 +30,7 @@ def check(runs: Sequence[Run], started: float, here: bool = True) -> None:
                 f"{run} needs a new score, but {run.folder.path} holds only records, and no weights. "
                 "Set runs_dir to another folder, or pass rerun=true, which trains again and replaces those records."
             )
+        run.folder.read_training()  # refuses a newer format
         kinds[_kind(run)] = run
     for run in kinds.values():
         require_writable(run.settings.runs_dir, "runs_dir")
@@ -120,6 +121,8 @@ def _train_and_score(run: Run, record: Record, tracker: Tracker, started: float,
         tracker.history([])
         training = train(assembly, runs_left, keep_history)
         folder.drop_scores_of_other_weights(training.weights_hash)
+        if training.status != "done":
+            folder.drop_model()  # an earlier training's
         training.save(folder.training)
     folder.resume.unlink(missing_ok=True)
 
@@ -160,7 +163,7 @@ def _is_recent_enough(settings: Settings, finished: float, started: float) -> bo
 
 def cause_of(error: Exception) -> str:
     if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
-        return f"the disk is full ({error.strerror}). Free some space and repeat the command to resume"
+        return f"the disk is full ({error.strerror}). Free some space and {TO_RESUME}"
     return str(error) if isinstance(error, UserError) else f"{type(error).__name__}: {error}"
 
 

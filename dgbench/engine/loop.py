@@ -15,6 +15,7 @@ from dgbench.engine.seeds import PREPARATION, reseed
 from dgbench.engine.sources import Sources
 from dgbench.engine.task import Task
 from dgbench.methods import Batch, Batches, Method
+from dgbench.methods.combination import through_all_parts
 from dgbench.runs.record import Epoch
 
 #: The batches from which averaged weights get their statistics.
@@ -27,9 +28,7 @@ class Diverged(Exception):
 
 def training_step(method: Method, optimisers: RecipeOptimisers, batch: Batch) -> Tensor:
     with optimisers.runtime.autocast():
-        for part in method.parts:
-            batch = part.before_step(batch)
-        return method.update(batch, optimisers).detach().float()
+        return method.update(through_all_parts(method, batch), optimisers).detach().float()
 
 
 class Trainer:

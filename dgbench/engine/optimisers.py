@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from dgbench.engine.device import Runtime
+from dgbench.errors import UserError
 from dgbench.methods import Method
 from dgbench.models.network import Network
 from dgbench.runs.checkpoint import Tensors, copied, under_prefix
@@ -40,12 +41,16 @@ class RecipeOptimisers:
             name: _optimiser(each, in_backbones, settings, runtime) for name, each in self.parameters.items()
         }
         own = method.own_optimisers()
+        for name in own.keys() & self.scheduled.keys():
+            raise UserError(f"own_optimisers() and parameter_sets() both have a set called {name}. Rename one.")
         self.parameters |= {
             name: [p for group in each.param_groups for p in group["params"]] for name, each in own.items()
         }
         self.optimisers = self.scheduled | own
 
     def step(self, loss: Tensor, name: str = "main") -> None:
+        if loss.numel() != 1:
+            raise UserError(f"A method's loss must be one number, but has the shape {tuple(loss.shape)}. Take its mean")
         optimiser = self.optimisers[name]
         with self.runtime.autocast(enabled=False):
             optimiser.zero_grad()
@@ -73,14 +78,15 @@ class RecipeOptimisers:
                 group["lr"] = rate * group["lr_scale"]
 
     def state(self) -> Tensors:
-        return copied(
-            {
-                f"{name}/{index}/{key}": value
-                for name, optimiser in self.optimisers.items()
-                for index, parameter in enumerate(self.parameters[name])
-                for key, value in optimiser.state.get(parameter, {}).items()
-            }
-        )
+        state = {
+            f"{name}/{index}/{key}": value
+            for name, optimiser in self.optimisers.items()
+            for index, parameter in enumerate(self.parameters[name])
+            for key, value in optimiser.state.get(parameter, {}).items()
+        }
+        for key in (key for key, value in state.items() if not isinstance(value, Tensor)):
+            raise UserError(f"The optimiser's state {key} is no tensor, so it cannot be saved. Keep it as one")
+        return copied(state)
 
     def load_state(self, tensors: Tensors) -> None:
         for name, optimiser in self.optimisers.items():

@@ -10,7 +10,7 @@ import numpy as np
 
 from dgbench.data.image_set import class_union
 from dgbench.data.loaded import LoadedDataset
-from dgbench.data.names import match_names, name_key
+from dgbench.data.names import match_names, name_key, not_among
 from dgbench.data.table import Domain
 from dgbench.errors import UserError, listing
 from dgbench.hashing import hash_value
@@ -55,9 +55,7 @@ class Run:
     @cached_property
     def unseen_classes(self) -> list[str]:
         """Those that the network would have to name, but cannot."""
-        known = {name_key(name) for name in self.classes}
-        wanted = [] if self.ranks else class_union(self.domains(self.targets))
-        return [name for name in wanted if name_key(name) not in known]
+        return [] if self.ranks else not_among(class_union(self.domains(self.targets)), self.classes)
 
     def class_names(self, split: str) -> list[str]:
         """What the labels of that split stand for."""

@@ -22,7 +22,10 @@ SCORING_COST = 1 / 3
 
 class TrainingProgress:
     def __init__(self, assembly: Assembly, first_epoch: int, runs_left: int) -> None:
-        self.assembly = assembly
+        # Not the assembly itself, through which the loop could reach the held-out images.
+        self.title = f"{assembly.run} (run {assembly.run.id})"
+        self.counts = assembly.counts()
+        self.runtime = assembly.runtime
         self.settings = assembly.run.settings
         self.runs_left = runs_left
         self.first_epoch = self.epoch = first_epoch
@@ -41,12 +44,12 @@ class TrainingProgress:
         self.exits = ExitStack()
 
     def __enter__(self) -> Self:
-        settings, train, runtime = self.settings, self.settings.train, self.assembly.runtime
+        settings, train, runtime = self.settings, self.settings.train, self.runtime
         height, width = settings.dataset.size
-        log.info("%s (run %s)", self.assembly.run, self.assembly.run.id)
+        log.info("%s", self.title)
         log.info(
             f"  recipe {settings.recipe}, budget {settings.budget}: {settings.backbone.name} "
-            f"(weights {settings.backbone.weights}), {len(self.assembly.sources.train):,} images at {height}×{width}, "
+            f"(weights {settings.backbone.weights}), {self.counts['train']:,} images at {height}×{width}, "
             f"{train.epochs} epochs, batch {train.batch_size}, {train.optimizer} {train.lr:g}, "
             f"{runtime.device} {runtime.precision}"
         )
@@ -104,13 +107,13 @@ class TrainingProgress:
         if self.timed_steps < 1:
             return 0.0
         epochs = self.settings.train.epochs - self.epoch
-        targets = self.assembly.target_count * (1 + (epochs if self.settings.eval.oracle else 0))
-        scored = epochs * len(self.assembly.sources.val) + targets
+        targets = self.counts["test"] * (1 + (epochs if self.settings.eval.oracle else 0))
+        scored = epochs * self.counts["val"] + targets
         training = (epochs * self.steps - self.steps_done) * self.timed_seconds / self.timed_steps
         return training + scored * SCORING_COST * self.timed_seconds / self.timed_images
 
     def _announce_expected_time(self) -> None:
-        seconds, runtime = self._seconds_left(), self.assembly.runtime
+        seconds, runtime = self._seconds_left(), self.runtime
         total = seconds * self.runs_left
         others = f", about {duration(total)} for the {self.runs_left} held-out sets to go" if self.runs_left > 1 else ""
         log.info("  expected time: %s for this run%s", duration(seconds), others)

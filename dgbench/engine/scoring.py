@@ -11,10 +11,10 @@ import numpy as np
 from dgbench.data.image_set import ImageSet
 from dgbench.engine.assembly import Assembly
 from dgbench.engine.task import Answers, Task
-from dgbench.errors import UserError, listing
+from dgbench.errors import listing
 from dgbench.files import write_atomically
-from dgbench.runs.checkpoint import load_tensors
-from dgbench.runs.record import POOLED, DamagedFile, Metrics, Part, Record, Score, Training
+from dgbench.runs.checkpoint import load_weights
+from dgbench.runs.record import POOLED, Metrics, Part, Record, Score, Training
 
 log = logging.getLogger(__name__)
 
@@ -30,10 +30,7 @@ def score(assembly: Assembly, training: Training, record: Record) -> None:
     for rule in ("source_val", "last"):
         epoch = training.selected[rule]
         if epoch not in by_epoch:
-            try:
-                method.load_state_dict(load_tensors(run.folder.weights(rule))[0])
-            except DamagedFile as reason:
-                raise UserError(f"{reason}, so the run cannot be scored. Pass rerun=true to train it again") from None
+            load_weights(method, run.folder.weights(rule))
             answers = task.predict(method, target) if target else np.empty(0, np.float32)
             by_epoch[epoch] = (
                 answers,

@@ -12,7 +12,7 @@ from dgbench.data.image_set import ImageSet
 from dgbench.data.images import Indices
 from dgbench.data.names import name_key
 from dgbench.data.sampling import balanced, batches_by_class, batches_by_domain, shuffled_batches
-from dgbench.data.transfer import to_device
+from dgbench.devices import to_device
 from dgbench.errors import UserError, suggest
 from dgbench.methods import Batch, Method
 from dgbench.settings import TrainSettings

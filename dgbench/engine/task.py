@@ -13,6 +13,7 @@ from dgbench.data.batches import Preprocessor
 from dgbench.data.feeding import Feed, OnDemand
 from dgbench.data.image_set import ImageSet
 from dgbench.engine.device import Runtime
+from dgbench.errors import UserError
 from dgbench.methods import Method
 from dgbench.runs.record import Metrics
 
@@ -68,6 +69,12 @@ class Task(ABC):
     @abstractmethod
     def trivial_accuracy(self, images: ImageSet) -> tuple[float, str]:
         """What can be scored without looking at the images, and how."""
+
+    def check_targets(self, images: ImageSet) -> None:
+        for place, domain in enumerate(images.members):
+            if place not in images.domains:
+                raise UserError(f"The target {domain.name} has no readable test images. Check the dataset's splits.")
+            self.check(images.take(images.domains == place), f"the test images of {domain.name}")
 
     def check(self, images: ImageSet, description: str) -> None:  # noqa: B027
         """Raise if `images` cannot be scored."""

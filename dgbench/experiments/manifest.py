@@ -1,12 +1,16 @@
 """Which records belong to an experiment. With it, the tables need neither the data nor torch."""
 
+import logging
 import re
+from contextlib import suppress
 from pathlib import Path
 
 from pydantic import BaseModel
 
 from dgbench.experiments.definition import Experiment
-from dgbench.runs.record import Stored
+from dgbench.runs.record import DamagedFile, Stored
+
+log = logging.getLogger(__name__)
 
 NAME = "experiment.json"
 
@@ -26,6 +30,19 @@ class Manifest(Stored):
     #: What trains the missing runs.
     command: str
     notes: list[str] = []
+
+    def replace_stored(self, runs_dir: Path) -> None:
+        path = experiment_folder(runs_dir, self.experiment.name) / self.budget / NAME
+        with suppress(DamagedFile):
+            if dropped := (earlier := Manifest.load(path))._records() - self._records():
+                log.warning(
+                    f"The tables of {self.experiment.name} will leave out {len(dropped)} records that they had. "
+                    f"The runs are kept, and this brings them back: {earlier.command}"
+                )
+        self.save(path)
+
+    def _records(self) -> set[str]:
+        return {path for group in self.groups for path in group.records}
 
 
 def experiment_folder(runs_dir: Path, name: str) -> Path:

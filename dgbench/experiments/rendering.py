@@ -29,18 +29,24 @@ def experiment_report(manifest: Manifest, runs_dir: Path, changes: View | None =
         *[f"{absent} runs have no readable record. To train them: {manifest.command}"] * bool(absent),
     ]
     for view in experiment.tables:
-        view = view.model_copy(update={"published": experiment.published or view.published})
-        view = view.model_copy(update=changes.model_dump(exclude_unset=True) if changes else {})
+        view = view.model_copy(update={"published": view.published and (experiment.published or view.published)})
+        view = _changed(view, changes or View())
+        if not all(view.where.values()):
+            continue
         part = build_report(records, view, list_gaps=False, order=manifest.methods)
         for sheet in part.sheets:
             sheet.notes.extend(notes)
-        report.sheets += part.sheets
-        report.facts += part.facts
-        report.figures |= part.figures
+        report.extend(part)
     if not records:
         for note in notes:
             log.warning("%s", note)
     return report
+
+
+def _changed(view: View, changes: View) -> View:
+    """Filters add to the table's own, which may leave a key no value."""
+    narrowed = {key: [v for v in values if v in view.where.get(key, values)] for key, values in changes.where.items()}
+    return view.model_copy(update=changes.model_dump(exclude_unset=True) | {"where": view.where | narrowed})
 
 
 def stored_report(name: str, own_dirs: Sequence[Path], runs_dir: Path, changes: View) -> Report:
@@ -52,6 +58,9 @@ def stored_report(name: str, own_dirs: Sequence[Path], runs_dir: Path, changes: 
         raise UserError(
             f"A manifest of {name} is {reason}. Repeat `dgbench reproduce`, which writes it anew."
         ) from None
+    searches = any(group.searched for each in manifests for group in each.groups)
+    if searches and "choose_by" in changes.model_fields_set:
+        raise UserError(f"{name} chooses among its trials as its own file says. Set choose_by there, and reproduce it.")
     budgets = changes.where.get("budget")
     reports = [
         experiment_report(each, runs_dir, changes) for each in manifests if not budgets or each.budget in budgets
@@ -64,10 +73,8 @@ def stored_report(name: str, own_dirs: Sequence[Path], runs_dir: Path, changes: 
         log.warning("%s", absence)
         return Report(experiment.title, printed=sources_named(experiment.published))
     first, *others = reports
-    for place, other in enumerate(others, start=2):
-        first.sheets += other.sheets
-        first.facts += other.facts
-        first.figures |= {f"{name}-{place}": figure for name, figure in other.figures.items()}
+    for other in others:
+        first.extend(other)
     return first
 
 

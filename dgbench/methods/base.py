@@ -128,7 +128,10 @@ class Method(nn.Module):
         return {"main": self.parameters()}
 
     def own_optimisers(self) -> dict[str, torch.optim.Optimizer]:
-        """Further sets, whose optimisers follow neither the recipe nor its schedule."""
+        """Further sets, whose optimisers follow neither the recipe nor its schedule.
+
+        A checkpoint holds their state, but not their rates: to vary one, set it in `begin_epoch`.
+        """
         return {}
 
     def prepare(self, batches: Batches) -> None:

@@ -5,8 +5,8 @@ from dataclasses import replace
 from inspect import signature
 from typing import Any
 
-from dgbench.errors import UserError
-from dgbench.methods.base import Context, Method
+from dgbench.errors import UserError, listing
+from dgbench.methods.base import Batch, Context, Method
 from dgbench.plugins import locate
 from dgbench.settings import MethodSettings
 
@@ -31,6 +31,11 @@ def build_method(settings: MethodSettings, context: Context, *, training: bool) 
         vars(add_on)["network"] = add_on._modules.pop("network")
         method.add_ons.append(add_on)
     _agree(method.parts)
+    if context.epochs <= method.warmup_epochs:
+        raise UserError(
+            f"With train.epochs={context.epochs}, {settings.name} would never leave its warm-up. "
+            f"Set train.epochs={method.warmup_epochs + 1} or more, or shorten the warm-up."
+        )
     return method
 
 
@@ -51,7 +56,7 @@ def _construct(settings: MethodSettings, context: Context, arguments: Mapping[st
         signature(kind).bind(context, **arguments)
     except TypeError as error:
         raise UserError(
-            f"{settings.target} does not take the options of {settings.name} ({error}). "
+            f"{settings.target} does not take the options of {settings.name}, {listing(arguments, 20)} ({error}). "
             "Its __init__ must take the context, and then each option of the YAML file by name."
         ) from None
     return kind(context, **arguments)
@@ -64,3 +69,10 @@ def _agree(parts: Sequence[Method]) -> None:
         raise UserError("These methods need different numbers of domains in a batch. Leave one of them out.")
     parts[0].domains_per_batch = next(iter(samplings), None)
     parts[0].warmup_epochs = max(part.warmup_epochs for part in parts)
+
+
+def through_all_parts(method: Method, batch: Batch) -> Batch:
+    """The batch that the step trains on, after each part has seen it."""
+    for part in method.parts:
+        batch = part.before_step(batch)
+    return batch

@@ -6,7 +6,6 @@ from typing import Literal
 
 import torch
 
-from dgbench.errors import UserError
 from dgbench.methods.base import Batch, Batches, Context, Method
 from dgbench.methods.styled import insert_layers
 from dgbench.style import ConstStyle
@@ -34,11 +33,6 @@ class ConstStyleMethod(Method):
         super().__init__(context)
         self.fits_beforehand = variant == "pretrained_features"
         self.warmup_epochs = 0 if self.fits_beforehand else warmup
-        if context.epochs <= self.warmup_epochs:
-            raise UserError(
-                f"With train.epochs={context.epochs} and method.warmup={warmup}, ConstStyle would never leave "
-                f"its warm-up, which is plain ERM. Set train.epochs={warmup + 1} or more."
-            )
         # No fit follows the last epoch: weights are scored with the style that they were trained with.
         self.fit_after = range(0) if self.fits_beforehand else range(warmup - 1, context.epochs - 1, interval)
         layer = partial(

@@ -6,8 +6,9 @@ In DomainBed's form, which aligns the sources with each other, in mean as well a
 import torch
 from torch import Tensor
 
+from dgbench.devices import without_autocast
 from dgbench.methods.base import Batch, Context, Method
-from dgbench.methods.tensors import full_precision, membership
+from dgbench.methods.tensors import membership
 
 
 class CORAL(Method):
@@ -18,7 +19,7 @@ class CORAL(Method):
 
     def loss(self, batch: Batch) -> Tensor:
         outputs = self.network.outputs(batch.images)
-        with full_precision(batch.images):
+        with without_autocast(batch.images.device):
             penalty = misalignment(outputs.features.float(), membership(batch.domains, self.context.domains))
         return self.image_losses(outputs, batch.labels).mean() + self.weight * penalty
 

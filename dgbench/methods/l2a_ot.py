@@ -9,9 +9,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from dgbench.devices import without_autocast
 from dgbench.errors import UserError
 from dgbench.methods.base import Batch, Context, Method, Optimisers
-from dgbench.methods.tensors import full_precision, mean_weights, membership, per_channel
+from dgbench.methods.tensors import mean_weights, membership, per_channel
 
 _SINKHORN_ITERATIONS = 10  # with costs of at most 2 and a regulariser of 1, each gains about a digit
 
@@ -25,12 +26,8 @@ class L2AOT(Method):
         if context.domains < 2:
             raise UserError("L2A-OT tells source domains apart, but this run has one. Add one, or use another method.")
         super().__init__(context)
-        self.warmup_epochs = max(1, round(warmup * context.epochs))
-        if context.epochs <= self.warmup_epochs:
-            raise UserError(
-                f"With train.epochs={context.epochs} and method.warmup={warmup}, L2A-OT would never leave its "
-                "warm-up, which is plain ERM. Raise train.epochs, or lower method.warmup."
-            )
+        # Kept apart, since a combination may lengthen warmup_epochs.
+        self.generates_from = self.warmup_epochs = max(1, round(warmup * context.epochs))
         self.class_judge = context.new_network(context.classes).requires_grad_(False)
         self.domain_judge = context.new_network(context.domains)
         self.generator = Generator(2 * context.domains, width, blocks)
@@ -45,10 +42,10 @@ class L2AOT(Method):
         return {"generator": torch.optim.Adam(self.generator.parameters(), self.generator_lr, betas=(0.5, 0.999))}
 
     def begin_epoch(self, epoch: int) -> None:
-        if epoch == self.warmup_epochs:
+        if epoch == self.generates_from:
             # Not strict, since the judge has none of the layers that a combination attaches.
             self.class_judge.load_state_dict(self.network.state_dict(), strict=False)
-        self.generating = epoch >= self.warmup_epochs
+        self.generating = epoch >= self.generates_from
         self.class_judge.eval()
         self.domain_judge.train(not self.generating)
 
@@ -74,7 +71,7 @@ class L2AOT(Method):
         with torch.no_grad():
             real_features = self.domain_judge.backbone(batch.images)
         novel_features = self.domain_judge.backbone(novel)
-        with full_precision(novel):
+        with without_autocast(novel.device):
             domains = mean_weights(batch.domains, self.context.domains)
             first, second = torch.triu_indices(len(domains), len(domains), device=novel.device)
             novelty = transport_costs(real_features, novel_features, domains, domains).sum()

@@ -3,9 +3,10 @@
 import torch
 from torch import Tensor
 
+from dgbench.devices import without_autocast
 from dgbench.errors import UserError
 from dgbench.methods.base import Batch, Context, Method
-from dgbench.methods.tensors import full_precision, mean_weights
+from dgbench.methods.tensors import mean_weights
 
 MAX_STORED_NUMBERS = 250_000_000
 
@@ -30,7 +31,7 @@ class RIDG(Method):
 
     def loss(self, batch: Batch) -> Tensor:
         outputs = self.network.outputs(batch.images)
-        with full_precision(batch.images):
+        with without_autocast(batch.images.device):
             penalty = self._penalty(outputs.embedding.float(), batch.labels)
         return self.image_losses(outputs, batch.labels).mean() + self.weight * penalty
 

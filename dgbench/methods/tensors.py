@@ -1,14 +1,12 @@
 """Tensor operations that several methods need. None makes the host wait for the device."""
 
 from collections.abc import Sequence
-from contextlib import AbstractContextManager
-from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from dgbench.style.randomness import to_device
+from dgbench.devices import to_device
 
 
 def beside(tensor: Tensor, values: np.ndarray | Sequence[float]) -> Tensor:
@@ -19,11 +17,6 @@ def beside(tensor: Tensor, values: np.ndarray | Sequence[float]) -> Tensor:
 
 def per_channel(images: Tensor, values: Sequence[float]) -> Tensor:
     return beside(images, np.array(values, float)).view(-1, 1, 1)
-
-
-def full_precision(tensor: Tensor) -> AbstractContextManager[Any]:
-    """Switches autocast off on the tensor's device."""
-    return torch.autocast("cpu" if tensor.is_meta else tensor.device.type, enabled=False)
 
 
 def membership(labels: Tensor, groups: int) -> Tensor:

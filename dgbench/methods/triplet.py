@@ -4,12 +4,12 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from dgbench.methods.tensors import full_precision
+from dgbench.devices import without_autocast
 
 
 def batch_hard_triplet(features: Tensor, labels: Tensor) -> Tensor:
     """Per image, log(1 + exp(d⁺ − d⁻)): d⁺ to the farthest of its class, and d⁻ to the nearest of another."""
-    with full_precision(features):
+    with without_autocast(features.device):
         features = features.float()
         lengths = features.square().sum(1)
         # The root of 0 has no gradient.

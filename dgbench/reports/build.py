@@ -1,7 +1,9 @@
 """From records and a view to a report: filter, choose, tabulate, compare, arrange."""
 
+import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import chain, count
 from typing import TYPE_CHECKING, Any
 
 from dgbench.errors import UserError, suggest
@@ -10,7 +12,7 @@ from dgbench.reports.cells import SECONDS_PER_EPOCH, VAL_ACCURACY
 from dgbench.reports.choice import choose
 from dgbench.reports.comparison import add_oracle_gains, compare
 from dgbench.reports.facts import GROUPS, Fact, facts_of
-from dgbench.reports.grouping import flat
+from dgbench.reports.grouping import code_settings, flat
 from dgbench.reports.pivot import pivot
 from dgbench.reports.sheet import Sheet
 from dgbench.reports.tables import as_text, build_tables
@@ -19,6 +21,8 @@ from dgbench.runs.record import RULES, Record
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+log = logging.getLogger(__name__)
 
 #: What runs that have no score yet may come to record.
 _METRICS = ("accuracy", "balanced_accuracy", "macro_f1", "auroc", "calibration_error", "mAP", "R1", "R5", "R10")
@@ -39,6 +43,14 @@ class Report:
     @property
     def all_sheets(self) -> list[Sheet]:
         return [*self.sheets, *(source.sheet() for source in self.printed)]
+
+    def extend(self, other: "Report") -> None:
+        """A figure whose name is taken gets a number."""
+        self.sheets += other.sheets
+        self.facts += other.facts
+        for name, figure in other.figures.items():
+            names = chain([name], (f"{name}-{copy}" for copy in count(2)))
+            self.figures[next(each for each in names if each not in self.figures)] = figure
 
 
 def build_report(records: Sequence[Record], view: View, *, list_gaps: bool, order: Sequence[str] = ()) -> Report:
@@ -89,7 +101,7 @@ def check_view(records: Sequence[Record], view: View) -> None:
     for asked, valid in (
         ([*view.axes, *filter(None, [view.plot_along])], [*_ONLY_AXES, *keys]),
         (view.choose, keys[len(GROUPS) :]),
-        (view.where, keys),
+        (view.where, [*keys, *dict.fromkeys(key for record in records for key in code_settings(record))]),
     ):
         for key in (each for each in asked if each not in valid):
             raise UserError(f"No run has the key {key}. {suggest(key, valid)}")
@@ -106,18 +118,24 @@ def _kept(records: Sequence[Record], where: Mapping[str, Sequence[Any]]) -> Sequ
     for key, wanted in where.items():
         values = [_value(record, key) for record in records]
         allowed = {_comparable(each) for each in wanted}
-        kept = [record for record, value in zip(records, values, strict=True) if _comparable(value) in allowed]
-        if not kept:
-            present = dict.fromkeys(as_text(value) for value in values if value is not None)
+        present = dict.fromkeys(as_text(value) for value in values if value is not None)
+        found = set(map(_comparable, values))
+        if found.isdisjoint(allowed):
             text = ",".join(map(as_text, wanted))
             raise UserError(f"No run is left with {key}={text}. {suggest(text, present)}")
-        records = kept
+        for text in (as_text(each) for each in wanted if _comparable(each) not in found):
+            log.warning("No run has %s=%s. %s", key, text, suggest(text, present))
+        # A method without this option stays, to be compared with.
+        allowed |= {_comparable(None)} if key.startswith("method.") else set()
+        records = [record for record, value in zip(records, values, strict=True) if _comparable(value) in allowed]
     return records
 
 
 def _value(record: Record, key: str) -> Any:
     if key in ("target", "seed"):
         return record.targets if key == "target" else record.seed
+    if key in (code := code_settings(record)):
+        return code[key]
     section, _, name = f"{key}.name".partition(".") if key in GROUPS else key.partition(".")
     value = record.config.get(section)
     return flat(value).get(name) if name and isinstance(value, Mapping) else value

@@ -4,29 +4,28 @@ any other one have validated on its images.
 
 import copy
 import json
+import shlex
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from statistics import fmean
 from typing import Any, TypeVar
 
-from dgbench.reports.grouping import by_setup, flat
-from dgbench.reports.tables import as_settings
+from dgbench.reports.grouping import CHOSEN, by_setup, flat, neutral_values
+from dgbench.reports.tables import as_settings, as_text
 from dgbench.runs.record import Record
 
 Key = TypeVar("Key", bound=Hashable)
 #: Seed → score.
 Scores = dict[int, float]
 
-CHOSEN = "chosen"
 _HOW = {"source_val": "source validation", "source_holdout": "holding out each source in turn"}
 _NOT_OF_THE_FAMILY = ("seed", "target", "holdout", "sources", "eval.oracle")
 
 
 def choose(records: Sequence[Record], keys: Sequence[str], by: str) -> list[Record]:
     """The records of the best values, which now read "chosen" and say in a note what they were."""
-    neutral = {key: value for record in records for key, value in record.provenance.get("neutral", {}).items()}
-    neutral = {key: value for key, value in neutral.items() if not key.startswith("method.")}
-    settings = {id(record): neutral | flat(record.config) for record in records}
+    implied = neutral_values(records)
+    settings = {id(record): each | flat(record.config) for record, each in zip(records, implied, strict=True)}
     versions = {id(record): setup.data_version for setup, members in by_setup(records).items() for record in members}
 
     def family(record: Record) -> str:
@@ -51,7 +50,7 @@ def choose(records: Sequence[Record], keys: Sequence[str], by: str) -> list[Reco
                 for name, own in candidates.items()
                 if all(record.status == "done" for record in own)
             }
-            kept += _best(candidates, scores, by)
+            kept += _best(candidates, scores, by, len(trials))
     return kept
 
 
@@ -79,22 +78,30 @@ def _by_holdout(outer: Record, same_trial: Sequence[Record]) -> Scores:
     return {seed: fmean(each.values()) for seed, each in found.items() if len(each) == len(outer.sources)}
 
 
-def _best(candidates: dict[str, list[Record]], scores: dict[str, Scores], by: str) -> list[Record]:
+def _best(candidates: dict[str, list[Record]], scores: dict[str, Scores], by: str, swept: int) -> list[Record]:
     eligible = {name: each for name, each in sorted(scores.items()) if each}
     seeds = set.intersection(*map(set, eligible.values())) if eligible else set()
     if not seeds:
         name, records = next(iter(candidates.items()))
-        cure = " Add the runs that hold out a source too, as holdout=1,2 does" if by == "source_holdout" else ""
-        error = f"nothing to choose by: the trials share no finished seed.{cure}".rstrip(".")
+        error = "nothing to choose by: " + (
+            f"every trial needs runs that also hold out each source, as {_inner_targets(records[0])} gives"
+            if by == "source_holdout"
+            else "the trials share no finished seed"
+        )
         return [_as_chosen(each, json.loads(name), status="failed", error=error) for each in records]
     best = max(eligible, key=lambda name: fmean(eligible[name][seed] for seed in seeds))
     first, values, unfit = candidates[best][0], json.loads(best), len(candidates) - len(eligible)
-    trials = f"{len(candidates)} trials" + f" ({unfit} without a score)" * bool(unfit)
+    trials = f"only {len(candidates)} of the {swept}" if len(candidates) < swept else str(swept)
+    trials += " trials" + f" ({unfit} without a score)" * bool(unfit)
     note = (
         f"{first.method}, {'+'.join(first.targets)}: chose {' '.join(as_settings(values))} by {_HOW[by]}, "
         f"from {trials} on {len(seeds)} seed{'s' * (len(seeds) > 1)}."
     )
     return [_as_chosen(record, values, notes=[*record.notes, note]) for record in candidates[best]]
+
+
+def _inner_targets(record: Record) -> str:
+    return shlex.quote("target=" + ",".join(as_text([*record.targets, name]) for name in record.sources))
 
 
 def _as_chosen(record: Record, keys: Iterable[str], **changes: Any) -> Record:

@@ -6,10 +6,12 @@ from statistics import fmean
 
 from dgbench.reports.cells import Cell
 from dgbench.reports.facts import Fact
+from dgbench.reports.tables import as_settings
 
 #: Two seeds leave one degree of freedom, and an interval too wide to mean anything.
 LEAST_SEEDS = 3
 CONFIDENCE = 0.95
+_ROUNDING = 1e-9
 
 
 def compare(facts: Sequence[Fact], baseline: str) -> None:
@@ -27,14 +29,20 @@ def compare(facts: Sequence[Fact], baseline: str) -> None:
 
 def add_oracle_gains(facts: Sequence[Fact]) -> None:
     fair = {_position(fact): fact.cell for fact in facts if fact.is_summary and fact["rule"] == "source_val"}
-    for fact in facts:
-        if (
-            fact.is_summary
-            and fact["rule"] == "oracle"
-            and (gains := _differences(fact.cell, fair.get(_position(fact))))
-        ):
-            fact.remarks["gain from test data"] = f"{fmean(gains):+.1f}"
+    for fact in (each for each in facts if each["rule"] == "oracle" and each.mean is not None):
+        if elsewhere := _stand_ins(fact):
+            fact.table.notes.append(f"{fact.row.label}: the oracle score is at {elsewhere}, not at the row's value.")
+        if fact.is_summary and (gains := _differences(fact.cell, fair.get(_position(fact)))):
+            fact.remarks["gain from test data"] = f"{fmean(gains):+.1f}" + " (see the notes)" * bool(elsewhere)
             fact.figures["gain_from_test_data"] = fmean(gains)
+
+
+def _stand_ins(fact: Fact) -> str:
+    """The oracle is scored in training, where `selection_X` stands in for the test-time option `X`."""
+    settings = fact.row.settings
+    return " ".join(
+        as_settings({key: v for key, v in settings.items() if settings.get(key.replace(".selection_", "."), v) != v})
+    )
 
 
 def _position(fact: Fact) -> tuple[object, ...]:
@@ -50,6 +58,10 @@ def _partner(fact: Fact, baselines: Sequence[Fact]) -> list[Fact]:
     if any(fact is each for each in baselines):
         return []
     fitting = baselines if len(baselines) == 1 else [each for each in baselines if training(each) == training(fact)]
+    if baselines and len(fitting) != 1:
+        fact.table.notes.append(f"{fact.row.label} is not compared: no one baseline shares its training settings.")
+    elif fitting and training(fitting[0]) != training(fact):
+        fact.table.notes.append(f"{fact.row.label} is compared with {fitting[0].row.label}, which trained otherwise.")
     if len(fitting) == 1 and fitting[0].row.cells.keys() != fact.row.cells.keys():
         fact.table.notes.append(f"{fact.row.label} holds out other domains than the baseline, so it is not compared.")
         return []
@@ -66,7 +78,7 @@ def _differences(cell: Cell | None, other: Cell | None) -> list[float]:
 
 def _test(pairs: Sequence[tuple[Fact, list[float]]], baseline: str) -> None:
     column, notes = f"vs {baseline}", pairs[0][0].table.notes
-    testable = [(fact, each) for fact, each in pairs if len(each) >= LEAST_SEEDS and len(set(each)) > 1]
+    testable = [(fact, each) for fact, each in pairs if len(each) >= LEAST_SEEDS and max(each) - min(each) > _ROUNDING]
     for fact, differences in pairs:
         reason = "too few seeds to tell" if len(differences) < LEAST_SEEDS else "the same for every seed"
         fact.remarks[column] = f"{fmean(differences):+.1f} ({reason})"

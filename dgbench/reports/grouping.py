@@ -10,6 +10,9 @@ from dgbench.runs.record import POOLED, Record
 
 AVERAGE = "average"
 WORST = "worst"
+#: In place of a value that was chosen for each held-out set.
+CHOSEN = "chosen"
+OWN_CODE = "method.code"
 #: Keys that vary within a row.
 _NOT_OF_THE_ROW = ("seed", "target", "holdout", "eval.oracle")
 _RESIZING = ("dataset.image_size", "dataset.resample")
@@ -77,13 +80,8 @@ def by_setup(records: Sequence[Record]) -> dict[Setup, list[Record]]:
 def by_row(records: Sequence[Record]) -> list[RowGroup]:
     """ERM first, then by name and by the varied values."""
     rows: dict[str, tuple[dict[str, Any], list[Record]]] = {}
-    # A record that is older than a key has that key's neutral value, which newer records state.
-    neutral: dict[str, dict[str, Any]] = defaultdict(dict)
-    for record in records:
-        for key, value in record.provenance.get("neutral", {}).items():
-            neutral[record.method if key.startswith("method.") else ""][key] = value
-    for record in records:
-        settings = neutral[""] | neutral[record.method] | _row_settings(record)
+    for record, implied in zip(records, neutral_values(records), strict=True):
+        settings = implied | _row_settings(record)
         rows.setdefault(json.dumps(settings, sort_keys=True), (settings, []))[1].append(record)
     differing = differing_settings([settings for settings, _ in rows.values()])
     groups = [
@@ -91,6 +89,15 @@ def by_row(records: Sequence[Record]) -> list[RowGroup]:
         for (settings, members), varied in zip(rows.values(), differing, strict=True)
     ]
     return sorted(groups, key=lambda row: (row.method != "erm", row.method, [_order(v) for v in row.varied.values()]))
+
+
+def neutral_values(records: Sequence[Record]) -> list[dict[str, Any]]:
+    """For each record. One that is older than a key has that key's neutral value, which newer records state."""
+    known: dict[str, dict[str, Any]] = defaultdict(dict)
+    for record in records:
+        for key, value in record.provenance.get("neutral", {}).items():
+            known[record.method if key.startswith("method.") else ""][key] = value
+    return [known[""] | known[record.method] for record in records]
 
 
 def differing_settings(rows: Sequence[Mapping[str, Any]]) -> list[dict[str, Any]]:
@@ -128,9 +135,13 @@ def _row_settings(record: Record) -> dict[str, Any]:
     # The dataset's other keys only choose images, and other images give another table.
     settings = {key: v for key, v in settings.items() if not key.startswith("dataset.") or key in _RESIZING}
     settings["sources"] = fixed_sources(record) or None
-    for part, version in record.provenance["code"].items():
-        settings[{"method": "method.revision", "method_source": "method.source"}.get(part, f"code.{part}")] = version
-    return settings
+    return settings | code_settings(record)
+
+
+def code_settings(record: Record) -> dict[str, Any]:
+    """The versions of its code, under the keys by which rows are labelled and filtered."""
+    keys = {"method": "method.revision", "method_source": OWN_CODE}
+    return {keys.get(part, f"code.{part}"): version for part, version in record.provenance["code"].items()}
 
 
 def flat(config: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:

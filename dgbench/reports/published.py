@@ -121,5 +121,5 @@ def _changed_keys(fact: Fact) -> set[str]:
         given = {each.lstrip("+~").partition("=")[0] for each in record.provenance.get("overrides", [])}
         if (changed := record.provenance.get("changed")) is not None:
             given = {*changed, *(key for key in given if not key.startswith(("method.", "train.")))}
-        keys |= {key for key in given if not key.startswith(("logger", "hydra"))}
+        keys |= {key for key in given if not key.startswith(("logger", "hydra", "speed"))}
     return keys - set(_HARMLESS.split())

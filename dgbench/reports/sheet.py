@@ -4,6 +4,9 @@ from dataclasses import dataclass, field
 
 from dgbench.runs.record import Record
 
+#: Begins the notes that say what to run.
+TO_FILL = "To fill the row"
+
 
 @dataclass
 class Entry:

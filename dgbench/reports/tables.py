@@ -1,7 +1,9 @@
 """Method × held-out domain, one table per setup."""
 
 import math
+import re
 import shlex
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations
@@ -9,10 +11,12 @@ from typing import Any
 
 from dgbench.errors import listing
 from dgbench.reports.cells import DUPLICATED, Cell, across, make_cell
-from dgbench.reports.grouping import RowGroup, Setup, by_row, by_setup, fixed_sources
+from dgbench.reports.grouping import CHOSEN, OWN_CODE, RowGroup, Setup, by_row, by_setup, code_settings, fixed_sources
+from dgbench.reports.sheet import TO_FILL
 from dgbench.runs.record import Record
 
 _MAX_EMPTY_COLUMNS = 12
+_NEEDLESS_QUOTES = re.compile(r"^(\w+_(?:dir|root)=|dataset\.path=)'([\w./-]+)'$")
 
 Targets = tuple[str, ...]
 
@@ -69,6 +73,7 @@ def _table(setup: Setup, records: list[Record], rule: str, metric: str, list_gap
     if setup.budget != "paper":
         notes.append(f"A reduced budget ({setup.budget}): these scores do not reproduce a paper's.")
     rows, columns = [], {tuple(record.targets) for record in records}
+    latest = _latest_code(records, notes)
     for group in by_row(records):
         cells = {
             targets: make_cell([record for record in group.records if tuple(record.targets) == targets], rule, metric)
@@ -82,7 +87,10 @@ def _table(setup: Setup, records: list[Record], rule: str, metric: str, list_gap
         row = Row(group.method, group.settings, group.varied, cells, across(list(cells.values())) if complete else None)
         rows.append(row)
         columns.update(expected if list_gaps else ())
-        notes += _row_notes(setup, row, group, expected if list_gaps else sorted(cells), rule)
+        fillable = group.settings.get(OWN_CODE) == latest.get(group.method)  # no command trains older code
+        notes += _row_notes(setup, row, group, expected if list_gaps else sorted(cells), rule, fillable)
+        if not list_gaps and 1 < len(cells) < possible:
+            notes.append("A row has an average, and a difference from the baseline, only with every held-out set.")
 
     path = records[0].config["dataset"]["path"]
     name = f"{setup.dataset} {path}" if path and setup.dataset == "folder" else setup.dataset
@@ -91,7 +99,23 @@ def _table(setup: Setup, records: list[Record], rule: str, metric: str, list_gap
     return Table(setup, rule, metric, name + version, ordered, rows, notes)
 
 
-def _row_notes(setup: Setup, row: Row, group: RowGroup, columns: Sequence[Targets], rule: str) -> Iterator[str]:
+def _latest_code(records: Sequence[Record], notes: list[str]) -> dict[str, str]:
+    """Of each of the user's own methods, the version that finished a run last."""
+    versions: dict[str, list[str]] = defaultdict(list)
+    for record in sorted(records, key=lambda record: record.provenance.get("finished", 0)):
+        if code := code_settings(record).get(OWN_CODE):
+            versions[record.method].append(code)
+    notes += [
+        f"The code of {method} was edited between runs. {OWN_CODE}={codes[-1]} keeps only the latest."
+        for method, codes in versions.items()
+        if len(set(codes)) > 1
+    ]
+    return {method: codes[-1] for method, codes in versions.items()}
+
+
+def _row_notes(
+    setup: Setup, row: Row, group: RowGroup, columns: Sequence[Targets], rule: str, fillable: bool
+) -> Iterator[str]:
     seeds = sorted({record.seed for record in group.records})
     to_run: list[tuple[Targets, int]] = []
     absent = []
@@ -107,8 +131,11 @@ def _row_notes(setup: Setup, row: Row, group: RowGroup, columns: Sequence[Target
                 to_run.append((targets, seed))
     if absent:
         yield f"{row.label}: no readable record for {listing(absent)}."
-    if to_run:
-        yield f"To fill the row {row.label}: {_command(group.records[0], to_run, rule)}"
+    if to_run and CHOSEN in row.settings.values():
+        # Another held-out set's choice has validated on this one's images.
+        yield f"{TO_FILL} {row.label}, repeat its whole sweep for the missing held-out sets and seeds."
+    elif to_run and fillable:
+        yield f"{TO_FILL} {row.label}: {_command(group.records[0], to_run, rule)}"
     for record in group.records:
         yield from (
             f"{row.label}, {setup.column_name(record.targets)}, seed {record.seed}: {each}." for each in record.warnings
@@ -123,6 +150,7 @@ def _command(record: Record, to_run: Sequence[tuple[Targets, int]], rule: str) -
     seeds = dict.fromkeys(str(seed) for _, seed in to_run)
     replaced = ("target=", "holdout=", "seed=", "rerun=", "eval.oracle=")
     kept = [each for each in record.provenance.get("overrides", []) if not each.startswith(replaced)]
+    kept = [_NEEDLESS_QUOTES.sub(r"\1\2", each) for each in kept]
     sweep = ["-m"] if len(targets) * len(seeds) > 1 else []
     oracle = ["eval.oracle=true"] if rule == "oracle" or record.config["eval"]["oracle"] else []
     return shlex.join(

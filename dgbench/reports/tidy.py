@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from dgbench.files import never_a_formula
+from dgbench.plain_text import never_a_formula
 from dgbench.reports.facts import Fact
 from dgbench.reports.grouping import differing_settings
 from dgbench.reports.published import Source

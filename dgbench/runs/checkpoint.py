@@ -8,6 +8,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import Tensor, nn
 
+from dgbench.errors import UserError
 from dgbench.files import write_atomically
 from dgbench.runs.record import FORMAT, DamagedFile
 
@@ -36,6 +37,18 @@ def load_tensors(path: Path) -> tuple[Tensors, dict[str, str]]:
             return {name: file.get_tensor(name).clone() for name in file.keys()}, file.metadata()  # noqa: SIM118
     except (OSError, SafetensorError) as error:
         raise DamagedFile(f"{path} is absent or damaged ({error})") from None
+
+
+def load_weights(module: nn.Module, path: Path) -> None:
+    cure = "or train the run again with rerun=true."
+    try:
+        module.load_state_dict(load_tensors(path)[0])
+    except DamagedFile:
+        raise UserError(f"{path} is absent or damaged. Restore it, {cure}") from None
+    except RuntimeError:
+        raise UserError(
+            f"{path} holds the weights of another network. Restore the run's files and any code of your own, {cure}"
+        ) from None
 
 
 def with_prefix(prefix: str, tensors: Mapping[str, Tensor]) -> Tensors:

@@ -7,8 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
+from dgbench.errors import UserError
 from dgbench.files import is_locked, locked, locked_if_free
-from dgbench.runs.record import RECORD_NAME, DamagedFile, Record, Stored, Training
+from dgbench.runs.record import RECORD_NAME, DamagedFile, NewerFormat, Record, Stored, Training
 
 File = TypeVar("File", bound=Stored)
 
@@ -63,27 +64,34 @@ class RunFolder:
         return _read(Record, self.record(score_id))
 
     def finished_records(self) -> list[Record]:
-        records = (_read(Record, path) for path in sorted(self.path.glob(f"scores/*/{RECORD_NAME}")))
-        return [record for record in records if record is not None and record.status == "done"]
+        return [record for record in self._records().values() if record.status == "done"]
 
     def has_only_records(self) -> bool:
         """Whether it was scored and its weights are gone, as with records that are shared."""
         tensors = (self.weights("source_val"), self.weights("last"), self.resume)
         return not any(path.is_file() for path in tensors) and bool(self.finished_records())
 
+    def drop_model(self) -> None:
+        for path in (self.weights("source_val"), self.weights("last"), self.description):
+            path.unlink(missing_ok=True)
+
     def drop_scores_of_other_weights(self, weights_hash: str | None) -> None:
         """After training again, scores of the replaced weights would no longer describe this folder."""
-        for path in self.path.glob(f"scores/*/{RECORD_NAME}"):
-            record = _read(Record, path)
-            ended = record is not None and record.status in ("done", "diverged")
-            if record is not None and ended and record.provenance.get("weights_hash") != weights_hash:
+        for path, record in self._records().items():
+            if record.status in ("done", "diverged") and record.provenance.get("weights_hash") != weights_hash:
                 shutil.rmtree(path.parent)
+
+    def _records(self) -> dict[Path, Record]:
+        paths = sorted(self.path.glob(f"scores/*/{RECORD_NAME}"))
+        return {path: record for path in paths if (record := _read(Record, path)) is not None}
 
 
 def _read(kind: type[File], path: Path) -> File | None:
     """None if the file is absent or damaged: either way, it has to be made again."""
     try:
         return kind.load(path)
+    except NewerFormat as reason:
+        raise UserError(f"{path} is {reason}. Upgrade, or set runs_dir to another folder.") from None
     except DamagedFile:
         return None
 

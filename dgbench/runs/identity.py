@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from dgbench.hashing import hash_value
-from dgbench.plugins import source_hash
+from dgbench.runs.own_code import method_hash, source_hash
 from dgbench.settings import Settings
 
 #: Raise this with any change to the data pipeline or the training loop that changes results.
@@ -51,7 +51,7 @@ def score_id(settings: Settings, targets: Mapping[str, str], domains: Sequence[s
 def code_version(settings: Settings) -> dict[str, int | str]:
     """Revision numbers for dgbench's code, and hashes for the user's own."""
     members = settings.method.members
-    own_methods = [digest for part in members if (digest := source_hash(part.target))]
+    own_methods = [digest for part in members if (digest := method_hash(part))]
     own = {
         "method_source": hash_value(own_methods) if own_methods else None,
         "backbone_source": source_hash(settings.backbone.target),

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from dgbench.runs.folder import RunFolder
-from dgbench.runs.record import RECORD_NAME, DamagedFile, Record
+from dgbench.runs.record import RECORD_NAME, TO_RESUME, DamagedFile, Record
 
 #: A run with several records takes the first of these that any of them has.
 STATES = ("running", "killed", "failed", "damaged", "diverged", "done")
@@ -39,7 +39,7 @@ def _state(folder: RunFolder) -> RunState:
             causes.setdefault("damaged", f"a record is {reason}")
     if "running" in causes and not (in_use or folder.in_use()):
         del causes["running"]
-        causes["killed"] = "no process is working on it; repeat the command to resume"
+        causes["killed"] = f"no process is working on it; {TO_RESUME}"
     status = next((state for state in STATES if state in causes), "running")
     return RunState(folder, status, causes.get(status, ""), records, _size(folder.path))
 

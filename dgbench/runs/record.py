@@ -13,6 +13,8 @@ RECORD_NAME = "result.json"
 #: In a score's parts, stands for all the domains that count: `all/3` is their severity 3.
 POOLED = "all"
 RULES = ("source_val", "last", "oracle")
+#: Under rerun=true, a repeat would start from the first epoch.
+TO_RESUME = "repeat the command to resume (without any rerun=true)"
 
 Status = Literal["running", "done", "failed", "diverged"]
 #: In percent. None where a metric is undefined, as AUROC is for a single class.
@@ -22,6 +24,13 @@ Epoch = dict[str, int | float | None]
 
 class DamagedFile(Exception):
     """A stored file that this version cannot read. The message is the reason."""
+
+
+class NewerFormat(DamagedFile):
+    """Unlike a damaged file, it must not be made anew."""
+
+    def __init__(self, version: object) -> None:
+        super().__init__(f"in format {version}, which needs a newer dgbench")
 
 
 class Stored(BaseModel):
@@ -41,7 +50,7 @@ class Stored(BaseModel):
         except ValueError:
             raise DamagedFile("truncated, or not JSON") from None
         if isinstance(content, dict) and isinstance(content.get("format"), int) and content["format"] > FORMAT:
-            raise DamagedFile(f"in format {content['format']}, which needs a newer dgbench")
+            raise NewerFormat(content["format"])
         try:
             return cls.model_validate(content)
         except ValidationError as error:

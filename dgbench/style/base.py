@@ -6,9 +6,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from dgbench.devices import to_device
 from dgbench.style import checks
 from dgbench.style.operator import statistics_dtype
-from dgbench.style.randomness import host_generator, to_device
+from dgbench.style.randomness import host_generator
 
 Draws = Mapping[str, Tensor | np.ndarray]
 

@@ -63,6 +63,7 @@ class ConstStyle(StyleLayer):
         self,
         channels: int,
         clusters: int = 4,
+        *,
         alpha: float = 0.5,
         p: float = 0.5,
         strength: float = 1.0,

@@ -48,6 +48,8 @@ def fit_mixture(
     with one_blas_thread():
         prior = _covariance_prior(vectors)
     found = SOLVERS[solver](vectors, clusters, prior, seed, device)
+    if not found.converged:
+        logger.warning("ConstStyle's mixture has not converged in %d iterations; its last is used.", found.iterations)
     if len(found.means) < clusters:
         logger.warning(
             "ConstStyle's %d style vectors occupy %d of %d clusters; the empty ones are left out.",

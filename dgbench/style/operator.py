@@ -6,12 +6,13 @@ backward pass does the same with its products and the gradient.
 """
 
 from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
+
+from dgbench.devices import without_autocast
 
 EPS = 1e-6
 _SPATIAL = (2, 3)
@@ -25,7 +26,7 @@ def restyle(x: Tensor, new_style: StyleMap, *, detach: bool = False, eps: float 
     σ is √(unbiased variance + eps). With `detach`, μ and σ are constants to autograd. The statistics are
     fp32 or better, and the result has the dtype and memory format of `x`.
     """
-    with _without_autocast(x.device):
+    with without_autocast(x.device):
         if torch.compiler.is_compiling():
             return _restyle_for_compiler(x, new_style, detach, eps)
         workspace, mean, std = _Measure.apply(x, eps, detach)
@@ -128,9 +129,3 @@ def _widened(values: Tensor, workspace: Tensor) -> Tensor:
 def _per_channel(matrix: Tensor) -> Tensor:
     # A transposed B×C matrix would take the big channels-last pass off its vectorised kernel.
     return matrix.contiguous()[:, :, None, None]
-
-
-def _without_autocast(device: torch.device) -> AbstractContextManager[Any]:
-    if torch.amp.is_autocast_available(device.type):
-        return torch.autocast(device.type, enabled=False)
-    return nullcontext()

@@ -22,13 +22,3 @@ def host_generator() -> np.random.Generator:
 def gaussian_noise(x: Tensor, columns: int) -> Tensor:
     """Return a row of standard normal numbers for each image of `x`, on its device."""
     return torch.randn(x.shape[0], columns, device=x.device, dtype=statistics_dtype(x))
-
-
-def to_device(values: np.ndarray | Tensor, device: torch.device, dtype: torch.dtype) -> Tensor:
-    """Send host values to the device without waiting for the work queued there."""
-    # Cast before moving: MPS has no float64.
-    tensor = values if isinstance(values, Tensor) else torch.as_tensor(np.array(values), device="cpu")
-    tensor = tensor.to(dtype)
-    if device.type == "cuda" and tensor.is_cpu:
-        return tensor.pin_memory().to(device, non_blocking=True)
-    return tensor.to(device)

@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from dgbench.style.randomness import to_device
+from dgbench.devices import to_device
 
 
 class Reservoir:

@@ -7,7 +7,7 @@ from typing import Any
 from dgbench.data.batches import Preprocessor
 from dgbench.data.image_set import ImageSet, class_union, pooled
 from dgbench.data.loaded import LoadedDataset
-from dgbench.data.names import name_key
+from dgbench.data.names import name_key, not_among
 from dgbench.engine.classification import Classification
 from dgbench.engine.device import Runtime
 from dgbench.engine.retrieval import Retrieval
@@ -35,10 +35,7 @@ class Evaluation:
         preprocess = Preprocessor(backbone.mean, backbone.std, AugmentSettings(), runtime.device)
         self.task: Task = (Retrieval if model.embeds else Classification)(preprocess, runtime)
         self.images = _test_images(model, data, targets)
-        for place, name in enumerate(targets):
-            if place not in self.images.domains:
-                raise UserError(f"The target {name} has no readable test images. Check the dataset's splits.")
-            self.task.check(self.images.take(self.images.domains == place), f"the test images of {name}")
+        self.task.check_targets(self.images)
         self.unseen = {name: _is_unseen(description, data, name) for name in targets}
 
     def lines(self, model: TrainedModel, rule: str) -> Iterator[dict[str, Any]]:
@@ -71,8 +68,7 @@ def _test_images(model: TrainedModel, data: LoadedDataset, targets: Sequence[str
     domains = [data.domains[name] for name in targets]
     classes = class_union(domains)
     if not model.embeds:
-        known = {name_key(name) for name in model.classes}
-        unknown = [name for name in classes if name_key(name) not in known]
+        unknown = not_among(classes, model.classes)
         if unknown == classes:
             raise UserError(
                 f"{listing(targets)} (classes {listing(classes)}) shares no class with the run "

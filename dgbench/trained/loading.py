@@ -1,6 +1,5 @@
 """Builds a run's model from its folder alone."""
 
-import logging
 import os
 from collections.abc import Mapping
 from functools import partial
@@ -14,15 +13,13 @@ from dgbench.methods import Context
 from dgbench.methods.combination import build_method
 from dgbench.models.network import build_network
 from dgbench.plugins import require_trusted
-from dgbench.runs.checkpoint import load_tensors
+from dgbench.runs.checkpoint import load_weights
 from dgbench.runs.description import Description
 from dgbench.runs.finding import find_run
 from dgbench.runs.folder import RunFolder
 from dgbench.runs.record import DamagedFile, Record
 from dgbench.settings import MethodSettings
 from dgbench.trained.model import TrainedModel
-
-log = logging.getLogger(__name__)
 
 PathLike = str | os.PathLike[str]
 
@@ -77,13 +74,7 @@ def load_model(
             method = build_method(description.method, context, training=False)
         except ValueError as error:
             raise UserError(f"{description.method.name} cannot be built with {options}: {error}") from None
-    try:
-        method.load_state_dict(load_tensors(folder.weights(rule))[0])
-    except (DamagedFile, RuntimeError):
-        raise UserError(
-            f"{folder.weights(rule)} is damaged, or does not fit the network in {folder.description.name}. "
-            "Restore the run's files and any code of your own, or train it again with rerun=true."
-        ) from None
+    load_weights(method, folder.weights(rule))
     return TrainedModel(method, description).to(memory_format=torch.channels_last).eval()  # type: ignore[call-overload]
 
 

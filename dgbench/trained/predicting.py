@@ -1,7 +1,5 @@
 """Labels image files, as CSV."""
 
-import csv
-import io
 import logging
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -16,7 +14,7 @@ from dgbench.data.names import readable
 from dgbench.engine.device import Runtime
 from dgbench.engine.task import images_per_batch
 from dgbench.errors import UserError, listing
-from dgbench.files import never_a_formula
+from dgbench.plain_text import csv_text
 from dgbench.trained.model import TrainedModel
 
 log = logging.getLogger(__name__)
@@ -24,9 +22,8 @@ log = logging.getLogger(__name__)
 
 def label_images(model: TrainedModel, folder: Path, names: Sequence[str], runtime: Runtime) -> str:
     """A line for each file. One that cannot be read has the reason in place of numbers."""
-    text, unreadable = io.StringIO(), []
-    writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(["image", "prediction", "confidence", *(f"p({name})" for name in model.classes), "problem"])
+    rows = [["image", "prediction", "confidence", *(f"p({name})" for name in model.classes), "problem"]]
+    unreadable = []
     for name, answer in zip(map(readable, names), _answers(model, [folder / n for n in names], runtime), strict=True):
         if isinstance(answer, str):
             unreadable.append(f"{name} ({answer})")
@@ -34,14 +31,14 @@ def label_images(model: TrainedModel, folder: Path, names: Sequence[str], runtim
         else:
             numbers = [f"{value:.6g}" for value in (answer.max().item(), *answer.tolist())]
             cells = [model.classes[int(answer.argmax())], *numbers, ""]
-        writer.writerow(map(never_a_formula, [name, *cells]))
+        rows.append([name, *cells])
     if len(unreadable) == len(names):
         raise UserError(f"No file can be read: {listing(unreadable)}. Name other images.")
     if unreadable:
         log.warning(
             "%d of %d files cannot be read, and have no label: %s", len(unreadable), len(names), listing(unreadable)
         )
-    return text.getvalue()
+    return csv_text(rows)
 
 
 def _answers(model: TrainedModel, files: Sequence[Path], runtime: Runtime) -> Iterator[Tensor | str]:

@@ -83,20 +83,20 @@ def test_an_own_method_is_found_again_also_after_everything_has_moved(dgbench, s
     own = shutil.copytree(CHECKOUT / "examples" / "own_method", tmp_path / "own")
     dgbench.train("--config-dir", own, *small, "method=style_noise", "sources=[b,a]", "seed=3")
     quick = ["images_per_class=1", "positions=1"]
-    dgbench.ok("analyze", f"run={dgbench.record()['run_id']}", *quick)
+    dgbench.ok("analyze", f"run={dgbench.record()['run_id']}", f"own_code={own}", *quick)
 
     moved = dgbench.file("training.json").parent.rename(tmp_path / "my run (1)")
     own, tree = own.rename(tmp_path / "code"), tree.rename(tmp_path / "pictures")
-    assert "Unknown method style_noise" in dgbench.refused("analyze", f"run={moved}")
-    command = ["analyze", f"run={moved}", "--config-dir", own, *quick]
-    assert "set data_root= or dataset_path=" in dgbench.refused(*command)
+    assert "as own_code=FOLDER" in dgbench.refused("analyze", f"run={moved}")
+    command = ["analyze", f"run={moved}", f"own_code={own}", *quick]
+    assert "set data_root= or dataset.path=" in dgbench.refused(*command)
     drawn.clear()
-    dgbench.ok(*command, f"dataset_path={tree}")
+    dgbench.ok(*command, f"dataset.path={tree}")
     assert set(drawn) == set(FIGURES)
 
     with (own / "style_noise.py").open("a") as file:
         file.write("# edited\n")
-    assert "the code (method_source)" in dgbench.refused(*command, f"dataset_path={tree}")
+    assert "the code (method_source)" in dgbench.refused(*command, f"dataset.path={tree}")
 
 
 def test_of_several_scores_one_must_be_named_and_its_alpha_is_used(dgbench, small, drawn, caption):

@@ -78,4 +78,4 @@ def test_an_edited_method_trains_again_and_is_not_pooled(dgbench, small, own_met
     dgbench.train(*small, *own_method)
     (tmp_path / "own_method.py").write_text(OWN_METHOD + "# edited\n")
     assert dgbench.train(*small, *own_method).trained == 1
-    assert dgbench.ok("report", "format=markdown").out.count("| own source=") == 2
+    assert dgbench.ok("report", "format=markdown").out.count("| own code=") == 2

@@ -6,6 +6,8 @@ from safetensors.torch import load_file
 from dgbench.engine.assembly import Assembly
 from dgbench.engine.optimisers import learning_rate
 from dgbench.engine.seeds import reseed
+from dgbench.errors import UserError
+from tests.support.methods import batch_of, build, plain_sgd
 from tests.support.settings import run_for, settings_for
 
 
@@ -41,3 +43,9 @@ def test_every_method_sees_the_same_batches_under_one_seed(dgbench, small):
     first_epoch = {(each["method"], each["seed"]): each["history"][0]["train_loss"] for each in dgbench.records()}
     assert first_epoch["erm", 0] == first_epoch["conststyle", 0]  # its warm-up is plain ERM
     assert first_epoch["erm", 0] != first_epoch["erm", 1]
+
+
+def test_a_loss_per_image_is_refused_by_its_shape():
+    method, batch = build("erm"), batch_of()
+    with pytest.raises(UserError, match=r"has the shape \(6,\)"):
+        plain_sgd(method).step(method.image_losses(method.network.outputs(batch.images), batch.labels))

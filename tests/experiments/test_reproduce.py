@@ -168,3 +168,17 @@ def test_under_a_parallel_launcher_alphas_share_one_job(dgbench, own):
     result = dgbench.finish(dgbench.start(*command, "hydra/launcher=joblib"))
     assert (result.code, result.trained, len(dgbench.records())) == (0, 1, 2), result.out
     assert "Jobs to run: 1," in result.out
+
+
+def test_each_table_keeps_its_own_filter_and_plot(dgbench, own, tmp_path):
+    tables = [{"columns": "method.alpha", "plot": "lines", "where": {"method.alpha": [each]}} for each in (0, 1)]
+    command = own({"method": "conststyle", "method.alpha": [0, 1]}, tables=tables)
+    dgbench.ok(*command)
+    folder = tmp_path / "runs/experiments/my_study/paper"
+    assert len(list(folder.glob("*.png"))) == 2
+    report = ["report", command[1], "format=markdown"]
+    assert dgbench.ok(*report, "budget=paper").out == (folder / "tables.md").read_text()
+    assert dgbench.ok(*report, "method.alpha=1").out.count("###") == 1
+
+    assert "will leave out 1 records" in dgbench.ok(*command, "method.alpha=1").err
+    assert "seed and seeds" in dgbench.refused(*command, "seed=0", "seeds=[1]")

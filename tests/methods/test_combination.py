@@ -75,3 +75,15 @@ def test_a_sweep_over_a_parts_alpha_trains_once(dgbench, small):
 )
 def test_mistakes_are_named(dgbench, small, arguments, message):
     assert message in dgbench.refused("train", *small, *arguments.split())
+
+
+def test_a_parts_changed_option_is_recorded(dgbench, small):
+    assert "method.csu.p" in settings_for(*small, "method=csu+mixup", "method.csu.p=0.9").changed
+    assert "method.csu.p" not in settings_for(*small, "method=csu+mixup", "method.csu.p=0.5").changed
+
+
+def test_a_longer_warm_up_of_another_part_leaves_l2a_ots_schedule(dgbench, small):
+    run = run_for(*small, "method=l2a_ot+conststyle", "train.epochs=10", "method.conststyle.warmup=6")
+    method = Assembly(run).method(training=True)
+    method.begin_epoch(2)
+    assert (method.generating, method.warmup_epochs) == (True, 6)

@@ -7,16 +7,7 @@ from scipy import stats
 from dgbench.reports.build import build_report
 from dgbench.reports.load import load_records
 from dgbench.reports.view import View
-from tests.support.reports import lines
-
-
-def markdown(dgbench, *arguments):
-    return dgbench.ok("report", "format=markdown", *arguments).out
-
-
-def add_row(add, scores, seed=0, **changes):
-    for target, score in zip("abc", scores, strict=True):
-        add(target, score, seed, **changes)
+from tests.support.reports import add_row, lines, markdown
 
 
 def test_rows_and_columns_take_any_key_and_show_the_mean_over_domains(dgbench, add):
@@ -137,7 +128,7 @@ def test_a_choice_by_holding_out_each_source_ignores_the_targets_part(dgbench, a
 def test_a_choice_without_its_runs_says_which_to_add(dgbench, add):
     for alpha in (0.1, 0.9):
         add("a", 10, config__method__alpha=alpha)
-    assert "holdout=1,2" in markdown(dgbench, "choose=method.alpha", "choose_by=source_holdout")
+    assert "'target=[a,b],[a,c]'" in dgbench.ok("report", "choose=method.alpha", "choose_by=source_holdout").out
 
 
 @pytest.mark.parametrize(

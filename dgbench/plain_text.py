@@ -1,8 +1,10 @@
-"""Plain text for standard output."""
+"""Tables and names as plain text, for a terminal or a spreadsheet. Users' text stays text in both."""
 
+import csv
+import io
 import re
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from rich.cells import cell_len
 
@@ -27,3 +29,15 @@ def table(rows: Sequence[Sequence[str]], *, numbers: bool) -> str:
         return padding + cell if numbers and place else cell + padding
 
     return "\n".join("  ".join(padded(*each) for each in enumerate(row)).rstrip() for row in rows)
+
+
+def never_a_formula(value: object) -> object:
+    """Spreadsheets run a cell that starts with one of these characters, unless it is a plain number."""
+    risky = isinstance(value, str) and re.match(r"[=+\-@\t\r]", value) and not re.fullmatch(r"[+-]\d+(\.\d+)?", value)
+    return f"'{value}" if risky else value
+
+
+def csv_text(rows: Iterable[Iterable[object]]) -> str:
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows(map(never_a_formula, row) for row in rows)
+    return text.getvalue()

@@ -1,0 +1,24 @@
+"""Working on any device without making the host wait for it."""
+
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+
+def to_device(values: np.ndarray | Tensor, device: torch.device, dtype: torch.dtype | None = None) -> Tensor:
+    """Send host values to the device without waiting for the work queued there."""
+    if not isinstance(values, Tensor):
+        values = torch.as_tensor(np.require(values, requirements=["C", "W"]), device="cpu")
+    tensor = values.to(dtype or values.dtype)  # before moving: MPS has no float64
+    if device.type == "cuda" and tensor.is_cpu:
+        return tensor.pin_memory().to(device, non_blocking=True)
+    return tensor.to(device)
+
+
+def without_autocast(device: torch.device) -> AbstractContextManager[Any]:
+    if torch.amp.is_autocast_available(device.type):
+        return torch.autocast(device.type, enabled=False)
+    return nullcontext()

@@ -1,0 +1,63 @@
+"""The hash of a user's own code, which stands in a run's id where dgbench's has revision numbers."""
+
+import ast
+from collections.abc import Iterator
+from pathlib import Path
+
+from dgbench.errors import UserError
+from dgbench.hashing import hash_file, hash_value
+from dgbench.plugins import source_file
+from dgbench.settings import MethodSettings
+
+_METHODS = """erm mixstyle efdmix padain dsu csu conststyle mixup manifold_mixup cutmix crossgrad rsc jigen sagnet
+    ridg l2a_ot random_erase dropblock coral groupdro"""
+_MODELS = "timm_backbone tiny_cnn digit_cnn wide_resnet osnet"
+#: Tracked by the method's revision, or for a backbone by the engine's. Any other code is hashed, also in this package.
+_REVISIONED = frozenset(
+    [*(f"dgbench.methods.{name}" for name in _METHODS.split()), *(f"dgbench.models.{name}" for name in _MODELS.split())]
+)
+
+
+def source_hash(target: str) -> str | None:
+    """The hash of a user's own module, of their other modules that it imports, and of which name is taken from it.
+
+    dgbench's code has revision numbers instead, and gives None.
+    """
+    module, _, taken = target.rpartition(".")
+    if module in _REVISIONED:
+        return None
+    file = source_file(target)
+    root = file.parents[module.count(".") + (file.stem == "__init__")]
+    # Among installed packages, only the module's own is the user's.
+    shared_root = root.name in ("site-packages", "dist-packages")
+    files = [file]
+    for each in files:
+        for name in _imported(each, package=each.relative_to(root).parts[:-1]):
+            if name[0] != "dgbench" and not (shared_root and name[0] != module.partition(".")[0]):
+                candidates = (root.joinpath(*name, "__init__.py"), root.joinpath(*name).with_suffix(".py"))
+                files += [path for path in candidates if path.is_file() and path not in files]
+    return hash_value([taken, *map(hash_file, files)])
+
+
+def _imported(file: Path, package: tuple[str, ...]) -> Iterator[tuple[str, ...]]:
+    """Whatever the file's import statements could load as a module, parents included, split at the dots."""
+    try:
+        tree = ast.parse(file.read_bytes()) if file.suffix == ".py" else ast.Module([], [])
+    except SyntaxError as error:
+        raise UserError(f"{file}, line {error.lineno}: {error.msg}. Correct it, and repeat the command.") from None
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            base: tuple[str, ...] = ()
+            if isinstance(node, ast.ImportFrom):
+                base = package[: len(package) - node.level + 1] if node.level else ()
+                base += tuple(node.module.split(".")) if node.module else ()
+            for alias in node.names:
+                name = (*base, *alias.name.split("."))
+                yield from (name[:end] for end in range(1, len(name) + 1))
+
+
+def method_hash(method: MethodSettings) -> str | None:
+    """One of dgbench's classes under another name counts as own code, so that naming another class is another run."""
+    if method.target.rpartition(".")[0] == f"dgbench.methods.{method.name}":
+        return source_hash(method.target)
+    return source_hash(method.target) or hash_value(method.target)
