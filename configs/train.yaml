@@ -12,6 +12,7 @@ defaults:
   - budget: paper
   - speed: default
   - logger: none
+  - preset: null
   - override hydra/job_logging: none
   - override hydra/hydra_logging: none
 

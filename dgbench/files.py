@@ -1,5 +1,6 @@
 """Files that survive kills, full disks and concurrent writers."""
 
+import errno
 import logging
 import os
 import tempfile
@@ -27,8 +28,18 @@ def write_atomically(path: Path, content: bytes | str) -> None:
             file.flush()
             os.fsync(file.fileno())
         temporary.replace(path)
+    except OSError as error:
+        error.filename = str(path)  # a failed write names no file, and a failed opening the temporary one
+        raise
     finally:
         temporary.unlink(missing_ok=True)
+
+
+def full_disk(error: Exception) -> str | None:
+    """The error in words, if it is for lack of space."""
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        return f"the disk is full ({error.strerror})" + f" at {error.filename}" * bool(error.filename)
+    return None
 
 
 def remove_leftovers(folder: Path) -> None:

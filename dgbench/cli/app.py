@@ -22,6 +22,7 @@ from dgbench.cli.hydra_errors import explain
 from dgbench.config import CONFIG_DIR
 from dgbench.console import show_messages
 from dgbench.errors import UserError
+from dgbench.files import full_disk
 
 log = logging.getLogger(__name__)
 
@@ -82,7 +83,8 @@ def mistakes_end_the_command(name: str) -> Iterator[None]:
         log.error("%s", explain(error, name))
         sys.exit(EXIT_MISTAKE)
     except (UserError, OSError) as error:
-        log.error("%s", error)
+        full = full_disk(error)
+        log.error("%s", f"Stopped, since {full}. Free some space and repeat the command." if full else error)
         sys.exit(EXIT_MISTAKE)
 
 

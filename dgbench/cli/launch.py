@@ -2,6 +2,7 @@
 
 import logging
 import shutil
+import sys
 import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -18,18 +19,20 @@ from hydra.types import HydraContext, RunMode
 from omegaconf import DictConfig, OmegaConf
 
 from dgbench.cli import slurm
-from dgbench.cli.app import command_started
+from dgbench.cli.app import EXIT_FAILED_RUN, command_started
 from dgbench.cli.job import Job
 from dgbench.cli.slots import Slots, jobs_at_once, visible_gpus
-from dgbench.cli.supervisor import job_file, supervise
+from dgbench.cli.supervisor import command_lock, job_file, supervise
 from dgbench.config import CONFIG_DIR
 from dgbench.engine.execute import STOPPED, execute_together, finished_record
 from dgbench.engine.plan import Run
 from dgbench.errors import UserError
+from dgbench.files import locked
 
 log = logging.getLogger(__name__)
 
 _SECONDS_TO_DIE = 10
+_ROOM_FOR_A_RECORD = 100_000
 
 Jobs = Sequence[Sequence[Run]]
 
@@ -49,6 +52,17 @@ def launch(jobs: Jobs, hydra_overrides: Sequence[str], launcher: DictConfig | No
                 execute_together(job, command_started(), runs_left=len(jobs) - done)
         else:
             _launch_elsewhere(jobs, config)
+
+
+def end_if_unscored(runs: Sequence[Run]) -> None:
+    records = {(run.id, run.score_id): run.folder.read_record(run.score_id) for run in runs}.values()
+    if unscored := sum(record is None or record.status != "done" for record in records):
+        runs_dir = runs[0].settings.runs_dir
+        # A full disk has no room for the record that would say so.
+        full = shutil.disk_usage(runs_dir).free < _ROOM_FOR_A_RECORD
+        why = f"the disk of {runs_dir} is full. Free some space" if full else "the notes under the table say why"
+        log.error("%d of %d runs failed or diverged; %s.", unscored, len(records), why)
+        sys.exit(EXIT_FAILED_RUN)
 
 
 def trains_here(launcher: DictConfig) -> bool:
@@ -110,7 +124,8 @@ def _run_launcher(jobs: Sequence[Job], config: DictConfig, folder: Path) -> str:
         slurm.submit_and_wait(run_all, folder / "slurm")
         return f"Slurm ended its job early (the logs are in {folder / 'slurm'}); repeat the command to resume"
     try:
-        run_all()
+        with _marked_alive(folder):
+            run_all()
     except KeyboardInterrupt:
         _let_killed_workers_go(jobs)
         raise
@@ -119,6 +134,15 @@ def _run_launcher(jobs: Sequence[Job], config: DictConfig, folder: Path) -> str:
         reason = f"{type(error).__name__}: {error}".partition("\n")[0]
         return f"the launcher broke down ({reason}); repeat the command to resume"
     return "its job ended without a result; repeat the command to resume"
+
+
+@contextmanager
+def _marked_alive(folder: Path) -> Iterator[None]:
+    with locked(command_lock(folder), "this sweep"):
+        try:
+            yield
+        finally:
+            command_lock(folder).unlink()
 
 
 def _let_killed_workers_go(jobs: Sequence[Job]) -> None:

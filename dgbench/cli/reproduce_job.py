@@ -2,7 +2,6 @@
 
 import logging
 import shlex
-import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, cast
@@ -12,10 +11,10 @@ from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig
 from pydantic import BeforeValidator, Field
 
-from dgbench.cli.app import EXIT_FAILED_RUN, command_started, mistakes_end_the_command, plain
+from dgbench.cli.app import command_started, mistakes_end_the_command, plain
 from dgbench.cli.arguments import own_config_dirs, prepare_arguments, quoted
 from dgbench.cli.foreign_arguments import parsed, values_by_key
-from dgbench.cli.launch import launch, trains_here
+from dgbench.cli.launch import end_if_unscored, launch, trains_here
 from dgbench.config.resolve import resolve
 from dgbench.config.validation import validated, validated_value
 from dgbench.data.loaded import LoadedDataset
@@ -86,11 +85,7 @@ def reproduce_job(config: DictConfig, foreign: Sequence[str], given: Sequence[st
         launch(jobs, [each for each in own_hydra.overrides.hydra if "launcher" in each])
     for plan, each in zip(plans, manifests, strict=True):
         _render(plan, each, request)
-    if unscored := sum(not _is_scored(run) for job in jobs for run in job):
-        log.error(
-            "%d of %d runs failed or diverged; the notes under the tables say why.", unscored, sum(map(len, jobs))
-        )
-        sys.exit(EXIT_FAILED_RUN)
+    end_if_unscored(runs)
 
 
 def _single(changes: dict[str, list[str]]) -> list[str]:

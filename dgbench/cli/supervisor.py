@@ -10,8 +10,10 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 from omegaconf import DictConfig
@@ -19,18 +21,27 @@ from omegaconf import DictConfig
 from dgbench.cli.job import Job
 from dgbench.cli.slots import Slots
 from dgbench.console import show_messages
+from dgbench.files import is_locked
 
 log = logging.getLogger(__name__)
 
 _SECONDS_TO_STOP = 20
+_SECONDS_BETWEEN_LOOKS = 0.5
 
 
 def job_file(sweep_dir: Path, number: int) -> Path:
     return sweep_dir / "jobs" / f"{number}.json"
 
 
+def command_lock(sweep_dir: Path) -> Path:
+    """Held by a command whose jobs must not outlive it."""
+    return sweep_dir / "jobs" / "command.lock"
+
+
 def supervise(sweep_dir: Path, slots: Slots, config: DictConfig) -> None:
     show_messages()
+    if command_lock(sweep_dir).is_file():
+        _end_with_the_command(command_lock(sweep_dir))
     path = job_file(sweep_dir, config.job)
     job, crash_file = Job.load(path), path.with_suffix(".crash")
     with slots.take(job.picks_a_gpu) as environment:
@@ -38,6 +49,19 @@ def supervise(sweep_dir: Path, slots: Slots, config: DictConfig) -> None:
     trace = crash_file.read_text() if crash_file.is_file() else ""
     if status and job.note_failure(cause := _cause_of_death(status), trace or None):
         log.error("%s failed: %s.", job.name, cause)
+
+
+@cache  # joblib reuses its processes
+def _end_with_the_command(lock: Path) -> None:
+    """joblib's processes would go on with their queue after the command is killed. The worker ends with this one."""
+
+    def watch() -> None:
+        while is_locked(lock):
+            time.sleep(_SECONDS_BETWEEN_LOOKS)
+        if lock.is_file():  # a command that ends in order removes it first
+            os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
 
 
 def _run_worker(files: Iterable[Path], job: Job, environment: Mapping[str, str], label: str) -> int:

@@ -57,7 +57,7 @@ def _sweep(config: DictConfig, config_name: str) -> None:
     check(runs, command_started(), trains_here(config.hydra.launcher))
     launch(as_jobs(runs), config.hydra.overrides.hydra, config.hydra.launcher)
     # A run has no record yet if its job died while another command was training it.
-    conclude([run.folder.read_record(run.score_id) or run.new_record() for run in runs])
+    conclude(runs, [run.folder.read_record(run.score_id) or run.new_record() for run in runs])
 
 
 def _combinations(options: DictConfig) -> Sequence[Sequence[str]]:

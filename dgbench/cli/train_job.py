@@ -2,17 +2,17 @@
 
 import logging
 import shlex
-import sys
 from collections.abc import Sequence
 
 from hydra.conf import ConfigSourceInfo
 from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig, OmegaConf
 
-from dgbench.cli.app import EXIT_FAILED_RUN, command_started, plain
+from dgbench.cli.app import command_started, plain
+from dgbench.cli.launch import end_if_unscored
 from dgbench.config.resolve import resolve
 from dgbench.engine.execute import check, execute
-from dgbench.engine.plan import plan_runs
+from dgbench.engine.plan import Run, plan_runs
 from dgbench.errors import UserError, listing
 from dgbench.runs.record import Record
 from dgbench.settings import Settings
@@ -30,7 +30,7 @@ def train_job(config: DictConfig) -> None:
         raise UserError(f"hydra/launcher={launcher} only acts in a sweep. Add -m, also for a single configuration.")
     runs = plan_runs(settings)
     check(runs, command_started())
-    conclude([execute(run, command_started(), runs_left=len(runs) - done) for done, run in enumerate(runs)])
+    conclude(runs, [execute(run, command_started(), runs_left=len(runs) - done) for done, run in enumerate(runs)])
 
 
 def settings_of(config: DictConfig, overrides: Sequence[str], sources: Sequence[ConfigSourceInfo]) -> Settings:
@@ -38,7 +38,7 @@ def settings_of(config: DictConfig, overrides: Sequence[str], sources: Sequence[
     return resolve(plain(config), [*overrides, *own_dirs])
 
 
-def conclude(records: Sequence[Record]) -> None:
+def conclude(runs: Sequence[Run], records: Sequence[Record]) -> None:
     """Print the command's table, and exit with an error if any run has no score."""
     from dgbench.reports.build import build_report
     from dgbench.reports.text import print_sheets
@@ -58,6 +58,4 @@ def conclude(records: Sequence[Record]) -> None:
             f"{record.scores['source_val'].val_accuracy:.1f}% on their validation images. To use it:\n"
             f"  {shlex.join(['dgbench', 'predict', f'run={record.run_id}', *runs_dir, 'images=FOLDER'])}"
         )
-    if unscored := sum(record.status != "done" for record in records):
-        log.error("%d of %d runs failed or diverged; the notes under the table say why.", unscored, len(records))
-        sys.exit(EXIT_FAILED_RUN)
+    end_if_unscored(runs)

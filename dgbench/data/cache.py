@@ -102,7 +102,7 @@ def _require_space(folder: Path, needed: int, label: str) -> None:
     free = shutil.disk_usage(folder).free
     if needed > free:
         raise UserError(
-            f"The image cache of {label} needs {needed / 1e9:.2f} GB, but {folder} has {free / 1e9:.2f} GB free. "
+            f"The image cache of {label} needs {needed / 1e6:,.1f} MB, but {folder} has {free / 1e6:,.1f} MB free. "
             "Free some space, set cache_dir to another disk, or lower dataset.image_size."
         )
 

@@ -1,6 +1,5 @@
 """Takes a run to its record: skips it, resumes it or trains it, and notes how that ended."""
 
-import errno
 import logging
 import traceback
 from collections.abc import Sequence
@@ -8,7 +7,7 @@ from collections.abc import Sequence
 from dgbench.engine.plan import Run
 from dgbench.engine.tracking import Tracker
 from dgbench.errors import UserError
-from dgbench.files import remove_leftovers, require_writable, write_atomically
+from dgbench.files import full_disk, remove_leftovers, require_writable, write_atomically
 from dgbench.runs.folder import RunFolder
 from dgbench.runs.record import TO_RESUME, Record, Training
 from dgbench.settings import Settings
@@ -82,7 +81,9 @@ def execute_together(runs: Sequence[Run], started: float, runs_left: int = 1) ->
 
 
 def _attempt(run: Run, tracker: Tracker, started: float, runs_left: int) -> Record:
-    record = run.new_record()
+    record, earlier = run.new_record(), run.folder.read_record(run.score_id)
+    if earlier and run.folder.resume.is_file() and not run.settings.rerun:
+        record.history = earlier.history  # the checkpoint's epochs, should this attempt add none
     try:
         _train_and_score(run, record, tracker, started, runs_left)
     except KeyboardInterrupt:
@@ -162,8 +163,8 @@ def _is_recent_enough(settings: Settings, finished: float, started: float) -> bo
 
 
 def cause_of(error: Exception) -> str:
-    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
-        return f"the disk is full ({error.strerror}). Free some space and {TO_RESUME}"
+    if full := full_disk(error):
+        return f"{full}. Free some space and {TO_RESUME}"
     return str(error) if isinstance(error, UserError) else f"{type(error).__name__}: {error}"
 
 

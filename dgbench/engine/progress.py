@@ -115,7 +115,7 @@ class TrainingProgress:
     def _announce_expected_time(self) -> None:
         seconds, runtime = self._seconds_left(), self.runtime
         total = seconds * self.runs_left
-        others = f", about {duration(total)} for the {self.runs_left} held-out sets to go" if self.runs_left > 1 else ""
+        others = f", about {duration(total)} for the {self.runs_left} runs to go" if self.runs_left > 1 else ""
         log.info("  expected time: %s for this run%s", duration(seconds), others)
         if total > 3600 and runtime.device.type == "cpu" and self.settings.budget == "paper":
             log.info(

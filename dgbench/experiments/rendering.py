@@ -24,10 +24,9 @@ def experiment_report(manifest: Manifest, runs_dir: Path, changes: View | None =
     experiment = manifest.experiment
     report = Report(experiment.title or experiment.name, printed=sources_named(experiment.published))
     records, absent = _records(manifest, runs_dir)
-    notes = [
-        *manifest.notes,
-        *[f"{absent} runs have no readable record. To train them: {manifest.command}"] * bool(absent),
-    ]
+    notes = list(manifest.notes)
+    if absent:
+        notes.append(f"Runs without a readable record: {absent}. To train them: {manifest.command}")
     for view in experiment.tables:
         view = view.model_copy(update={"published": view.published and (experiment.published or view.published)})
         view = _changed(view, changes or View())

@@ -22,6 +22,7 @@ def compare(facts: Sequence[Fact], baseline: str) -> None:
             by_table[id(fact.table)].append(fact)
     for members in by_table.values():
         baselines = [fact for fact in members if fact.row.method == baseline]
+        baselines = [fact for fact in baselines if _has_its_recipes_options(fact)] or baselines
         pairs = [(fact, _differences(fact.cell, other.cell)) for fact in members for other in _partner(fact, baselines)]
         if pairs := [(fact, differences) for fact, differences in pairs if differences]:
             _test(pairs, baseline)
@@ -47,6 +48,11 @@ def _stand_ins(fact: Fact) -> str:
 
 def _position(fact: Fact) -> tuple[object, ...]:
     return fact.table.setup, fact.row.label, fact["metric"], *fact.place.values()
+
+
+def _has_its_recipes_options(fact: Fact) -> bool:
+    changed = (key for record in (fact.cell or Cell()).records for key in record.provenance.get("changed", ()))
+    return not any(key.startswith("method.") for key in changed)
 
 
 def _partner(fact: Fact, baselines: Sequence[Fact]) -> list[Fact]:

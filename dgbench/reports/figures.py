@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 
 from dgbench.errors import UserError
 from dgbench.reports.facts import Fact
+from dgbench.reports.grouping import AVERAGE
 from dgbench.reports.pivot import describe
 from dgbench.reports.plotting import COLOURS, MARKERS, add_caption, new_figure
 from dgbench.reports.tables import as_settings, as_text
@@ -105,6 +106,8 @@ def _lines(panel: Any, facts: Sequence[Fact], key: str, view: View) -> None:
 def _bars(panel: Any, facts: Sequence[Fact], key: str, view: View) -> None:
     """They grow from the baseline, if there is one, so that a cut axis misleads nobody. Lists group by length."""
     series, levels = _series(facts, key, view)
+    if key == "target":
+        return _bars_by_domain(panel, series, facts)
     floor = (levels[0].mean or 0) if levels else 0
 
     def group(pair: tuple[str, Fact]) -> int | str:
@@ -127,6 +130,18 @@ def _bars(panel: Any, facts: Sequence[Fact], key: str, view: View) -> None:
     panel.use_sticky_edges = not levels
     _level_lines(panel, levels)
     panel.margins(y=0.08)
+    panel.legend(loc="upper left", bbox_to_anchor=(1, 1))
+
+
+def _bars_by_domain(panel: Any, series: dict[str, list[Fact]], facts: Sequence[Fact]) -> None:
+    """Side by side within each held-out domain, and from zero."""
+    domains = sorted(dict.fromkeys(fact["target"] for fact in facts), key=lambda name: name == AVERAGE)
+    width = 0.8 / len(series)
+    for place, (name, members) in enumerate(series.items()):
+        xs = [domains.index(fact["target"]) - 0.4 + (place + 0.5) * width for fact in members]
+        style = {"color": COLOURS[place % len(COLOURS)], "error_kw": {"lw": 0.8}}
+        panel.bar(xs, [fact.mean for fact in members], width, yerr=_deviations(members), label=name, **style)
+    panel.set_xticks(range(len(domains)), domains, rotation=90 * (sum(map(len, domains)) > 45), fontsize=8)
     panel.legend(loc="upper left", bbox_to_anchor=(1, 1))
 
 

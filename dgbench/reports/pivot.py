@@ -8,7 +8,7 @@ from dataclasses import asdict
 from typing import Any
 
 from dgbench.errors import listing
-from dgbench.reports.cells import LOWER_IS_BETTER, SECONDS_PER_EPOCH, Cell
+from dgbench.reports.cells import LOWER_IS_BETTER, SECONDS_PER_EPOCH, VAL_ACCURACY, Cell
 from dgbench.reports.facts import GROUPS, Fact
 from dgbench.reports.grouping import AVERAGE, Setup, differing_settings
 from dgbench.reports.sheet import Entry, Line, Sheet
@@ -113,6 +113,8 @@ def _title(facts: Sequence[Fact]) -> str:
     metrics = ", ".join(dict.fromkeys(fact["metric"].replace("_", " ") for fact in facts))
     if facts[0]["metric"] == SECONDS_PER_EPOCH:
         return f"{subjects}: {metrics}"
+    if {fact["metric"] for fact in facts} == {VAL_ACCURACY}:
+        return f"{subjects}: validation accuracy on the sources, by the domain held out, %"
     return f"{subjects}: {metrics} on the held-out domain{'s' * (facts[0]['holdout'] > 1)}, %"
 
 

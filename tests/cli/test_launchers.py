@@ -136,6 +136,15 @@ def test_sigterm_stops_the_jobs_too(dgbench, sweep, gate, launcher):
     assert all("stopped by a signal" in error for error in errors(dgbench))
 
 
+@pytest.mark.slow
+def test_joblibs_jobs_end_with_a_killed_command(dgbench, sweep, gate):
+    process = dgbench.start(*sweep, *JOBLIB)
+    gate.held_process(process)
+    process.kill()
+    wait_for_other_processes(lambda: not any(run.folder.in_use() for run in run_states(dgbench.folder / "runs")))
+    assert "done" not in statuses(dgbench, 2)
+
+
 def test_a_job_that_times_out_is_requeued_and_resumes(dgbench, small, gate, slurm):
     # Within ten minutes of the limit, submitit takes Slurm's warning for a timeout, and not for a pre-emption.
     limit = "hydra.launcher.timeout_min=10"

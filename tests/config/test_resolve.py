@@ -100,3 +100,9 @@ def test_print_config_shows_the_result_and_trains_nothing(dgbench):
     printed = yaml.safe_load(dgbench.train("dataset=pacs", "budget=laptop", "print_config=true").out)
     assert (printed["train"]["epochs"], printed["method"]["alpha"]) == (4, 0.6)
     assert dgbench.records() == []
+
+
+def test_a_preset_sets_keys_that_the_command_can_still_change(dgbench):
+    options = settings_for("preset=barycentre", "method.clusters=2").method.options
+    assert (options["average"], options["clusters"]) == ("barycentre", 2)
+    assert settings_for("preset=barycentre", "method.average=mean").method == settings_for().method

@@ -1,5 +1,7 @@
+import errno
 import resource
 import signal
+from unittest.mock import Mock
 
 import pytest
 
@@ -95,3 +97,21 @@ def test_scoring_without_the_weights_says_so(dgbench, small):
     result = dgbench("train", *small, "method.alpha=0.1")
     assert (result.code, result.trained) == (1, 0)
     assert "rerun=true" in result.err
+
+
+def test_a_second_interruption_keeps_the_checkpoints_epochs_in_the_record(dgbench, small, monkeypatch):
+    from dgbench.methods.erm import ERM
+
+    def stop(method, epoch):
+        if epoch == 1:
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(ERM, "begin_epoch", stop)
+    for _ in range(2):
+        assert dgbench("train", *small, "method=erm").code == 130
+        assert len(dgbench.record()["history"]) == 1
+
+
+def test_a_full_disk_under_a_report_names_the_file_and_the_cure(dgbench, monkeypatch):
+    monkeypatch.setattr("os.fsync", Mock(side_effect=OSError(errno.ENOSPC, "No space left on device")))
+    assert "at table.md. Free some space" in dgbench.refused("report", "output=table.md")

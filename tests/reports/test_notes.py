@@ -60,3 +60,9 @@ def test_latex_holds_no_commands(dgbench, add):
     add("a", 10)
     assert "dgbench train" in markdown(dgbench)
     assert "dgbench train" not in dgbench.ok("report", "format=latex").out
+
+
+def test_variants_of_the_baseline_are_compared_with_its_plain_row(dgbench, add):
+    add_row(add, [10] * 3)
+    add_row(add, [12] * 3, config__method__average="barycentre", provenance__changed=["method.average"])
+    assert "| 12.0 | +2.0 (too few" in markdown(dgbench, "baseline=conststyle")
