@@ -107,7 +107,8 @@ def _bars(panel: Any, facts: Sequence[Fact], key: str, view: View) -> None:
     """They grow from the baseline, if there is one, so that a cut axis misleads nobody. Lists group by length."""
     series, levels = _series(facts, key, view)
     if key == "target":
-        return _bars_by_domain(panel, series, facts)
+        _bars_by_domain(panel, series, facts)
+        return
     floor = (levels[0].mean or 0) if levels else 0
 
     def group(pair: tuple[str, Fact]) -> int | str:
