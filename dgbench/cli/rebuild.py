@@ -35,9 +35,6 @@ def rebuild_run(record: Record, changes: Mapping[str, str], own_code: Path | Non
         )
     try:
         settings = _settings(record, changes, [own_code.expanduser()] if own_code else [])
-        for part in settings.method.members:
-            require_trusted(part.target, "dgbench.methods", own_code)
-        require_trusted(settings.backbone.target, "dgbench.models", own_code)
         require_trusted(settings.dataset.target, "dgbench.data.readers", own_code)
         weights = fetch_weights(settings.backbone.name, settings.backbone.weights, settings.cache_dir)
     except (UserError, HydraException, OmegaConfBaseException) as error:
@@ -51,6 +48,9 @@ def rebuild_run(record: Record, changes: Mapping[str, str], own_code: Path | Non
     if absent := [name for name in record.sources + record.targets if name not in data.domains]:
         raise UserError(f"This copy of {record.dataset} lacks {listing(absent)}. Set data_root= or dataset.path=.")
 
+    for part in settings.method.members:
+        require_trusted(part.target, "dgbench.methods", own_code)
+    require_trusted(settings.backbone.target, "dgbench.models", own_code)
     run = Run(settings, data, record.sources, record.targets, weights)
     if (run.id, run.score_id) != (record.run_id, record.score_id):
         outcome = f"the run id {run.id}" if run.id != record.run_id else "other scores"

@@ -8,7 +8,7 @@ from dgbench.errors import UserError
 from dgbench.experiments.definition import load_experiment
 from dgbench.experiments.manifest import NAME, Manifest, experiment_folder
 from dgbench.files import write_atomically
-from dgbench.reports.build import Report, build_report
+from dgbench.reports.build import Report, build_report, matches
 from dgbench.reports.choice import choose
 from dgbench.reports.load import load_records
 from dgbench.reports.published import sources_named
@@ -28,6 +28,9 @@ def experiment_report(manifest: Manifest, runs_dir: Path, changes: View | None =
     if absent:
         notes.append(f"Runs without a readable record: {absent}. To train them: {manifest.command}")
     for view in experiment.tables:
+        if records and not any(matches(record, view.where) for record in records):
+            log.warning("A table of %s is left out, since no run fits its filter.", experiment.name)
+            continue
         view = view.model_copy(update={"published": view.published and (experiment.published or view.published)})
         view = _changed(view, changes or View())
         if not all(view.where.values()):

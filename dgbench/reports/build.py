@@ -114,6 +114,10 @@ def check_view(records: Sequence[Record], view: View) -> None:
         raise UserError(f"baseline={view.baseline} has no run. {suggest(str(view.baseline), methods)}")
 
 
+def matches(record: Record, where: Mapping[str, Sequence[Any]]) -> bool:
+    return all(_comparable(_value(record, key)) in map(_comparable, wanted) for key, wanted in where.items())
+
+
 def _kept(records: Sequence[Record], where: Mapping[str, Sequence[Any]]) -> Sequence[Record]:
     for key, wanted in where.items():
         values = [_value(record, key) for record in records]

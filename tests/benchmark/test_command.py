@@ -43,7 +43,7 @@ def test_a_contender_that_fails_leaves_the_others_their_times():
 
 
 @pytest.mark.parametrize(
-    ("argument", "cure"), [("only=layer", "layers"), ("rounds=0", "rounds"), ("output=.", "Name a file")]
+    ("argument", "cure"), [("only=layer", "layers"), ("rounds=0", "rounds"), ("output=.", "must name a .json file")]
 )
 def test_a_mistake_is_refused_before_any_timing(dgbench, argument, cure):
     assert cure in dgbench.refused("bench", argument)

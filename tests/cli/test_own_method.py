@@ -25,7 +25,7 @@ def test_the_tutorial_shows_the_example_and_its_commands_work(dgbench, folder):
     commands = [shlex.split(line, comments=True)[1:] for line in re.findall(r"^dgbench .*", TUTORIAL, re.MULTILINE)]
     check, *_, report = [dgbench.ok(*each, *["budget=smoke"] * (each[0] == "train")) for each in commands]
     assert "style_noise passes" in check.out
-    assert all(row in report.out for row in ("csu", "style_noise strength=0.1", "style_noise+mixup"))
+    assert all(row in report.out for row in ("csu", "style_noise, chalk: chose strength=", "style_noise+mixup"))
 
 
 def test_the_tutorials_test_passes(dgbench, folder):
