@@ -3,7 +3,7 @@
 import json
 import platform
 import subprocess
-from functools import cache
+from functools import cache, partial
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -31,17 +31,10 @@ def _commit() -> str | None:
     checkout = Path(dgbench.__file__).parents[1]
     try:
         if (checkout / ".git").exists():
-            command = [
-                "git",
-                "-C",
-                str(checkout),
-                "describe",
-                "--always",
-                "--dirty",
-                "--abbrev=40",
-                "--exclude=*",
-            ]
-            return subprocess.run(command, capture_output=True, text=True, check=True).stdout.strip()
+            git = partial(subprocess.check_output, cwd=checkout, text=True, stderr=subprocess.DEVNULL)
+            # Not the whole checkout, where a run may itself have rewritten a committed record.
+            edited = git(["git", "diff", "--name-only", "HEAD", "--", "dgbench", "configs"])
+            return git(["git", "rev-parse", "HEAD"]).strip() + "-dirty" * bool(edited)
         origin = json.loads(metadata.distribution("dgbench").read_text("direct_url.json") or "{}")
     except (OSError, subprocess.CalledProcessError, metadata.PackageNotFoundError):
         return None
