@@ -2,13 +2,13 @@
 
 import logging
 import re
-from contextlib import suppress
 from pathlib import Path
 
 from pydantic import BaseModel
 
 from dgbench.experiments.definition import Experiment
-from dgbench.runs.record import DamagedFile, Stored
+from dgbench.runs.folder import read_if_whole
+from dgbench.runs.record import Stored
 
 log = logging.getLogger(__name__)
 
@@ -33,12 +33,12 @@ class Manifest(Stored):
 
     def replace_stored(self, runs_dir: Path) -> None:
         path = experiment_folder(runs_dir, self.experiment.name) / self.budget / NAME
-        with suppress(DamagedFile):
-            if dropped := (earlier := Manifest.load(path))._records() - self._records():
-                log.warning(
-                    f"The tables of {self.experiment.name} will leave out {len(dropped)} records that they had. "
-                    f"The runs are kept, and this brings them back: {earlier.command}"
-                )
+        earlier = read_if_whole(Manifest, path)
+        if earlier and (dropped := earlier._records() - self._records()):
+            log.warning(
+                f"The tables of {self.experiment.name} will leave out {len(dropped)} records that they had. "
+                f"The runs are kept, and this brings them back: {earlier.command}"
+            )
         self.save(path)
 
     def _records(self) -> set[str]:

@@ -58,10 +58,10 @@ class RunFolder:
         return is_locked(self.path / ".lock")
 
     def read_training(self) -> Training | None:
-        return _read(Training, self.training)
+        return read_if_whole(Training, self.training)
 
     def read_record(self, score_id: str) -> Record | None:
-        return _read(Record, self.record(score_id))
+        return read_if_whole(Record, self.record(score_id))
 
     def finished_records(self) -> list[Record]:
         return [record for record in self._records().values() if record.status == "done"]
@@ -83,10 +83,10 @@ class RunFolder:
 
     def _records(self) -> dict[Path, Record]:
         paths = sorted(self.path.glob(f"scores/*/{RECORD_NAME}"))
-        return {path: record for path in paths if (record := _read(Record, path)) is not None}
+        return {path: record for path in paths if (record := read_if_whole(Record, path)) is not None}
 
 
-def _read(kind: type[File], path: Path) -> File | None:
+def read_if_whole(kind: type[File], path: Path) -> File | None:
     """None if the file is absent or damaged: either way, it has to be made again."""
     try:
         return kind.load(path)
