@@ -18,6 +18,7 @@ from dgbench.analysis.trained import trained_method
 from dgbench.analysis.tsne_figure import tsne_figure
 from dgbench.engine.assembly import Assembly
 from dgbench.engine.plan import Run
+from dgbench.reports.labels import unused_name
 
 #: Where the CSU paper measures, and ConstStyle's last layer on PACS.
 _PAPERS_POSITION = 3
@@ -112,10 +113,6 @@ def _named(figures: Iterable[tuple[Sequence[str], Figure]]) -> dict[str, Figure]
     """Stems that are safe as file names, and distinct."""
     named: dict[str, Figure] = {}
     for words, figure in figures:
-        stem = wanted = "-".join(re.sub(r"\W+", "_", word) for word in words)[:_LONGEST_STEM]
-        copies = 1
-        while stem in named:
-            copies += 1
-            stem = f"{wanted}-{copies}"
-        named[stem] = figure
+        stem = "-".join(re.sub(r"\W+", "_", word) for word in words)[:_LONGEST_STEM]
+        named[unused_name(stem, named)] = figure
     return named

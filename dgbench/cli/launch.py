@@ -2,7 +2,6 @@
 
 import logging
 import shutil
-import sys
 import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -19,7 +18,7 @@ from hydra.types import HydraContext, RunMode
 from omegaconf import DictConfig, OmegaConf
 
 from dgbench.cli import slurm
-from dgbench.cli.app import EXIT_FAILED_RUN, command_started
+from dgbench.cli.app import command_started
 from dgbench.cli.job import Job
 from dgbench.cli.slots import Slots, jobs_at_once, visible_gpus
 from dgbench.cli.supervisor import command_lock, job_file, supervise
@@ -32,7 +31,6 @@ from dgbench.files import locked
 log = logging.getLogger(__name__)
 
 _SECONDS_TO_DIE = 10
-_ROOM_FOR_A_RECORD = 100_000
 
 Jobs = Sequence[Sequence[Run]]
 
@@ -52,17 +50,6 @@ def launch(jobs: Jobs, hydra_overrides: Sequence[str], launcher: DictConfig | No
                 execute_together(job, command_started(), runs_left=len(jobs) - done)
         else:
             _launch_elsewhere(jobs, config)
-
-
-def end_if_unscored(runs: Sequence[Run]) -> None:
-    records = {(run.id, run.score_id): run.folder.read_record(run.score_id) for run in runs}.values()
-    if unscored := sum(record is None or record.status != "done" for record in records):
-        runs_dir = runs[0].settings.runs_dir
-        # A full disk has no room for the record that would say so.
-        full = shutil.disk_usage(runs_dir).free < _ROOM_FOR_A_RECORD
-        why = f"the disk of {runs_dir} is full. Free some space" if full else "the notes under the table say why"
-        log.error("%d of %d runs failed or diverged; %s.", unscored, len(records), why)
-        sys.exit(EXIT_FAILED_RUN)
 
 
 def trains_here(launcher: DictConfig) -> bool:

@@ -13,8 +13,9 @@ from pydantic import BeforeValidator, Field
 
 from dgbench.cli.app import command_started, mistakes_end_the_command, plain
 from dgbench.cli.arguments import own_config_dirs, prepare_arguments, quoted
+from dgbench.cli.ending import end_if_unscored, stored_records
 from dgbench.cli.foreign_arguments import parsed, values_by_key
-from dgbench.cli.launch import end_if_unscored, launch, trains_here
+from dgbench.cli.launch import launch, trains_here
 from dgbench.config.resolve import resolve
 from dgbench.config.validation import validated, validated_value
 from dgbench.data.loaded import LoadedDataset
@@ -85,7 +86,7 @@ def reproduce_job(config: DictConfig, foreign: Sequence[str], given: Sequence[st
         launch(jobs, [each for each in own_hydra.overrides.hydra if "launcher" in each])
     for plan, each in zip(plans, manifests, strict=True):
         _render(plan, each, request)
-    end_if_unscored(runs)
+    end_if_unscored(stored_records(runs), runs_dir)
 
 
 def _single(changes: dict[str, list[str]]) -> list[str]:
@@ -151,17 +152,12 @@ def _check(plans: Sequence[Plan], jobs: Sequence[Sequence[Run]], here: bool) -> 
     check([run for job in jobs for run in job], command_started(), here)
 
 
-def _is_scored(run: Run) -> bool:
-    record = run.folder.read_record(run.score_id)
-    return record is not None and record.status == "done"
-
-
 def _render(plan: Plan, stored: manifest.Manifest, request: Request) -> None:
     from dgbench.experiments.rendering import experiment_report, save_report
 
     experiment, runs, runs_dir = plan.experiment, plan.all_runs, request.runs_dir.expanduser()
     report = experiment_report(stored, runs_dir)
-    if experiment.analysis and (not experiment.trains or all(map(_is_scored, runs))):
+    if experiment.analysis and (not experiment.trains or all(each.status == "done" for each in stored_records(runs))):
         from dgbench.analysis.figures import FIGURES
 
         report.figures |= FIGURES[experiment.analysis](runs)

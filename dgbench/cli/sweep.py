@@ -14,8 +14,9 @@ from hydra.experimental.callback import Callback
 from omegaconf import DictConfig, OmegaConf
 
 from dgbench.cli.app import EXIT_FAILED_RUN, command_started, mistakes_end_the_command
+from dgbench.cli.ending import conclude, stored_records
 from dgbench.cli.launch import launch, trains_here
-from dgbench.cli.train_job import conclude, settings_of
+from dgbench.cli.train_job import settings_of
 from dgbench.data.loaded import LoadedDataset
 from dgbench.engine.execute import check
 from dgbench.engine.plan import as_jobs, plan_runs
@@ -56,8 +57,7 @@ def _sweep(config: DictConfig, config_name: str) -> None:
         return
     check(runs, command_started(), trains_here(config.hydra.launcher))
     launch(as_jobs(runs), config.hydra.overrides.hydra, config.hydra.launcher)
-    # A run has no record yet if its job died while another command was training it.
-    conclude(runs, [run.folder.read_record(run.score_id) or run.new_record() for run in runs])
+    conclude(stored_records(runs), runs[0].settings.runs_dir)
 
 
 def _combinations(options: DictConfig) -> Sequence[Sequence[str]]:

@@ -9,7 +9,7 @@ from typing import Any
 
 from dgbench.errors import UserError
 from dgbench.experiments.definition import Distribution, Experiment
-from dgbench.reports.tables import as_text
+from dgbench.reports.labels import as_text
 
 #: Key → its values, as the command line writes them.
 Values = dict[str, list[str]]

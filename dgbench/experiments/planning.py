@@ -12,7 +12,7 @@ from dgbench.errors import UserError
 from dgbench.experiments.definition import Experiment
 from dgbench.experiments.expansion import Point
 from dgbench.experiments.manifest import Group, Manifest
-from dgbench.reports.tables import as_text
+from dgbench.reports.labels import as_text
 from dgbench.settings import Settings
 
 

@@ -24,9 +24,8 @@ def experiment_report(manifest: Manifest, runs_dir: Path, changes: View | None =
     experiment = manifest.experiment
     report = Report(experiment.title or experiment.name, printed=sources_named(experiment.published))
     records, absent = _records(manifest, runs_dir)
-    notes = list(manifest.notes)
-    if absent:
-        notes.append(f"Runs without a readable record: {absent}. To train them: {manifest.command}")
+    notes = manifest.notes + [f"Runs without a readable record: {absent}."] * bool(absent)
+    commands = [f"To train them: {manifest.command}"] * bool(absent)
     for view in experiment.tables:
         if records and not any(matches(record, view.where) for record in records):
             log.warning("A table of %s is left out, since no run fits its filter.", experiment.name)
@@ -38,9 +37,10 @@ def experiment_report(manifest: Manifest, runs_dir: Path, changes: View | None =
         part = build_report(records, view, list_gaps=False, order=manifest.methods)
         for sheet in part.sheets:
             sheet.notes.extend(notes)
+            sheet.commands[:0] = commands
         report.extend(part)
     if not records:
-        for note in notes:
+        for note in (*notes, *commands):
             log.warning("%s", note)
     return report
 

@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import chain, count
 from typing import TYPE_CHECKING, Any
 
 from dgbench.errors import UserError, suggest
@@ -13,9 +12,10 @@ from dgbench.reports.choice import choose
 from dgbench.reports.comparison import add_oracle_gains, compare
 from dgbench.reports.facts import GROUPS, Fact, facts_of
 from dgbench.reports.grouping import code_settings, flat
+from dgbench.reports.labels import as_text, unused_name
 from dgbench.reports.pivot import pivot
 from dgbench.reports.sheet import Sheet
-from dgbench.reports.tables import as_text, build_tables
+from dgbench.reports.tables import build_tables
 from dgbench.reports.view import View
 from dgbench.runs.record import RULES, Record
 
@@ -49,8 +49,7 @@ class Report:
         self.sheets += other.sheets
         self.facts += other.facts
         for name, figure in other.figures.items():
-            names = chain([name], (f"{name}-{copy}" for copy in count(2)))
-            self.figures[next(each for each in names if each not in self.figures)] = figure
+            self.figures[unused_name(name, self.figures)] = figure
 
 
 def build_report(records: Sequence[Record], view: View, *, list_gaps: bool, order: Sequence[str] = ()) -> Report:

@@ -11,7 +11,7 @@ from statistics import fmean
 from typing import Any, TypeVar
 
 from dgbench.reports.grouping import CHOSEN, by_setup, flat, neutral_values
-from dgbench.reports.tables import as_settings, as_text
+from dgbench.reports.labels import as_settings, as_text
 from dgbench.runs.record import Record
 
 Key = TypeVar("Key", bound=Hashable)

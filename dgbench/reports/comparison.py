@@ -6,7 +6,7 @@ from statistics import fmean
 
 from dgbench.reports.cells import Cell
 from dgbench.reports.facts import Fact
-from dgbench.reports.tables import as_settings
+from dgbench.reports.labels import as_settings
 
 #: Two seeds leave one degree of freedom, and an interval too wide to mean anything.
 LEAST_SEEDS = 3

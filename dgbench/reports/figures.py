@@ -1,7 +1,7 @@
 """Plots of the same facts that a table shows."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from itertools import groupby
 from typing import Any
 
@@ -11,9 +11,9 @@ from matplotlib.figure import Figure
 from dgbench.errors import UserError
 from dgbench.reports.facts import Fact
 from dgbench.reports.grouping import AVERAGE
+from dgbench.reports.labels import as_settings, as_text
 from dgbench.reports.pivot import describe
 from dgbench.reports.plotting import COLOURS, MARKERS, add_caption, new_figure
-from dgbench.reports.tables import as_settings, as_text
 from dgbench.reports.view import View
 from dgbench.runs.record import POOLED
 
@@ -127,11 +127,10 @@ def _bars(panel: Any, facts: Sequence[Fact], key: str, view: View) -> None:
             xs, heights, bottom=floor, yerr=_deviations(members), color=COLOURS[place % len(COLOURS)], label=label
         )
         ticks |= {x: _short(fact[key]) for x, fact in zip(xs, members, strict=True)}
-    panel.set_xticks(list(ticks), list(ticks.values()), rotation=90 * (sum(map(len, ticks.values())) > 30), fontsize=8)
     panel.use_sticky_edges = not levels
     _level_lines(panel, levels)
     panel.margins(y=0.08)
-    panel.legend(loc="upper left", bbox_to_anchor=(1, 1))
+    _label_bars(panel, ticks, room=30)
 
 
 def _bars_by_domain(panel: Any, series: dict[str, list[Fact]], facts: Sequence[Fact]) -> None:
@@ -142,7 +141,13 @@ def _bars_by_domain(panel: Any, series: dict[str, list[Fact]], facts: Sequence[F
         xs = [domains.index(fact["target"]) - 0.4 + (place + 0.5) * width for fact in members]
         style = {"color": COLOURS[place % len(COLOURS)], "error_kw": {"lw": 0.8}}
         panel.bar(xs, [fact.mean for fact in members], width, yerr=_deviations(members), label=name, **style)
-    panel.set_xticks(range(len(domains)), domains, rotation=90 * (sum(map(len, domains)) > 45), fontsize=8)
+    _label_bars(panel, dict(enumerate(domains)), room=45)
+
+
+def _label_bars(panel: Any, ticks: Mapping[float, str], room: int) -> None:
+    """`room` is how many characters fit side by side."""
+    names = list(ticks.values())
+    panel.set_xticks(list(ticks), names, rotation=90 * (sum(map(len, names)) > room), fontsize=8)
     panel.legend(loc="upper left", bbox_to_anchor=(1, 1))
 
 

@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections.abc import Sequence
 
-from dgbench.reports.sheet import TO_FILL, Entry, Line, Sheet
+from dgbench.reports.sheet import Entry, Line, Sheet
 
 _SPECIAL = {
     **{character: f"\\{character}" for character in "&%$#_{}"},
@@ -42,9 +42,7 @@ def _character(character: str) -> str:
 def _table(sheet: Sheet) -> str:
     marked = any(entry.place for line in sheet.lines for entry in line.entries)
     caption = f"{sheet.title}. {sheet.caption}" + " Best in bold, second underlined." * marked
-    # Commands are for the author, and their paths would name them in a submission.
-    kept = [note for note in sheet.notes if TO_FILL not in note]
-    notes = [rf"\par\smallskip\raggedright\footnotesize {escaped(note)}" for note in kept]
+    notes = [rf"\par\smallskip\raggedright\footnotesize {escaped(note)}" for note in sheet.notes]
     return "\n".join(
         [
             r"\begin{table}",

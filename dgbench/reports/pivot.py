@@ -11,8 +11,8 @@ from dgbench.errors import listing
 from dgbench.reports.cells import LOWER_IS_BETTER, SECONDS_PER_EPOCH, VAL_ACCURACY, Cell
 from dgbench.reports.facts import GROUPS, Fact
 from dgbench.reports.grouping import AVERAGE, Setup, differing_settings
+from dgbench.reports.labels import as_settings, as_text
 from dgbench.reports.sheet import Entry, Line, Sheet
-from dgbench.reports.tables import as_settings, as_text
 from dgbench.reports.view import View
 from dgbench.runs.record import POOLED
 
@@ -95,17 +95,18 @@ def _sheet(facts: list[Fact], view: View, spanning: Sequence[str]) -> Sheet:
         ]
     _mark_places(measured, [next(row[each] for row in grid.values() if each in row) for each in columns], view)
 
-    notes = [note for table in {id(fact.table): fact.table for fact in facts}.values() for note in table.notes]
-    notes = [note for note in dict.fromkeys(notes) if remarked or not note.startswith(f"vs {view.baseline}:")]
+    tables = {id(fact.table): fact.table for fact in facts}.values()
+    notes = list(dict.fromkeys(note for table in tables for note in table.notes))
+    notes = [note for note in notes if remarked or not note.startswith(f"vs {view.baseline}:")]
+    commands = list(dict.fromkeys(command for table in tables for command in table.commands))
     if spanning:
         notes += dict.fromkeys(filter(None, (_other_differences(list(row.values()), shown) for row in grid.values())))
     names = [" ".join(column) or facts[0]["metric"] for column in columns]
     heading = ", ".join(view.rows)
     if named := [key for key in view.column_keys if key not in (*_WITHIN_A_RUN[:4], "dataset")]:
         heading += f" / {', '.join(named)}"
-    return Sheet(
-        _title(facts), describe(facts, "target" in view.axes), [heading, *names, *remarked, "seeds"], lines, notes
-    )
+    header = [heading, *names, *remarked, "seeds"]
+    return Sheet(_title(facts), describe(facts, "target" in view.axes), header, lines, notes, commands)
 
 
 def _title(facts: Sequence[Fact]) -> str:

@@ -12,8 +12,8 @@ import yaml
 
 from dgbench.errors import UserError, listing, suggest
 from dgbench.reports.facts import Fact, Printed
+from dgbench.reports.labels import as_text
 from dgbench.reports.sheet import Entry, Line, Sheet
-from dgbench.reports.tables import as_text
 
 _PACKAGE = Path(__file__).resolve().parents[1]
 #: The wheel holds them inside the package; a checkout holds them with its results.

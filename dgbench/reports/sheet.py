@@ -4,9 +4,6 @@ from dataclasses import dataclass, field
 
 from dgbench.runs.record import Record
 
-#: Begins the notes that say what to run.
-TO_FILL = "To fill the row"
-
 
 @dataclass
 class Entry:
@@ -33,3 +30,5 @@ class Sheet:
     header: list[str]
     lines: list[Line]
     notes: list[str]
+    #: What to run for the missing cells. They are for the author: their paths would name them in a submission.
+    commands: list[str] = field(default_factory=list)

@@ -9,8 +9,8 @@ import pandas as pd
 from dgbench.plain_text import never_a_formula
 from dgbench.reports.facts import Fact
 from dgbench.reports.grouping import differing_settings
+from dgbench.reports.labels import as_text
 from dgbench.reports.published import Source
-from dgbench.reports.tables import as_text
 from dgbench.runs.record import POOLED
 
 _LEADING = ("dataset", "backbone", "method", "target", "rule", "metric", "mean", "std", "n")
