@@ -70,5 +70,13 @@ def test_mistakes_are_named(dgbench, folder, own, file, old, new, message):
     assert message in dgbench.refused("train", *own)
 
 
+def test_an_own_optimiser_cannot_take_the_name_of_the_recipes(dgbench, folder, own):
+    with (folder / "style_noise.py").open("a") as file:
+        file.write("StyleNoise.own_optimisers = lambda self: {'main': torch.optim.Adam(self.parameters())}\n")
+    result = dgbench("train", *own)
+    assert "both have a set called main. Rename one" in result.err
+    assert not any(record["history"] for record in dgbench.records())
+
+
 def test_a_forgotten_config_dir_is_pointed_out(dgbench):
     assert "--config-dir FOLDER" in dgbench.refused("train", "method=style_noise")

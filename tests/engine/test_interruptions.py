@@ -112,6 +112,15 @@ def test_a_second_interruption_keeps_the_checkpoints_epochs_in_the_record(dgbenc
         assert len(dgbench.record()["history"]) == 1
 
 
+def test_a_disk_too_full_for_the_record_is_named_at_the_end(dgbench, small, monkeypatch):
+    dgbench.train(*small, "method=erm", "train.epochs=1", "runs_dir=earlier")  # which fills the image cache
+    monkeypatch.setattr("os.fsync", Mock(side_effect=OSError(errno.ENOSPC, "No space left on device")))
+    monkeypatch.setattr("dgbench.cli.ending.shutil", Mock(disk_usage=lambda _: Mock(free=0)))
+    result = dgbench("train", *small, "method=erm")
+    assert (result.code, dgbench.records()) == (1, [])
+    assert "1 of 1 runs failed or diverged; the disk of" in result.err
+
+
 def test_a_full_disk_under_a_report_names_the_file_and_the_cure(dgbench, monkeypatch):
     monkeypatch.setattr("os.fsync", Mock(side_effect=OSError(errno.ENOSPC, "No space left on device")))
     assert "at table.md. Free some space" in dgbench.refused("report", "output=table.md")

@@ -90,6 +90,15 @@ def test_a_non_finite_batchnorm_statistic_is_marked_diverged(dgbench, small, mon
     assert "running_var turned non-finite" in dgbench.record()["error"]
 
 
+def test_a_rerun_that_diverges_leaves_no_earlier_weights_to_be_taken_for_its_own(dgbench, small, monkeypatch):
+    dgbench.train(*small, "method=erm")
+    assert list(dgbench.folder.rglob("*.safetensors"))
+    monkeypatch.setattr(ERM, "begin_epoch", lambda self, _: self.network.backbone.norm.running_var.fill_(torch.inf))
+    dgbench("train", *small, "method=erm", "rerun=true")
+    assert dgbench.record()["status"] == "diverged"
+    assert not list(dgbench.folder.rglob("*.safetensors"))
+
+
 def test_a_run_that_learnt_nothing_is_warned_of(dgbench, small, tree):
     for path in tree.rglob("*.bmp"):
         Image.new("RGB", (16, 16)).save(path)

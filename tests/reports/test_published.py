@@ -58,6 +58,11 @@ def test_any_other_gets_the_reason_instead(dgbench, add, change, said):
     assert (str(PRINTED) in table, said in table, "ours − published" in table) == (True, True, False)
 
 
+def test_a_speed_setting_is_no_departure(dgbench, add):
+    add("sketch", PRINTED, **AS_IN_THE_PAPER | {"provenance__overrides": ["speed=gpu", "speed.compile=true"]})
+    assert "ours − published" in dgbench.ok("report").out
+
+
 @pytest.mark.parametrize("form", ["terminal", "markdown", "csv", "latex", "html"])
 def test_with_no_runs_the_published_tables_render(dgbench, form):
     everything, one = (dgbench.ok("report", f"format={form}", *more) for more in ([], ["experiment=conststyle_table9"]))

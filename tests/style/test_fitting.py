@@ -53,6 +53,13 @@ def test_empty_clusters_are_left_out_with_a_note(rng, caplog):
     assert "occupy 2 of 5 clusters" in caplog.text
 
 
+@pytest.mark.parametrize("solver", ["torch", "sklearn"])
+def test_a_fit_that_is_cut_short_is_warned_of(rng, caplog, monkeypatch, solver):
+    monkeypatch.setattr("dgbench.style.mixture._MAX_ITERATIONS", 2)
+    assert not fit_mixture(rng.normal(size=(400, 2)), clusters=3, seed=0, solver=solver).converged
+    assert "has not converged in 2 iterations" in caplog.text
+
+
 def test_the_barycentre_of_commuting_covariances_averages_their_roots():
     covariances = np.stack([np.diag([1.0, 16, 0, 0]), np.diag([9.0, 4, 4, 0])])
     np.testing.assert_allclose(barycentre_covariance(covariances), np.diag([4.0, 9, 1, 0]), atol=1e-9)
