@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Sequence
 
+from dgbench.reports.labels import unused_name
 from dgbench.reports.sheet import Entry, Line, Sheet
 
 _SPECIAL = {
@@ -20,7 +21,11 @@ _PLACES = {1: r"\textbf", 2: r"\underline"}
 
 
 def as_latex(sheets: Sequence[Sheet]) -> str:
-    return "% Needs \\usepackage{booktabs,graphicx}.\n" + "\n".join(map(_table, sheets))
+    tables: dict[str, str] = {}
+    for sheet in sheets:
+        label = unused_name("-".join(re.findall("[a-z0-9]+", sheet.title.lower())), tables)
+        tables[label] = _table(sheet, label)
+    return "% Needs \\usepackage{booktabs,graphicx}.\n" + "\n".join(tables.values())
 
 
 def escaped(text: str) -> str:
@@ -39,7 +44,7 @@ def _character(character: str) -> str:
     return f"(U+{ord(character):04X})"
 
 
-def _table(sheet: Sheet) -> str:
+def _table(sheet: Sheet, label: str) -> str:
     marked = any(entry.place for line in sheet.lines for entry in line.entries)
     caption = f"{sheet.title}. {sheet.caption}" + " Best in bold, second underlined." * marked
     notes = [rf"\par\smallskip\raggedright\footnotesize {escaped(note)}" for note in sheet.notes]
@@ -47,7 +52,7 @@ def _table(sheet: Sheet) -> str:
         [
             r"\begin{table}",
             r"\centering",
-            rf"\caption{{{escaped(caption)}}}\smallskip",
+            rf"\caption{{{escaped(caption)}}}\label{{tab:{label}}}\smallskip",
             # It shrinks only if it is too wide.
             r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
             rf"\begin{{tabular}}{{l{'r' * (len(sheet.header) - 1)}}}",

@@ -1,4 +1,5 @@
 import os
+import re
 import shutil
 import subprocess
 
@@ -30,6 +31,8 @@ def test_latex_marks_the_best_two_and_compiles(dgbench, runs, tmp_path):
         ["pdflatex", "-halt-on-error", "-interaction=nonstopmode", "paper"], capture_output=True, text=True
     )
     assert compiled.returncode == 0, compiled.stdout
+    labels = re.findall(r"newlabel\{(tab:.*?)\}", (tmp_path / "paper.aux").read_text())
+    assert len(set(labels)) == sum(file.read_text().count(r"\begin{table}") for file in tmp_path.glob("*.tex"))
 
 
 @pytest.fixture
