@@ -9,7 +9,7 @@ from omegaconf import DictConfig
 from dgbench.cli.app import plain
 from dgbench.cli.trained_run import Changes, RunChoice, one_variant
 from dgbench.config.validation import validated
-from dgbench.data.decode import SUFFIXES
+from dgbench.data.decode import SUFFIXES, UNSUPPORTED
 from dgbench.data.tree import file_order, walk_images
 from dgbench.errors import UserError
 from dgbench.files import write_atomically
@@ -51,6 +51,6 @@ def _images(given: Path | None) -> tuple[Path, list[str]]:
         return path.parent, [path.name]
     if not path.is_dir():
         raise UserError(f"images={given} does not exist. Name a folder of images, or one image.")
-    if not (names := sorted(walk_images(path), key=file_order)):
+    if not (names := sorted(walk_images(path, SUFFIXES + UNSUPPORTED), key=file_order)):
         raise UserError(f"{path} holds no images, at any depth. These are read: {' '.join(SUFFIXES)}")
     return path, names

@@ -23,6 +23,8 @@ SUFFIXES = (
     ".ppm",
     ".pgm",
 )
+#: Image formats that are known by name only, so that nobody's files go missing without a word.
+UNSUPPORTED = (".heic", ".heif", ".avif", ".jxl", ".jp2", ".dng", ".cr2", ".nef", ".arw", ".dcm", ".svg")
 MAX_PIXELS = 120_000_000
 
 _FORMATS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP", "GIF", "PPM")
@@ -37,6 +39,8 @@ class UnreadableImage(Exception):
 
 
 def open_rgb(path: str) -> Image.Image:
+    if path.lower().endswith(UNSUPPORTED):  # by name, since a camera's raw file may pass for a TIFF of its preview
+        raise UnreadableImage("its format is not read; convert it to JPEG or PNG")
     try:
         with Image.open(path, formats=_FORMATS) as image:
             if image.width * image.height > MAX_PIXELS:

@@ -6,13 +6,12 @@ import unicodedata
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from dgbench.data.decode import SUFFIXES
+from dgbench.data.decode import SUFFIXES, UNSUPPORTED
 from dgbench.errors import UserError
 
 log = logging.getLogger(__name__)
 
 _CLUTTER = {"__macosx", "__pycache__", "@eadir", "$recycle.bin", "system volume information", "lost+found"}
-_UNSUPPORTED = (".heic", ".heif", ".avif", ".jxl", ".jp2", ".dng", ".cr2", ".nef", ".arw", ".dcm", ".svg")
 SEARCH_DEPTH = 4
 
 
@@ -30,18 +29,13 @@ def loose_images(folder: Path) -> list[str]:
     return sorted(entry.name for entry in _entries(folder) if _is_image(entry))
 
 
-def walk_images(folder: Path, _above: frozenset[Path] = frozenset()) -> Iterator[str]:
+def walk_images(folder: Path, suffixes: tuple[str, ...] = SUFFIXES) -> Iterator[str]:
     """The images below `folder`, as relative paths in no fixed order. Symbolic links are followed."""
-    real = folder.resolve()
-    if real in _above:
-        return  # a link to a folder that is being walked
-    for entry in _entries(folder):
-        if _is_image(entry):
-            yield entry.name
-        elif entry.is_dir():
-            yield from (f"{entry.name}/{name}" for name in walk_images(Path(entry.path), _above | {real}))
-        elif entry.name.lower().endswith(_UNSUPPORTED):
-            suffix = Path(entry.name).suffix.lower()
+    for name in _walk_files(folder, frozenset()):
+        if name.lower().endswith(suffixes):
+            yield name
+        elif name.lower().endswith(UNSUPPORTED):
+            suffix = Path(name).suffix.lower()
             log.warning("%s files cannot be read, and are left out. Convert them to JPEG or PNG.", suffix)
 
 
@@ -58,6 +52,17 @@ def find_folder(start: Path, matches: Callable[[Path], bool], depth: int = SEARC
             return found
         level = [child for folder in level for child in subfolders(folder)]
     return None
+
+
+def _walk_files(folder: Path, above: frozenset[Path]) -> Iterator[str]:
+    real = folder.resolve()
+    if real in above:
+        return  # a link to a folder that is being walked
+    for entry in _entries(folder):
+        if entry.is_dir():
+            yield from (f"{entry.name}/{name}" for name in _walk_files(Path(entry.path), above | {real}))
+        else:
+            yield entry.name
 
 
 def _is_image(entry: os.DirEntry[str]) -> bool:

@@ -32,12 +32,14 @@ def test_predict_takes_an_untidy_folder(dgbench, trained, tree):
     for name in ("=1+1.PNG", 'é, "x".png', ".hidden.png", "__MACOSX/a.png", "notes.txt"):
         shutil.copy(next(tree.glob("*/*/*")), folder / name)
     (folder / "broken.jpg").write_bytes(b"")
+    (folder / "camera.HEIC").write_bytes(b"\0\0\0\x18ftypheic")
     result = dgbench.ok("predict", f"run={run}", f"images={folder}")
-    formula, broken, accented = rows(result.out)
+    formula, broken, unsupported, accented = rows(result.out)
     assert [formula["image"], accented["image"]] == ["'=1+1.PNG", 'é, "x".png']
     assert formula["prediction"] == accented["prediction"] != broken["prediction"] == ""
     assert "not an image" in broken["problem"]
-    assert "1 of 3 files cannot be read" in result.err
+    assert "convert it to JPEG" in unsupported["problem"]
+    assert "2 of 4 files cannot be read" in result.err
 
 
 def test_evaluate_gives_what_train_would_record_and_writes_no_record(dgbench, trained, small):
