@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from dgbench.cli.app import EXIT_FAILED_RUN
-from dgbench.engine.plan import Run
+from dgbench.engine.plan import Run, as_jobs
 from dgbench.errors import listing
 from dgbench.runs.record import Record
 
@@ -18,8 +18,8 @@ _ROOM_FOR_A_RECORD = 100_000
 
 
 def stored_records(runs: Sequence[Run]) -> list[Record]:
-    """A run has no record yet if its job died while another command was training it."""
-    return [run.folder.read_record(run.score_id) or run.new_record() for run in runs]
+    """Each once. A run has no record yet if its job died while another command was training it."""
+    return [run.folder.read_record(run.score_id) or run.new_record() for job in as_jobs(runs) for run in job]
 
 
 def conclude(records: Sequence[Record], runs_dir: Path) -> None:
@@ -27,7 +27,6 @@ def conclude(records: Sequence[Record], runs_dir: Path) -> None:
     from dgbench.reports.text import print_sheets
     from dgbench.reports.view import View
 
-    records = _distinct(records)
     ranked = [record for record in records if record.config["dataset"].get("task") == "retrieval"]
     fair = View(baseline=None, published=False)
     oracle = [fair.model_copy(update={"rule": "oracle"})] * any("oracle" in record.scores for record in records)
@@ -45,14 +44,9 @@ def conclude(records: Sequence[Record], runs_dir: Path) -> None:
 
 
 def end_if_unscored(records: Sequence[Record], runs_dir: Path) -> None:
-    records = _distinct(records)
     if unscored := sum(record.status != "done" for record in records):
         # A full disk has no room for the record that would say so.
         full = shutil.disk_usage(runs_dir).free < _ROOM_FOR_A_RECORD
         why = f"the disk of {runs_dir} is full. Free some space" if full else "the notes under the table say why"
         log.error("%d of %d runs failed or diverged; %s.", unscored, len(records), why)
         sys.exit(EXIT_FAILED_RUN)
-
-
-def _distinct(records: Sequence[Record]) -> list[Record]:
-    return list({(record.run_id, record.score_id): record for record in records}.values())

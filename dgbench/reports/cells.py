@@ -78,7 +78,7 @@ def _preference(record: Record, rule: str) -> tuple[bool, bool]:
 
 def _outcome(record: Record, rule: str, metric: str, part: str | None) -> float | Problem:
     if record.status == "running":
-        return Problem("unfinished", "still running, or killed")
+        return Problem("unfinished", "still running, or killed; `dgbench runs` says which")
     if record.status != "done":
         return Problem(record.status, f"{record.status}: {record.error}")
     if rule not in record.scores:

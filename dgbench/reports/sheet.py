@@ -32,3 +32,7 @@ class Sheet:
     notes: list[str]
     #: What to run for the missing cells. They are for the author: their paths would name them in a submission.
     commands: list[str] = field(default_factory=list)
+
+    @property
+    def notes_and_commands(self) -> list[str]:
+        return [*self.notes, *self.commands]

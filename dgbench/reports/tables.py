@@ -1,10 +1,11 @@
 """Method × held-out domain, one table per setup."""
 
 import math
-from collections import defaultdict
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations
+from pathlib import PurePath
 from typing import Any
 
 from dgbench.reports.cells import Cell, across, make_cell
@@ -46,14 +47,28 @@ class Table:
 def build_tables(records: Sequence[Record], rule: str, metric: str, *, list_gaps: bool) -> list[Table]:
     """With `list_gaps`, held-out domains that have no run get a column too, and a command that fills it."""
     setups = by_setup(records)
+    subjects = _subjects(setups)
+    return [_table(setup, subjects[setup], members, rule, metric, list_gaps) for setup, members in setups.items()]
+
+
+def _subjects(setups: Mapping[Setup, Sequence[Record]]) -> dict[Setup, str]:
+    """A folder goes by its name where that is enough, since its path would name the author in a submission."""
+    paths = {setup: members[0].config["dataset"]["path"] for setup, members in setups.items()}
+    folders = {setup: PurePath(path) for setup, path in paths.items() if path and setup.dataset == "folder"}
+    names = Counter(path.name for path in set(folders.values()))
     changed = {setup.dataset for setup in setups if setup.data_version > 1}
-    return [
-        _table(setup, members, rule, metric, list_gaps, numbered=setup.dataset in changed)
-        for setup, members in setups.items()
-    ]
+    subjects = {}
+    for setup in setups:
+        words = [setup.dataset]
+        if path := folders.get(setup):
+            words.append(path.name if path.name and names[path.name] == 1 else str(path))
+        if setup.dataset in changed:
+            words.append(f"(data version {setup.data_version})")
+        subjects[setup] = " ".join(words)
+    return subjects
 
 
-def _table(setup: Setup, records: list[Record], rule: str, metric: str, list_gaps: bool, numbered: bool) -> Table:
+def _table(setup: Setup, subject: str, records: list[Record], rule: str, metric: str, list_gaps: bool) -> Table:
     notes = list(dict.fromkeys(note for record in records for note in record.notes))
     if setup.budget != "paper":
         notes.append(f"A reduced budget ({setup.budget}): these scores do not reproduce a paper's.")
@@ -85,11 +100,8 @@ def _table(setup: Setup, records: list[Record], rule: str, metric: str, list_gap
         if not list_gaps and 1 < len(cells) < possible:
             notes.append("A row has an average, and a difference from the baseline, only with every held-out set.")
 
-    path = records[0].config["dataset"]["path"]
-    name = f"{setup.dataset} {path}" if path and setup.dataset == "folder" else setup.dataset
-    version = f" (data version {setup.data_version})" if numbered else ""
     ordered = sorted(columns, key=lambda targets: [setup.domains.index(name) for name in targets])
-    return Table(setup, rule, metric, name + version, ordered, rows, notes, commands)
+    return Table(setup, rule, metric, subject, ordered, rows, notes, commands)
 
 
 def _latest_code(records: Sequence[Record], notes: list[str]) -> dict[str, str]:

@@ -29,7 +29,7 @@ def print_sheets(sheets: Sequence[Sheet], console: Console | None = None) -> Non
         console.print(Text(sheet.title, style="bold"), soft_wrap=True)
         console.print(Text(sheet.caption), soft_wrap=True)
         console.print(table)
-        for note in (*sheet.notes, *sheet.commands):
+        for note in sheet.notes_and_commands:
             console.print(Text(note), soft_wrap=True)
 
 
@@ -48,7 +48,7 @@ def as_markdown(sheets: Sequence[Sheet]) -> str:
             rows.append([f"*{text}*" if line.is_aside and text else text for text in texts])
         blocks += [f"### {_escaped(sheet.title)}", _escaped(sheet.caption)]
         blocks.append("\n".join(f"| {' | '.join(row)} |" for row in rows))
-        if notes := [*sheet.notes, *sheet.commands]:
+        if notes := sheet.notes_and_commands:
             blocks.append("\n".join(f"- {_escaped(note)}" for note in notes))
     return "\n\n".join(blocks) + "\n"
 
