@@ -37,7 +37,7 @@ class StyleLayer(nn.Module):
             return self._staged_forward(x, self.staged)
         if draws is None and self.training:
             draws = self._toss(x)
-        return x if draws is None else self.transform(x, self._on_device(draws, x))
+        return self._without_firing(x) if draws is None else self.transform(x, self._on_device(draws, x))
 
     def draw_shapes(self, batch: int, channels: int) -> dict[str, tuple[int, ...]]:
         """Return the name and shape of each draw. `perm` holds indices, and all others real numbers."""
@@ -66,6 +66,9 @@ class StyleLayer(nn.Module):
     def _toss(self, x: Tensor) -> Draws | None:
         rng = host_generator()
         return self.draw(x, rng) if rng.random() < self.p else None
+
+    def _without_firing(self, x: Tensor) -> Tensor:
+        return x
 
     def _staged_forward(self, x: Tensor, staged: Mapping[str, Tensor]) -> Tensor:
         return torch.where(staged["fires"], self.transform(x, staged), x)

@@ -99,26 +99,10 @@ class ConstStyle(StyleLayer):
         return self._fitted
 
     def forward(self, x: Tensor, draws: Draws | None = None) -> Tensor:
-        applies = self._applies_to(x)
-        if x.shape[1] != self.channels:
-            raise ValueError(
-                f"ConstStyle was built for {self.channels} channels, but its input has {x.shape[1]}. "
-                "channels_at() gives the count at any position of a model."
-            )
-        if applies and self.staged is not None:
-            return self._staged_forward(x, self.staged)
-        self._saw_training_batch |= self._collects
-        if not applies:
-            return x
-        if draws is None and self.training:
-            draws = self._toss(x)
-        if draws is not None:
-            return self.transform(x, self._on_device(draws, x))
-        if not self.training and self.fitted and self.alpha != 1:
-            return self._move_towards(x, self.unified_mean, 1 - self.alpha)
-        if self._collects:
-            self._collect(*self._statistics(x))
-        return x
+        restyled = super().forward(x, draws)
+        if self.staged is None:
+            self._saw_training_batch |= self._collects
+        return restyled
 
     def draw_shapes(self, batch: int, channels: int) -> dict[str, tuple[int, ...]]:
         return {"style": (batch, 2 * channels)}
@@ -183,8 +167,24 @@ class ConstStyle(StyleLayer):
     def _collects(self) -> bool:
         return self.training and self.collecting and self.enabled
 
+    def _applies_to(self, x: Tensor) -> bool:
+        applies = super()._applies_to(x)
+        if x.shape[1] != self.channels:
+            raise ValueError(
+                f"ConstStyle was built for {self.channels} channels, but its input has {x.shape[1]}. "
+                "channels_at() gives the count at any position of a model."
+            )
+        return applies
+
     def _toss(self, x: Tensor) -> Draws | None:
         return super()._toss(x) if self.fitted else None
+
+    def _without_firing(self, x: Tensor) -> Tensor:
+        if not self.training and self.fitted and self.alpha != 1:
+            return self._move_towards(x, self.unified_mean, 1 - self.alpha)
+        if self._collects:
+            self._collect(*self._statistics(x))
+        return x
 
     def _staged_outputs(self, batch: int) -> dict[str, tuple[int, ...]]:
         return {"seen": (batch, 2 * self.channels)}
