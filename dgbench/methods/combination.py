@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from inspect import signature
+from inspect import Signature, signature
 from typing import Any
 
 from dgbench.errors import UserError, listing
@@ -11,6 +11,7 @@ from dgbench.plugins import locate
 from dgbench.settings import MethodSettings
 
 _DEFINE_THE_OBJECTIVE = ("forward", "embed", "image_losses", "task_loss", "loss", "update", "parameter_sets")
+_NOT_TEXT = {"float": "a number", "int": "a whole number", "bool": "true or false"}
 
 
 def build_method(settings: MethodSettings, context: Context, *, training: bool) -> Method:
@@ -59,7 +60,16 @@ def _construct(settings: MethodSettings, context: Context, arguments: Mapping[st
             f"{settings.target} does not take the options of {settings.name}, {listing(arguments, 20)} ({error}). "
             "Its __init__ must take the context, and then each option of the YAML file by name."
         ) from None
+    _refuse_text_for_numbers(settings, signature(kind), arguments)
     return kind(context, **arguments)
+
+
+def _refuse_text_for_numbers(settings: MethodSettings, takes: Signature, arguments: Mapping[str, Any]) -> None:
+    """A mistyped value of an undeclared option would fail in training, or as a flag count as true."""
+    for name, parameter in takes.parameters.items():
+        annotation = getattr(parameter.annotation, "__name__", str(parameter.annotation))  # it may be postponed
+        if (wanted := _NOT_TEXT.get(annotation)) and isinstance(arguments.get(name), str):
+            raise UserError(f"{settings.name}'s option {name} is the text {arguments[name]!r}. Give {wanted}.")
 
 
 def _agree(parts: Sequence[Method]) -> None:

@@ -60,6 +60,7 @@ def test_the_command_that_fills_a_table_finds_the_method(dgbench, own):
     [
         ("style_noise.py", "class Noise(nn.Module):", "class Noise(nn.Module)", "style_noise.py, line 10"),
         ("method/style_noise.yaml", "strength:", "strenght:", "does not take the options of style_noise"),
+        ("method/style_noise.yaml", "strength: 0.2", "strength: 0,2", "strength is the text '0,2'. Give a number"),
         ("method/style_noise.yaml", ".StyleNoise", ".Noise", "Derive it from dgbench.methods.Method"),
         ("method/style_noise.yaml", ".StyleNoise", ".Absent", "defines no Absent"),
         ("method/style_noise.yaml", ": style_noise.", ": absent.", "there is no module absent"),
