@@ -18,6 +18,7 @@ choose_by: null
 published: null
 plot: null
 plot_along: null
+names: null
 
 hydra:
   output_subdir: null
@@ -47,5 +48,6 @@ hydra:
       published    false hides the papers' values
       plot         lines, bars, distribution or timing
       plot_along   the key on its x-axis (default: the first of the columns)
+      names        what the tables call methods and domains: 'names={csu:CSU,art_painting:Art}'
 
       Any other KEY=VALUE keeps only the runs that have that value, or one of several: seed=0,1

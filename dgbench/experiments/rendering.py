@@ -8,8 +8,9 @@ from dgbench.errors import UserError
 from dgbench.experiments.definition import load_experiment
 from dgbench.experiments.manifest import NAME, Manifest, experiment_folder
 from dgbench.files import write_atomically
-from dgbench.reports.build import Report, build_report, matches
+from dgbench.reports.build import Report, build_report
 from dgbench.reports.choice import choose
+from dgbench.reports.filters import matches
 from dgbench.reports.load import load_records
 from dgbench.reports.published import sources_named
 from dgbench.reports.render import FORMATS, render

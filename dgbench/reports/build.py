@@ -1,9 +1,8 @@
 """From records and a view to a report: filter, choose, tabulate, compare, arrange."""
 
-import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from dgbench.errors import UserError, suggest
 from dgbench.reports import published
@@ -11,8 +10,9 @@ from dgbench.reports.cells import SECONDS_PER_EPOCH, VAL_ACCURACY
 from dgbench.reports.choice import choose
 from dgbench.reports.comparison import add_oracle_gains, compare
 from dgbench.reports.facts import GROUPS, Fact, facts_of
+from dgbench.reports.filters import filtered
 from dgbench.reports.grouping import code_settings, flat
-from dgbench.reports.labels import as_text, unused_name
+from dgbench.reports.labels import unused_name
 from dgbench.reports.pivot import pivot
 from dgbench.reports.sheet import Sheet
 from dgbench.reports.tables import build_tables
@@ -21,8 +21,6 @@ from dgbench.runs.record import RULES, Record
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
-
-log = logging.getLogger(__name__)
 
 #: What runs that have no score yet may come to record.
 _METRICS = ("accuracy", "balanced_accuracy", "macro_f1", "auroc", "calibration_error", "mAP", "R1", "R5", "R10")
@@ -58,11 +56,11 @@ def build_report(records: Sequence[Record], view: View, *, list_gaps: bool, orde
     if not records:
         return Report()
     check_view(records, view)
-    records = _kept(records, {key: v for key, v in view.where.items() if key not in _OF_THE_HELD_OUT_SET})
+    records = filtered(records, {key: v for key, v in view.where.items() if key not in _OF_THE_HELD_OUT_SET})
     if view.choose:
         records = choose(records, view.choose, view.choose_by)
     late = {key: values for key, values in view.where.items() if key in _OF_THE_HELD_OUT_SET}
-    records = _kept(records, late)
+    records = filtered(records, late)
     scored = [rule for rule in RULES if any(rule in record.scores for record in records)]
     rules = (scored or ["source_val"]) if view.rule == "all" else [view.rule]
     tables = [
@@ -87,7 +85,8 @@ def build_report(records: Sequence[Record], view: View, *, list_gaps: bool, orde
         from dgbench.reports.figures import plot
 
         figures = plot(facts, view)
-    return Report(sheets=pivot(facts, view), facts=facts, figures=figures)
+    sheets = [sheet.renamed(view.names) for sheet in pivot(facts, view)]
+    return Report(sheets=sheets, facts=facts, figures=figures)
 
 
 def check_view(records: Sequence[Record], view: View) -> None:
@@ -111,40 +110,3 @@ def check_view(records: Sequence[Record], view: View) -> None:
     methods = dict.fromkeys(record.method for record in records)
     if view.baseline not in (None, View().baseline, *methods):
         raise UserError(f"baseline={view.baseline} has no run. {suggest(str(view.baseline), methods)}")
-
-
-def matches(record: Record, where: Mapping[str, Sequence[Any]]) -> bool:
-    return all(_comparable(_value(record, key)) in map(_comparable, wanted) for key, wanted in where.items())
-
-
-def _kept(records: Sequence[Record], where: Mapping[str, Sequence[Any]]) -> Sequence[Record]:
-    for key, wanted in where.items():
-        values = [_value(record, key) for record in records]
-        allowed = {_comparable(each) for each in wanted}
-        present = dict.fromkeys(as_text(value) for value in values if value is not None)
-        found = set(map(_comparable, values))
-        if found.isdisjoint(allowed):
-            text = ",".join(map(as_text, wanted))
-            raise UserError(f"No run is left with {key}={text}. {suggest(text, present)}")
-        for text in (as_text(each) for each in wanted if _comparable(each) not in found):
-            log.warning("No run has %s=%s. %s", key, text, suggest(text, present))
-        # A method without this option stays, to be compared with.
-        allowed |= {_comparable(None)} if key.startswith("method.") else set()
-        records = [record for record, value in zip(records, values, strict=True) if _comparable(value) in allowed]
-    return records
-
-
-def _value(record: Record, key: str) -> Any:
-    if key in ("target", "seed"):
-        return record.targets if key == "target" else record.seed
-    if key in (code := code_settings(record)):
-        return code[key]
-    section, _, name = f"{key}.name".partition(".") if key in GROUPS else key.partition(".")
-    value = record.config.get(section)
-    return flat(value).get(name) if name and isinstance(value, Mapping) else value
-
-
-def _comparable(value: Any) -> str:
-    """Alike for 1 and 1.0, and for a name and a list of that one name."""
-    items = value if isinstance(value, list) else [value]
-    return as_text([int(each) if isinstance(each, float) and each.is_integer() else each for each in items])

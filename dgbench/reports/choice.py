@@ -10,7 +10,7 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from statistics import fmean
 from typing import Any, TypeVar
 
-from dgbench.reports.grouping import CHOSEN, by_setup, flat, neutral_values
+from dgbench.reports.grouping import CHOSEN, OWN_CODE, by_setup, code_settings, flat, neutral_values
 from dgbench.reports.labels import as_settings, as_text
 from dgbench.runs.record import Record
 
@@ -36,6 +36,12 @@ def choose(records: Sequence[Record], keys: Sequence[str], by: str) -> list[Reco
     def trial(record: Record) -> str:
         return json.dumps({key: settings[id(record)][key] for key in keys if key in settings[id(record)]})
 
+    codes = {(record.method, code_settings(record).get(OWN_CODE)) for record in records}
+
+    def label(record: Record) -> str:
+        edited = sum(method == record.method for method, _ in codes) > 1
+        return " ".join([record.method, *as_settings({OWN_CODE: code_settings(record).get(OWN_CODE)}) * edited])
+
     kept = []
     for members in _grouped(records, family).values():
         trials, most = _grouped(members, trial), max(len(record.sources) for record in members)
@@ -50,7 +56,7 @@ def choose(records: Sequence[Record], keys: Sequence[str], by: str) -> list[Reco
                 for name, own in candidates.items()
                 if all(record.status == "done" for record in own)
             }
-            kept += _best(candidates, scores, by, len(trials))
+            kept += _best(label(members[0]), candidates, scores, by, len(trials))
     return kept
 
 
@@ -78,7 +84,9 @@ def _by_holdout(outer: Record, same_trial: Sequence[Record]) -> Scores:
     return {seed: fmean(each.values()) for seed, each in found.items() if len(each) == len(outer.sources)}
 
 
-def _best(candidates: dict[str, list[Record]], scores: dict[str, Scores], by: str, swept: int) -> list[Record]:
+def _best(
+    label: str, candidates: dict[str, list[Record]], scores: dict[str, Scores], by: str, swept: int
+) -> list[Record]:
     eligible = {name: each for name, each in sorted(scores.items()) if each}
     seeds = set.intersection(*map(set, eligible.values())) if eligible else set()
     if not seeds:
@@ -94,7 +102,7 @@ def _best(candidates: dict[str, list[Record]], scores: dict[str, Scores], by: st
     trials = f"only {len(candidates)} of the {swept}" if len(candidates) < swept else str(swept)
     trials += " trials" + f" ({unfit} without a score)" * bool(unfit)
     note = (
-        f"{first.method}, {'+'.join(first.targets)}: chose {' '.join(as_settings(values))} by {_HOW[by]}, "
+        f"{label}, {'+'.join(first.targets)}: chose {' '.join(as_settings(values))} by {_HOW[by]}, "
         f"from {trials} on {len(seeds)} seed{'s' * (len(seeds) > 1)}."
     )
     return [_as_chosen(record, values, notes=[*record.notes, note]) for record in candidates[best]]

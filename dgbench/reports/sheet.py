@@ -1,6 +1,9 @@
 """A table as every format shows it."""
 
-from dataclasses import dataclass, field
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Self
 
 from dgbench.runs.record import Record
 
@@ -36,3 +39,16 @@ class Sheet:
     @property
     def notes_and_commands(self) -> list[str]:
         return [*self.notes, *self.commands]
+
+    def renamed(self, names: Mapping[str, str]) -> Self:
+        """With other names in its headings and labels, wherever one stands whole, alone or in a combination."""
+        if not names:
+            return self
+        longest_first = "|".join(map(re.escape, sorted(names, key=len, reverse=True)))
+        whole_name = re.compile(rf"(?<![^ +])(?:{longest_first})(?![^ +])")
+
+        def rename(text: str) -> str:
+            return whole_name.sub(lambda found: names[found[0]], text)
+
+        lines = [replace(line, label=rename(line.label)) for line in self.lines]
+        return replace(self, header=list(map(rename, self.header)), lines=lines)

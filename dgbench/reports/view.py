@@ -9,7 +9,7 @@ Keys = Annotated[tuple[str, ...], BeforeValidator(lambda value: [value] if isins
 
 
 class View(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid")
+    model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True)
 
     rule: Rule | Literal["all"] = "source_val"
     metric: Annotated[Keys, Field(min_length=1)] = ("accuracy",)
@@ -28,6 +28,8 @@ class View(BaseModel):
     plot: Literal["lines", "bars", "distribution", "timing"] | None = None
     #: The key along its x-axis. Default: the first of the columns.
     plot_along: str | None = None
+    #: A method, domain or heading → what the tables call it.
+    names: dict[str, str] = {}
 
     @property
     def column_keys(self) -> tuple[str, ...]:

@@ -77,3 +77,11 @@ def test_a_folders_path_is_shown_only_where_its_name_is_not_enough(dgbench, add)
     table = markdown(dgbench)
     assert "folder /home/someone/birds:" in table
     assert "folder /mnt/birds:" in table
+
+
+def test_each_version_of_an_edited_method_has_its_own_choice(dgbench, add):
+    for code in ("ff00", "aa00"):
+        for alpha in (0.1, 0.9):
+            add("a", 20, method="mine", config__method__alpha=alpha, provenance__code__method_source=code)
+    table = markdown(dgbench, "choose=method.alpha")
+    assert all(f"mine code={code}, a: chose alpha=" in table for code in ("ff00", "aa00"))

@@ -206,3 +206,12 @@ def test_a_baseline_with_one_domain_is_no_level_for_the_others(add, tmp_path):
     records = load_records(tmp_path.rglob("result.json"))
     (figure,) = build_report(records, View(plot="bars"), list_gaps=False).figures.values()
     assert {(bar.get_y(), bar.get_height()) for bar in figure.axes[0].patches} == {(0, 10), (0, 50)}
+
+
+def test_names_replace_whole_methods_and_domains_and_stay_text(dgbench, add):
+    for method in ("erm", "erm2", "csu+erm"):
+        add_row(add, [10] * 3, method=method)
+    table = markdown(dgbench, "names={erm:ERM,a:Art work,b:2}")
+    assert "| method | Art work | 2 | c | average | vs ERM |" in table
+    assert all(f"| {label} |" in table for label in ("ERM", "erm2", "csu+ERM"))
+    assert r"{}R\&D & " in dgbench.ok("report", "names={erm:'R&D'}", "format=latex").out
