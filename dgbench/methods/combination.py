@@ -53,14 +53,15 @@ def _is_objective(kind: type[Method]) -> bool:
 
 def _construct(settings: MethodSettings, context: Context, arguments: Mapping[str, Any]) -> Method:
     kind = _class_of(settings)
+    takes = signature(kind)
     try:
-        signature(kind).bind(context, **arguments)
+        takes.bind(context, **arguments)
     except TypeError as error:
         raise UserError(
             f"{settings.target} does not take the options of {settings.name}, {listing(arguments, 20)} ({error}). "
             "Its __init__ must take the context, and then each option of the YAML file by name."
         ) from None
-    _refuse_text_for_numbers(settings, signature(kind), arguments)
+    _refuse_text_for_numbers(settings, takes, arguments)
     return kind(context, **arguments)
 
 

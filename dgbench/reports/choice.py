@@ -10,7 +10,7 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from statistics import fmean
 from typing import Any, TypeVar
 
-from dgbench.reports.grouping import CHOSEN, OWN_CODE, by_setup, code_settings, flat, neutral_values
+from dgbench.reports.grouping import CHOSEN, OWN_CODE, by_setup, code_settings, edited_methods, flat, neutral_values
 from dgbench.reports.labels import as_settings, as_text
 from dgbench.runs.record import Record
 
@@ -36,11 +36,11 @@ def choose(records: Sequence[Record], keys: Sequence[str], by: str) -> list[Reco
     def trial(record: Record) -> str:
         return json.dumps({key: settings[id(record)][key] for key in keys if key in settings[id(record)]})
 
-    codes = {(record.method, code_settings(record).get(OWN_CODE)) for record in records}
+    edited = edited_methods(records)
 
     def label(record: Record) -> str:
-        edited = sum(method == record.method for method, _ in codes) > 1
-        return " ".join([record.method, *as_settings({OWN_CODE: code_settings(record).get(OWN_CODE)}) * edited])
+        code = {OWN_CODE: code_settings(record).get(OWN_CODE)} if record.method in edited else {}
+        return " ".join([record.method, *as_settings(code)])
 
     kept = []
     for members in _grouped(records, family).values():

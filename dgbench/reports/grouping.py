@@ -144,6 +144,15 @@ def code_settings(record: Record) -> dict[str, Any]:
     return {keys.get(part, f"code.{part}"): version for part, version in record.provenance["code"].items()}
 
 
+def edited_methods(records: Sequence[Record]) -> dict[str, str]:
+    """The user's own methods whose code differs between runs, each with the version that finished a run last."""
+    versions: dict[str, list[str]] = defaultdict(list)
+    for record in sorted(records, key=lambda record: record.provenance.get("finished", 0)):
+        if code := code_settings(record).get(OWN_CODE):
+            versions[record.method].append(code)
+    return {method: codes[-1] for method, codes in versions.items() if len(set(codes)) > 1}
+
+
 def flat(config: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     keys: dict[str, Any] = {}
     for key, value in config.items():

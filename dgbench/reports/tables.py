@@ -1,7 +1,7 @@
 """Method × held-out domain, one table per setup."""
 
 import math
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations
@@ -10,7 +10,7 @@ from typing import Any
 
 from dgbench.reports.cells import Cell, across, make_cell
 from dgbench.reports.gaps import Targets, fill_command, find_gaps
-from dgbench.reports.grouping import OWN_CODE, Setup, by_row, by_setup, code_settings, fixed_sources
+from dgbench.reports.grouping import OWN_CODE, Setup, by_row, by_setup, edited_methods, fixed_sources
 from dgbench.reports.labels import as_settings
 from dgbench.runs.record import Record
 
@@ -74,7 +74,11 @@ def _table(setup: Setup, subject: str, records: list[Record], rule: str, metric:
         notes.append(f"A reduced budget ({setup.budget}): these scores do not reproduce a paper's.")
     rows, columns = [], {tuple(record.targets) for record in records}
     commands = []
-    latest = _latest_code(records, notes)
+    latest = edited_methods(records)
+    notes += (
+        f"The code of {method} was edited between runs. {OWN_CODE}={code} keeps only the latest."
+        for method, code in latest.items()
+    )
     for group in by_row(records):
         cells = {
             targets: make_cell([record for record in group.records if tuple(record.targets) == targets], rule, metric)
@@ -95,24 +99,11 @@ def _table(setup: Setup, subject: str, records: list[Record], rule: str, metric:
             for record in group.records
             for warning in record.warnings
         )
-        if gaps.to_run and group.settings.get(OWN_CODE) == latest.get(group.method):  # no command trains older code
+        outdated = group.method in latest and group.settings.get(OWN_CODE) != latest[group.method]
+        if gaps.to_run and not outdated:  # no command trains older code
             commands.append(fill_command(row.label, group, gaps.to_run, rule))
         if not list_gaps and 1 < len(cells) < possible:
             notes.append("A row has an average, and a difference from the baseline, only with every held-out set.")
 
     ordered = sorted(columns, key=lambda targets: [setup.domains.index(name) for name in targets])
     return Table(setup, rule, metric, subject, ordered, rows, notes, commands)
-
-
-def _latest_code(records: Sequence[Record], notes: list[str]) -> dict[str, str]:
-    """Of each of the user's own methods, the version that finished a run last."""
-    versions: dict[str, list[str]] = defaultdict(list)
-    for record in sorted(records, key=lambda record: record.provenance.get("finished", 0)):
-        if code := code_settings(record).get(OWN_CODE):
-            versions[record.method].append(code)
-    notes += [
-        f"The code of {method} was edited between runs. {OWN_CODE}={codes[-1]} keeps only the latest."
-        for method, codes in versions.items()
-        if len(set(codes)) > 1
-    ]
-    return {method: codes[-1] for method, codes in versions.items()}

@@ -6,10 +6,12 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
 Rule = Literal["source_val", "last", "oracle"]
 Keys = Annotated[tuple[str, ...], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
+#: A domain may be called 2019, which the command line reads as a number.
+Name = Annotated[str, Field(coerce_numbers_to_str=True)]
 
 
 class View(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True)
+    model_config = ConfigDict(frozen=True, extra="forbid")
 
     rule: Rule | Literal["all"] = "source_val"
     metric: Annotated[Keys, Field(min_length=1)] = ("accuracy",)
@@ -29,7 +31,7 @@ class View(BaseModel):
     #: The key along its x-axis. Default: the first of the columns.
     plot_along: str | None = None
     #: A method, domain or heading → what the tables call it.
-    names: dict[str, str] = {}
+    names: dict[Name, Name] = {}
 
     @property
     def column_keys(self) -> tuple[str, ...]:
