@@ -3,6 +3,7 @@
 import logging
 import sys
 from collections.abc import Sequence
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -37,8 +38,11 @@ class EvaluateOptions(RunChoice):
 def evaluate_job(config: DictConfig, changes: Changes) -> None:
     options = validated(EvaluateOptions, plain(config))
     output = options.writable_output(".csv")
-    models = [options.load(each) for each in variants(changes)]
-    description = models[0].description
+    first, *others = variants(changes)
+    model = options.load(first)
+    for each in others:
+        options.load(each)  # tells a bad value before any scoring; keeping every model could fill the memory
+    description = model.description
     data = _dataset(description, changes, options.own_code)
     if output and output.exists() and data.settings.path and output.samefile(data.settings.path.expanduser()):
         raise UserError(f"output={output} would replace the dataset's own list. Name another file.")
@@ -47,10 +51,11 @@ def evaluate_job(config: DictConfig, changes: Changes) -> None:
     from dgbench.trained.evaluating import Evaluation
 
     runtime = choose_runtime(options.device, description.precision)
-    evaluation = Evaluation(models[0], data, _targets(description, data, changes), runtime)
-    lines = [line for model in models for line in evaluation.lines(model, options.rule)]
+    evaluation = Evaluation(model, data, _targets(description, data, changes), runtime)
+    models = chain([model], map(options.load, others))
+    lines = [line for each in models for line in evaluation.lines(each, options.rule)]
     show(_as_text(lines))
-    if len(models) > 1:
+    if others:
         log.info("Picking the best of these would be selection on test data.")
     if output is not None:
         write_atomically(output, csv_text([lines[0], *(each.values() for each in lines)]))
