@@ -28,7 +28,6 @@ def _figure(table: Table) -> Figure:
     present = [targets for targets in table.columns if any(targets in row.cells for row in table.rows)]
     columns, rows = present[:MAX_TARGETS], table.rows[:MAX_ROWS]
     figure, axes = new_figure(2, len(columns), panel=(max(2.2, 5 / len(columns)), 1.9), sharex="col")
-    figure.set_figwidth(figure.get_figwidth() + 2)
     handles = {}
     for targets, pair in zip(columns, axes.T, strict=True):
         pair[0].set_title(f"{table.setup.column_name(targets)} held out")
@@ -47,7 +46,8 @@ def _figure(table: Table) -> Figure:
                 )
     for panel, label in zip(axes[:, 0], _CURVES.values(), strict=True):
         panel.set_ylabel(label)
-    figure.legend(list(handles.values()), list(handles), loc="outside right upper")
+    legend = figure.legend(list(handles.values()), list(handles), loc="outside right upper")
+    figure.set_figwidth(figure.get_figwidth() + legend.get_window_extent().width / figure.dpi)
     whole = (len(rows), len(columns)) == (len(table.rows), len(present))
     part = "" if whole else f" Only the first {len(rows)} rows and {len(columns)} held-out sets."
     add_caption(figure, f"{table.subject}: {table.setup}. Means over seeds.{part}")

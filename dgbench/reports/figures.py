@@ -13,7 +13,7 @@ from dgbench.reports.facts import Fact
 from dgbench.reports.grouping import AVERAGE
 from dgbench.reports.labels import as_settings, as_text
 from dgbench.reports.pivot import describe
-from dgbench.reports.plotting import COLOURS, MARKERS, add_caption, new_figure
+from dgbench.reports.plotting import COLOURS, MARKERS, add_caption, make_room_for_legends, new_figure
 from dgbench.reports.view import View
 from dgbench.runs.record import POOLED
 
@@ -33,6 +33,7 @@ def plot(facts: Sequence[Fact], view: View) -> dict[str, Figure]:
     for panel, members in zip(axes[0], panels.values(), strict=True):
         panel.set(title=members[0].table.subject, xlabel=key, ylabel=_unit(view.metric[0]))
         draw(panel, members, key, view)
+    make_room_for_legends(figure)
     shown = [fact for members in panels.values() for fact in members]
     notes = dict.fromkeys(note for fact in shown if fact.cell for record in fact.cell.records for note in record.notes)
     counts = sorted({len(fact.cell.values) for fact in shown if fact.cell})

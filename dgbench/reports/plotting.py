@@ -14,6 +14,7 @@ from dgbench.files import write_atomically
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#882255", "#999933", "#332288")
 MARKERS = ("o", "s", "^", "D", "v", "P", "X")
 _CAPTION_CHARACTERS_PER_INCH = 18
+_TITLE_AND_AXIS_INCHES = 0.9
 
 matplotlib.rcParams.update(
     {
@@ -37,6 +38,17 @@ def new_figure(
     """A figure and its rows × columns array of axes. `panel` is in inches."""
     figure = Figure(figsize=(panel[0] * columns, panel[1] * rows), layout="constrained")
     return figure, figure.subplots(rows, columns, squeeze=False, **options)
+
+
+def make_room_for_legends(figure: Figure) -> None:
+    """A legend that would crowd its panel goes beside it, and the figure grows to hold it. For one row of panels."""
+    panel_width, panel_height = figure.get_figwidth() / len(figure.axes), figure.get_figheight()
+    for legend in filter(None, (panel.get_legend() for panel in figure.axes)):
+        width, height = (pixels / figure.dpi for pixels in legend.get_window_extent().size)
+        if width > panel_width / 2 or height > panel_height / 2:
+            legend.set(loc="upper left", bbox_to_anchor=(1, 1))
+            figure.set_figwidth(figure.get_figwidth() + width)
+            figure.set_figheight(max(figure.get_figheight(), height + _TITLE_AND_AXIS_INCHES))
 
 
 def add_caption(figure: Figure, text: str) -> None:

@@ -208,6 +208,19 @@ def test_a_baseline_with_one_domain_is_no_level_for_the_others(add, tmp_path):
     assert {(bar.get_y(), bar.get_height()) for bar in figure.axes[0].patches} == {(0, 10), (0, 50)}
 
 
+@pytest.mark.parametrize(("plot", "along"), [("lines", "train.epochs"), ("bars", "target")])
+def test_a_long_legend_stays_in_the_figure_and_off_its_panel(add, tmp_path, plot, along):
+    for number in range(25):
+        add_row(add, [number] * 3, method=f"{'a_long_name_' * 6}{number}")
+    records = load_records(tmp_path.rglob("result.json"))
+    (figure,) = build_report(records, View(plot=plot, plot_along=along), list_gaps=False).figures.values()
+    figure.draw_without_rendering()
+    panel, legend = figure.axes[0].get_window_extent(), figure.axes[0].get_legend().get_window_extent()
+    assert panel.width > 2 * figure.dpi
+    assert panel.x1 <= legend.x0 < legend.x1 <= figure.bbox.x1
+    assert 0 <= legend.y0 < legend.y1 <= figure.bbox.y1
+
+
 def test_names_replace_whole_methods_and_domains_and_stay_text(dgbench, add):
     for method in ("erm", "erm2", "csu+erm"):
         add_row(add, [10] * 3, method=method)
