@@ -1,4 +1,4 @@
-# What Hydra's launcher is given for one training run. dgbench.cli.launch writes the settings to a file.
+# What Hydra's launcher is given for one training run. dgbench.launch.launchers writes the settings to a file.
 defaults:
   - _self_
   - override hydra/job_logging: none

@@ -1,7 +1,7 @@
 """`python -m dgbench.analyze`: figures of one finished run's styles, features and errors."""
 
-from dgbench.cli.analyze_job import analyze_job
 from dgbench.cli.app import run_command
+from dgbench.cli.commands.analyze import analyze_job
 
 
 def main() -> None:

@@ -1,7 +1,7 @@
 """`python -m dgbench.bench`: dgbench's speed on this machine, beside the conventional way's."""
 
 from dgbench.cli.app import run_command
-from dgbench.cli.bench_job import bench_job
+from dgbench.cli.commands.bench import bench_job
 
 
 def main() -> None:

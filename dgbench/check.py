@@ -1,7 +1,7 @@
 """`python -m dgbench.check`: the conformance checks that all of dgbench's methods pass, for your own."""
 
 from dgbench.cli.app import run_command
-from dgbench.cli.check_job import check_job, check_method
+from dgbench.cli.commands.check import check_job, check_method
 
 __all__ = ["check_method"]
 

@@ -1,6 +1,6 @@
 """`python -m dgbench.evaluate`: score a run on another domain, dataset or α."""
 
-from dgbench.cli.evaluate_job import TRAIN_KEYS, evaluate_job
+from dgbench.cli.commands.evaluate import TRAIN_KEYS, evaluate_job
 from dgbench.cli.trained_run import run_with_changes
 
 

@@ -1,6 +1,6 @@
 """`python -m dgbench.export`: write a run's model as ONNX."""
 
-from dgbench.cli.export_job import export_job
+from dgbench.cli.commands.export import export_job
 from dgbench.cli.trained_run import run_with_changes
 
 

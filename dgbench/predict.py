@@ -1,6 +1,6 @@
 """`python -m dgbench.predict`: label a folder of images."""
 
-from dgbench.cli.predict_job import predict_job
+from dgbench.cli.commands.predict import predict_job
 from dgbench.cli.trained_run import run_with_changes
 
 

@@ -4,8 +4,8 @@ import gc
 import sys
 
 from dgbench.cli.app import run_command
+from dgbench.cli.commands.report import report_job
 from dgbench.cli.foreign_arguments import split_arguments
-from dgbench.cli.report_job import report_job
 
 
 def main() -> None:

@@ -3,8 +3,8 @@
 import sys
 
 from dgbench.cli.app import run_command
+from dgbench.cli.commands.reproduce import reproduce_job
 from dgbench.cli.foreign_arguments import split_arguments
-from dgbench.cli.reproduce_job import reproduce_job
 
 
 def main() -> None:

@@ -23,16 +23,20 @@ def as_list(value: object) -> Sequence[Any]:
 
 
 Names = Annotated[tuple[str, ...], BeforeValidator(as_list), Field(min_length=1)]
+#: The dotted name of a class or function: `_target_` in a YAML file, and `target` in stored files.
+ImportPath = Annotated[str, Field(alias="target")]
 Metric = Literal["accuracy", "balanced_accuracy", "macro_f1", "auroc", "mAP"]
 
 
 class Section(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True)
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", coerce_numbers_to_str=True, validate_by_name=True, serialize_by_alias=True
+    )
 
 
 class MethodSettings(Section):
     name: str
-    target: str
+    import_path: ImportPath
     revision: Count = 1
     options: dict[str, Any] = {}
     #: Options that only affect scoring, each with the option that stands in for it during training.
@@ -89,7 +93,7 @@ class About(Section):
 
 class DatasetSettings(Section):
     name: str
-    target: str
+    import_path: ImportPath
     #: Arguments of the reader: folder names, declared domains, and so on.
     layout: dict[str, Any] = {}
     #: Further arguments of the reader, which users set as `dataset.NAME`.
@@ -111,7 +115,7 @@ class DatasetSettings(Section):
 
 class BackboneSettings(Section):
     name: str
-    target: str
+    import_path: ImportPath
     options: dict[str, Any] = {}
     #: A hub tag, a file, or "none". Never "auto": that has been resolved.
     weights: str

@@ -1,7 +1,7 @@
 """`python -m dgbench.train`: train a method on some domains, and score it on the held-out ones."""
 
 from dgbench.cli.app import run_command
-from dgbench.cli.train_job import train_job
+from dgbench.cli.commands.train import train_job
 
 
 def main() -> None:

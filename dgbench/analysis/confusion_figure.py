@@ -11,7 +11,7 @@ from matplotlib.image import AxesImage
 
 from dgbench.analysis.captions import shortened
 from dgbench.analysis.scores import DomainScore
-from dgbench.data.images import Indices
+from dgbench.data.images.sources import Indices
 from dgbench.reports.plotting import add_caption, new_figure
 
 #: Beyond this, a class would be narrower than a pixel.

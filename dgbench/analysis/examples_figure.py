@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 from dgbench.analysis.captions import of_data, shortened
-from dgbench.data.decode import UnreadableImage
+from dgbench.data.images.decode import UnreadableImage
 from dgbench.data.names import name_key
 from dgbench.data.table import Domain
 from dgbench.engine.plan import Run
@@ -31,7 +31,7 @@ def examples_figure(run: Run) -> Figure:
         panel.set(xticks=[], yticks=[])
         panel.spines[:].set_visible(False)
 
-    shown = None if run.ranks else commonest_class(domains)
+    shown = None if run.is_retrieval else commonest_class(domains)
     for place, domain in enumerate(domains):
         band, column = divmod(place, columns)
         panels = axes[band * each : (band + 1) * each, column]

@@ -70,7 +70,7 @@ FIGURES: dict[str, Callable[[Sequence[Run]], dict[str, Figure]]] = {
 def _tsne(run: Run) -> Figure:
     assembly, sample = Assembly(run), sample_images(run)
     features = observe(assembly, trained_method(assembly), sample.images).features
-    return tsne_figure(features, sample, captions.of_run(run), "identity" if run.ranks else "class")
+    return tsne_figure(features, sample, captions.of_run(run), "identity" if run.is_retrieval else "class")
 
 
 def _side_by_side(runs: Sequence[Run]) -> Figure:

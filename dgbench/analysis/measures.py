@@ -7,7 +7,7 @@ from sklearn.decomposition import PCA
 from sklearn.manifold import TSNE
 
 from dgbench.analysis.probe import Styles, Vectors
-from dgbench.data.images import Indices, Mask
+from dgbench.data.images.sources import Indices, Mask
 
 _PERPLEXITY = 30
 _TSNE_INPUT_WIDTH = 50

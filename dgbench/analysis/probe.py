@@ -10,9 +10,9 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from dgbench.data.image_set import ImageSet
+from dgbench.data.images.image_set import ImageSet
 from dgbench.engine.assembly import Assembly
-from dgbench.engine.retrieval import Retrieval
+from dgbench.engine.tasks.retrieval import Retrieval
 from dgbench.errors import UserError
 from dgbench.methods import Method
 from dgbench.models.network import Network

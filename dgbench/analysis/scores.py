@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from dgbench.data.images import Indices
+from dgbench.data.images.sources import Indices
 from dgbench.engine.assembly import Assembly
 from dgbench.errors import UserError
 from dgbench.methods import Method
@@ -36,7 +36,7 @@ def source_scores(assembly: Assembly, method: Method) -> Iterator[DomainScore]:
             continue
         answers = task.predict(method, own)
         accuracy = task.metrics(answers, own, ["accuracy"])["accuracy"]
-        per_image = (None, None) if assembly.run.ranks else (own.labels, answers.argmax(1))
+        per_image = (None, None) if assembly.run.is_retrieval else (own.labels, answers.argmax(1))
         yield DomainScore(name, False, len(own), accuracy, *per_image)
 
 

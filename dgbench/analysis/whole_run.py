@@ -40,7 +40,7 @@ def analyse(
     max_images: int,
 ) -> None:
     """Each figure is saved as soon as it is drawn."""
-    predictions = None if run.ranks else folder.record(run.score_id).with_name("predictions.npz")
+    predictions = None if run.is_retrieval else folder.record(run.score_id).with_name("predictions.npz")
     of_targets = list(target_scores(run.targets, record.scores[rule], rule, predictions))
     assembly = Assembly(run)
     method = trained_method(assembly, rule, folder)
@@ -56,7 +56,7 @@ def analyse(
 
     caption = " ".join([captions.of_run(run, rule), *(f"Warning: {each}." for each in record.warnings)])
     sampled = f"{sample.description} {caption}"
-    metric = "Rank 1" if run.ranks else "Accuracy"
+    metric = "Rank 1" if run.is_retrieval else "Accuracy"
     found = [distances(each, sample.images.domains, sample.held_out) for each in observed.styles]
     if found:
         save("styles", styles_by_position(observed.styles, sample, caption))
@@ -66,7 +66,7 @@ def analyse(
         log.info("  %s", output / "distances.csv")
     else:
         log.warning("%s has no numbered positions. For styles, set positions= to modules' names.", method.network.name)
-    save("tsne", tsne_figure(observed.features, sample, caption, "identity" if run.ranks else "class"))
+    save("tsne", tsne_figure(observed.features, sample, caption, "identity" if run.is_retrieval else "class"))
     for page, figure in enumerate(_confusion(run, scores, caption), start=1):
         save("confusion" if page == 1 else f"confusion-{page}", figure)
     if found:
@@ -75,7 +75,7 @@ def analyse(
 
 def _confusion(run: Run, scores: Sequence[DomainScore], caption: str) -> Iterator[Figure]:
     classes = run.class_names("test")
-    if run.ranks:
+    if run.is_retrieval:
         log.info("  Re-identification names no classes, so it has no confusion matrix.")
     elif len(classes) > MAX_CLASSES:
         log.warning("%d classes are too many for a confusion matrix; the most is %d.", len(classes), MAX_CLASSES)

@@ -10,8 +10,8 @@ from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 from torchvision import transforms
 
-from dgbench.data.augment import ZOOM
-from dgbench.data.image_set import ImageSet
+from dgbench.data.batching.augment import ZOOM
+from dgbench.data.images.image_set import ImageSet
 from dgbench.methods import Method
 from dgbench.settings import Settings
 from dgbench.style import ConstStyle, StyleLayer, textbook

@@ -10,10 +10,10 @@ import torch
 
 from dgbench.benchmark.contest import Round, Workload, seconds_of
 from dgbench.benchmark.conventional import ConventionalTrainer, load_batches
-from dgbench.data.images import Indices
+from dgbench.data.images.sources import Indices
 from dgbench.engine.assembly import Assembly
-from dgbench.engine.loop import Trainer
 from dgbench.engine.plan import plan_runs
+from dgbench.engine.train.loop import Trainer
 from dgbench.methods import Method
 from dgbench.settings import Settings, SpeedSettings
 from dgbench.style import ConstStyle, suspended

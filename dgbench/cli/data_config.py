@@ -11,7 +11,7 @@ from platformdirs import user_cache_path
 from dgbench.cli.arguments import prepare_arguments
 from dgbench.config import CONFIG_DIR
 from dgbench.config.dataset_options import dataset_settings
-from dgbench.datatools.source import Source
+from dgbench.data.manage.source import Source
 from dgbench.errors import UserError, suggest
 
 #: Settings need a size, but images are checked at their own.
@@ -44,7 +44,7 @@ class DatasetConfigs:
         values = cast(dict[str, Any], OmegaConf.to_container(config, resolve=True, throw_on_missing=True))
         dataset = {key: value for key, value in values["dataset"].items() if value is not None and key != "budgets"}
         if "_target_" in dataset:
-            dataset["target"] = dataset.pop("_target_")
+            dataset["import_path"] = dataset.pop("_target_")
         return Source(
             dataset_settings({"image_size": _ANY_IMAGE_SIZE, **dataset}),
             Path(str(values["data_root"])).expanduser(),

@@ -35,7 +35,7 @@ def rebuild_run(record: Record, changes: Mapping[str, str], own_code: Path | Non
         )
     try:
         settings = _settings(record, changes, [own_code.expanduser()] if own_code else [])
-        require_trusted(settings.dataset.target, "dgbench.data.readers", own_code)
+        require_trusted(settings.dataset.import_path, "dgbench.data.readers", own_code)
         weights = fetch_weights(settings.backbone.name, settings.backbone.weights, settings.cache_dir)
     except (UserError, HydraException, OmegaConfBaseException) as error:
         reason = error if isinstance(error, UserError) else explain(error, "train")
@@ -49,8 +49,8 @@ def rebuild_run(record: Record, changes: Mapping[str, str], own_code: Path | Non
         raise UserError(f"This copy of {record.dataset} lacks {listing(absent)}. Set data_root= or dataset.path=.")
 
     for part in settings.method.members:
-        require_trusted(part.target, "dgbench.methods", own_code)
-    require_trusted(settings.backbone.target, "dgbench.models", own_code)
+        require_trusted(part.import_path, "dgbench.methods", own_code)
+    require_trusted(settings.backbone.import_path, "dgbench.models", own_code)
     run = Run(settings, data, record.sources, record.targets, weights)
     if (run.id, run.score_id) != (record.run_id, record.score_id):
         outcome = f"the run id {run.id}" if run.id != record.run_id else "other scores"

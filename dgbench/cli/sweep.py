@@ -14,13 +14,13 @@ from hydra.experimental.callback import Callback
 from omegaconf import DictConfig, OmegaConf
 
 from dgbench.cli.app import EXIT_FAILED_RUN, command_started, mistakes_end_the_command
+from dgbench.cli.commands.train import settings_of
 from dgbench.cli.ending import conclude, stored_records
-from dgbench.cli.launch import launch, trains_here
-from dgbench.cli.train_job import settings_of
 from dgbench.data.loaded import LoadedDataset
 from dgbench.engine.execute import check
 from dgbench.engine.plan import as_jobs, plan_runs
 from dgbench.errors import UserError
+from dgbench.launch.launchers import launch, trains_here
 
 log = logging.getLogger(__name__)
 

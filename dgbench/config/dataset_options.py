@@ -18,7 +18,7 @@ def dataset_settings(values: Mapping[str, Any]) -> DatasetSettings:
     own = {key: value for key, value in values.items() if key not in common}
     if not own:
         return settings
-    _, *parameters = inspect.signature(locate(settings.target)).parameters.values()
+    _, *parameters = inspect.signature(locate(settings.import_path)).parameters.values()
     kinds = {each.name: each.annotation for each in parameters if each.name not in settings.layout}
     for key in own.keys() - kinds.keys():
         raise UserError(f"dataset.{key} is not an option of {settings.name}. {suggest(key, [*_COMMON, *kinds])}")

@@ -69,7 +69,7 @@ def method_settings(node: Mapping[str, Any], inherited: Callable[[str], Mapping[
 
     settings = {
         "name": node.get("name"),
-        "target": "",
+        "import_path": "",
         "options": gathered("options"),
         "test_time": {key: f"{key.partition('.')[0]}.{stand_in}" for key, stand_in in gathered("test_time").items()},
         "neutral": gathered("neutral"),
@@ -104,7 +104,7 @@ def _single(node: Mapping[str, Any], inherited: Mapping[str, Any], key: str) -> 
         values = {name: option.check(values[name], f"{key}.{name}") for name, option in declared.items()}
     settings = {
         "name": node["name"],
-        "target": node["_target_"],
+        "import_path": node["_target_"],
         "revision": node.get("revision", 1),
         "options": values,
         "test_time": {name: option.test_time for name, option in declared.items() if option.test_time},

@@ -113,7 +113,7 @@ def _with_fitting_metric(settings: Settings) -> Settings:
 def _section(key: str, layers: Sequence[Node], explicit: Node) -> dict[str, Any]:
     values = _merged([*(layer.get(key, {}) for layer in layers), explicit])
     if "_target_" in values:
-        values["target"] = values.pop("_target_")
+        values["import_path"] = values.pop("_target_")
     return values
 
 

@@ -9,11 +9,11 @@ import torch
 from torch import Tensor
 
 from dgbench.conformance.subject import CheckFailed, Subject, last_weights, train_whole
-from dgbench.engine.loop import Trainer
+from dgbench.engine.train.loop import Trainer
 from dgbench.errors import listing
 from dgbench.methods import Batch
 from dgbench.runs.checkpoint import Tensors, snapshot
-from dgbench.runs.record import Training
+from dgbench.runs.record import TrainingRecord
 from dgbench.style import StyleLayer
 
 _ACCURACY_TO_REACH = 90
@@ -57,7 +57,7 @@ def resumes_exactly(subject: Subject) -> None:
     class Stopped(Exception):
         pass
 
-    def stop(training: Training) -> None:
+    def stop(training: TrainingRecord) -> None:
         raise Stopped
 
     assembly = subject.assembly()

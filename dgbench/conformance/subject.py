@@ -9,10 +9,10 @@ from typing import Any
 from dgbench.conformance import toy
 from dgbench.engine.assembly import Assembly
 from dgbench.engine.plan import plan_runs
-from dgbench.engine.training import train
+from dgbench.engine.train.training import train
 from dgbench.methods import Method
 from dgbench.runs.checkpoint import Tensors, load_tensors
-from dgbench.runs.record import Training
+from dgbench.runs.record import TrainingRecord
 from dgbench.settings import MethodSettings, Settings
 
 #: A short run has two steps in each of these epochs after the method's warm-up.
@@ -36,13 +36,13 @@ class Subject:
             "method": self.method,
             "dataset": {
                 "name": "toy",
-                "target": f"{toy.__name__}.read",
+                "import_path": f"{toy.__name__}.read",
                 "layout": {"other_target": other_target},
                 "image_size": toy.SIDE,
             },
             "backbone": {
                 "name": "tiny_cnn",
-                "target": "dgbench.models.tiny_cnn.build",
+                "import_path": "dgbench.models.tiny_cnn.build",
                 "weights": "none",
                 "mean": (0.5, 0.5, 0.5),
                 "std": (0.25, 0.25, 0.25),
@@ -81,7 +81,7 @@ class Subject:
         return self.assembly(short=False).method(training=True).warmup_epochs + _EPOCHS_AFTER_WARMUP
 
 
-def train_whole(assembly: Assembly, after_epoch: Callable[[Training], None] = lambda _: None) -> Training:
+def train_whole(assembly: Assembly, after_epoch: Callable[[TrainingRecord], None] = lambda _: None) -> TrainingRecord:
     training = train(assembly, 1, after_epoch)
     if training.status != "done":
         raise CheckFailed(f"Training diverged: {training.error}.")

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from dgbench.data.images import ImageArray
-from dgbench.data.table import Dataset, Domain, Request, make_domain
+from dgbench.data.images.sources import ImageArray
+from dgbench.data.table import Domain, Request, SampleTable, make_domain
 
 SIDE = 16
 CLASSES = ("checks", "columns", "rows")
@@ -12,9 +12,9 @@ TARGET = "grey"
 _IMAGES_PER_DOMAIN = 60
 
 
-def read(request: Request, other_target: bool) -> Dataset:
+def read(request: Request, other_target: bool) -> SampleTable:
     """With `other_target`, the held-out domain has other images under other labels."""
-    return Dataset(tuple(_domain(name, other_target and name == TARGET) for name in TINTS))
+    return SampleTable(tuple(_domain(name, other_target and name == TARGET) for name in TINTS))
 
 
 def _domain(name: str, changed: bool) -> Domain:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from dgbench.data.image_set import class_union
+from dgbench.data.images.image_set import class_union
 from dgbench.data.table import Domain
 from dgbench.settings import About
 

@@ -4,12 +4,12 @@ import logging
 from collections.abc import Sequence
 from pathlib import Path
 
-from dgbench.data.cache import Decoded, decoded
 from dgbench.data.counts import differences
-from dgbench.data.image_set import class_union
-from dgbench.data.locate import MissingDataset
+from dgbench.data.images.cache import Decoded, decoded
+from dgbench.data.images.image_set import class_union
+from dgbench.data.layouts.locate import MissingDataset
 from dgbench.data.names import name_key
-from dgbench.data.table import Dataset, Domain, Request
+from dgbench.data.table import Domain, Request, SampleTable
 from dgbench.errors import UserError, listing
 from dgbench.hashing import hash_value
 from dgbench.plugins import locate
@@ -22,7 +22,7 @@ class LoadedDataset:
     def __init__(self, settings: DatasetSettings, data_root: Path, cache_dir: Path, trains: bool = True) -> None:
         request = Request(settings.name, settings.path, data_root, cache_dir, settings.domains, trains)
         try:
-            dataset: Dataset = locate(settings.target)(request, **settings.layout, **settings.options)
+            dataset: SampleTable = locate(settings.import_path)(request, **settings.layout, **settings.options)
         except MissingDataset as error:
             raise MissingDataset(f"{error}{_how_to_get(settings)}") from None
         if settings.task == "classification":

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from dgbench.data.images import Images, Indices
+from dgbench.data.images.sources import Images, Indices
 from dgbench.data.names import name_key
-from dgbench.data.people import matched_subset
-from dgbench.data.splits import hold_out_validation, stratified_subset
+from dgbench.data.splits.people import matched_subset
+from dgbench.data.splits.stratified import hold_out_validation, stratified_subset
 from dgbench.hashing import hash_value
 
 _OPTIONAL_COLUMNS = ("parts", "groups", "cameras", "roles")
@@ -90,7 +90,7 @@ class Domain:
 
 
 @dataclass(frozen=True)
-class Dataset:
+class SampleTable:
     domains: tuple[Domain, ...]
     #: What a reader of its scores must know, such as that the data is generated. Tables print them.
     notes: tuple[str, ...] = ()

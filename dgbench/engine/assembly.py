@@ -7,16 +7,16 @@ from typing import Literal
 import numpy as np
 import torch
 
-from dgbench.data.batches import Preprocessor
-from dgbench.data.group_split import without_straddling
-from dgbench.data.image_set import ImageSet, pooled
-from dgbench.engine.classification import Classification
-from dgbench.engine.compiled import require_compilable
+from dgbench.data.batching.preprocessing import Preprocessor
+from dgbench.data.images.image_set import ImageSet, pooled
+from dgbench.data.splits.groups import without_straddling
 from dgbench.engine.device import Runtime, choose_runtime
 from dgbench.engine.plan import Run
-from dgbench.engine.retrieval import Retrieval
 from dgbench.engine.seeds import SETUP, reseed
-from dgbench.engine.sources import Sources
+from dgbench.engine.tasks.classification import Classification
+from dgbench.engine.tasks.retrieval import Retrieval
+from dgbench.engine.train.compiled import require_compilable
+from dgbench.engine.train.sources import Sources
 from dgbench.errors import UserError, listing
 from dgbench.methods import Context, Method
 from dgbench.methods.combination import build_method
@@ -32,7 +32,7 @@ class Assembly:
         self.preprocess = Preprocessor(
             settings.backbone.mean, settings.backbone.std, settings.augment, self.runtime.device
         )
-        self.task = (Retrieval if run.ranks else Classification)(self.preprocess, self.runtime)
+        self.task = (Retrieval if run.is_retrieval else Classification)(self.preprocess, self.runtime)
         train = self._pooled(run.sources, "train")
         if settings.train.data_share < 1:
             kept = np.random.RandomState(0).permutation(len(train))[: round(settings.train.data_share * len(train))]

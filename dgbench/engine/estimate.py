@@ -7,11 +7,11 @@ import torch
 
 from dgbench.engine.assembly import new_method
 from dgbench.engine.device import choose_runtime
-from dgbench.engine.loop import training_step
-from dgbench.engine.optimisers import RecipeOptimisers
 from dgbench.engine.plan import Run
-from dgbench.engine.progress import SCORING_COST
+from dgbench.engine.train.loop import training_step
+from dgbench.engine.train.optimisers import RecipeOptimisers
 from dgbench.methods import Batch
+from dgbench.tracking.console import SCORING_COST
 
 #: A CPU's speed hardly depends on the batch beyond this, and a whole batch could take it a minute.
 _MAX_PIXELS_ON_A_CPU = 12 * 224 * 224

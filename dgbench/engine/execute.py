@@ -5,12 +5,12 @@ import traceback
 from collections.abc import Sequence
 
 from dgbench.engine.plan import Run
-from dgbench.engine.tracking import Tracker
 from dgbench.errors import UserError
 from dgbench.files import full_disk, remove_leftovers, require_writable, write_atomically
 from dgbench.runs.folder import RunFolder
-from dgbench.runs.record import TO_RESUME, Record, Training
+from dgbench.runs.record import TO_RESUME, Record, TrainingRecord
 from dgbench.settings import Settings
+from dgbench.tracking.tracker import Tracker
 
 log = logging.getLogger(__name__)
 
@@ -98,7 +98,7 @@ def _attempt(run: Run, tracker: Tracker, started: float, runs_left: int) -> Reco
 def _train_and_score(run: Run, record: Record, tracker: Tracker, started: float, runs_left: int) -> None:
     from dgbench.engine.assembly import Assembly
     from dgbench.engine.scoring import score
-    from dgbench.engine.training import train
+    from dgbench.engine.train.training import train
 
     folder, path = run.folder, run.folder.record(run.score_id)
     remove_leftovers(folder.path)
@@ -107,7 +107,7 @@ def _train_and_score(run: Run, record: Record, tracker: Tracker, started: float,
     record.counts = assembly.counts()
     record.save(path)
 
-    def keep_history(training: Training) -> None:
+    def keep_history(training: TrainingRecord) -> None:
         record.history = list(training.history)  # so that a failed record has checkpointed epochs only
         record.save(path)
         tracker.history(training.history)
@@ -152,7 +152,7 @@ def stands(record: Record | None, settings: Settings, started: float) -> bool:
     return _is_recent_enough(settings, record.provenance.get("finished", 0), started)
 
 
-def _finished_training(run: Run, started: float) -> Training | None:
+def _finished_training(run: Run, started: float) -> TrainingRecord | None:
     training = run.folder.read_training()
     return training if training is not None and _is_recent_enough(run.settings, training.finished, started) else None
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from dgbench.data.image_set import class_union
+from dgbench.data.images.image_set import class_union
 from dgbench.data.loaded import LoadedDataset
 from dgbench.data.names import match_names, name_key, not_among
 from dgbench.data.table import Domain
@@ -40,7 +40,7 @@ class Run:
         return [self.data.domains[name] for name in names]
 
     @property
-    def ranks(self) -> bool:
+    def is_retrieval(self) -> bool:
         """Whether it is scored by retrieval, where validation and targets have identities of their own."""
         return self.settings.dataset.task == "retrieval"
 
@@ -48,18 +48,18 @@ class Run:
     def classes(self) -> list[str]:
         """The sources' classes. One that only a target has must not shape the network."""
         sources = self.domains(self.sources)
-        if self.ranks:
+        if self.is_retrieval:
             return [domain.classes[label] for domain in sources for label in np.unique(domain.labels[domain.train])]
         return class_union(sources)
 
     @cached_property
     def unseen_classes(self) -> list[str]:
         """Those that the network would have to name, but cannot."""
-        return [] if self.ranks else not_among(class_union(self.domains(self.targets)), self.classes)
+        return [] if self.is_retrieval else not_among(class_union(self.domains(self.targets)), self.classes)
 
     def class_names(self, split: str) -> list[str]:
         """What the labels of that split stand for."""
-        if self.ranks and split != "train":
+        if self.is_retrieval and split != "train":
             return class_union(self.domains(self.targets if split == "test" else self.sources))
         return self.classes + (self.unseen_classes if split == "test" else [])
 

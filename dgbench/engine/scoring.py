@@ -8,18 +8,18 @@ from typing import Any
 
 import numpy as np
 
-from dgbench.data.image_set import ImageSet
+from dgbench.data.images.image_set import ImageSet
 from dgbench.engine.assembly import Assembly
-from dgbench.engine.task import Answers, Task
+from dgbench.engine.tasks.task import Answers, Task
 from dgbench.errors import listing
 from dgbench.files import write_atomically
 from dgbench.runs.checkpoint import load_weights
-from dgbench.runs.record import POOLED, Metrics, Part, Record, Score, Training
+from dgbench.runs.record import POOLED, Metrics, Part, Record, Score, TrainingRecord
 
 log = logging.getLogger(__name__)
 
 
-def score(assembly: Assembly, training: Training, record: Record) -> None:
+def score(assembly: Assembly, training: TrainingRecord, record: Record) -> None:
     """Fill in the record's scores, and store the predictions that they come from."""
     started = perf_counter()
     run, task, val = assembly.run, assembly.task, assembly.sources.val

@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from dgbench.data.layouts.locate import IncompleteDataset, MissingDataset
 from dgbench.data.loaded import LoadedDataset
-from dgbench.data.locate import IncompleteDataset, MissingDataset
 from dgbench.engine.plan import Run, plan_runs
 from dgbench.errors import UserError
 from dgbench.experiments.definition import Experiment

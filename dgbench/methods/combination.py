@@ -41,9 +41,11 @@ def build_method(settings: MethodSettings, context: Context, *, training: bool) 
 
 
 def _class_of(settings: MethodSettings) -> type[Method]:
-    found = locate(settings.target)
+    found = locate(settings.import_path)
     if not (isinstance(found, type) and issubclass(found, Method)):
-        raise UserError(f"_target_ is {settings.target}, which is no method. Derive it from dgbench.methods.Method.")
+        raise UserError(
+            f"_target_ is {settings.import_path}, which is no method. Derive it from dgbench.methods.Method."
+        )
     return found
 
 
@@ -58,7 +60,7 @@ def _construct(settings: MethodSettings, context: Context, arguments: Mapping[st
         takes.bind(context, **arguments)
     except TypeError as error:
         raise UserError(
-            f"{settings.target} does not take the options of {settings.name}, {listing(arguments, 20)} ({error}). "
+            f"{settings.import_path} does not take the options of {settings.name}, {listing(arguments, 20)} ({error}). "
             "Its __init__ must take the context, and then each option of the YAML file by name."
         ) from None
     _refuse_text_for_numbers(settings, takes, arguments)

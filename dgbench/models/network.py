@@ -102,7 +102,7 @@ class Network(nn.Module):
 def build_network(
     settings: BackboneSettings, weights: Path | None, image_size: tuple[int, int], classes: int
 ) -> Network:
-    backbone = locate(settings.target)(settings.name, image_size, weights, **settings.options)
+    backbone = locate(settings.import_path)(settings.name, image_size, weights, **settings.options)
     if settings.unstrided_last_stage and backbone.positions:
         for module in backbone.module.get_submodule(backbone.positions[max(backbone.positions)]).modules():
             if isinstance(module, nn.Conv2d):

@@ -1,7 +1,7 @@
 """`python -m dgbench.runs`: list the runs with their status, cause of failure and size."""
 
 from dgbench.cli.app import run_command
-from dgbench.cli.runs_job import runs_job
+from dgbench.cli.commands.runs import runs_job
 
 if __name__ == "__main__":
     run_command("runs", runs_job)

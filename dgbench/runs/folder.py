@@ -9,7 +9,7 @@ from typing import TypeVar
 
 from dgbench.errors import UserError
 from dgbench.files import is_locked, locked, locked_if_free
-from dgbench.runs.record import RECORD_NAME, DamagedFile, NewerFormat, Record, Stored, Training
+from dgbench.runs.record import RECORD_NAME, DamagedFile, NewerFormat, Record, Stored, TrainingRecord
 
 File = TypeVar("File", bound=Stored)
 
@@ -57,8 +57,8 @@ class RunFolder:
     def in_use(self) -> bool:
         return is_locked(self.path / ".lock")
 
-    def read_training(self) -> Training | None:
-        return read_if_whole(Training, self.training)
+    def read_training(self) -> TrainingRecord | None:
+        return read_if_whole(TrainingRecord, self.training)
 
     def read_record(self, score_id: str) -> Record | None:
         return read_if_whole(Record, self.record(score_id))

@@ -22,7 +22,7 @@ def run_id(settings: Settings, sources: Mapping[str, str], weights: str | None, 
         "code": code_version(settings),
         "method": method.name,
         "options": {k: v for k, v in arguments.items() if k not in method.neutral or v != method.neutral[k]},
-        "backbone": backbone.model_dump(mode="json", exclude={"target", "weights"}, exclude_defaults=True),
+        "backbone": backbone.model_dump(mode="json", exclude={"import_path", "weights"}, exclude_defaults=True),
         "weights": weights,
         "sources": list(sources.items()),
         "image_size": settings.dataset.size,
@@ -54,7 +54,7 @@ def code_version(settings: Settings) -> dict[str, int | str]:
     own_methods = [digest for part in members if (digest := method_hash(part))]
     own = {
         "method_source": hash_value(own_methods) if own_methods else None,
-        "backbone_source": source_hash(settings.backbone.target),
+        "backbone_source": source_hash(settings.backbone.import_path),
     }
     return {
         "engine": ENGINE_REVISION,

@@ -58,6 +58,6 @@ def _imported(file: Path, package: tuple[str, ...]) -> Iterator[tuple[str, ...]]
 
 def method_hash(method: MethodSettings) -> str | None:
     """One of dgbench's classes under another name counts as own code, so that naming another class is another run."""
-    if method.target.rpartition(".")[0] == f"dgbench.methods.{method.name}":
-        return source_hash(method.target)
-    return source_hash(method.target) or hash_value(method.target)
+    if method.import_path.rpartition(".")[0] == f"dgbench.methods.{method.name}":
+        return source_hash(method.import_path)
+    return source_hash(method.import_path) or hash_value(method.import_path)

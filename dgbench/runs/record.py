@@ -76,7 +76,7 @@ class Score(BaseModel):
     parts: dict[str, Part]
 
 
-class Training(Stored):
+class TrainingRecord(Stored):
     """`training.json`: what one training did. It knows nothing of the target but the oracle's curve."""
 
     status: Literal["running", "done", "diverged"] = "running"

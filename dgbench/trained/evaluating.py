@@ -4,15 +4,15 @@ import logging
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from dgbench.data.batches import Preprocessor
-from dgbench.data.image_set import ImageSet, class_union, pooled
+from dgbench.data.batching.preprocessing import Preprocessor
+from dgbench.data.images.image_set import ImageSet, class_union, pooled
 from dgbench.data.loaded import LoadedDataset
 from dgbench.data.names import name_key, not_among
-from dgbench.engine.classification import Classification
 from dgbench.engine.device import Runtime
-from dgbench.engine.retrieval import Retrieval
 from dgbench.engine.scoring import target_metrics
-from dgbench.engine.task import Task
+from dgbench.engine.tasks.classification import Classification
+from dgbench.engine.tasks.retrieval import Retrieval
+from dgbench.engine.tasks.task import Task
 from dgbench.errors import UserError, listing
 from dgbench.runs.description import Description
 from dgbench.runs.record import POOLED

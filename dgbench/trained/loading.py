@@ -55,8 +55,8 @@ def load_model(
     folder, named = find_run(run, runs_dir.expanduser())
     description = _description(folder, rule)
     for part in description.method.members:
-        require_trusted(part.target, "dgbench.methods", own_code)
-    require_trusted(description.backbone.target, "dgbench.models", own_code)
+        require_trusted(part.import_path, "dgbench.methods", own_code)
+    require_trusted(description.backbone.import_path, "dgbench.models", own_code)
     options = _recorded_options(description.method, named) | _named_in_full(description.method, test_time)
     description = description.model_copy(update={"method": description.method.with_options(options)})
 

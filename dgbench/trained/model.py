@@ -8,7 +8,7 @@ import torch
 from PIL import Image
 from torch import Tensor, nn
 
-from dgbench.data.decode import UnreadableImage, open_rgb, resized, upright_rgb
+from dgbench.data.images.decode import UnreadableImage, open_rgb, resized, upright_rgb
 from dgbench.methods import Method
 from dgbench.runs.description import Description
 

@@ -9,10 +9,10 @@ import torch
 from torch import Tensor
 
 from dgbench.console import counting
-from dgbench.data.cache import cores
+from dgbench.data.images.cache import cores
 from dgbench.data.names import readable
 from dgbench.engine.device import Runtime
-from dgbench.engine.task import images_per_batch
+from dgbench.engine.tasks.task import images_per_batch
 from dgbench.errors import UserError, listing
 from dgbench.plain_text import csv_text
 from dgbench.trained.model import TrainedModel

@@ -14,7 +14,7 @@ from tests.support.trees import write_tree
 
 def test_styles_are_those_of_the_network_and_alignment_leaves_alpha_of_the_distance(trained, monkeypatch):
     run = trained("method=conststyle", "method.alpha=0.3")
-    monkeypatch.setattr("dgbench.engine.task._DEFAULT_PIXELS_PER_BATCH", 7 * 32 * 32)  # several uneven batches
+    monkeypatch.setattr("dgbench.engine.tasks.task._DEFAULT_PIXELS_PER_BATCH", 7 * 32 * 32)  # several uneven batches
     assembly, sample = Assembly(run), sample_images(run)
     method = trained_method(assembly)
     first, second, unaligned = observe(assembly, method, sample.images, [1, 2, 3]).styles

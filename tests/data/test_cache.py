@@ -10,8 +10,8 @@ import pytest
 from PIL import Image
 from torchvision.transforms import Resize
 
-from dgbench.data import cache
-from dgbench.data.images import ImageFiles
+from dgbench.data.images import cache
+from dgbench.data.images.sources import ImageFiles
 from dgbench.errors import UserError
 
 

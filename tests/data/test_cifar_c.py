@@ -7,7 +7,7 @@ import pytest
 from PIL import Image
 
 from dgbench.data.readers.cifar_c import EXTRA, STANDARD
-from dgbench.engine.metrics import all_metrics
+from dgbench.engine.tasks.metrics import all_metrics
 from tests.support.cifar import write_official
 from tests.support.settings import dataset_for
 

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from dgbench.data import decode
-from dgbench.data.decode import UnreadableImage, open_rgb
+from dgbench.data.images import decode
+from dgbench.data.images.decode import UnreadableImage, open_rgb
 
 Y, X = np.mgrid[:24, :32]
 COLOUR = Image.fromarray(np.stack([X * 8, Y * 10, 255 - X * 4], -1).astype(np.uint8))

@@ -1,7 +1,7 @@
 import pytest
 
-from dgbench.data.class_folders import Sample
-from dgbench.data.split_lists import apply_lists
+from dgbench.data.layouts.class_folders import Sample
+from dgbench.data.layouts.split_lists import apply_lists
 from dgbench.errors import UserError
 from tests.support.trees import CLASSES, write_tree
 

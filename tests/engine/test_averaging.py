@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 from safetensors.torch import load_file
 
 from dgbench.engine.assembly import Assembly
-from dgbench.engine.averaging import SWAD
-from dgbench.engine.loop import Trainer
-from dgbench.engine.training import train
+from dgbench.engine.train.averaging import SWAD
+from dgbench.engine.train.loop import Trainer
+from dgbench.engine.train.training import train
 from dgbench.settings import TrainSettings
 from tests.support.settings import run_for
 

@@ -5,12 +5,12 @@ import pytest
 import torch
 from torch._subclasses.fake_tensor import DataDependentOutputException, FakeTensorMode
 
-from dgbench.data.batches import Preprocessor
+from dgbench.data.batching.preprocessing import Preprocessor
 from dgbench.engine.assembly import Assembly
-from dgbench.engine.classification import Classification
 from dgbench.engine.device import Runtime
-from dgbench.engine.loop import Trainer
-from dgbench.engine.sources import Sources
+from dgbench.engine.tasks.classification import Classification
+from dgbench.engine.train.loop import Trainer
+from dgbench.engine.train.sources import Sources
 from dgbench.methods.erm import ERM
 from dgbench.style import ConstStyle, StyleLayer
 from tests.support.settings import names, run_for

@@ -4,8 +4,8 @@ import torch.nn.functional as F
 from safetensors.torch import load_file
 
 from dgbench.engine.assembly import Assembly
-from dgbench.engine.optimisers import learning_rate
 from dgbench.engine.seeds import reseed
+from dgbench.engine.train.optimisers import learning_rate
 from dgbench.errors import UserError
 from tests.support.methods import batch_of, build, plain_sgd
 from tests.support.settings import run_for, settings_for

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from dgbench.engine.metrics import all_metrics
+from dgbench.engine.tasks.metrics import all_metrics
 
 
 def test_metrics_match_values_worked_out_by_hand():

@@ -4,7 +4,7 @@ import torch
 from safetensors.torch import load_file
 
 from dgbench.engine.assembly import Assembly
-from dgbench.engine.optimisers import RecipeOptimisers, learning_rate
+from dgbench.engine.train.optimisers import RecipeOptimisers, learning_rate
 from tests.support.people import DUKE, few_files, write_people
 from tests.support.settings import run_for, settings_for
 

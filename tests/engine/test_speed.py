@@ -9,11 +9,11 @@ import torch
 from torch._dynamo.testing import CompileCounterWithBackend
 
 from dgbench.benchmark.training import batch_order
-from dgbench.data import feeding
-from dgbench.engine import training
+from dgbench.data.batching import feeding
 from dgbench.engine.assembly import Assembly
-from dgbench.engine.compiled import CompiledStep
-from dgbench.engine.loop import Trainer
+from dgbench.engine.train import training
+from dgbench.engine.train.compiled import CompiledStep
+from dgbench.engine.train.loop import Trainer
 from dgbench.methods.erm import ERM
 from dgbench.style import CSU
 from tests.support.settings import run_for

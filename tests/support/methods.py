@@ -11,7 +11,7 @@ from torch import nn
 from dgbench.config import CONFIG_DIR
 from dgbench.config.method_options import method_settings
 from dgbench.engine.device import Runtime
-from dgbench.engine.optimisers import RecipeOptimisers
+from dgbench.engine.train.optimisers import RecipeOptimisers
 from dgbench.methods import Batch, Context, Network
 from dgbench.methods.combination import build_method
 from dgbench.models import timm_backbone, tiny_cnn

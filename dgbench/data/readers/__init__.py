@@ -1,1 +1,1 @@
-"""One file per family of layouts. A reader is `read(request, **layout) -> Dataset`."""
+"""One file per family of layouts. A reader is `read(request, **layout) -> SampleTable`."""

@@ -4,12 +4,12 @@ import logging
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from dgbench.data.class_folders import domain_from_samples, scan_domain
-from dgbench.data.locate import locate_domains
+from dgbench.data.layouts.class_folders import domain_from_samples, scan_domain
+from dgbench.data.layouts.locate import locate_domains
+from dgbench.data.layouts.split_lists import apply_lists
+from dgbench.data.layouts.tree import subfolders
 from dgbench.data.names import name_key
-from dgbench.data.split_lists import apply_lists
-from dgbench.data.table import Dataset, Request
-from dgbench.data.tree import subfolders
+from dgbench.data.table import Request, SampleTable
 from dgbench.errors import UserError, listing
 
 log = logging.getLogger(__name__)
@@ -21,7 +21,7 @@ def read(
     domains: Mapping[str, Sequence[str]],
     lists: Mapping[str, str] | None = None,
     exclude: Sequence[str] = (),
-) -> Dataset:
+) -> SampleTable:
     """`folders` are the dataset's usual names, and `lists` the file name pattern of each split's list."""
     root, found = locate_domains(request, folders, domains, below="<class>/<image>")
     excluded = {name_key(file) for file in exclude}
@@ -38,7 +38,7 @@ def read(
             )
         kept = [sample for sample in samples if not excluded or name_key(sample.file) not in excluded]
         result.append(domain_from_samples(name, root, kept))
-    return Dataset(tuple(result))
+    return SampleTable(tuple(result))
 
 
 def _find_lists(root: Path, domain: str, patterns: Mapping[str, str]) -> dict[str, Path]:

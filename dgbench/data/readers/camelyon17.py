@@ -11,13 +11,13 @@ from typing import Literal
 
 import numpy as np
 
-from dgbench.data.csv_table import CsvTable
-from dgbench.data.group_split import validate_balanced
-from dgbench.data.images import ImageFiles, Indices
-from dgbench.data.locate import missing, starting_points
+from dgbench.data.images.sources import ImageFiles, Indices
+from dgbench.data.layouts.csv_table import CsvTable
+from dgbench.data.layouts.locate import missing, starting_points
+from dgbench.data.layouts.tree import find_folder
 from dgbench.data.names import match_names
-from dgbench.data.table import Dataset, Domain, Request, make_domain
-from dgbench.data.tree import find_folder
+from dgbench.data.splits.groups import validate_balanced
+from dgbench.data.table import Domain, Request, SampleTable, make_domain
 from dgbench.errors import UserError
 
 log = logging.getLogger(__name__)
@@ -36,7 +36,7 @@ _PLAIN_DIGITS = re.compile(r"['+]?(\d{1,18})(?:[.,]0*)?")
 Columns = dict[str, Indices]
 
 
-def read(request: Request, folders: Sequence[str], split: Literal["patients", "wilds"] = "patients") -> Dataset:
+def read(request: Request, folders: Sequence[str], split: Literal["patients", "wilds"] = "patients") -> SampleTable:
     """`split` is `patients` to leave any hospital out, or `wilds` for the one split that WILDS defines."""
     metadata = _locate(request, folders)
     patches = _read_metadata(metadata, [name for name in _LARGEST if name != "split" or split == "wilds"])
@@ -48,13 +48,13 @@ def read(request: Request, folders: Sequence[str], split: Literal["patients", "w
             raise UserError(f"{metadata} has no patches of {name}. Restore it, or name the others in dataset.domains.")
         domains.append(_hospital(name, metadata.parent, {key: column[own] for key, column in patches.items()}, split))
     if split == "patients":
-        return Dataset(tuple(domains))
+        return SampleTable(tuple(domains))
     if not {_WILDS_VAL, "center_2"} < set(wanted):
         raise UserError(
             "dataset.split=wilds validates on center_1, tests on center_2 and trains on the others. "
             "Add them to dataset.domains, or leave it out."
         )
-    return Dataset(
+    return SampleTable(
         tuple(domains),
         notes=("WILDS's official split: center_1 only validates.",),
         sources=tuple(name for name in wanted if name in (*_WILDS_TRAIN, _WILDS_VAL)),

@@ -8,15 +8,15 @@ from typing import Literal
 
 import numpy as np
 
-from dgbench.data import cifar_files
-from dgbench.data.cifar_files import SEVERITIES
-from dgbench.data.corruptions import Corrupted, library_version
-from dgbench.data.images import Images, Indices
-from dgbench.data.locate import lacking_domains, missing, named_folders
+from dgbench.data.images.corruptions import Corrupted, library_version
+from dgbench.data.images.sources import Images, Indices
+from dgbench.data.layouts import cifar_files
+from dgbench.data.layouts.cifar_files import SEVERITIES
+from dgbench.data.layouts.locate import lacking_domains, missing, named_folders
+from dgbench.data.layouts.tree import find_folder
 from dgbench.data.names import match_names
-from dgbench.data.splits import stratified_subset
-from dgbench.data.table import Dataset, Domain, Request, make_domain
-from dgbench.data.tree import find_folder
+from dgbench.data.splits.stratified import stratified_subset
+from dgbench.data.table import Domain, Request, SampleTable, make_domain
 from dgbench.settings import Count
 
 log = logging.getLogger(__name__)
@@ -37,7 +37,7 @@ def read(
     classes: int | Sequence[str],
     corruptions: Literal["auto", "official", "generated"],
     per_severity: Count | None = None,
-) -> Dataset:
+) -> SampleTable:
     """`classes` is their names in CIFAR's order, or just their number."""
     names = [f"{label:03}" for label in range(classes)] if isinstance(classes, int) else list(classes)
     count = len(names)
@@ -72,7 +72,7 @@ def read(
     images, labels = _read_clean(clean, "train", names)
     source = make_domain(CLEAN, images, [names[label] for label in labels], test=labels[:0])
     targets = [_target(name, *each, names, per_severity) for name, each in sets.items()]
-    return Dataset((source, *targets), tuple(notes), sources=(CLEAN,))
+    return SampleTable((source, *targets), tuple(notes), sources=(CLEAN,))
 
 
 def _find(request: Request, count: int, matches: Callable[[Path], bool]) -> Path | None:

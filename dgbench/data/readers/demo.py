@@ -14,9 +14,9 @@ from numpy.typing import NDArray
 from PIL import Image, ImageDraw, ImageFilter, ImageFont
 from sklearn.datasets import load_digits, load_sample_images
 
-from dgbench.data.images import ImageArray, Indices
+from dgbench.data.images.sources import ImageArray, Indices
 from dgbench.data.names import match_names
-from dgbench.data.table import Dataset, Domain, Request, make_domain
+from dgbench.data.table import Domain, Request, SampleTable, make_domain
 
 SIDE = 32
 PER_CLASS = 60
@@ -40,10 +40,10 @@ SANS_FONTS = (
 Floats = NDArray[np.float64]
 
 
-def read(request: Request) -> Dataset:
+def read(request: Request) -> SampleTable:
     domains = {domain.name: domain for domain in _domains()}
     names = match_names(request.domains or domains, domains, "dataset.domains")
-    return Dataset(tuple(domains[name] for name in names), notes=("Generated demo data, not a benchmark.",))
+    return SampleTable(tuple(domains[name] for name in names), notes=("Generated demo data, not a benchmark.",))
 
 
 def handwritten_rows(labels: Indices) -> tuple[Indices, Indices]:

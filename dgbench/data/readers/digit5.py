@@ -6,12 +6,12 @@ from typing import Literal
 
 import numpy as np
 
-from dgbench.data.digit_mats import MAT_FILES, read_mats
-from dgbench.data.images import ImageArray, ImageFiles, Images, Indices
-from dgbench.data.locate import lacking_domains, locate_domains, starting_points
+from dgbench.data.images.sources import ImageArray, ImageFiles, Images, Indices
+from dgbench.data.layouts.digit_mats import MAT_FILES, read_mats
+from dgbench.data.layouts.locate import lacking_domains, locate_domains, starting_points
+from dgbench.data.layouts.tree import find_folder, loose_images, subfolders
 from dgbench.data.names import match_names, name_key
-from dgbench.data.table import Dataset, Domain, Request, make_domain
-from dgbench.data.tree import find_folder, loose_images, subfolders
+from dgbench.data.table import Domain, Request, SampleTable, make_domain
 from dgbench.errors import UserError
 from dgbench.settings import Count
 
@@ -21,7 +21,7 @@ _EXTRACTED = "{train_images,test_images}/<index>_<label>.jpg"
 _FILE_NAME = re.compile(r"(\d+)_(\d|10)\.\w+")
 
 
-def read(request: Request, train_images: Count, form: Literal["auto", "mat", "folders"]) -> Dataset:
+def read(request: Request, train_images: Count, form: Literal["auto", "mat", "folders"]) -> SampleTable:
     """`auto` prefers the `.mat` files, since extracting them to JPEG loses detail."""
     wanted = match_names(request.domains or DOMAINS, DOMAINS, "dataset.domains")
     mats = None if form == "folders" else _find_mats(request)
@@ -30,11 +30,11 @@ def read(request: Request, train_images: Count, form: Literal["auto", "mat", "fo
         if present != wanted:
             files = ", ".join(file for name in wanted for file in MAT_FILES[name])
             raise lacking_domains(mats, wanted, present, f"digit5/Digit-Five/{{{files}}}")
-        return Dataset(tuple(_from_mats(name, mats, train_images) for name in wanted))
+        return SampleTable(tuple(_from_mats(name, mats, train_images) for name in wanted))
     if form == "mat":
         raise UserError("dataset.form=mat, but Digit5's .mat files were not found. Check data_root or dataset.path.")
     root, found = locate_domains(request, FOLDERS, DOMAINS, below=f"{_EXTRACTED}, or digit5/Digit-Five/*.mat")
-    return Dataset(tuple(_from_folders(name, root, folder, train_images) for name, folder in found.items()))
+    return SampleTable(tuple(_from_folders(name, root, folder, train_images) for name, folder in found.items()))
 
 
 def _find_mats(request: Request) -> Path | None:

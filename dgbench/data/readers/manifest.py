@@ -11,11 +11,11 @@ from pathlib import Path
 
 import numpy as np
 
-from dgbench.data.class_folders import SPLIT_NAMES, Sample, domain_from_samples
-from dgbench.data.csv_table import CsvTable
-from dgbench.data.group_split import group_number, validate_by_name
+from dgbench.data.layouts.class_folders import SPLIT_NAMES, Sample, domain_from_samples
+from dgbench.data.layouts.csv_table import CsvTable
 from dgbench.data.names import match_names, name_key
-from dgbench.data.table import Dataset, Domain, Request
+from dgbench.data.splits.groups import group_number, validate_by_name
+from dgbench.data.table import Domain, Request, SampleTable
 from dgbench.errors import UserError, listing
 
 log = logging.getLogger(__name__)
@@ -41,7 +41,7 @@ class _Row:
     group: str
 
 
-def read_manifest(path: Path, request: Request) -> Dataset:
+def read_manifest(path: Path, request: Request) -> SampleTable:
     table = CsvTable(path, ("path", "label", "domain"), ("split", "group"), _SYNONYMS)
     if unused := table.unused_columns:
         log.info("%s: not using the column %s. Only split and group are optional.", path.name, listing(unused))
@@ -55,7 +55,7 @@ def read_manifest(path: Path, request: Request) -> Dataset:
     wanted = match_names(request.domains or members, members, "dataset.domains")
     domains = [_domain(table, name, members[name]) for name in wanted]
     _check_groups(table, domains, rows)
-    return Dataset(tuple(domains))
+    return SampleTable(tuple(domains))
 
 
 def _read_rows(table: CsvTable) -> dict[str, _Row]:

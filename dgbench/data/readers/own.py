@@ -5,11 +5,11 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from dgbench.data.class_folders import Sample, domain_from_samples, scan_classes, scan_domain, split_folders
+from dgbench.data.layouts.class_folders import Sample, domain_from_samples, scan_classes, scan_domain, split_folders
+from dgbench.data.layouts.tree import SEARCH_DEPTH, image_folders
 from dgbench.data.names import match_names, name_key, readable
 from dgbench.data.readers.manifest import read_manifest
-from dgbench.data.table import Dataset, Request
-from dgbench.data.tree import SEARCH_DEPTH, image_folders
+from dgbench.data.table import Request, SampleTable
 from dgbench.errors import UserError, listing
 
 log = logging.getLogger(__name__)
@@ -18,7 +18,7 @@ _TREE = "<dataset.path>/<domain>/<class>/<image>"
 _MANIFEST = "a CSV file with the columns path, label and domain"
 
 
-def read(request: Request) -> Dataset:
+def read(request: Request) -> SampleTable:
     if request.path is None:
         raise UserError(f"dataset=folder needs dataset.path=FOLDER, laid out as {_TREE}, or {_MANIFEST}.")
     path = request.path.expanduser().absolute()
@@ -29,7 +29,7 @@ def read(request: Request) -> Dataset:
     root = _skip_wrappers(path)
     children = image_folders(root)
     if not request.trains and children and not any(map(image_folders, children)):  # one domain's class folders
-        return Dataset((domain_from_samples(readable(root.name), root.parent, scan_domain(root.parent, root)),))
+        return SampleTable((domain_from_samples(readable(root.name), root.parent, scan_domain(root.parent, root)),))
     found = _domain_folders(root)
     if len(found) < 1 + request.trains:
         raise UserError(
@@ -44,7 +44,7 @@ def read(request: Request) -> Dataset:
         ]
         _check_depth(root, name, samples)
         domains.append(domain_from_samples(name, root, samples))
-    return Dataset(tuple(domains))
+    return SampleTable(tuple(domains))
 
 
 def _domain_folders(root: Path) -> dict[str, list[tuple[Path, str | None]]]:

@@ -6,12 +6,12 @@ from pathlib import Path
 
 import numpy as np
 
-from dgbench.data.images import ImageFiles
-from dgbench.data.locate import IncompleteDataset, MissingDataset, missing, named_folders
+from dgbench.data.images.sources import ImageFiles
+from dgbench.data.layouts.locate import IncompleteDataset, MissingDataset, missing, named_folders
+from dgbench.data.layouts.tree import file_order, find_folder, loose_images, subfolders
 from dgbench.data.names import match_names, name_key
-from dgbench.data.people import GALLERY, QUERY, hold_out_people
-from dgbench.data.table import Dataset, Domain, Request
-from dgbench.data.tree import file_order, find_folder, loose_images, subfolders
+from dgbench.data.splits.people import GALLERY, QUERY, hold_out_people
+from dgbench.data.table import Domain, Request, SampleTable
 from dgbench.errors import UserError, listing
 
 _ROLES = {"bounding_box_train": QUERY | GALLERY, "query": QUERY, "bounding_box_test": GALLERY}
@@ -20,7 +20,7 @@ _NAME = re.compile(r"(-?\d{1,9})_c(\d{1,9})", re.IGNORECASE)
 _JUNK = -1
 
 
-def read(request: Request, domains: Mapping[str, Sequence[str]], advice: Mapping[str, str]) -> Dataset:
+def read(request: Request, domains: Mapping[str, Sequence[str]], advice: Mapping[str, str]) -> SampleTable:
     """`domains` gives each one's other folder names, and `advice` how to come by it."""
     wanted = match_names(request.domains or domains, domains, "dataset.domains")
     roots = {name: _find(request, [name, *domains[name]]) for name in wanted}
@@ -34,7 +34,7 @@ def read(request: Request, domains: Mapping[str, Sequence[str]], advice: Mapping
             f"{request.name} lacks the domain {listing(absent)}. Expected in {where}:\n  {trees}{routes}"
         )
     found = tuple(_domain(name, root) for name, root in roots.items() if root is not None)
-    return Dataset(found, notes=("Re-identification: accuracy is rank 1.",))
+    return SampleTable(found, notes=("Re-identification: accuracy is rank 1.",))
 
 
 def _find(request: Request, names: Sequence[str]) -> Path | None:

@@ -1,0 +1,77 @@
+"""`dgbench data`: from its arguments to the tool that does the work."""
+
+import logging
+import sys
+from dataclasses import replace
+
+from dgbench.cli.app import as_command
+from dgbench.cli.data_arguments import USAGE, DataArguments, parse_data_arguments
+from dgbench.cli.data_config import DatasetConfigs
+from dgbench.data.manage.checking import check_dataset
+from dgbench.data.manage.download import download_dataset
+from dgbench.data.manage.importing import datasets_named_by, import_archive
+from dgbench.data.manage.listing import list_datasets
+from dgbench.data.manage.source import Source
+from dgbench.data.manage.status import status_of
+from dgbench.errors import UserError, listing
+from dgbench.plain_text import show
+
+log = logging.getLogger(__name__)
+
+EXIT_UNREADABLE = 1
+_SECONDS_TO_CONFIRM = 60.0
+
+
+def main() -> None:
+    words = sys.argv[1:]
+    if not words or not {"-h", "--help"}.isdisjoint(words):
+        print(USAGE)
+        return
+    with as_command("train", if_stopped="It is safe to repeat the command."):  # its keys are train's
+        _run(parse_data_arguments(words))
+
+
+def _run(arguments: DataArguments) -> None:
+    configs = DatasetConfigs(arguments.config_dirs)
+    overrides = arguments.overrides
+    if arguments.action == "list":
+        if arguments.dataset is None and (own := [each for each in overrides if each.startswith("dataset.")]):
+            raise UserError(f"{own[0]} is a setting of one dataset. Say which, as dataset=NAME.")
+        names = [arguments.dataset] if arguments.dataset else configs.names
+        list_datasets([configs.source(name, overrides) for name in names])
+        return
+    source = configs.source(arguments.dataset or _infer_dataset(arguments, configs), overrides)
+    if arguments.action == "check":
+        if unreadable := check_dataset(source, arguments.output):
+            log.error(
+                "%s of the images cannot be read. Replace or remove them, or train with dataset.skip_unreadable=true.",
+                f"{unreadable:,}",
+            )
+            sys.exit(EXIT_UNREADABLE)
+        return
+    if arguments.action == "download":
+        download_dataset(source)
+    for archive in arguments.archives:
+        import_archive(archive, source)
+    _say_whether_found(source)
+
+
+def _infer_dataset(arguments: DataArguments, configs: DatasetConfigs) -> str:
+    choices = f"Choose from: {listing(configs.names, limit=40)}."
+    if not arguments.archives:
+        raise UserError(f"Name a dataset: dgbench data {arguments.action} NAME. {choices}")
+    known = [configs.source(name, []) for name in configs.names]
+    matches = [{source.name for source in datasets_named_by(archive, known)} for archive in arguments.archives]
+    if not all(matches) or len(names := set().union(*matches)) != 1:
+        raise UserError(f"Cannot tell the dataset from {listing(arguments.archives)}. Add dataset=NAME. {choices}")
+    return names.pop()
+
+
+def _say_whether_found(source: Source) -> None:
+    if not source.published and source.settings.path is None:  # its reader does not search the data root
+        settings = source.settings.model_copy(update={"path": source.folder})
+        source = replace(source, settings=settings, arguments=(*source.arguments, f"dataset.path={source.folder}"))
+    status = status_of(source, _SECONDS_TO_CONFIRM)
+    show(f"{source.name} is {'still ' if status.state == 'absent' else ''}{status.state}: {status.detail}")
+    if status.state != "absent":
+        show(f"To check every image: {source.command('check')}")

@@ -1,0 +1,100 @@
+"""Augmentation of whole batches on the training device.
+
+Each image has its own draws, made on the host. Mirroring, turning and zooming combine into one affine
+map per image, so the pixels are resampled once.
+"""
+
+import numpy as np
+import torch.nn.functional as F
+from numpy.random import Generator
+from numpy.typing import NDArray
+from torch import Tensor
+
+from dgbench.data.batching.colour import recolour
+from dgbench.devices import to_device
+from dgbench.settings import AugmentSettings
+
+ZOOM = 1.125
+
+#: B×3×3 maps from output to input coordinates, both running from -1 to 1 across the image.
+Maps = NDArray[np.float64]
+
+
+def augment(images: Tensor, settings: AugmentSettings, random: Generator) -> Tensor:
+    """`images` is B×3×H×W, from 0 to 1."""
+    count, _, height, width = images.shape
+    maps = []
+    if settings.flip:
+        maps.append(mirror(random.random(count) < settings.flip))
+    if settings.quarter_turn:
+        maps.append(quarter_turns(random.integers(4, size=count) * (random.random(count) < settings.quarter_turn)))
+    if settings.zoom_crop:
+        maps.append(zoom_crop(random.random(count) < settings.zoom_crop, random.random((count, 2)), (height, width)))
+    if settings.min_area < 1:
+        maps.append(resized_crop(count, settings.min_area, random))
+    if maps:
+        images = warp(images, maps)
+    if settings.pad_crop:
+        pixels = random.integers(-settings.pad_crop, settings.pad_crop + 1, (count, 2))
+        images = warp(images, [shift(pixels, (height, width))], black_outside=True)
+    return recolour(images, settings, random)
+
+
+def mirror(chosen: NDArray[np.bool_]) -> Maps:
+    maps = _identity(len(chosen))
+    maps[chosen, 0, 0] = -1
+    return maps
+
+
+def quarter_turns(turns: NDArray[np.int64]) -> Maps:
+    one = np.array([[0.0, -1, 0], [1, 0, 0], [0, 0, 1]])
+    return np.stack([np.linalg.matrix_power(one, times) for times in range(4)])[turns]
+
+
+def shift(pixels: NDArray[np.int64], size: tuple[int, int]) -> Maps:
+    """The crop whose corner lies `pixels` (x and y) from the image's."""
+    return _window(pixels / size[::-1], np.ones(pixels.shape))
+
+
+def resized_crop(count: int, min_area: float, random: Generator) -> Maps:
+    """As torchvision's RandomResizedCrop: the first of ten random boxes that fits, or else the whole image."""
+    area = random.uniform(min_area, 1, (count, 10))
+    aspect = np.exp(random.uniform(np.log(3 / 4), np.log(4 / 3), (count, 10)))
+    tries = np.sqrt(np.stack([area * aspect, area / aspect], axis=-1))
+    tries = np.concatenate([tries, np.ones((count, 1, 2))], axis=1)
+    extent = tries[np.arange(count), (tries <= 1).all(axis=-1).argmax(axis=1)]
+    return _window(random.random((count, 2)) * (1 - extent), extent)
+
+
+def zoom_crop(chosen: NDArray[np.bool_], places: NDArray[np.float64], size: tuple[int, int]) -> Maps:
+    """Enlarge by an eighth, then crop to `size`. `places` (x and y, from 0 to 1) say where."""
+    extent = np.array(size[::-1])
+    enlarged = np.round(extent * ZOOM)
+    corner = np.round(places * (enlarged - extent))
+    return np.where(chosen[:, None, None], _window(corner / enlarged, extent / enlarged), np.eye(3))
+
+
+def warp(images: Tensor, maps: list[Maps], black_outside: bool = False) -> Tensor:
+    """Apply the steps that `maps` describe, first to last."""
+    combined = _identity(len(images))
+    for step in maps:
+        combined = combined @ step
+    theta = to_device(combined[:, :2].astype(np.float32), images.device)
+    grid = F.affine_grid(theta, list(images.shape), align_corners=False)
+    if not black_outside:
+        # This repeats the edge pixels, as padding_mode="border" would on the devices that implement it.
+        for axis, extent in enumerate((images.shape[3], images.shape[2])):
+            grid[..., axis].clamp_(1 / extent - 1, 1 - 1 / extent)
+    return F.grid_sample(images, grid, align_corners=False)
+
+
+def _window(corner: NDArray[np.float64], extent: NDArray[np.float64]) -> Maps:
+    """Crops whose top left corners and extents (x, y) are given as shares of the image."""
+    maps = _identity(len(corner))
+    maps[:, [0, 1], [0, 1]] = extent
+    maps[:, :2, 2] = 2 * corner + extent - 1
+    return maps
+
+
+def _identity(count: int) -> Maps:
+    return np.tile(np.eye(3), (count, 1, 1))

@@ -1,0 +1,98 @@
+"""One split of several domains, pooled, with labels in a run's own numbering."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+
+from dgbench.data.images.cache import Decoded
+from dgbench.data.images.sources import Indices, Mask, Pixels
+from dgbench.data.names import name_key
+from dgbench.data.table import Domain
+
+
+@dataclass(frozen=True)
+class ImageSet:
+    members: Sequence[Domain]
+    pixels: Sequence[Pixels]
+    #: Per image: its domain's place in `members`, its row in that domain, and its class.
+    domains: Indices
+    rows: Indices
+    labels: Indices
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def gather(self, indices: Indices) -> Pixels:
+        batch = np.empty((len(indices), *self.pixels[0].shape[1:]), np.uint8)
+        for place, (domain, row) in enumerate(zip(self.domains[indices], self.rows[indices], strict=True)):
+            batch[place] = self.pixels[domain][row]
+        return batch
+
+    def take(self, chosen: Indices | Mask) -> "ImageSet":
+        return replace(self, domains=self.domains[chosen], rows=self.rows[chosen], labels=self.labels[chosen])
+
+    def column(self, name: Literal["parts", "cameras", "roles"]) -> Indices:
+        """Per image; 0 where its domain has no such column."""
+        values = np.zeros(len(self), np.int64)
+        for place, domain in enumerate(self.members):
+            if (column := getattr(domain, name)) is not None:
+                own = self.domains == place
+                values[own] = column[self.rows[own]]
+        return values
+
+    def counted(self) -> Mask:
+        """The images of the pooled score: all but those of extra domains, unless there are no others."""
+        extra = np.array([domain.extra for domain in self.members])
+        return (~extra | extra.all())[self.domains]
+
+    def parts(self) -> Iterator[tuple[str, Indices]]:
+        """The images of each domain, and of each of its subdivisions, such as `fog/3`."""
+        for place, domain in enumerate(self.members):
+            own = np.flatnonzero(self.domains == place)
+            yield domain.name, own
+            if domain.parts is not None:
+                parts = domain.parts[self.rows[own]]
+                yield from ((f"{domain.name}/{part}", own[parts == part]) for part in np.unique(parts))
+
+    def pooled_parts(self) -> Iterator[tuple[int, Indices]]:
+        """Of several domains, each subdivision's images among those that are counted."""
+        if len(self.members) > 1 and all(domain.parts is not None for domain in self.members):
+            parts, counted = self.column("parts"), self.counted()
+            yield from ((int(part), np.flatnonzero(counted & (parts == part))) for part in np.unique(parts[counted]))
+
+    def names(self) -> list[str]:
+        pairs = zip(self.domains.tolist(), self.rows.tolist(), strict=True)
+        return [self.members[domain].images.name(row) for domain, row in pairs]
+
+
+def pooled(
+    domains: Sequence[Domain],
+    images: Sequence[Decoded],
+    split: Literal["train", "val", "test"],
+    classes: Sequence[str],
+) -> ImageSet:
+    """The readable images of `split`. `classes` must include those of all these images."""
+    label_of = {name_key(name): label for label, name in enumerate(classes)}
+    rows = [
+        np.setdiff1d(getattr(domain, split), np.fromiter(each.unreadable, np.int64))
+        for domain, each in zip(domains, images, strict=True)
+    ]
+    labels = [
+        np.array([label_of.get(name_key(name), -1) for name in domain.classes])[domain.labels[kept]]
+        for domain, kept in zip(domains, rows, strict=True)
+    ]
+    return ImageSet(
+        members=domains,
+        pixels=[np.asarray(each.pixels) for each in images],
+        domains=np.repeat(np.arange(len(domains)), [len(kept) for kept in rows]),
+        rows=np.concatenate(rows),
+        labels=np.concatenate(labels),
+    )
+
+
+def class_union(domains: Sequence[Domain]) -> list[str]:
+    """Every class of `domains` in sorted order, spelt as in the first domain that has it."""
+    spellings = {name_key(name): name for domain in reversed(domains) for name in domain.classes}
+    return [spellings[key] for key in sorted(spellings)]

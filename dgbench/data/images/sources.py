@@ -1,0 +1,118 @@
+"""Where a domain's images come from: files, or an array."""
+
+import hashlib
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from dgbench.console import counting
+from dgbench.data.images.decode import may_pass, open_rgb
+from dgbench.hashing import hash_file, remembered, stat_signature
+
+Indices = NDArray[np.int64]
+Pixels = NDArray[np.uint8]
+Mask = NDArray[np.bool_]
+
+
+class Images(ABC):
+    @abstractmethod
+    def __len__(self) -> int: ...
+
+    @abstractmethod
+    def name(self, index: int) -> str:
+        """How predictions and messages refer to an image."""
+
+    @abstractmethod
+    def open(self, index: int) -> Image.Image:
+        """In RGB, at its own size. May raise `UnreadableImage`."""
+
+    @abstractmethod
+    def take(self, indices: Indices) -> "Images": ...
+
+    @abstractmethod
+    def content_hash(self, cache_dir: Path) -> str:
+        """Depends on the images and their order, not on their names or where they lie."""
+
+    def as_array(self, size: tuple[int, int]) -> Pixels | None:
+        """The pixels, if they already have this size and so need no cache."""
+        return None
+
+
+@dataclass(frozen=True)
+class ImageFiles(Images):
+    root: Path
+    #: Relative to `root`, or absolute.
+    files: Sequence[str]
+
+    def __len__(self) -> int:
+        return len(self.files)
+
+    def name(self, index: int) -> str:
+        return self.files[index]
+
+    def path(self, index: int) -> str:
+        file = self.files[index]
+        return file if file.startswith("/") or file[1:2] == ":" else f"{self.root}/{file}"
+
+    def open(self, index: int) -> Image.Image:
+        return open_rgb(self.path(index))
+
+    def take(self, indices: Indices) -> "ImageFiles":
+        return ImageFiles(self.root, [self.files[index] for index in indices])
+
+    def content_hash(self, cache_dir: Path) -> str:
+        signature = stat_signature(map(self.path, range(len(self))))
+        return remembered(cache_dir, signature, self._hash_files)
+
+    def _hash_files(self) -> str:
+        digest = hashlib.sha256()
+        with counting("Reading images", len(self)) as advance:
+            for index in range(len(self)):
+                try:
+                    digest.update(hash_file(self.path(index)).encode())
+                except OSError as error:
+                    if may_pass(error):
+                        raise
+                    digest.update(b"unreadable")  # decoding names it
+                advance(1)
+        return digest.hexdigest()
+
+
+@dataclass(frozen=True)
+class ImageArray(Images):
+    #: N×H×W×3.
+    pixels: Pixels
+    #: Each image's place in the array that was first read.
+    numbers: Indices | None = None
+    #: The file that `pixels` maps whole, so that it is hashed only when it changes.
+    file: Path | None = None
+
+    def __len__(self) -> int:
+        return len(self.pixels)
+
+    def name(self, index: int) -> str:
+        return str(index if self.numbers is None else self.numbers[index])
+
+    def open(self, index: int) -> Image.Image:
+        return Image.fromarray(self.pixels[index])
+
+    def take(self, indices: Indices) -> "ImageArray":
+        return ImageArray(self.pixels[indices], indices if self.numbers is None else self.numbers[indices])
+
+    def content_hash(self, cache_dir: Path) -> str:
+        if self.file is None:
+            return self._hash_pixels()
+        return remembered(cache_dir, f"{stat_signature([self.file])}-pixels", self._hash_pixels)
+
+    def as_array(self, size: tuple[int, int]) -> Pixels | None:
+        return self.pixels if self.pixels.shape[1:3] == size else None
+
+    def _hash_pixels(self) -> str:
+        digest = hashlib.sha256(str(self.pixels.shape).encode())
+        digest.update(np.ascontiguousarray(self.pixels).data)
+        return digest.hexdigest()

@@ -1,0 +1,1 @@
+"""`dgbench data`: listing, checking, importing and downloading datasets."""

@@ -1,0 +1,74 @@
+"""`dgbench data download`."""
+
+import hashlib
+import logging
+from pathlib import Path
+
+from dgbench.data.manage.archives import BadArchive
+from dgbench.data.manage.fetching import FetchFailed, fetch
+from dgbench.data.manage.importing import AlreadyThere, import_archive, is_imported, workplace
+from dgbench.data.manage.source import Source
+from dgbench.data.manage.status import status_of
+from dgbench.errors import UserError
+from dgbench.files import locked
+from dgbench.plain_text import printable, show
+from dgbench.settings import Download
+
+log = logging.getLogger(__name__)
+
+_ALGORITHMS = ("md5", "sha1", "sha256", "sha512")
+_SECONDS_TO_LOOK = 30.0
+
+
+def download_dataset(source: Source) -> None:
+    about = source.about
+    if not source.published:
+        raise UserError(f"There is nothing to download for {source.name} ({about.title}).")
+    for heading, text in (("Dataset", about.title), ("Credit", about.credit), ("Terms", about.terms)):
+        if text:
+            show(f"{heading}: {text}")
+    if not about.downloads:
+        raise UserError(f"{source.name} has no direct link. {source.manual_route()}")
+    for download in about.downloads:
+        if download.checksum and download.checksum.partition(":")[0] not in _ALGORITHMS:
+            raise UserError(f"The checksum of {download.file} must start with one of {':, '.join(_ALGORITHMS)}:.")
+    # Of several archives, a reader may do with some, so being found does not mean that all are there.
+    if len(about.downloads) == 1 and status_of(source, _SECONDS_TO_LOOK).state in ("found", "present"):
+        log.info("%s is already there, so nothing is downloaded.", source.name)
+        return
+    folder = workplace(source)
+    with locked(folder / "download.lock", f"the download of {source.name}"):
+        for download in about.downloads:
+            archive = folder / Path(download.file).name
+            if is_imported(source, archive.name):
+                log.info("%s is already imported. To get it afresh, move %s away.", archive.name, source.folder)
+            else:
+                _download_and_import(download, archive, source)
+
+
+def _download_and_import(download: Download, archive: Path, source: Source) -> None:
+    try:
+        if not archive.is_file():  # else it came whole before, and its import was stopped
+            log.info("Downloading %s from %s", archive.name, download.url)
+            fetch(download.url, archive)
+        _verify(archive, download.checksum)
+        import_archive(archive, source)
+    except AlreadyThere as error:
+        log.warning("%s", error)
+        return
+    except (FetchFailed, BadArchive) as error:
+        archive.unlink(missing_ok=True)
+        cause = f"what the server sent {error.fault}" if isinstance(error, BadArchive) else printable(str(error))
+        raise UserError(f"Cannot download {archive.name}: {cause}.\n{source.manual_route(download.url)}") from None
+    archive.unlink()
+
+
+def _verify(archive: Path, checksum: str | None) -> None:
+    if checksum is None:
+        log.info("No checksum is known for %s, so only the archive's own integrity is verified.", archive.name)
+        return
+    algorithm, _, published = checksum.partition(":")
+    with archive.open("rb") as file:
+        found = hashlib.file_digest(file, lambda: hashlib.new(algorithm, usedforsecurity=False)).hexdigest()
+    if found != published.lower():
+        raise FetchFailed(f"its {algorithm} checksum is {found}, but the published one is {published}")

@@ -1,0 +1,1 @@
+"""What a trained method is asked, and how its answers are scored."""

@@ -1,0 +1,42 @@
+"""Classification: the answers are class probabilities."""
+
+from collections.abc import Iterable
+
+import numpy as np
+from numpy.typing import NDArray
+from torch import Tensor
+
+from dgbench.data.images.image_set import ImageSet
+from dgbench.engine.tasks.metrics import all_metrics
+from dgbench.engine.tasks.task import Answers, Task
+from dgbench.methods import Method
+from dgbench.runs.record import Metrics
+
+#: Past this many numbers per rule, only each image's prediction and confidence are stored.
+MAX_STORED_PROBABILITIES = 10_000_000
+
+
+class Classification(Task):
+    def answer(self, method: Method, images: Tensor) -> Tensor:
+        with self.runtime.autocast():
+            logits = method(images)
+        return logits.float().softmax(1)
+
+    def metrics(self, answers: Answers, images: ImageSet, names: Iterable[str] | None = None) -> Metrics:
+        return all_metrics(answers, images.labels, names)
+
+    def loss(self, answers: Answers, images: ImageSet) -> float:
+        of_true_class = answers[np.arange(len(images)), images.labels]
+        return float(-np.log(of_true_class.clip(min=np.finfo(np.float32).tiny)).mean())
+
+    def predictions(self, answers: dict[str, Answers], images: ImageSet) -> dict[str, NDArray[np.generic]]:
+        arrays = {}
+        for rule, probabilities in answers.items():
+            arrays[f"{rule}_predictions"] = probabilities.argmax(1)
+            arrays[f"{rule}_confidence"] = probabilities.max(1)
+            if probabilities.size <= MAX_STORED_PROBABILITIES:
+                arrays[f"{rule}_probabilities"] = probabilities
+        return arrays
+
+    def trivial_accuracy(self, images: ImageSet) -> tuple[float, str]:
+        return 100 * np.bincount(images.labels).max() / len(images), "always naming the commonest class"

@@ -1,0 +1,80 @@
+"""What is asked of a trained method, and how its answers are scored."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from dgbench.data.batching.feeding import Feed, OnDemand
+from dgbench.data.batching.preprocessing import Preprocessor
+from dgbench.data.images.image_set import ImageSet
+from dgbench.engine.device import Runtime
+from dgbench.errors import UserError
+from dgbench.methods import Method
+from dgbench.runs.record import Metrics
+
+#: One row per image.
+Answers = NDArray[np.float32]
+
+# Batches of this many pixels keep memory flat across image sizes.
+_PIXELS_PER_BATCH = {"cuda": 1 << 23}
+_DEFAULT_PIXELS_PER_BATCH = 1 << 19
+
+
+def images_per_batch(image_size: Sequence[int], device: torch.device) -> int:
+    """For a pass without gradient."""
+    return max(1, _PIXELS_PER_BATCH.get(device.type, _DEFAULT_PIXELS_PER_BATCH) // math.prod(image_size))
+
+
+class Task(ABC):
+    def __init__(self, preprocess: Preprocessor, runtime: Runtime) -> None:
+        self.preprocess = preprocess
+        self.runtime = runtime
+
+    @torch.no_grad()
+    def predict(self, method: Method, images: ImageSet, feed: Feed | None = None) -> Answers:
+        method.eval()
+        size = images_per_batch(images.pixels[0].shape[1:3], self.runtime.device)
+        answers = torch.empty(0)
+        starts = range(0, len(images), size)
+        order = [np.arange(start, min(start + size, len(images))) for start in starts]
+        for start, pixels in zip(starts, (feed or OnDemand(images, self.runtime.device))(order), strict=True):
+            batch = self.answer(method, self.preprocess(pixels))
+            if start == 0:
+                # Filled in place: small tensors kept between large batches would fragment the heap without bound.
+                answers = batch.new_empty(len(images), batch.shape[1])
+            answers[start : start + size] = batch
+        return answers.cpu().numpy()
+
+    @abstractmethod
+    def answer(self, method: Method, images: Tensor) -> Tensor:
+        """In fp32."""
+
+    @abstractmethod
+    def metrics(self, answers: Answers, images: ImageSet, names: Iterable[str] | None = None) -> Metrics:
+        """Those named, or all."""
+
+    @abstractmethod
+    def loss(self, answers: Answers, images: ImageSet) -> float:
+        """A smooth measure of error, which is never negative."""
+
+    @abstractmethod
+    def predictions(self, answers: dict[str, Answers], images: ImageSet) -> dict[str, NDArray[np.generic]]:
+        """The per-image arrays to store, from the answers under each rule."""
+
+    @abstractmethod
+    def trivial_accuracy(self, images: ImageSet) -> tuple[float, str]:
+        """What can be scored without looking at the images, and how."""
+
+    def check_targets(self, images: ImageSet) -> None:
+        for place, domain in enumerate(images.members):
+            if place not in images.domains:
+                raise UserError(f"The target {domain.name} has no readable test images. Check the dataset's splits.")
+            self.check(images.take(images.domains == place), f"the test images of {domain.name}")
+
+    def check(self, images: ImageSet, description: str) -> None:  # noqa: B027
+        """Raise if `images` cannot be scored."""

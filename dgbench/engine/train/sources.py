@@ -1,0 +1,85 @@
+"""All the data that the training loop can reach."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.random import Generator
+
+from dgbench.data.batching.feeding import Feed, OnDemand, resident_or_prefetched
+from dgbench.data.batching.preprocessing import Preprocessor
+from dgbench.data.batching.sampling import balanced, batches_by_class, batches_by_domain, shuffled_batches
+from dgbench.data.images.image_set import ImageSet
+from dgbench.data.images.sources import Indices
+from dgbench.data.names import name_key
+from dgbench.devices import to_device
+from dgbench.errors import UserError, suggest
+from dgbench.methods import Batch, Method
+from dgbench.settings import TrainSettings
+
+
+@dataclass(frozen=True)
+class Sources:
+    train: ImageSet
+    val: ImageSet
+    preprocess: Preprocessor
+    settings: TrainSettings
+    #: By default, each batch is gathered when it is needed.
+    train_feed: Feed | None = None
+    val_feed: Feed | None = None
+
+    def made_resident(self) -> "Sources":
+        train, val = (resident_or_prefetched(each, self.preprocess.device) for each in (self.train, self.val))
+        return replace(self, train_feed=train, val_feed=val)
+
+    def epoch_order(self, method: Method, random: Generator) -> list[Indices]:
+        order, steps = self._one_pass(method, random), self.settings.steps_per_epoch
+        while len(order) < steps:
+            order += self._one_pass(method, random)
+        return order[: steps or None]
+
+    def class_weights(self, classes: Sequence[str]) -> list[float] | None:
+        """The loss's weight for each class, or None for no weighting."""
+        wanted = self.settings.class_weights
+        if wanted == "none":
+            return None
+        if wanted == "balanced":
+            counts = np.bincount(self.train.labels, minlength=len(classes))
+            return (len(self.train) / len(classes) / counts.clip(min=1)).tolist()
+        by_key = {name_key(name): weight for name, weight in wanted.items()}
+        for name in wanted:
+            if name_key(name) not in map(name_key, classes):
+                raise UserError(f"train.class_weights names {name}, which no source has. {suggest(name, classes)}")
+        return [by_key.get(name_key(name), 1.0) for name in classes]
+
+    def batches(self, order: Sequence[Indices], random: Generator) -> Iterator[Batch]:
+        device = self.preprocess.device
+        feed = self.train_feed or OnDemand(self.train, device)
+        for indices, pixels in zip(order, feed(order), strict=True):
+            yield Batch(
+                images=self.preprocess(pixels, random),
+                labels=to_device(self.train.labels[indices], device),
+                domains=to_device(self.train.domains[indices], device),
+            )
+
+    def _one_pass(self, method: Method, random: Generator) -> list[Indices]:
+        size, per_class, pool = self.settings.batch_size, self.settings.images_per_class, self._pool(random)
+        if method.domains_per_batch is not None and per_class:
+            raise UserError("This method fills its batches by domain, not by class. Set train.images_per_class=0.")
+        if method.domains_per_batch is not None:
+            order = batches_by_domain(self.train.domains[pool], size, method.domains_per_batch, random)
+        elif per_class:
+            order = batches_by_class(
+                self.train.labels[pool], self.train.column("cameras")[pool], size, per_class, random
+            )
+        else:
+            order = shuffled_batches(len(pool), size, random)
+        return [pool[batch] for batch in order]
+
+    def _pool(self, random: Generator) -> Indices:
+        """The images of one epoch."""
+        labels, domains = self.train.labels, self.train.domains
+        if self.settings.balance == "none":
+            return np.arange(len(labels))
+        groups = {"class": labels, "domain": domains, "both": domains * (labels.max() + 1) + labels}
+        return balanced(groups[self.settings.balance], random)

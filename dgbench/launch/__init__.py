@@ -1,0 +1,1 @@
+"""Takes jobs to their records: in this process, with joblib, or on Slurm."""

@@ -1,0 +1,172 @@
+"""Runs jobs through Hydra's launchers. A job is one training run with its test-time variants."""
+
+import logging
+import shutil
+import uuid
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from datetime import datetime
+from functools import partial
+from pathlib import Path
+from time import monotonic, sleep
+
+import hydra
+from hydra._internal.callbacks import Callbacks
+from hydra.core.global_hydra import GlobalHydra
+from hydra.core.plugins import Plugins
+from hydra.types import HydraContext, RunMode
+from omegaconf import DictConfig, OmegaConf
+
+from dgbench.cli.app import command_started
+from dgbench.config import CONFIG_DIR
+from dgbench.engine.execute import STOPPED, execute_together, finished_record
+from dgbench.engine.plan import Run
+from dgbench.errors import UserError
+from dgbench.files import locked
+from dgbench.launch import slurm
+from dgbench.launch.job import Job
+from dgbench.launch.slots import Slots, jobs_at_once, visible_gpus
+from dgbench.launch.supervisor import command_lock, job_file, supervise
+
+log = logging.getLogger(__name__)
+
+_SECONDS_TO_DIE = 10
+
+Jobs = Sequence[Sequence[Run]]
+
+
+def launch(jobs: Jobs, hydra_overrides: Sequence[str], launcher: DictConfig | None = None) -> None:
+    """Take every run to a record, also if its job fails or dies. An interruption is noted and raised.
+
+    `hydra_overrides` choose the launcher; with none, the jobs run in this process. `launcher` is a composed
+    `hydra.launcher`, for a caller whose config files may have set it.
+    """
+    with _hydra():
+        config = _compose(hydra_overrides)
+        if launcher is not None:
+            OmegaConf.update(config, "hydra.launcher", launcher, merge=False, force_add=True)
+        if _kind(config.hydra.launcher) == "BasicLauncher":
+            for done, job in enumerate(jobs):
+                execute_together(job, command_started(), runs_left=len(jobs) - done)
+        else:
+            _launch_elsewhere(jobs, config)
+
+
+def trains_here(launcher: DictConfig) -> bool:
+    """Whether the jobs get this machine's devices."""
+    return _kind(launcher) in ("BasicLauncher", "JoblibLauncher", "LocalLauncher")
+
+
+def _launch_elsewhere(runs: Jobs, config: DictConfig) -> None:
+    started = command_started()
+    jobs = []
+    for variants in runs:
+        if all(finished_record(run, started) for run in variants):
+            execute_together(variants, started)  # which says so, and logs what wandb lacks
+        else:
+            jobs.append(Job.of(variants, started))
+    if not jobs:
+        return
+    with _sweep_dir(runs[0][0].settings.runs_dir) as folder:
+        for number, job in enumerate(jobs):
+            job.save(job_file(folder, number))
+        try:
+            cause = _run_launcher(jobs, config, folder)
+        except KeyboardInterrupt:
+            for job in jobs:
+                job.note_failure(STOPPED, only_begun=True)
+            raise
+        for job in jobs:
+            if job.note_failure(cause):
+                log.error("%s failed: %s.", job.name, cause)
+
+
+def _run_launcher(jobs: Sequence[Job], config: DictConfig, folder: Path) -> str:
+    """Returns the cause of failure for any job that left no record of its end."""
+    options, gpus = config.hydra.launcher, tuple[str, ...]()
+    config.hydra.sweep.dir = str(folder)
+    # Each job composes its config again, from the overrides.
+    escaped = str(folder).replace("'", r"\'")
+    config.hydra.overrides.hydra.append(f"hydra.sweep.dir='{escaped}'")
+    if _kind(options) == "JoblibLauncher":
+        if options.n_jobs == 0:
+            raise UserError("hydra.launcher.n_jobs=0 would run nothing. Give a positive number, or leave it out.")
+        gpus = visible_gpus() if any(job.picks_a_gpu for job in jobs) else ()
+        options.n_jobs = jobs_at_once(options.n_jobs, len(jobs), len(gpus))
+        log.info("Jobs to run: %d, of which %d at a time.", len(jobs), options.n_jobs)
+    elif _kind(options) == "SlurmLauncher":
+        slurm.prepare(options, config.hydra.overrides.hydra)
+        options.submitit_folder = str(folder / "slurm" / "%j")
+
+    launcher = Plugins.instance().instantiate_launcher(
+        hydra_context=HydraContext(GlobalHydra.instance().config_loader(), Callbacks()),
+        task_function=partial(supervise, folder, Slots(folder / "jobs", gpus)),
+        config=config,
+    )
+
+    def run_all() -> list[object]:
+        return [each.return_value for each in launcher.launch([[f"job={n}"] for n in range(len(jobs))], 0)]
+
+    if _kind(options) == "SlurmLauncher":
+        slurm.submit_and_wait(run_all, folder / "slurm")
+        return f"Slurm ended its job early (the logs are in {folder / 'slurm'}); repeat the command to resume"
+    try:
+        with _marked_alive(folder):
+            run_all()
+    except KeyboardInterrupt:
+        _let_killed_workers_go(jobs)
+        raise
+    except Exception as error:
+        _let_killed_workers_go(jobs)
+        reason = f"{type(error).__name__}: {error}".partition("\n")[0]
+        return f"the launcher broke down ({reason}); repeat the command to resume"
+    return "its job ended without a result; repeat the command to resume"
+
+
+@contextmanager
+def _marked_alive(folder: Path) -> Iterator[None]:
+    with locked(command_lock(folder), "this sweep"):
+        try:
+            yield
+        finally:
+            command_lock(folder).unlink()
+
+
+def _let_killed_workers_go(jobs: Sequence[Job]) -> None:
+    """joblib kills them without waiting, and their records can only be written once their locks are free."""
+    deadline = monotonic() + _SECONDS_TO_DIE
+    while any(job.folder.in_use() for job in jobs) and monotonic() < deadline:
+        sleep(0.1)
+
+
+def _kind(launcher: DictConfig) -> str:
+    return str(launcher._target_).rpartition(".")[2]
+
+
+@contextmanager
+def _hydra() -> Iterator[None]:
+    """The command's own Hydra if there is one, since it knows the user's config folders."""
+    if GlobalHydra.instance().is_initialized():
+        yield
+    else:
+        with hydra.initialize_config_dir(str(CONFIG_DIR), version_base="1.3"):
+            yield
+
+
+def _compose(overrides: Sequence[str]) -> DictConfig:
+    return GlobalHydra.instance().config_loader().load_configuration("job", list(overrides), RunMode.MULTIRUN)
+
+
+@contextmanager
+def _sweep_dir(runs_dir: Path) -> Iterator[Path]:
+    """Afterwards, only a launcher's logs stay."""
+    parent = runs_dir.absolute() / ".sweeps"
+    parent.mkdir(parents=True, exist_ok=True)
+    folder = parent / f"{datetime.now():%Y-%m-%d_%H-%M-%S}_{uuid.uuid4().hex[:6]}"
+    try:
+        yield folder
+    finally:
+        shutil.rmtree(folder / "jobs", ignore_errors=True)
+        for each in [*folder.glob("*"), folder]:
+            with suppress(OSError):  # not an empty folder
+                each.rmdir()

@@ -1,0 +1,51 @@
+"""The process that trains one job of a parallel launcher. `supervisor` starts it."""
+
+import faulthandler
+import logging
+import os
+import signal
+import sys
+import threading
+import traceback
+from pathlib import Path
+
+from dgbench.console import show_messages
+from dgbench.engine.execute import cause_of, execute_together
+from dgbench.launch.job import Job
+
+log = logging.getLogger("dgbench.launch.worker")
+
+
+def main(job_file: Path, crash_file: Path) -> None:
+    show_messages()
+    job = Job.load(job_file)
+    with crash_file.open("w") as crash:
+        faulthandler.enable(crash)
+        try:
+            _stop_with_the_supervisor()
+            execute_together(job.runs(), job.command_started)
+        except KeyboardInterrupt:
+            sys.exit(128 + signal.SIGINT)
+        except Exception as error:
+            job.note_failure(cause_of(error), traceback.format_exc())
+            log.error("%s failed: %s", job.name, cause_of(error))
+        finally:
+            faulthandler.disable()
+
+
+def _stop_with_the_supervisor() -> None:
+    """Standard input closes when the supervisor wants an end, and also when it is killed."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    # Slurm signals every process of a job, but it is for submitit's handlers in the supervisor to act.
+    under_submitit = "SUBMITIT_EXECUTOR" in os.environ
+    signal.signal(signal.SIGTERM, signal.SIG_IGN if under_submitit else signal.default_int_handler)
+
+    def watch() -> None:
+        os.read(sys.stdin.fileno(), 1)
+        signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGINT)
+
+    threading.Thread(target=watch, daemon=True).start()
+
+
+if __name__ == "__main__":
+    main(*map(Path, sys.argv[1:]))

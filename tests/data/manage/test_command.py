@@ -1,0 +1,72 @@
+import shutil
+import time
+
+import pytest
+
+from dgbench.config import CONFIG_DIR
+from tests.support.trees import write_tree
+
+
+def states(result):
+    return dict(line.split()[:2] for line in result.out.split("\n\n")[1].splitlines()[1:])
+
+
+def test_every_dataset_is_listed_and_none_found_in_an_empty_root(dgbench, tmp_path):
+    listed = states(dgbench.ok("data", "list"))
+    assert listed.keys() == {file.stem for file in (CONFIG_DIR / "dataset").glob("*.yaml")}
+    assert set(listed.values()) == {"absent", "-"}
+    assert not (tmp_path / "data").exists()
+
+
+def test_found_and_incomplete_are_told_apart(dgbench, toy, tmp_path):
+    root = write_tree(tmp_path / "data" / "toy", domains=("a", "b"))
+    assert states(dgbench.ok("data", "list", *toy())) == {"toy": "found"}
+    (root / "a/bars/00.bmp").unlink()
+    result = dgbench.ok("data", "list", *toy())
+    assert states(result) == {"toy": "incomplete"}
+    assert "images in a: 29, officially 30" in result.out
+    shutil.rmtree(root / "b")
+    assert "lacks the domain b" in dgbench.ok("data", "list", *toy()).out
+
+
+def test_the_list_does_not_wait_for_a_large_dataset(dgbench, toy, tmp_path, monkeypatch):
+    write_tree(tmp_path / "data" / "toy", domains=("a", "b"), count=1)
+    monkeypatch.setattr("dgbench.data.manage.listing.SECONDS_PER_DATASET", 0.05)
+    monkeypatch.setattr("dgbench.data.readers.benchmark.scan_domain", lambda *arguments: time.sleep(20))
+    assert states(dgbench.ok("data", "list", *toy())) == {"toy": "present"}
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("chekc", "Did you mean check?"),
+        ("check", "Name a dataset"),
+        ("check pac", "Did you mean pacs?"),
+        ("check pacs", "pacs was not found"),
+        ("check dataset=pacs", "pacs was not found"),
+        ("check pacs dataset=vlcs", "one at a time"),
+        ("check pacs dataroot=x", "Did you mean data_root?"),
+        ("check pacs data_root=", "has no value"),
+        ("check pacs dataset.domain=photo", "Did you mean domains?"),
+        ("check pacs dataset.domains=photo,sketch", "write a list"),
+        ("check pacs dataset.limit=0", "is not allowed"),
+        ("check pacs --force", "Unknown option"),
+        ("check pacs --config-dir nowhere", "not a folder"),
+        ("list dataset.path=x", "Say which"),
+        ("list output=x.png", "contact sheet"),
+        ("import dataset=pacs", "Name the file"),
+        ("import nowhere.zip dataset=pacs", "not a file"),
+        ("import . dataset=pacs", "dataset.path"),
+        ("download demo", "nothing to download"),
+    ],
+)
+def test_a_mistake_gives_one_message(dgbench, arguments, message):
+    assert message in dgbench.refused("data", *arguments.split())
+
+
+def test_the_module_runs_without_torch(dgbench, tree):
+    process = dgbench.start("data", "check", "folder", f"dataset.path={tree}", before=["-X", "importtime"])
+    result = dgbench.finish(process)
+    assert result.code == 0, result.out
+    assert "90 images in 3 domains" in result.out
+    assert "torch" not in {line.rpartition("|")[2].strip() for line in result.out.splitlines()}

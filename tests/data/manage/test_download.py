@@ -1,0 +1,155 @@
+import hashlib
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+
+
+class Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        server, wanted = self.server, self.headers["Range"]
+        server.requests.append((self.path, wanted))
+        body = server.files.get(self.path, 404)
+        if isinstance(body, int):
+            self.send_error(body)
+            return
+        start = int(wanted[len("bytes=") : -1]) if wanted and server.resumes else 0
+        self.send_response(206 if start else 200)
+        if start:
+            self.send_header("Content-Range", f"bytes {start}-{len(body) - 1}/{len(body)}")
+        if server.states_length:
+            self.send_header("Content-Length", str(len(body) - start))
+        self.send_header("ETag", hashlib.sha256(body).hexdigest())
+        self.end_headers()
+        self.wfile.write(body[start : server.stops_at])
+
+    def log_message(self, *arguments):
+        pass
+
+
+@pytest.fixture
+def server(monkeypatch):
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.files, server.requests = {}, []
+        server.resumes, server.states_length, server.stops_at = True, True, None
+        server.url = f"http://127.0.0.1:{server.server_port}"
+        server.handle_error = lambda *arguments: None  # a client may hang up
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        yield server
+        server.shutdown()
+
+
+@pytest.fixture
+def archive(toy_files, pack):
+    """Larger than the client's first read."""
+    return pack({**toy_files, "README": b"x" * 200_000})
+
+
+@pytest.fixture
+def command(server, toy):
+    def serving(body, **download):
+        server.files["/toy.zip"] = body
+        return ["data", "download", *toy(downloads=[{"url": f"{server.url}/toy.zip", "file": "toy.zip", **download}])]
+
+    return serving
+
+
+@pytest.mark.parametrize("states_length", [True, False])
+def test_a_download_is_verified_imported_and_not_repeated(dgbench, server, command, archive, stored, states_length):
+    server.states_length = states_length
+    arguments = command(archive, checksum=f"md5:{hashlib.md5(archive).hexdigest()}")
+    result = dgbench.ok(*arguments)
+    for text in ("Toy [red]", "Credit: Made for a test", "Terms: Research only", "toy is found"):
+        assert text in result.out
+    assert {name.partition("/")[0] for name in stored()} == {"toy"}
+    assert "already there" in dgbench.ok(*arguments).err
+    assert len(server.requests) == 1
+
+
+@pytest.mark.parametrize(
+    ("body", "cause"),
+    [
+        (403, "403: it refuses access"),
+        (404, "404: the file is no longer there"),
+        (500, "500: the fault is its own"),
+        (b"<!doctype html><title>Sign in</title>", 'a web page instead of the file, which says "Sign in"'),
+        (b'<html><title>Drive</title><p class="uc-error-subcaption">Quota spent.</p>', '"Quota spent."'),
+        (b"", "is empty"),
+        ("half", "damaged or cut short"),
+        ("checksum", "but the published one is 00"),
+    ],
+)
+def test_a_failure_gives_the_cause_and_the_manual_route(dgbench, server, command, archive, stored, body, cause):
+    arguments = (
+        command(archive, checksum="sha256:00")
+        if body == "checksum"
+        else command(archive[: len(archive) // 2] if body == "half" else body)
+    )
+    message = dgbench.refused(*arguments)
+    assert cause in message
+    assert f"{server.url}/toy.zip or http://127.0.0.1/toy.html" in message
+    assert "dgbench data import ARCHIVE dataset=toy" in message
+    assert not stored()
+
+
+@pytest.mark.parametrize("resumes", [True, False])
+@pytest.mark.parametrize("stops_at", [1000, 100_000])
+def test_a_broken_download_goes_on(dgbench, server, command, archive, stored, resumes, stops_at):
+    server.stops_at, server.resumes = stops_at, resumes
+    assert "Repeat the command to go on" in dgbench.refused(*command(archive))
+    assert all(name.startswith(".") for name in stored())
+    server.stops_at = None
+    result = dgbench.ok(*command(archive, checksum=f"sha256:{hashlib.sha256(archive).hexdigest()}"))
+    assert server.requests[-1] == ("/toy.zip", f"bytes={stops_at}-")
+    assert ("Resuming" if resumes else "cannot resume") in result.err
+
+
+def test_a_file_that_changed_meanwhile_is_not_resumed(dgbench, server, command, archive):
+    server.stops_at = 100_000
+    dgbench.refused(*command(archive[::-1]))
+    server.stops_at = None
+    assert "toy is found" in dgbench.ok(*command(archive)).out
+    assert [wanted for _, wanted in server.requests] == [None, None]
+
+
+@pytest.mark.parametrize(
+    "page",
+    [
+        '<form id="download-form" action="{url}/uc?export=download"><input type="submit" name="no" value="Go">\n'
+        '<input type="hidden" name="id" value="1"><input type="hidden" name="confirm" value="t"></form>',
+        '<a href="/uc?export=download&amp;id=1&amp;confirm=t">Go</a>',
+    ],
+    ids=["form", "link"],
+)
+def test_drives_confirmation_is_answered(dgbench, server, command, archive, page):
+    server.files["/uc?export=download&id=1&confirm=t"] = archive
+    assert "toy is found" in dgbench.ok(*command(f"<!DOCTYPE html>{page.format(url=server.url)}".encode())).out
+
+
+def test_of_two_archives_only_the_missing_one_is_fetched(dgbench, server, toy, toy_files, pack):
+    parts = {f"/{d}.tar": pack({n: c for n, c in toy_files.items() if n[0] == d}, "tar") for d in "ab"}
+    arguments = ["data", "download", *toy(downloads=[{"url": server.url + path, "file": path[1:]} for path in parts])]
+    server.files = {**parts, "/b.tar": 500}
+    assert "Cannot download b.tar" in dgbench.refused(*arguments)
+    server.files = parts
+    assert "toy is found" in dgbench.ok(*arguments).out
+    assert [path for path, _ in server.requests] == ["/a.tar", "/b.tar", "/b.tar"]
+
+
+def test_a_download_that_cannot_fit_is_refused(dgbench, command, archive, monkeypatch):
+    monkeypatch.setattr("dgbench.data.manage.fetching.free_bytes", lambda folder: 1000)
+    assert "Free some space" in dgbench.refused(*command(archive))
+
+
+def test_a_dataset_without_links_gets_the_manual_route(dgbench, toy):
+    message = dgbench.refused("data", "download", *toy())
+    assert "http://127.0.0.1/toy.html" in message
+    assert "dgbench data import ARCHIVE dataset=toy" in message
+
+
+def test_a_mirror_can_be_named(dgbench, server, command, archive):
+    server.files["/mirror?id=1&x=2"] = archive
+    assert (
+        "toy is found" in dgbench.ok(*command(404), f"dataset.about.downloads.0.url={server.url}/mirror?id=1&x=2").out
+    )
