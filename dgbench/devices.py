@@ -18,6 +18,11 @@ def to_device(values: np.ndarray | Tensor, device: torch.device, dtype: torch.dt
     return tensor.to(device)
 
 
+def memory_format(device: torch.device) -> torch.memory_format:
+    """Channels-last is faster, but gives wrong BatchNorm gradients on MPS: github.com/pytorch/pytorch/issues/175189"""
+    return torch.contiguous_format if device.type == "mps" else torch.channels_last
+
+
 def without_autocast(device: torch.device) -> AbstractContextManager[Any]:
     if torch.amp.is_autocast_available(device.type):
         return torch.autocast(device.type, enabled=False)

@@ -192,6 +192,8 @@ class SpeedSettings(Section):
     resident: StrictBool = False
     compile: Literal["none", "kernels", "cuda_graphs"] = "none"
     cudnn_autotune: StrictBool = False
+    #: Images in a pass without gradient. None takes as many as suit the device and the image size.
+    eval_batch_size: Count | None = None
     #: The least time between two checkpoints.
     checkpoint_seconds: NonNegative = 0.0
 

@@ -13,12 +13,18 @@ settings.load_profile("quick")
 _REAL_DATA = os.environ.get("DGBENCH_DATA") and Path(os.environ["DGBENCH_DATA"]).resolve()
 
 
+def pytest_configure(config):
+    """Only `-m gpu` sees a card. The other tests compare results to the bit, which holds on a CPU."""
+    if config.getoption("markexpr") != "gpu":
+        os.environ["CUDA_VISIBLE_DEVICES"] = ""
+
+
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu"):
         import torch
 
         if not torch.cuda.is_available():
-            pytest.skip("needs a CUDA device")
+            pytest.skip("needs a CUDA device, and -m gpu")
 
 
 @pytest.fixture

@@ -1,6 +1,8 @@
-"""Training as research code usually has it: textbook layers, a per-image PIL DataLoader, NCHW and fp32."""
+"""Training as research code usually has it: textbook layers, a per-image PIL DataLoader, NCHW and fp32.
 
-import os
+It gets what a competent user would give it: a loader worker per core, pinned memory and cuDNN's autotuning.
+"""
+
 from collections.abc import Iterator, Sequence
 
 import torch
@@ -11,12 +13,13 @@ from torch.utils.data import DataLoader, Dataset
 from torchvision import transforms
 
 from dgbench.data.batching.augment import ZOOM
+from dgbench.data.images.cache import cores
 from dgbench.data.images.image_set import ImageSet
 from dgbench.methods import Method
 from dgbench.settings import Settings
 from dgbench.style import ConstStyle, StyleLayer, textbook
 
-_WORKERS = 4
+_MOST_WORKERS = 16
 
 
 class ConventionalTrainer:
@@ -35,7 +38,8 @@ class ConventionalTrainer:
         )
 
     def step(self, images: Tensor, labels: Tensor) -> float:
-        loss = F.cross_entropy(self.network(images.to(self.device)), labels.to(self.device))
+        images, labels = images.to(self.device, non_blocking=True), labels.to(self.device, non_blocking=True)
+        loss = F.cross_entropy(self.network(images), labels)
         self.optimiser.zero_grad()
         loss.backward()
         self.optimiser.step()
@@ -50,7 +54,7 @@ def load_batches(
         DataLoader(
             _Files(images, settings),
             batch_sampler=[list(batch) for batch in order],
-            num_workers=min(_WORKERS, os.cpu_count() or 1),
+            num_workers=min(_MOST_WORKERS, cores()),
             pin_memory=device.type == "cuda",
         )
     )

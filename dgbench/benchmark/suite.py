@@ -12,6 +12,7 @@ from dgbench.benchmark import parts, training
 from dgbench.benchmark.contest import Contender, Contest, Workload, hold_contest
 from dgbench.benchmark.figures import Figure, Spread
 from dgbench.benchmark.images import DOMAINS, write_images
+from dgbench.engine.convolutions import winograd_gains
 from dgbench.engine.device import Runtime
 from dgbench.settings import Settings
 from dgbench.style import textbook
@@ -158,8 +159,9 @@ class Suite:
         """The conventional way, dgbench's default, and its options for this device."""
         count = cpu_steps if self.runtime.device.type == "cpu" else 25 * cpu_steps
         ways = {OURS: list[str]()}
-        if self.runtime.winograd:
-            ways["speed.winograd=false"] = ["speed.winograd=false"]
+        if self.runtime.device.type == "cpu":
+            other = "false" if winograd_gains(256, self.folder / "cache") else "true"
+            ways[f"speed.winograd={other}"] = [f"speed.winograd={other}"]
         if self.runtime.has_fast_bf16():
             ways["precision=bf16"] = ["precision=bf16"]
         if self.runtime.device.type == "cuda":

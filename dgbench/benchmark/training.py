@@ -10,6 +10,7 @@ import torch
 
 from dgbench.benchmark.contest import Round, Workload, seconds_of
 from dgbench.benchmark.conventional import ConventionalTrainer, load_batches
+from dgbench.data.images.cache import cores
 from dgbench.data.images.sources import Indices
 from dgbench.engine.assembly import Assembly
 from dgbench.engine.plan import plan_runs
@@ -18,7 +19,7 @@ from dgbench.methods import Method
 from dgbench.settings import Settings, SpeedSettings
 from dgbench.style import ConstStyle, suspended
 
-UNTUNED = SpeedSettings(keep_memory=False, winograd=False)
+UNTUNED = SpeedSettings(keep_memory=False, winograd=False, cudnn_autotune=True)
 #: Compiling, recording a CUDA graph and growing the heap take a few steps.
 _STEPS_TO_SETTLE = 6
 
@@ -58,7 +59,7 @@ def conventional_steps(settings: Settings, count: int, rounds: int) -> Workload:
     device = assembly.runtime.device
     trainer = ConventionalTrainer(method, settings, device)
     # Longer than is needed, so that the workers are as busy in the last round as in the others.
-    order = batch_order(assembly, method, count * (rounds + 1) + 16)
+    order = batch_order(assembly, method, count * (rounds + 1) + 2 * cores())
     batches = load_batches(assembly.sources.train, [each.tolist() for each in order], settings, device)
 
     def one_round(seed: int) -> Round:

@@ -7,12 +7,16 @@ glibc hands every large tensor back to the system when it is freed, and the next
 import ctypes
 import os
 import platform
+from contextlib import suppress
 from functools import cache
+
+import numpy as np
 
 # From glibc's malloc.h.
 _M_TRIM_THRESHOLD = -1
 _M_MMAP_MAX = -4
 _NEVER = -1
+_HUGE_PAGE_BYTES = 6 << 30
 
 
 @cache
@@ -23,3 +27,7 @@ def keep_freed_memory() -> None:
         mallopt = ctypes.CDLL(None).mallopt
         mallopt(_M_MMAP_MAX, 0)
         mallopt(_M_TRIM_THRESHOLD, _NEVER)
+        # NumPy asks Linux for 2 MB pages under a large array. This one is never touched, so it takes no memory, and
+        # once it is freed, tensors get its addresses.
+        with suppress(MemoryError):
+            np.empty(_HUGE_PAGE_BYTES, np.uint8)

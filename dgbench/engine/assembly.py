@@ -5,23 +5,22 @@ from functools import cached_property, partial
 from typing import Literal
 
 import numpy as np
-import torch
 
 from dgbench.data.batching.preprocessing import Preprocessor
 from dgbench.data.images.image_set import ImageSet, pooled
 from dgbench.data.splits.groups import without_straddling
+from dgbench.devices import memory_format
+from dgbench.engine.convolutions import choose_convolutions
 from dgbench.engine.device import Runtime, choose_runtime
 from dgbench.engine.plan import Run
 from dgbench.engine.seeds import SETUP, reseed
 from dgbench.engine.tasks.classification import Classification
 from dgbench.engine.tasks.retrieval import Retrieval
-from dgbench.engine.train.compiled import require_compilable
 from dgbench.engine.train.sources import Sources
 from dgbench.errors import UserError, listing
 from dgbench.methods import Context, Method
 from dgbench.methods.combination import build_method
 from dgbench.models.network import Network, build_network
-from dgbench.models.winograd import use_winograd
 
 
 class Assembly:
@@ -78,8 +77,6 @@ class Assembly:
             self.task.check_targets(self.target)
         self.task.check(self.sources.val, f"the validation images of {sources}")
         method = self.method(training=True)
-        if self.runtime.speed.compile != "none":
-            require_compilable(method)
         first = self.sources.epoch_order(method, np.random.default_rng(0))[0]
         if len(first) == 1:
             try:
@@ -110,9 +107,8 @@ def new_method(run: Run, runtime: Runtime, class_weights: Sequence[float] | None
         std=settings.backbone.std,
     )
     method = build_method(settings.method, context, training=training)
-    if runtime.winograd:
-        use_winograd(method)
-    return method.to(runtime.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    choose_convolutions(method, runtime, settings.cache_dir)
+    return method.to(runtime.device, memory_format=memory_format(runtime.device))  # type: ignore[call-overload]
 
 
 def _new_network(run: Run, outputs: int) -> Network:

@@ -1,16 +1,20 @@
 """Where a run computes, and in what precision."""
 
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
 import torch
 
 from dgbench.engine.allocator import keep_freed_memory
+from dgbench.engine.cards import usable_cards
 from dgbench.errors import UserError
-from dgbench.models.winograd import is_known_to_gain
 from dgbench.runs.provenance import processor
 from dgbench.settings import SpeedSettings
+
+#: How PyTorch words a failed allocation on CUDA and MPS, and on a CPU.
+_OUT_OF_MEMORY = ("out of memory", "can't allocate memory", "not enough memory")
 
 
 @dataclass(frozen=True)
@@ -19,11 +23,6 @@ class Runtime:
     precision: str = "fp32"
     speed: SpeedSettings = field(default_factory=SpeedSettings)
 
-    @property
-    def winograd(self) -> bool:
-        wanted = is_known_to_gain() if self.speed.winograd == "auto" else self.speed.winograd
-        return wanted and self.device.type == "cpu"
-
     def autocast(self, enabled: bool = True) -> AbstractContextManager[Any]:
         kind = "cpu" if self.device.type == "meta" else self.device.type  # meta has no autocast
         # Its cache would keep copies of weights past their update, and copies made without gradient.
@@ -31,21 +30,31 @@ class Runtime:
 
     def has_fast_bf16(self) -> bool:
         if self.device.type == "cuda":
-            return torch.cuda.get_device_capability(self.device) >= (8, 0)
+            return self._is_ampere_or_later()
         return self.device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
 
     def hardware(self) -> dict[str, Any]:
-        name = torch.cuda.get_device_name(self.device) if self.device.type == "cuda" else processor()
-        return {"device": self.device.type, "name": name, "threads": torch.get_num_threads()}
+        hardware = {"device": self.device.type, "threads": torch.get_num_threads()}
+        if self.device.type != "cuda":
+            return hardware | {"name": processor(), "vectors": torch.backends.cpu.get_cpu_capability()}
+        # On such a card, PyTorch rounds the inputs of an fp32 convolution to 10 bits by default.
+        tf32 = self._is_ampere_or_later() and torch.backends.cudnn.conv.fp32_precision == "tf32"  # type: ignore[attr-defined]
+        return hardware | {"name": torch.cuda.get_device_name(self.device), "tf32_convolutions": tf32}
+
+    def _is_ampere_or_later(self) -> bool:
+        return torch.cuda.get_device_capability(self.device) >= (8, 0)
 
 
 def available_device(device: str) -> str:
-    available = [f"cuda:{index}" for index in range(torch.cuda.device_count())] if torch.cuda.is_available() else []
+    if device == "cpu":
+        return device
+    available = usable_cards(required=device.startswith("cuda"))
     available += ["mps", "cpu"] if torch.backends.mps.is_available() else ["cpu"]
-    name = {"auto": available[0], "cuda": "cuda:0"}.get(device, device)
-    if name not in available:
+    if device == "auto" or (device == "cuda" and available[0].startswith("cuda")):
+        return available[0]
+    if device not in available:
         raise UserError(f"device={device} is not available here. Choose from: auto, {', '.join(available)}.")
-    return name
+    return device
 
 
 def choose_runtime(device: str, precision: str, speed: SpeedSettings | None = None) -> Runtime:
@@ -57,3 +66,14 @@ def choose_runtime(device: str, precision: str, speed: SpeedSettings | None = No
     if speed.keep_memory:
         keep_freed_memory()
     return Runtime(torch.device(name), precision, speed)
+
+
+@contextmanager
+def if_memory_runs_out(doing: str, cure: str) -> Iterator[None]:
+    """Turns a failed allocation into a message that names the key to change."""
+    try:
+        yield
+    except RuntimeError as error:
+        if not any(words in str(error) for words in _OUT_OF_MEMORY):
+            raise
+        raise UserError(f"Memory ran out while {doing}. {cure}") from error

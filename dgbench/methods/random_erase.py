@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from numpy.random import Generator
 
+from dgbench.devices import memory_format
 from dgbench.methods.base import Batch, Context, Method
 from dgbench.methods.tensors import beside, per_channel
 from dgbench.style.randomness import host_generator
@@ -32,7 +33,7 @@ class RandomErase(Method):
         )
         box = rows[:, None, :, None] & columns[:, None, None, :]
         erased = torch.where(box, per_channel(images, FILL), images)
-        return replace(batch, images=erased.contiguous(memory_format=torch.channels_last))
+        return replace(batch, images=erased.contiguous(memory_format=memory_format(erased.device)))
 
 
 def _sides(count: int, height: int, width: int, random: Generator) -> np.ndarray:

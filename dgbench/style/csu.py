@@ -62,8 +62,8 @@ class CSU(StyleLayer):
         """Multiply the noise by the square root of the styles' covariance; both are 2×B×C."""
         centred = (styles - styles.mean(dim=1, keepdim=True)) / math.sqrt(styles.shape[1])
         if torch.compiler.is_compiling():
-            axes, failed = _axes_outside_the_graph(centred.detach())
-            self.failures += failed if self.staged is None else failed & self.staged["fires"]
+            axes, failed = _axes_outside_the_graph(centred.detach(), self.staged["fires"] if self.staged else None)
+            self.failures += failed
             return torch.where(failed, noise * _column_norms(centred), _along(axes, noise, centred))
         try:
             # As in the released code, gradient reaches the variance along each axis but not the axes.
@@ -106,9 +106,11 @@ def _principal_axes(centred: Tensor) -> Tensor:
 
 
 @torch.library.custom_op("dgbench::principal_axes", mutates_args=(), tags=(torch.Tag.cudagraph_unsafe,))
-def _axes_outside_the_graph(centred: Tensor) -> tuple[Tensor, Tensor]:
+def _axes_outside_the_graph(centred: Tensor, fires: Tensor | None) -> tuple[Tensor, Tensor]:
     """The axes, and whether finding them failed. As one opaque operation, it may wait without breaking a graph."""
-    axes, failed = _no_axes(centred)
+    axes, failed = _no_axes(centred, fires)
+    if fires is not None and not fires:
+        return axes, failed
     try:
         axes.copy_(_principal_axes(centred))
     except torch.linalg.LinAlgError:
@@ -116,7 +118,7 @@ def _axes_outside_the_graph(centred: Tensor) -> tuple[Tensor, Tensor]:
     return axes, failed
 
 
-def _no_axes(centred: Tensor) -> tuple[Tensor, Tensor]:
+def _no_axes(centred: Tensor, fires: Tensor | None) -> tuple[Tensor, Tensor]:
     count, batch, channels = centred.shape
     return centred.new_zeros(count, channels, torch.sym_min(batch, channels)), centred.new_zeros((), dtype=torch.bool)
 

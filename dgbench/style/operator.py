@@ -13,6 +13,7 @@ from torch import Tensor
 from torch.autograd.function import once_differentiable
 
 from dgbench.devices import without_autocast
+from dgbench.style.workspace import new_workspace
 
 EPS = 1e-6
 _SPATIAL = (2, 3)
@@ -67,7 +68,7 @@ class _Measure(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, x: Tensor, eps: float, detach: bool) -> tuple[Tensor, Tensor, Tensor]:
-        workspace = torch.empty_like(x, dtype=statistics_dtype(x))
+        workspace = new_workspace(x, statistics_dtype(x))
         values = _widened(x, workspace)
         # Two passes, since E[x²] − μ² cancels. torch.var_mean is several times slower on a CPU.
         mean = values.mean(_SPATIAL)
@@ -111,7 +112,7 @@ class _Affine(torch.autograd.Function):
     @once_differentiable
     def backward(ctx: Any, grad_y: Tensor) -> tuple[Tensor, None, Tensor | None, Tensor | None]:
         scale, x = ctx.saved_tensors
-        workspace = grad_y.new_empty_strided(grad_y.shape, ctx.strides, dtype=ctx.dtype)
+        workspace = new_workspace(grad_y, ctx.dtype, ctx.strides)
         grad_scale = grad_shift = None
         if x is not None:
             values = _widened(grad_y, workspace)

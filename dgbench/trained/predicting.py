@@ -51,7 +51,7 @@ def _answers(model: TrainedModel, files: Sequence[Path], runtime: Runtime) -> It
             return str(error.__cause__ or error)
 
     model.to(runtime.device)
-    size = images_per_batch(model.image_size, runtime.device)
+    size = images_per_batch(model.image_size, runtime)
     with ThreadPoolExecutor(cores()) as pool, counting("Labelling", len(files)) as advance:
         for start in range(0, len(files), size):
             images = list(pool.map(read, files[start : start + size]))

@@ -10,6 +10,7 @@ from torch._dynamo.testing import CompileCounterWithBackend
 
 from dgbench.benchmark.training import batch_order
 from dgbench.data.batching import feeding
+from dgbench.engine import convolutions
 from dgbench.engine.assembly import Assembly
 from dgbench.engine.train import training
 from dgbench.engine.train.compiled import CompiledStep
@@ -80,13 +81,51 @@ def test_the_gpu_preset_trains_as_the_default_does(dgbench, small, device, preci
         np.testing.assert_allclose(*([line[key] for line in each["history"]] for each in (fast, plain)), rtol=tolerance)
 
 
-def test_a_method_that_cannot_compile_is_refused(dgbench, small):
-    assert "speed.compile=none" in dgbench.refused("train", *small, "method=csu+mixup", "speed.compile=kernels")
+def test_a_method_that_cannot_compile_runs_uncompiled(dgbench, small):
+    assert "Mixup runs uncompiled" in dgbench.train(*small, "method=csu+mixup", "speed=gpu").err
+    assert dgbench.record()["provenance"]["speed"]["compile"] == "none"
 
 
-def test_so_is_one_that_inherits_the_flag_and_has_its_own_update(dgbench, small, monkeypatch):
+def test_so_does_one_that_inherits_the_flag_and_has_its_own_update(dgbench, small, monkeypatch):
     monkeypatch.setattr(ERM, "update", lambda self, batch, optimisers: self.loss(batch))
-    assert "speed.compile=none" in dgbench.refused("train", *small, "method=erm", "speed.compile=kernels")
+    assert "ERM runs uncompiled" in dgbench.train(*small, "method=erm", "speed.compile=kernels").err
+
+
+@pytest.mark.parametrize("fires", [False, True])
+def test_a_compiled_csu_decomposes_only_if_it_fires(fires):
+    axes, failed = torch.ops.dgbench.principal_axes(torch.randn(2, 8, 4), torch.tensor(fires))
+    assert (bool(axes.any()), bool(failed)) == (fires, False)
+
+
+@pytest.mark.usefixtures("one_thread")
+@pytest.mark.parametrize("fastest", ["direct", "winograd"])
+def test_auto_takes_the_convolution_that_was_timed_faster_and_keeps_to_it(dgbench, small, monkeypatch, fastest):
+    wide = [*small, "method=erm", "backbone=digit_cnn", "dataset.image_size=32", "train.epochs=1"]
+    monkeypatch.setattr(convolutions, "_fastest", lambda *_: fastest)
+    dgbench.train(*wide)
+    convolutions._kept_answer.cache_clear()
+    monkeypatch.setattr(convolutions, "_fastest", lambda *_: pytest.fail("timed again"))
+    dgbench.train(*wide, "runs_dir=again")
+    assert dgbench.record()["provenance"]["speed"]["winograd"] == (fastest == "winograd")
+    assert dgbench.weights("again") == dgbench.weights()
+
+
+def test_timing_draws_nothing_and_prefers_the_faster(monkeypatch):
+    state, direct = torch.get_rng_state(), torch.nn.functional.conv2d
+    monkeypatch.setattr(convolutions, "_IMAGES_PER_THREAD", 1)
+    monkeypatch.setattr(convolutions, "convolve", lambda x, w: sum(direct(x, w, padding=1) for _ in range(20)))
+    with torch.inference_mode():
+        assert convolutions._fastest.__wrapped__(64, 1) == "direct"
+    assert torch.equal(state, torch.get_rng_state())
+
+
+def test_scoring_takes_the_batch_size_asked_for_and_names_it_if_memory_runs_out(dgbench, small, monkeypatch):
+    def forward(self, images):
+        return self.network(images) if len(images) <= 2 else torch.empty(1 << 60, dtype=torch.uint8)
+
+    monkeypatch.setattr(ERM, "forward", forward)
+    assert "Set speed.eval_batch_size" in dgbench("train", *small, "method=erm").err
+    dgbench.train(*small, "method=erm", "speed.eval_batch_size=2")
 
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])

@@ -2,7 +2,7 @@ import copy
 
 import pytest
 import torch
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from torch import nn
 
@@ -27,23 +27,26 @@ def output_and_gradients(conv, x, grad):
     return [each.double() for each in (y, *torch.autograd.grad(y, [x, *conv.parameters()], grad.to(y.dtype)))]
 
 
-def assert_alike(actual, expected):
+def assert_alike(actual, expected, tolerance=1e-5):
     for ours, exact in zip(actual, expected, strict=True):
-        assert (ours - exact).norm() <= 1e-5 * exact.norm()
+        assert (ours - exact).norm() <= tolerance * exact.norm()
 
 
+@pytest.mark.parametrize(("side", "tolerance"), [(3, 3e-6), (4, 3e-6), (6, 1e-5), (7, 3e-5)])
+@settings(max_examples=12)
 @given(st.integers(1, 9), st.integers(3, 17), st.integers(3, 17), st.booleans(), st.booleans())
-def test_output_and_gradients_are_a_convolutions(batch, height, width, channels_last, bias):
+def test_output_and_gradients_are_a_convolutions(side, tolerance, batch, height, width, channels_last, bias):
     conv, twin = pair(bias=bias)
     layout = torch.channels_last if channels_last else torch.contiguous_format
     x = torch.randn(batch, 64, height, width).relu().contiguous(memory_format=layout)
     grad = torch.randn(batch, 72, height, width)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(winograd, "_is_enough_work", lambda *_: True)
-        patch.setattr(winograd, "_TILES_PER_CHUNK", 4)
+        patch.setattr(winograd, "_tile_side", lambda _: side)
+        patch.setattr(winograd, "_images_per_chunk", lambda *_: 2)
         patch.setattr(nn.Conv2d, "_conv_forward", None)  # so that no fallback can pass for it
         actual = output_and_gradients(twin.to(memory_format=layout), x, grad)
-    assert_alike(actual, output_and_gradients(conv, x, grad))
+    assert_alike(actual, output_and_gradients(conv, x, grad), tolerance)
 
 
 @pytest.mark.parametrize(
@@ -78,3 +81,8 @@ def test_second_derivatives_frozen_weights_and_torch_func_work():
 def test_autocast_gets_its_usual_convolution():
     with torch.autocast("cpu", torch.bfloat16):
         assert pair()[1](torch.randn(32, 64, 8, 8)).dtype == torch.bfloat16
+
+
+@pytest.mark.parametrize(("size", "side"), [(56, 7), (7, 7), (24, 6), (4, 4), (3, 3)])
+def test_tiles_fit_the_usual_maps(size, side):
+    assert winograd._tile_side(torch.empty(64, 1, size, size)) == side

@@ -92,3 +92,18 @@ def test_a_second_derivative_is_refused_rather_than_wrong(feature_map):
     (gradient,) = torch.autograd.grad(restyle(x, entangle).square().sum(), x, create_graph=True)
     with pytest.raises(RuntimeError, match="differentiate twice"):
         gradient.sum().backward()
+
+
+@pytest.mark.parametrize("memory_format", [torch.contiguous_format, torch.channels_last])
+def test_a_workspace_from_numpy_gives_the_same_result(feature_map, monkeypatch, memory_format):
+    x = feature_map(4, 6, 5, 5).contiguous(memory_format=memory_format).requires_grad_()
+
+    def output_and_gradient():
+        y = restyle(x, lambda mean, std: (mean * std, std + 1)).relu_()
+        assert y.is_contiguous(memory_format=memory_format)
+        return y, *torch.autograd.grad(y.square().sum(), x)
+
+    usual = output_and_gradient()
+    monkeypatch.setattr("dgbench.style.workspace._LARGE_BYTES", 0)
+    assert not output_and_gradient()[0].untyped_storage().resizable()
+    torch.testing.assert_close(output_and_gradient(), usual, atol=0, rtol=0)

@@ -41,7 +41,7 @@ def bench_job(config: DictConfig) -> None:
     from dgbench.engine.device import choose_runtime
 
     runtime = choose_runtime(options.device, "fp32", SpeedSettings(keep_memory=False))
-    hardware = runtime.hardware() | {"winograd": runtime.winograd}
+    hardware = runtime.hardware()
     with TemporaryDirectory(prefix="dgbench-") as folder:
         suite = Suite(runtime, SIZES[options.size], options.rounds, Path(folder), _train_settings)
         figures = [figure for case in dict.fromkeys(options.only) for figure in getattr(suite, case)()]

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from dgbench.data.batching.augment import augment
 from dgbench.data.images.sources import Pixels
-from dgbench.devices import to_device, without_autocast
+from dgbench.devices import memory_format, to_device, without_autocast
 from dgbench.settings import AugmentSettings
 
 Channels = tuple[float, float, float]
@@ -20,11 +20,11 @@ class Preprocessor:
         self.mean, self.std = (to_device(np.array(each, np.float32), device).view(3, 1, 1) for each in (mean, std))
 
     def __call__(self, pixels: Pixels | Tensor, random: Generator | None = None) -> Tensor:
-        """Normalised, channels-last images from B×H×W×3 bytes; augmented if given a generator."""
+        """Normalised B×3×H×W images from B×H×W×3 bytes; augmented if given a generator."""
         pixels = pixels if isinstance(pixels, Tensor) else to_device(pixels, self.device)
         images = pixels.permute(0, 3, 1, 2).float().div_(255)
         if random is not None:
             # A bf16 sampling grid would misplace pixels.
             with without_autocast(self.device):
                 images = augment(images, self.augmentation, random)
-        return images.sub_(self.mean).div_(self.std).contiguous(memory_format=torch.channels_last)
+        return images.sub_(self.mean).div_(self.std).contiguous(memory_format=memory_format(self.device))

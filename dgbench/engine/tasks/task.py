@@ -12,7 +12,7 @@ from torch import Tensor
 from dgbench.data.batching.feeding import Feed, OnDemand
 from dgbench.data.batching.preprocessing import Preprocessor
 from dgbench.data.images.image_set import ImageSet
-from dgbench.engine.device import Runtime
+from dgbench.engine.device import Runtime, if_memory_runs_out
 from dgbench.errors import UserError
 from dgbench.methods import Method
 from dgbench.runs.record import Metrics
@@ -20,14 +20,18 @@ from dgbench.runs.record import Metrics
 #: One row per image.
 Answers = NDArray[np.float32]
 
-# Batches of this many pixels keep memory flat across image sizes.
+#: For a pass without gradient. The pixels keep memory flat across image sizes; but networks for small images
+#: keep their maps large, so the images are limited too.
 _PIXELS_PER_BATCH = {"cuda": 1 << 23}
-_DEFAULT_PIXELS_PER_BATCH = 1 << 19
+_DEFAULT_PIXELS_PER_BATCH = 1 << 21
+_MOST_IMAGES_PER_BATCH = 512
 
 
-def images_per_batch(image_size: Sequence[int], device: torch.device) -> int:
-    """For a pass without gradient."""
-    return max(1, _PIXELS_PER_BATCH.get(device.type, _DEFAULT_PIXELS_PER_BATCH) // math.prod(image_size))
+def images_per_batch(image_size: Sequence[int], runtime: Runtime) -> int:
+    if runtime.speed.eval_batch_size is not None:
+        return runtime.speed.eval_batch_size
+    pixels = _PIXELS_PER_BATCH.get(runtime.device.type, _DEFAULT_PIXELS_PER_BATCH)
+    return min(max(1, pixels // math.prod(image_size)), _MOST_IMAGES_PER_BATCH)
 
 
 class Task(ABC):
@@ -38,12 +42,13 @@ class Task(ABC):
     @torch.no_grad()
     def predict(self, method: Method, images: ImageSet, feed: Feed | None = None) -> Answers:
         method.eval()
-        size = images_per_batch(images.pixels[0].shape[1:3], self.runtime.device)
+        size = images_per_batch(images.pixels[0].shape[1:3], self.runtime)
         answers = torch.empty(0)
         starts = range(0, len(images), size)
         order = [np.arange(start, min(start + size, len(images))) for start in starts]
         for start, pixels in zip(starts, (feed or OnDemand(images, self.runtime.device))(order), strict=True):
-            batch = self.answer(method, self.preprocess(pixels))
+            with if_memory_runs_out(f"scoring {size} images at once", "Set speed.eval_batch_size to fewer"):
+                batch = self.answer(method, self.preprocess(pixels))
             if start == 0:
                 # Filled in place: small tensors kept between large batches would fragment the heap without bound.
                 answers = batch.new_empty(len(images), batch.shape[1])

@@ -1,5 +1,6 @@
 """A training step whose forward pass, loss and backward pass are compiled as one graph."""
 
+import logging
 from collections.abc import Callable
 from typing import Any
 
@@ -12,18 +13,19 @@ from dgbench.methods import Batch, Method
 from dgbench.methods.combination import through_all_parts
 from dgbench.style.staging import Staging
 
-
-def require_compilable(method: Method) -> None:
-    if others := [type(part).__name__ for part in method.parts if not _compiles(part)]:
-        raise UserError(
-            f"The step of {others[0]} is not one fixed graph, as those of ERM and the style methods are. "
-            "Set speed.compile=none."
-        )
+log = logging.getLogger(__name__)
 
 
-def _compiles(part: Method) -> bool:
-    # The flag is inherited, also by a class with an `update` of its own, which a compiled step would never call.
-    return part.compiles and type(part).update is Method.update
+def compiled_step(method: Method, optimisers: RecipeOptimisers) -> "CompiledStep | None":
+    """None if that is not asked for, or not possible."""
+    if optimisers.runtime.speed.compile == "none":
+        return None
+    for part in method.parts:
+        # The flag is inherited, also by a class with an `update` of its own, which a compiled step would never call.
+        if not part.compiles or type(part).update is not Method.update:
+            log.info("%s runs uncompiled, since its step is not one fixed graph.", type(part).__name__)
+            return None
+    return CompiledStep(method, optimisers)
 
 
 class CompiledStep:

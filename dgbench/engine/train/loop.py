@@ -9,7 +9,7 @@ from torch import Tensor
 from dgbench.engine.seeds import PREPARATION, reseed
 from dgbench.engine.tasks.task import Task
 from dgbench.engine.train.averaging import AVERAGES
-from dgbench.engine.train.compiled import CompiledStep
+from dgbench.engine.train.compiled import compiled_step
 from dgbench.engine.train.optimisers import RecipeOptimisers, learning_rate
 from dgbench.engine.train.refreshing import adopt_average, averaged_parameters
 from dgbench.engine.train.sources import Sources
@@ -40,7 +40,7 @@ class Trainer:
         self.seed = seed
         self.metric = metric
         self.optimisers = RecipeOptimisers(method, sources.settings, self.runtime)
-        self.compiled = CompiledStep(method, self.optimisers) if self.runtime.speed.compile != "none" else None
+        self.compiled = compiled_step(method, self.optimisers)
         average = AVERAGES.get(sources.settings.average)
         self.average = average(averaged_parameters(method), sources.settings) if average else None
 

@@ -13,6 +13,7 @@ from dgbench.engine.train.loop import Diverged, Trainer
 from dgbench.files import write_atomically
 from dgbench.hashing import hash_file, hash_value
 from dgbench.methods import Method
+from dgbench.models.winograd import used_winograd
 from dgbench.runs.checkpoint import Tensors, load_tensors, save_tensors, snapshot, under_prefix, with_prefix
 from dgbench.runs.provenance import software
 from dgbench.runs.record import DamagedFile, TrainingRecord
@@ -55,7 +56,8 @@ def train(assembly: Assembly, runs_left: int, after_epoch: Callable[[TrainingRec
         **software(),
         "hardware": assembly.runtime.hardware(),
         "precision": assembly.runtime.precision,
-        "speed": assembly.runtime.speed.model_dump() | {"winograd": assembly.runtime.winograd},
+        "speed": state.speed_as_used(),
+        "machines": training.provenance["machines"],
         "timings": {"train_seconds": sum(line.get("seconds") or 0 for line in training.history)},
     }
     return training
@@ -76,6 +78,7 @@ class _State:
         self.kept: dict[str, Tensors] = {}
         if self.folder.resume.is_file():
             self._restore()
+        self._note_machine()
 
     def candidate(self, epoch: int) -> Method | None:
         """The model that this epoch offers for selection. If it is an average, the history shows its validation."""
@@ -113,6 +116,10 @@ class _State:
             figures |= self.trainer.average.diagnostics(self._unaveraged_losses(), self.method.warmup_epochs + 1)
         return figures
 
+    def speed_as_used(self) -> dict[str, object]:
+        speed = self.assembly.runtime.speed.model_dump() | {"winograd": used_winograd(self.method)}
+        return speed if self.trainer.compiled else speed | {"compile": "none"}
+
     def save_checkpoint(self) -> None:
         parts = {"method": snapshot(self.method), "optimisers": self.trainer.optimisers.state(), **self.kept}
         if self.trainer.average:
@@ -129,6 +136,12 @@ class _State:
             write_atomically(self.folder.oracle_outputs, buffer.getvalue())
         hashes = [hash_file(self.folder.weights(rule)) for rule in ("source_val", "last")]
         self.training.weights_hash = hash_value(hashes)[:16]
+
+    def _note_machine(self) -> None:
+        """A resumed run may have trained on several."""
+        machines, here = self.training.provenance.setdefault("machines", []), self.assembly.runtime.hardware()
+        if here not in machines:
+            machines.append(here)
 
     def _is_last(self, epoch: int) -> bool:
         return epoch == self.assembly.run.settings.train.epochs - 1
