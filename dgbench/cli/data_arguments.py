@@ -1,14 +1,16 @@
 """The command line of `dgbench data`, whose actions and file names Hydra's grammar has no room for."""
 
+import argparse
 import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NoReturn
 
 from dgbench.errors import UserError, suggest
 
-USAGE = """\
+_HELP = """\
 List, check, import and download datasets.
 
   dgbench data list                          what is known, and what is found under the data root
@@ -22,9 +24,7 @@ data_root         where datasets are kept (default: DGBENCH_DATA, else ./data)
 cache_dir         default: DGBENCH_CACHE, else the user's cache folder
 dataset.path      the dataset's own place, if it is not under data_root
 dataset.domains   only these domains; a dataset's other options work as in training
-output            check only: the contact sheet's PNG file (default: in cache_dir)
-
---config-dir FOLDER adds the datasets of FOLDER/dataset/*.yaml."""
+output            check only: the contact sheet's PNG file (default: in cache_dir)"""
 
 _ACTIONS = ("list", "check", "import", "download")
 _KEYS = ("dataset", "data_root", "cache_dir", "dataset.path", "dataset.domains", "output")
@@ -41,19 +41,29 @@ class DataArguments:
     config_dirs: list[Path] = field(default_factory=list)
 
 
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise UserError(f"{message}. See `dgbench data --help`.")
+
+
 def parse_data_arguments(arguments: Sequence[str]) -> DataArguments:
-    action, *rest = arguments
+    parser = _Parser(
+        usage="dgbench data ACTION [NAME or ARCHIVE] [KEY=VALUE ...]",
+        description=_HELP,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        allow_abbrev=False,
+    )
+    parser.add_argument("action", help=argparse.SUPPRESS)
+    parser.add_argument(
+        "--config-dir", "-cd", action="append", default=[], metavar="FOLDER", help="add FOLDER/dataset/*.yaml"
+    )
+    options, words = parser.parse_known_args(arguments or ["--help"])
+    action = options.action
     if action not in _ACTIONS:
         raise UserError(f"Unknown action {action}. {suggest(action, _ACTIONS)}")
-    parsed = DataArguments(action)
-    words = iter(rest)
+    parsed = DataArguments(action, config_dirs=[Path(folder).expanduser() for folder in options.config_dir])
     for word in words:
-        flag, _, value = word.partition("=")
-        if flag in ("--config-dir", "-cd"):
-            if not (folder := value or next(words, "")):
-                raise UserError(f"{flag} needs a folder after it.")
-            parsed.config_dirs.append(Path(folder).expanduser())
-        elif action == "import" and os.path.isfile(word):  # noqa: PTH113  (Path's raises on overlong names)
+        if action == "import" and os.path.isfile(word):  # noqa: PTH113  (Path's raises on overlong names)
             parsed.archives.append(Path(word))
         elif setting := _SETTING.fullmatch(word):
             _set(parsed, setting["key"], setting["value"])

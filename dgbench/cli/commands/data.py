@@ -5,10 +5,9 @@ import sys
 from dataclasses import replace
 
 from dgbench.cli.app import as_command
-from dgbench.cli.data_arguments import USAGE, DataArguments, parse_data_arguments
+from dgbench.cli.data_arguments import DataArguments, parse_data_arguments
 from dgbench.cli.data_config import DatasetConfigs
 from dgbench.data.manage.checking import check_dataset
-from dgbench.data.manage.download import download_dataset
 from dgbench.data.manage.importing import datasets_named_by, import_archive
 from dgbench.data.manage.listing import list_datasets
 from dgbench.data.manage.source import Source
@@ -23,19 +22,16 @@ _SECONDS_TO_CONFIRM = 60.0
 
 
 def main() -> None:
-    words = sys.argv[1:]
-    if not words or not {"-h", "--help"}.isdisjoint(words):
-        print(USAGE)
-        return
     with as_command("train", if_stopped="It is safe to repeat the command."):  # its keys are train's
-        _run(parse_data_arguments(words))
+        _run(parse_data_arguments(sys.argv[1:]))
 
 
 def _run(arguments: DataArguments) -> None:
     configs = DatasetConfigs(arguments.config_dirs)
     overrides = arguments.overrides
     if arguments.action == "list":
-        if arguments.dataset is None and (own := [each for each in overrides if each.startswith("dataset.")]):
+        own = [each for each in overrides if each.startswith("dataset.")]
+        if own and arguments.dataset is None:
             raise UserError(f"{own[0]} is a setting of one dataset. Say which, as dataset=NAME.")
         names = [arguments.dataset] if arguments.dataset else configs.names
         list_datasets([configs.source(name, overrides) for name in names])
@@ -50,6 +46,8 @@ def _run(arguments: DataArguments) -> None:
             sys.exit(EXIT_UNREADABLE)
         return
     if arguments.action == "download":
+        from dgbench.data.manage.download import download_dataset  # only this action needs gdown, which loads slowly
+
         download_dataset(source)
     for archive in arguments.archives:
         import_archive(archive, source)
@@ -62,7 +60,8 @@ def _infer_dataset(arguments: DataArguments, configs: DatasetConfigs) -> str:
         raise UserError(f"Name a dataset: dgbench data {arguments.action} NAME. {choices}")
     known = [configs.source(name, []) for name in configs.names]
     matches = [{source.name for source in datasets_named_by(archive, known)} for archive in arguments.archives]
-    if not all(matches) or len(names := set().union(*matches)) != 1:
+    names = set().union(*matches)
+    if not all(matches) or len(names) != 1:
         raise UserError(f"Cannot tell the dataset from {listing(arguments.archives)}. Add dataset=NAME. {choices}")
     return names.pop()
 

@@ -1,7 +1,9 @@
 """Reading zip and tar files that may be damaged, or made to do harm."""
 
+import html
 import lzma
-import shutil
+import math
+import re
 import stat
 import tarfile
 import zipfile
@@ -11,7 +13,6 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path, PurePosixPath, PureWindowsPath
-from typing import IO, Any
 
 from dgbench.console import counting
 from dgbench.errors import UserError
@@ -23,9 +24,6 @@ MAX_BYTES = 200 * 10**9
 #: What even the smallest file takes of a usual disk.
 _DISK_BLOCK = 4096
 _MAX_TAR_PADDING = 16 << 20
-_ZIP_STARTS = (b"PK\x03\x04", b"PK\x05\x06")
-_COMPRESSED_STARTS = (b"\x1f\x8b", b"BZh", b"\xfd7zXZ")
-_ZIP_ENCRYPTED, _ZIP_UTF8 = 0x1, 0x800
 _DAMAGE = (zipfile.BadZipFile, tarfile.TarError, EOFError, zlib.error, lzma.LZMAError, ValueError)
 
 
@@ -51,7 +49,8 @@ class _Member:
     is_folder: bool
     #: A link, a device or a pipe.
     is_special: bool
-    open: Callable[[], Any]
+    #: Unpacks it into the folder that it is given.
+    extract: Callable[[Path], object]
 
 
 def survey(archive: Path, free_bytes: int) -> Contents:
@@ -61,7 +60,7 @@ def survey(archive: Path, free_bytes: int) -> Contents:
     with _reading(archive):
         for count, member in enumerate(_members(archive), start=1):
             path = _safe_path(archive, member)
-            needed += max(1, -(-member.size // _DISK_BLOCK)) * _DISK_BLOCK
+            needed += max(1, math.ceil(member.size / _DISK_BLOCK)) * _DISK_BLOCK
             if count > MAX_MEMBERS or needed > MAX_BYTES:
                 limit = f"{MAX_MEMBERS:,} members" if count > MAX_MEMBERS else f"{MAX_BYTES / 1e9:g} GB unpacked"
                 raise UserError(f"{archive} passes the limit of {limit}. If you trust it, unpack it yourself.")
@@ -85,21 +84,27 @@ def unpack(archive: Path, contents: Contents, folder: Path) -> None:
             if (path := _safe_path(archive, member)) is None:
                 continue
             try:
-                (folder / path).parent.mkdir(parents=True, exist_ok=True)
-                with member.open() as content, (folder / path).open("xb") as file:
-                    shutil.copyfileobj(content, file)
+                if (folder / path).exists():  # the libraries would replace it without a word
+                    raise FileExistsError
+                member.extract(folder)
             except (FileExistsError, NotADirectoryError):
                 raise BadArchive(archive, f"holds {path} twice", "Unpack it yourself.") from None
             advance(1)
 
 
-def is_web_page(start: bytes) -> bool:
-    return start.lstrip(b"\xef\xbb\xbf \t\r\n").lower().startswith((b"<!doctype", b"<html", b"<head", b"<?xml"))
+def web_page_title(file: Path) -> str | None:
+    """None if the file is not a web page."""
+    with file.open(encoding="utf-8-sig", errors="replace") as opened:
+        start = opened.read(100_000).lstrip()
+    if not start.lower().startswith(("<!doctype", "<html", "<head", "<?xml")):
+        return None
+    title = re.search(r"<title>([^<]{0,300})", start, re.IGNORECASE)
+    return " ".join(html.unescape(title[1]).split()) if title else ""
 
 
 def _safe_path(archive: Path, member: _Member) -> PurePosixPath | None:
-    """Where a file goes, or None for a member that is not unpacked."""
-    path = PurePosixPath(member.name.replace("\\", "/"))
+    """Where a file goes, or None for a member that is not unpacked. zipfile would bend a bad name without a word."""
+    path = PurePosixPath(member.name)
     distrust = "Get the dataset from another source."
     if PureWindowsPath(member.name).anchor or ".." in path.parts:
         raise BadArchive(archive, f"holds {member.name}, which would land outside the dataset's folder", distrust)
@@ -114,7 +119,7 @@ def _safe_path(archive: Path, member: _Member) -> PurePosixPath | None:
 def _reading(archive: Path) -> Iterator[None]:
     try:
         yield
-    except NotImplementedError as error:
+    except RuntimeError as error:  # zipfile's, for a password or an unknown compression
         raise UserError(f"{archive} cannot be unpacked here ({error}). Unpack it with another tool.") from None
     except (*_DAMAGE, OSError) as error:
         if isinstance(error, OSError) and error.errno is not None:
@@ -125,47 +130,42 @@ def _reading(archive: Path) -> Iterator[None]:
 
 def _members(archive: Path) -> Iterator[_Member]:
     """The format is told by the content, since downloads get all kinds of names."""
-    with archive.open("rb") as file:
-        start = file.read(tarfile.BLOCKSIZE)
-    if start.startswith(_ZIP_STARTS):
-        return _zip_members(archive)
-    if start.startswith(_COMPRESSED_STARTS) or start[257:262] == b"ustar" or tarfile.is_tarfile(archive):
+    if tarfile.is_tarfile(archive):
         return _tar_members(archive)
-    fault = "is a web page, not an archive" if is_web_page(start) else "is not a zip or tar file"
-    raise BadArchive(archive, fault if start else "is empty", "Download it again, or unpack it yourself.")
+    if zipfile.is_zipfile(archive):
+        return _zip_members(archive)
+    if not archive.stat().st_size:
+        fault = "is empty"
+    elif web_page_title(archive) is not None:
+        fault = "is a web page, not an archive"
+    else:
+        fault = "is damaged or cut short, or is not a zip or tar file"
+    raise BadArchive(archive, fault, "Download it again, or unpack it yourself.")
 
 
 def _zip_members(archive: Path) -> Iterator[_Member]:
-    if not zipfile.is_zipfile(archive):
-        raise zipfile.BadZipFile("the index at its end is missing")
-    with zipfile.ZipFile(archive) as opened:
+    try:  # many tools write UTF-8 names without saying so
+        opened = zipfile.ZipFile(archive, metadata_encoding="utf-8")
+    except UnicodeDecodeError:
+        opened = zipfile.ZipFile(archive)
+    with opened:
         for info in opened.infolist():
-            if info.flag_bits & _ZIP_ENCRYPTED:
-                raise NotImplementedError("it needs a password")
-            name = _zip_name(info)
+            info.filename = info.filename.replace("\\", "/")
             is_special = stat.S_IFMT(info.external_attr >> 16) not in (0, stat.S_IFREG, stat.S_IFDIR)
-            yield _Member(name, info.file_size, name.endswith(("/", "\\")), is_special, partial(opened.open, info))
-
-
-def _zip_name(info: zipfile.ZipInfo) -> str:
-    """Many tools write UTF-8 without saying so, which zipfile then reads as the DOS code page."""
-    try:
-        return info.filename if info.flag_bits & _ZIP_UTF8 else info.filename.encode("cp437").decode()
-    except UnicodeError:
-        return info.filename
+            yield _Member(info.filename, info.file_size, info.is_dir(), is_special, partial(opened.extract, info))
 
 
 def _tar_members(archive: Path) -> Iterator[_Member]:
     with tarfile.open(archive) as opened:
+        # As filter="data", which Debian 12's Python 3.11.2 does not know. There `_safe_path` is the only guard.
+        opened.extraction_filter = getattr(tarfile, "data_filter", None)
         while (info := opened.next()) is not None:
+            info.name = info.name.replace("\\", "/")
             is_special = not (info.isfile() or info.isdir())
-            yield _Member(info.name, info.size, info.isdir(), is_special, partial(opened.extractfile, info))
+            extract = partial(opened.extract, info, set_attrs=False)
+            yield _Member(info.name, info.size, info.isdir(), is_special, extract)
             opened.members.clear()  # type: ignore[attr-defined]  # else it keeps every header in memory
-        _require_tar_end(opened.fileobj)  # type: ignore[arg-type]
-
-
-def _require_tar_end(stream: IO[bytes]) -> None:
-    """tarfile takes a missing or garbled header for the end. Reading on also verifies a compressed file's CRC."""
-    padding = stream.read(_MAX_TAR_PADDING)
-    if not padding or padding.strip(b"\0"):
-        raise tarfile.ReadError("it has no proper end")
+        # tarfile takes a missing or garbled header for the end. Reading on also verifies a compressed file's CRC.
+        padding = opened.fileobj.read(_MAX_TAR_PADDING)  # type: ignore[union-attr]
+        if not padding or padding.strip(b"\0"):
+            raise tarfile.ReadError("it has no proper end")

@@ -70,10 +70,9 @@ def _show_counts(dataset: LoadedDataset, about: About) -> None:
     domains = list(dataset.domains.values())
     show(f"\n{_split_table(domains, about)}\n\n{_class_table([_by_camera(each) for each in domains])}")
     if about.counts or about.classes:
-        _show_findings(
-            "Differences from the official counts", map(str, differences(list(dataset.domains.values()), about))
-        )
-    if about.classes and (unknown := [domain.name for domain in domains if not official_sizes(domain, about)]):
+        _show_findings("Differences from the official counts", map(str, differences(domains, about)))
+    unknown = [domain.name for domain in domains if not official_sizes(domain, about)]
+    if about.classes and unknown:
         show(f"No official size is known for {listing(unknown)}.", indent=2)
 
 

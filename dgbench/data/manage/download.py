@@ -4,7 +4,7 @@ import hashlib
 import logging
 from pathlib import Path
 
-from dgbench.data.manage.archives import BadArchive
+from dgbench.data.manage.archives import BadArchive, web_page_title
 from dgbench.data.manage.fetching import FetchFailed, fetch
 from dgbench.data.manage.importing import AlreadyThere, import_archive, is_imported, workplace
 from dgbench.data.manage.source import Source
@@ -64,6 +64,9 @@ def _download_and_import(download: Download, archive: Path, source: Source) -> N
 
 
 def _verify(archive: Path, checksum: str | None) -> None:
+    if (title := web_page_title(archive)) is not None:
+        says = f', which says "{title}"' if title else ""
+        raise FetchFailed(f"the server sent a web page instead of the file{says}")
     if checksum is None:
         log.info("No checksum is known for %s, so only the archive's own integrity is verified.", archive.name)
         return

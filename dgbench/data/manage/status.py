@@ -1,11 +1,10 @@
 """Whether a dataset is there, as its own reader sees it."""
 
+import ctypes
 import logging
-import signal
-from collections.abc import Iterator
-from contextlib import contextmanager
+import threading
+from concurrent.futures import Future
 from dataclasses import dataclass
-from types import FrameType
 from typing import Literal
 
 from dgbench.data.counts import differences
@@ -23,24 +22,18 @@ class Status:
     detail: str
 
 
-class _OutOfTime(BaseException):
-    """Not an Exception, so that it passes through a reader as Ctrl-C would."""
-
-
 def status_of(source: Source, seconds: float) -> Status:
     locate(source.settings.import_path)  # so that importing the reader does not count as reading
     try:
-        with _without_warnings(), _time_limit(seconds):
-            dataset = source.read()
-    except _OutOfTime:
-        return Status("present", f"not counted within {seconds:g} s")
+        dataset = _read_within(source, seconds)
     except MissingDataset as error:
         return Status("absent", str(error))
     except (UserError, OSError) as error:
         return Status("incomplete", str(error))
-    if short := [
-        each for each in differences(list(dataset.domains.values()), source.about) if each.found < each.official
-    ]:
+    if dataset is None:
+        return Status("present", f"not counted within {seconds:g} s")
+    compared = differences(list(dataset.domains.values()), source.about)
+    if short := [each for each in compared if each.found < each.official]:
         return Status("incomplete", listing(short, limit=2, separator="; "))
     return Status("found", " ".join([f"{summary(dataset)}.", *dataset.notes]))
 
@@ -51,28 +44,25 @@ def summary(dataset: LoadedDataset) -> str:
     return f"{images:,} images in {len(dataset.domains)} domains, with {split}"
 
 
-@contextmanager
-def _without_warnings() -> Iterator[None]:
+def _read_within(source: Source, seconds: float) -> LoadedDataset | None:
+    """Without the reader's warnings. None if the time runs out."""
+    result: Future[LoadedDataset] = Future()
+
+    def read() -> None:
+        try:
+            result.set_result(source.read())
+        except BaseException as error:  # also the SystemExit from below
+            result.set_exception(error)
+
+    reader = threading.Thread(target=read, daemon=True)
     logging.disable(logging.WARNING)
     try:
-        yield
+        reader.start()
+        reader.join(seconds)
     finally:
         logging.disable(logging.NOTSET)
-
-
-@contextmanager
-def _time_limit(seconds: float) -> Iterator[None]:
-    if not hasattr(signal, "setitimer"):  # Windows waits for the whole answer
-        yield
-        return
-
-    def expire(number: int, frame: FrameType | None) -> None:
-        raise _OutOfTime
-
-    previous = signal.signal(signal.SIGALRM, expire)
-    signal.setitimer(signal.ITIMER_REAL, seconds)
-    try:
-        yield
-    finally:
-        signal.setitimer(signal.ITIMER_REAL, 0)
-        signal.signal(signal.SIGALRM, previous)
+    if result.done():
+        return result.result()
+    # Left running, it would take the next reader's time. A thread is stopped only by raising an exception in it.
+    ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(reader.ident or 0), ctypes.py_object(SystemExit))
+    return None

@@ -1,9 +1,14 @@
 import shutil
+import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from dgbench.cli.data_config import DatasetConfigs
 from dgbench.config import CONFIG_DIR
+from dgbench.data.manage.source import Source
+from dgbench.data.manage.status import status_of
 from tests.support.trees import write_tree
 
 
@@ -36,6 +41,27 @@ def test_the_list_does_not_wait_for_a_large_dataset(dgbench, toy, tmp_path, monk
     assert states(dgbench.ok("data", "list", *toy())) == {"toy": "present"}
 
 
+def test_a_reader_out_of_time_is_stopped_also_from_another_thread(monkeypatch):
+    stopped = threading.Event()
+
+    def read_for_ever(source):
+        try:
+            while True:
+                time.sleep(0.001)
+        finally:
+            stopped.set()
+
+    monkeypatch.setattr(Source, "read", read_for_ever)
+    with ThreadPoolExecutor(1) as pool:
+        assert pool.submit(status_of, DatasetConfigs([]).source("pacs", []), 0.2).result().state == "present"
+    assert stopped.wait(300)
+
+
+@pytest.mark.parametrize("arguments", [[], ["--help"], ["check", "pacs", "-h"]])
+def test_the_help_shows_the_actions(dgbench, arguments):
+    assert "dgbench data import ARCHIVE" in dgbench.ok("data", *arguments).out
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
@@ -52,6 +78,7 @@ def test_the_list_does_not_wait_for_a_large_dataset(dgbench, toy, tmp_path, monk
         ("check pacs dataset.limit=0", "is not allowed"),
         ("check pacs --force", "Unknown option"),
         ("check pacs --config-dir nowhere", "not a folder"),
+        ("check pacs --config-dir", "expected one argument"),
         ("list dataset.path=x", "Say which"),
         ("list output=x.png", "contact sheet"),
         ("import dataset=pacs", "Name the file"),

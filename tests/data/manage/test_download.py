@@ -3,16 +3,22 @@ import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
+from requests.adapters import HTTPAdapter
+
+DRIVE = "https://drive.google.com/uc?id=1"
 
 
 class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
+        self.server.requests.append((self.path, self.headers["Range"]))
+        self.wfile.write(self.do_HEAD())
+
+    def do_HEAD(self):
         server, wanted = self.server, self.headers["Range"]
-        server.requests.append((self.path, wanted))
         body = server.files.get(self.path, 404)
         if isinstance(body, int):
             self.send_error(body)
-            return
+            return b""
         start = int(wanted[len("bytes=") : -1]) if wanted and server.resumes else 0
         self.send_response(206 if start else 200)
         if start:
@@ -20,8 +26,10 @@ class Handler(BaseHTTPRequestHandler):
         if server.states_length:
             self.send_header("Content-Length", str(len(body) - start))
         self.send_header("ETag", hashlib.sha256(body).hexdigest())
+        if not body.startswith(b"<"):
+            self.send_header("Content-Disposition", 'attachment; filename="toy.zip"')
         self.end_headers()
-        self.wfile.write(body[start : server.stops_at])
+        return body[start : server.stops_at]
 
     def log_message(self, *arguments):
         pass
@@ -29,7 +37,14 @@ class Handler(BaseHTTPRequestHandler):
 
 @pytest.fixture
 def server(monkeypatch):
-    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    """Answers for every host, so that no request leaves this computer."""
+    send = HTTPAdapter.send
+
+    def send_here(adapter, request, **options):
+        request.url = server.url + request.path_url
+        return send(adapter, request, **options | {"proxies": {}})
+
+    monkeypatch.setattr(HTTPAdapter, "send", send_here)
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         server.files, server.requests = {}, []
         server.resumes, server.states_length, server.stops_at = True, True, None
@@ -42,8 +57,8 @@ def server(monkeypatch):
 
 @pytest.fixture
 def archive(toy_files, pack):
-    """Larger than the client's first read."""
-    return pack({**toy_files, "README": b"x" * 200_000})
+    """Larger than two of gdown's chunks."""
+    return pack({**toy_files, "README": b"x" * 1_200_000})
 
 
 @pytest.fixture
@@ -74,7 +89,6 @@ def test_a_download_is_verified_imported_and_not_repeated(dgbench, server, comma
         (404, "404: the file is no longer there"),
         (500, "500: the fault is its own"),
         (b"<!doctype html><title>Sign in</title>", 'a web page instead of the file, which says "Sign in"'),
-        (b'<html><title>Drive</title><p class="uc-error-subcaption">Quota spent.</p>', '"Quota spent."'),
         (b"", "is empty"),
         ("half", "damaged or cut short"),
         ("checksum", "but the published one is 00"),
@@ -94,19 +108,26 @@ def test_a_failure_gives_the_cause_and_the_manual_route(dgbench, server, command
 
 
 @pytest.mark.parametrize("resumes", [True, False])
-@pytest.mark.parametrize("stops_at", [1000, 100_000])
-def test_a_broken_download_goes_on(dgbench, server, command, archive, stored, resumes, stops_at):
-    server.stops_at, server.resumes = stops_at, resumes
+def test_a_broken_download_goes_on(dgbench, server, command, archive, stored, resumes):
+    server.stops_at, server.resumes = 2**20, resumes
     assert "Repeat the command to go on" in dgbench.refused(*command(archive))
     assert all(name.startswith(".") for name in stored())
     server.stops_at = None
     result = dgbench.ok(*command(archive, checksum=f"sha256:{hashlib.sha256(archive).hexdigest()}"))
-    assert server.requests[-1] == ("/toy.zip", f"bytes={stops_at}-")
+    assert ("/toy.zip", f"bytes={2**20}-") in server.requests
     assert ("Resuming" if resumes else "cannot resume") in result.err
+    assert {name.partition("/")[0] for name in stored()} == {"toy"}
+
+
+def test_a_download_that_broke_at_once_can_be_repeated(dgbench, server, command, archive):
+    server.stops_at = 1000
+    assert "Repeat the command to go on" in dgbench.refused(*command(archive))
+    server.stops_at = None
+    assert "toy is found" in dgbench.ok(*command(archive)).out
 
 
 def test_a_file_that_changed_meanwhile_is_not_resumed(dgbench, server, command, archive):
-    server.stops_at = 100_000
+    server.stops_at = 2**20
     dgbench.refused(*command(archive[::-1]))
     server.stops_at = None
     assert "toy is found" in dgbench.ok(*command(archive)).out
@@ -116,7 +137,7 @@ def test_a_file_that_changed_meanwhile_is_not_resumed(dgbench, server, command, 
 @pytest.mark.parametrize(
     "page",
     [
-        '<form id="download-form" action="{url}/uc?export=download"><input type="submit" name="no" value="Go">\n'
+        '<form id="download-form" action="{url}/uc?export=download"><input type="submit" name="no" value="Go">'
         '<input type="hidden" name="id" value="1"><input type="hidden" name="confirm" value="t"></form>',
         '<a href="/uc?export=download&amp;id=1&amp;confirm=t">Go</a>',
     ],
@@ -124,7 +145,30 @@ def test_a_file_that_changed_meanwhile_is_not_resumed(dgbench, server, command, 
 )
 def test_drives_confirmation_is_answered(dgbench, server, command, archive, page):
     server.files["/uc?export=download&id=1&confirm=t"] = archive
-    assert "toy is found" in dgbench.ok(*command(f"<!DOCTYPE html>{page.format(url=server.url)}".encode())).out
+    server.files["/uc?id=1"] = f"<!DOCTYPE html>{page.format(url=server.url)}".encode()
+    assert "toy is found" in dgbench.ok(*command(404, url=DRIVE)).out
+
+
+@pytest.mark.parametrize(
+    ("body", "cause"),
+    [
+        (403, "403: it refuses access"),
+        (500, "500: the fault is its own"),
+        (b'<html><title>Drive</title><p class="uc-error-subcaption">Quota spent.</p>', "Quota spent.\n"),
+    ],
+)
+def test_drives_refusal_gives_the_cause_and_the_manual_route(dgbench, server, command, stored, body, cause):
+    server.files["/uc?id=1"] = body
+    message = dgbench.refused(*command(404, url=DRIVE))
+    assert cause in message
+    assert f"{DRIVE} or http://127.0.0.1/toy.html" in message
+    assert not stored()
+
+
+def test_a_download_past_the_limit_is_refused(dgbench, command, archive, stored, monkeypatch):
+    monkeypatch.setattr("dgbench.data.manage.fetching.MAX_BYTES", 1000)
+    assert "passes the limit" in dgbench.refused(*command(archive))
+    assert not stored()
 
 
 def test_of_two_archives_only_the_missing_one_is_fetched(dgbench, server, toy, toy_files, pack):

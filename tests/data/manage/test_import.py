@@ -27,6 +27,29 @@ def test_an_archive_is_unpacked_and_found(dgbench, toy, toy_files, pack, stored,
     assert stored() == under("toy/Données", toy_files)
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "cp437"])
+def test_a_zip_with_backslashes_and_unmarked_names_is_unpacked(dgbench, toy, pack, stored, encoding):
+    name = "a\\café.bmp".encode(encoding)
+    stand_in = "x" * len(name)
+    dgbench.ok("data", "import", saved(pack({stand_in: b"1"}).replace(stand_in.encode(), name)), *toy())
+    assert stored() == {"toy/a/café.bmp": b"1"}
+
+
+@pytest.mark.parametrize("kind", ["zip", "tar"])
+@pytest.mark.parametrize("second", ["./a/x", "a/x/y"])
+def test_a_name_that_comes_twice_leaves_nothing(dgbench, toy, pack, stored, kind, second):
+    assert "twice" in dgbench.refused("data", "import", saved(pack({"a/x": b"1", second: b"2"}, kind)), *toy())
+    assert not stored()
+
+
+def test_a_zip_that_needs_a_password_leaves_nothing(dgbench, toy, stored):
+    with zipfile.ZipFile("locked.zip", "w") as archive:
+        archive.writestr("a/x", b"1")
+        archive.getinfo("a/x").flag_bits |= 1
+    assert "password" in dgbench.refused("data", "import", "locked.zip", *toy())
+    assert not stored()
+
+
 def test_the_suggested_check_works_as_printed(dgbench, toy_files, pack):
     result = dgbench.ok("data", "import", saved(pack(toy_files)), "dataset=folder", "data_root=it's $HOME")
     _, *arguments = shlex.split(result.out.partition("To check every image: ")[2])
@@ -108,7 +131,7 @@ def test_a_changed_byte_leaves_nothing(dgbench, toy, toy_files, pack, stored, ki
     ],
 )
 def test_limits(dgbench, toy, toy_files, pack, monkeypatch, name, value, message):
-    monkeypatch.setattr(f"dgbench.datatools.{name}", value)
+    monkeypatch.setattr(f"dgbench.data.manage.{name}", value)
     assert message in dgbench.refused("data", "import", saved(pack(toy_files)), *toy())
     assert not Path("data").exists()
 
