@@ -6,6 +6,7 @@ import unicodedata
 from collections.abc import Iterable
 from functools import lru_cache
 
+from dgbench.data.layouts.text import readings
 from dgbench.errors import UserError, suggest
 
 
@@ -27,11 +28,7 @@ def not_among(names: Iterable[str], known: Iterable[str]) -> list[str]:
 
 def readable(file_name: str) -> str:
     """A folder's name as text, also where a Windows archive left bytes that are not UTF-8."""
-    raw = os.fsencode(file_name)
-    try:
-        return raw.decode()
-    except UnicodeDecodeError:
-        return raw.decode("latin-1")
+    return readings(os.fsencode(file_name), ("utf_8", "latin_1"))[0]
 
 
 def match_names(wanted: Iterable[str], valid: Iterable[str], key: str) -> list[str]:

@@ -4,9 +4,12 @@ import shutil
 import subprocess
 import sys
 
+import pandas as pd
 import pytest
 
 from dgbench.data.loaded import LoadedDataset
+from dgbench.data.readers.manifest import read_frame, read_manifest
+from dgbench.data.table import Request
 from dgbench.engine.assembly import Assembly
 from dgbench.errors import UserError
 from dgbench.settings import DatasetSettings
@@ -78,6 +81,10 @@ def per_row(change):
 SAVED = {
     "excel": lambda text: ("sep=;\n" + text.replace(",", ";") + ";;\n").replace("\n", "\r\n").encode("utf-8-sig"),
     "unicode text": lambda text: text.replace(",", "\t").encode("utf-16"),
+    "unmarked little-endian": lambda text: text.encode("utf-16-le"),
+    "unmarked big-endian": lambda text: text.encode("utf-16-be"),
+    "utf-32": lambda text: text.encode("utf-32"),
+    "open last quote": lambda text: text.removesuffix("None\n") + '"None\n',
     "windows": lambda text: text.replace("/", "\\").encode("cp1252"),
     "decomposed path": lambda text: text.replace("é/", "e\u0301/"),
     "dots and doubled slashes": lambda text: text.replace("\n", "\n./").replace("/0", "//./0").removesuffix("./"),
@@ -100,6 +107,25 @@ def test_a_manifest_saved_another_way_reads_the_same(tmp_path, form):
     data = load(path)
     assert summary(data) == summary(load(tree))
     assert {name: d.classes for name, d in data.domains.items()} == dict.fromkeys(["01", "None"], ("007", "café", "NA"))
+
+
+@pytest.mark.parametrize(("label", "encoding"), [("½", "utf-8"), ("ÀÉÎ", "cp1252"), ("€uro", "utf-8-sig")])
+def test_labels_that_look_like_no_language_are_read_as_written(tree, label, encoding):
+    path = tree / "list.csv"
+    path.write_text(f"{HEADER}\na/bars/00.bmp,{label},a\nb/bars/00.bmp,{label},b\n", encoding=encoding)
+    assert load(path).domains["a"].classes == (label,)
+
+
+def test_a_frame_reads_as_its_file_and_is_named_by_row(tree):
+    path, request = write(tree, HEADER, *rows_of(tree)), Request("folder", None, tree, tree)
+    frame = pd.read_csv(path, dtype=str)
+    pairs = zip(read_frame(frame, tree, request).domains, read_manifest(path, request).domains, strict=True)
+    assert all((one.images, one.split_hash()) == (other.images, other.split_hash()) for one, other in pairs)
+    with pytest.raises(UserError, match="The DataFrame: 'path,domain' has no column label"):
+        read_frame(frame.drop(columns="label"), tree, request)
+    frame.loc[4, "label"] = ""
+    with pytest.raises(UserError, match=r"The DataFrame, row 4: .* has no label"):
+        read_frame(frame, tree, request)
 
 
 def test_accented_paths_are_found_under_an_ascii_locale(tmp_path):
@@ -127,6 +153,7 @@ A, B = "a/bars/00.bmp,bars,a", "b/bars/00.bmp,bars,b"
         ([HEADER, A, "", "b/bars/00.bmp,,b"], "line 4: 'b/bars/00.bmp,,b' has no label. Fill it in"),
         ([HEADER, A, "b/x, y.bmp,bars,b"], "line 3: .* more cells than the header's 3. Put double quotes"),
         ([f"{HEADER},note", f'{A},"5 inches', f"{B},"], "line 2: a double quote is never closed"),
+        (["Title", f"{HEADER},note", f'{A},"two\nlines"', "", "x,,b"], "line 6: 'x,,b' has no label"),
         ([HEADER, A, B, "./a/bars/00.bmp,rows,a"], "line 4: .* the label 'rows', but 'bars' on line 2. Remove one"),
         ([f"{HEADER},split", f"{A},train", f"{A},val"], "line 3: .* the split 'val', but 'train' on line 2"),
         ([f"{HEADER},split", f"{A},2"], "line 2: split is '2'. Change it to train, val or test"),

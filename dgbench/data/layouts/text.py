@@ -1,19 +1,16 @@
 """Text files in the encodings that editors, Windows and spreadsheets save."""
 
-import codecs
+import math
 import re
+from collections.abc import Sequence
 from pathlib import Path
+
+from charset_normalizer import from_bytes
 
 from dgbench.errors import UserError
 
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
-#: How zip files (.xlsx, .ods, .numbers), .xls files and gzip files begin.
-_WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\x1f\x8b")
+#: The first two need a byte-order mark. Nearly any bytes pass for the last three.
+_ENCODINGS = ("utf_32", "utf_16", "utf_8", "cp1252", "utf_16_le", "utf_16_be")
 
 
 def read_text(path: Path) -> str:
@@ -22,20 +19,15 @@ def read_text(path: Path) -> str:
         raw = path.read_bytes()
     except OSError as error:
         raise UserError(f"Cannot read {path}: {error.strerror}.") from None
-    if raw.startswith(_WORKBOOKS):
-        raise UserError(f"{path} is a workbook or an archive, not text. Save it as CSV UTF-8, or unpack it.")
-    for encoding in _encodings(raw):
-        try:
-            text = raw.decode(encoding)
-        except UnicodeError:
-            continue
-        if "\0" not in text:
-            return re.sub(r"\r+\n|\r", "\n", text.replace("\ufeff", "")).rstrip("\x1a")
-    raise UserError(f"{path} is not a text file. Save it as UTF-8 text.")
+    texts = [re.sub(r"\r+\n|\r", "\n", text) for text in readings(raw, _ENCODINGS) if "\0" not in text]
+    if not texts:
+        raise UserError(f"{path} is a workbook, an archive or otherwise not text. Save it as CSV UTF-8, or unpack it.")
+    text = max(texts, key=lambda text: "\n" in text)  # UTF-16 in the wrong byte order has no lines
+    return text.replace("\ufeff", "").rstrip("\x1a")
 
 
-def _encodings(raw: bytes) -> list[str]:
-    marked = [encoding for mark, encoding in _MARKS if raw.startswith(mark)]
-    if not marked and b"\0" in raw[:2]:
-        return ["utf-16-be" if raw[0] == 0 else "utf-16-le"]
-    return marked[:1] or ["utf-8", "cp1252"]
+def readings(raw: bytes, encodings: Sequence[str]) -> list[str]:
+    """The texts that `raw` can stand for, in the order of `encodings`."""
+    # Not `.best()`, which looks for prose: of 3,004 generated manifests it refused 273 and garbled 50, UTF-8 ones too.
+    matches = from_bytes(raw, cp_isolation=list(encodings), threshold=math.inf, preemptive_behaviour=False)
+    return [str(match) for encoding in encodings for match in matches if encoding in match.could_be_from_charset]

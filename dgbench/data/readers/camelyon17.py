@@ -12,8 +12,9 @@ from typing import Literal
 import numpy as np
 
 from dgbench.data.images.sources import ImageFiles, Indices
-from dgbench.data.layouts.csv_table import CsvTable
+from dgbench.data.layouts.csv_table import read_csv
 from dgbench.data.layouts.locate import missing, starting_points
+from dgbench.data.layouts.text_table import Columns
 from dgbench.data.layouts.tree import find_folder
 from dgbench.data.names import match_names
 from dgbench.data.splits.groups import validate_balanced
@@ -33,7 +34,7 @@ _LARGEST = {**dict.fromkeys(_PLACE, 10**9), "tumor": 1, "center": len(CENTERS) -
 _GROUPED_DIGITS = re.compile(r"([1-9]\d{0,2}(?:[\s,.'’]\d{3})+)(?:[.,]0{1,2})?")
 _PLAIN_DIGITS = re.compile(r"['+]?(\d{1,18})(?:[.,]0*)?")
 
-Columns = dict[str, Indices]
+Patches = dict[str, Indices]
 
 
 def read(request: Request, folders: Sequence[str], split: Literal["patients", "wilds"] = "patients") -> SampleTable:
@@ -78,7 +79,7 @@ def _locate(request: Request, folders: Sequence[str]) -> Path:
     raise missing(request, f"{folders[0]}/{_TREE}")
 
 
-def _hospital(name: str, root: Path, patches: Columns, split: str) -> Domain:
+def _hospital(name: str, root: Path, patches: Patches, split: str) -> Domain:
     """Every patch is kept under either split, so that both share one image cache."""
     if split == "patients":
         val = validate_balanced(patches["patient"], patches["tumor"])
@@ -95,11 +96,12 @@ def _hospital(name: str, root: Path, patches: Columns, split: str) -> Domain:
     return replace(domain, official_split=split == "wilds")
 
 
-def _read_metadata(path: Path, names: Sequence[str]) -> Columns:
+def _read_metadata(path: Path, names: Sequence[str]) -> Patches:
     """Sorted by patch, so that the order of the rows changes nothing."""
-    table = CsvTable(path, names)
+    columns = Columns(required=names)
+    table = read_csv(path, columns)
     numbers = array("q")
-    for line, cells in table.rows():
+    for line, cells in table.rows(columns):
         numbers.append(line)
         try:
             numbers.extend(map(_number, names, cells))
@@ -113,7 +115,9 @@ def _read_metadata(path: Path, names: Sequence[str]) -> Columns:
     repeated = np.logical_and.reduce([same[name] for name in _PLACE])
     for name in names:
         what, alike = ("patient", same["patient"]) if name == "center" else ("patch", repeated)
-        for row in np.flatnonzero(alike & ~same[name])[:1]:
+        conflicts = np.flatnonzero(alike & ~same[name])
+        if len(conflicts):
+            row = conflicts[0]
             raise table.error(
                 patches["line"][row + 1],
                 f"{name} is {patches[name][row + 1]}, but line {patches['line'][row]} gives the same {what} "
@@ -127,8 +131,10 @@ def _read_metadata(path: Path, names: Sequence[str]) -> Columns:
 @lru_cache(maxsize=65536)
 def _number(column: str, cell: str) -> int:
     """Spreadsheets turn `004` into `4`, and may add decimals or group a coordinate's digits."""
-    match = (column.endswith("_coord") and _GROUPED_DIGITS.fullmatch(cell)) or _PLAIN_DIGITS.fullmatch(cell)
-    if match and (number := int(re.sub(r"\D", "", match[1]))) <= _LARGEST[column]:
-        return number
+    grouped = _GROUPED_DIGITS.fullmatch(cell) if column.endswith("_coord") else None
+    if match := grouped or _PLAIN_DIGITS.fullmatch(cell):
+        number = int(re.sub(r"\D", "", match[1]))
+        if number <= _LARGEST[column]:
+            return number
     expected = "a whole number" if column in _PLACE else f"a whole number from 0 to {_LARGEST[column]}"
     raise ValueError(f"{column} is {cell[:40]!r}, but must be {expected}")

@@ -10,9 +10,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 from dgbench.data.layouts.class_folders import SPLIT_NAMES, Sample, domain_from_samples
-from dgbench.data.layouts.csv_table import CsvTable
+from dgbench.data.layouts.csv_table import read_csv
+from dgbench.data.layouts.text_table import Columns, TextTable
 from dgbench.data.names import match_names, name_key
 from dgbench.data.splits.groups import group_number, validate_by_name
 from dgbench.data.table import Domain, Request, SampleTable
@@ -20,13 +22,17 @@ from dgbench.errors import UserError, listing
 
 log = logging.getLogger(__name__)
 
-_SYNONYMS = {
-    "path": ("file_path", "image_path", "file", "file_name", "image"),
-    "label": ("labels", "class", "class_name"),
-    "domain": ("domains",),
-    "split": ("splits",),
-    "group": ("groups", "group_id"),
-}
+_COLUMNS = Columns(
+    required=("path", "label", "domain"),
+    optional=("split", "group"),
+    synonyms={
+        "path": ("file_path", "image_path", "file", "file_name", "image"),
+        "label": ("labels", "class", "class_name"),
+        "domain": ("domains",),
+        "split": ("splits",),
+        "group": ("groups", "group_id"),
+    },
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,41 +48,53 @@ class _Row:
 
 
 def read_manifest(path: Path, request: Request) -> SampleTable:
-    table = CsvTable(path, ("path", "label", "domain"), ("split", "group"), _SYNONYMS)
-    if unused := table.unused_columns:
-        log.info("%s: not using the column %s. Only split and group are optional.", path.name, listing(unused))
-    rows = _read_rows(table)
+    return _read_table(read_csv(path, _COLUMNS), path.parent, request)
+
+
+def read_frame(cells: pd.DataFrame, root: Path, request: Request) -> SampleTable:
+    """A manifest in memory. Every cell is text, an empty one "", and relative paths start at `root`."""
+    return _read_table(TextTable(cells, "The DataFrame"), root, request)
+
+
+def _read_table(table: TextTable, root: Path, request: Request) -> SampleTable:
+    if unused := table.unused(_COLUMNS):
+        log.info("%s: not using the column %s. Only split and group are optional.", table.name, listing(unused))
+    rows = _read_rows(table, root)
     spellings = defaultdict(list)
     for row in rows.values():
         spellings[name_key(row.domain)].append(row)
     members = {min(row.domain for row in same): same for _, same in sorted(spellings.items())}
     if len(members) < 2 and request.trains:
-        raise UserError(f"{path} names only the domain {listing(members)}, and one must be held out. Add another.")
+        raise UserError(
+            f"{table.name} names only the domain {listing(members)}, and one must be held out. Add another."
+        )
     wanted = match_names(request.domains or members, members, "dataset.domains")
-    domains = [_domain(table, name, members[name]) for name in wanted]
+    domains = [_domain(table, root, name, members[name]) for name in wanted]
     _check_groups(table, domains, rows)
     return SampleTable(tuple(domains))
 
 
-def _read_rows(table: CsvTable) -> dict[str, _Row]:
-    root = table.path.parent
+def _read_rows(table: TextTable, root: Path) -> dict[str, _Row]:
     rows: dict[str, _Row] = {}
     repeats = 0
-    for line, (path, label, domain, split, group) in table.rows():
+    for line, (path, label, domain, split, group) in table.rows(_COLUMNS):
         if split and name_key(split) not in SPLIT_NAMES:
             raise table.error(line, f"split is {split!r}. Change it to train, val or test.")
         row = _Row(line, _file(root, path), label, domain, SPLIT_NAMES.get(name_key(split), ""), group)
-        if (first := rows.setdefault(row.file, row)) is row:
+        if row.file not in rows:
+            rows[row.file] = row
             continue
+        first = rows[row.file]
         repeats += 1
         for column in ("label", "domain", "split", "group"):
             here, there = getattr(row, column), getattr(first, column)
             if name_key(here) != name_key(there):
                 raise table.error(
-                    line, f"{path} has the {column} {here!r}, but {there!r} on line {first.line}. Remove one row."
+                    line,
+                    f"{path} has the {column} {here!r}, but {there!r} on {table.place(first.line)}. Remove one row.",
                 )
     if repeats:
-        log.warning("%s repeats %d of its rows. Each image is used once.", table.path, repeats)
+        log.warning("%s repeats %d of its rows. Each image is used once.", table.name, repeats)
     if not any((root / file).is_file() for file in rows):
         first = next(iter(rows.values()))
         raise table.error(
@@ -96,25 +114,26 @@ def _file(root: Path, path: str) -> str:
     path = re.sub(r"(?<=.)/(?:\.?/)+", "/", path).removeprefix("./").removeprefix(f"{root.as_posix()}/")
     if path.isascii():
         return path
-    # macOS stores an accent apart from its letter, while editors join the two.
+    # No matter of encoding, so the disk decides: macOS stores an accent apart from its letter, and editors join them.
     forms = (path, unicodedata.normalize("NFC", path), unicodedata.normalize("NFD", path))
     on_disk = [os.fsdecode(form.encode()) for form in forms]  # names are UTF-8, whatever the locale
     return next((form for form in on_disk if os.access(root / form, os.F_OK)), on_disk[0])
 
 
-def _domain(table: CsvTable, name: str, rows: Sequence[_Row]) -> Domain:
-    if (unsplit := [row for row in rows if not row.split]) and len(unsplit) < len(rows):
+def _domain(table: TextTable, root: Path, name: str, rows: Sequence[_Row]) -> Domain:
+    unsplit = [row for row in rows if not row.split]
+    if 0 < len(unsplit) < len(rows):
         raise table.error(
             unsplit[0].line,
             f"{unsplit[0].file} has no split, though other images of {name} do. Give it train, val or test.",
         )
     samples = [Sample(row.file, row.label, _below_class(row), (row.split,) if row.split else ()) for row in rows]
-    domain = domain_from_samples(name, table.path.parent, samples)
+    domain = domain_from_samples(name, root, samples)
     groups = {row.file: name_key(row.group) for row in rows if row.group}
     if not groups:
         return domain
-    if ungrouped := [row.line for row in rows if not row.group]:
-        log.warning("%s: no group on line %s, so each such image is a group by itself.", table.path, listing(ungrouped))
+    if ungrouped := [table.place(row.line) for row in rows if not row.group]:
+        log.warning("%s: no group on %s, so each such image is a group by itself.", table.name, listing(ungrouped))
     own = (groups.get(domain.images.name(index)) for index in range(len(domain.labels)))
     domain = replace(domain, groups=np.array([group_number(group) if group else 0 for group in own]))
     pool = np.union1d(domain.train, domain.val)
@@ -140,15 +159,16 @@ def _below_class(row: _Row) -> str:
     return name
 
 
-def _check_groups(table: CsvTable, domains: Sequence[Domain], rows: dict[str, _Row]) -> None:
+def _check_groups(table: TextTable, domains: Sequence[Domain], rows: dict[str, _Row]) -> None:
     used = {name_key(domain.name) for domain in domains}
     grouped = [row for row in rows.values() if row.group and name_key(row.domain) in used]
     training = {name_key(row.group): row for row in reversed(grouped) if row.split == "train"}
     for val in grouped:
-        if val.split == "val" and (train := training.get(name_key(val.group))):
+        train = training.get(name_key(val.group))
+        if val.split == "val" and train is not None:
             raise table.error(
                 val.line,
-                f"the group {val.group!r} validates here ({val.domain}), but trains on line {train.line} "
+                f"the group {val.group!r} validates here ({val.domain}), but trains on {table.place(train.line)} "
                 f"({train.domain}). Give all its rows the same split.",
             )
 
@@ -159,6 +179,6 @@ def _check_groups(table: CsvTable, domains: Sequence[Domain], rows: dict[str, _R
         log.warning(
             "%s: the group %s lies in several domains, so training can see a group of the held-out domain. "
             "If these only share a name, put the domain's name in front of it.",
-            table.path,
+            table.name,
             listing(shared),
         )

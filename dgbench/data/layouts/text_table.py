@@ -1,0 +1,102 @@
+"""The named columns of a table whose cells are text, whichever file or program it came from."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+
+import pandas as pd
+
+from dgbench.data.names import name_key
+from dgbench.errors import UserError, listing
+
+
+@dataclass(frozen=True)
+class Columns:
+    """What a reader looks for in a table."""
+
+    required: Sequence[str]
+    optional: Sequence[str] = ()
+    synonyms: Mapping[str, Sequence[str]] = field(default_factory=dict)
+
+    def places(self, header: Sequence[str]) -> dict[str, int]:
+        """Where each column stands, if it is there. Its own name wins over its synonyms."""
+        keys = [name_key(title) for title in header]
+        places = {}
+        for name in (*self.required, *self.optional):
+            spellings = map(name_key, (name, *self.synonyms.get(name, ())))
+            if found := [keys.index(spelling) for spelling in spellings if spelling in keys]:
+                places[name] = found[0]
+        return places
+
+    def absent(self, header: Sequence[str]) -> list[str]:
+        places = self.places(header)
+        return [name for name in self.required if name not in places]
+
+
+@dataclass(frozen=True)
+class TextTable:
+    #: Its index holds the numbers by which messages name the rows.
+    cells: pd.DataFrame
+    #: What messages call the table, such as its file.
+    name: str
+    #: None if it is not from a text file, and so has rows but no lines.
+    header_line: int | None = None
+
+    def place(self, number: int) -> str:
+        return f"row {number}" if self.header_line is None else f"line {number}"
+
+    def error(self, number: int | None, message: str) -> UserError:
+        where = self.name if number is None else f"{self.name}, {self.place(number)}"
+        return UserError(f"{where}: {message}")
+
+    @property
+    def header(self) -> list[str]:
+        return [str(title) for title in self.cells.columns]
+
+    def unused(self, columns: Columns) -> list[str]:
+        used = columns.places(self.header).values()
+        return [title for place, title in enumerate(self.header) if title and place not in used]
+
+    def rows(self, columns: Columns) -> Iterator[tuple[int, list[str]]]:
+        """Each row's number, and its required and optional cells. Only optional ones may be empty."""
+        places = self._places(columns)
+        titles = ["" if place is None else self.header[place] for place in places]
+        found = False
+        for number, *row in self.cells.itertuples(name=None):
+            cells = ["" if place is None else plain(row[place]) for place in places]
+            if cells == titles:
+                continue  # files that were joined end to end
+            if all(cells[: len(columns.required)]):
+                found = True
+                yield number, cells
+            elif not _is_blank_or_comment(row):
+                name = columns.required[cells.index("")]
+                raise self.error(number, f"{quoted(row)} has no {name}. Fill it in, or remove the row.")
+        if not found:
+            raise UserError(f"{self.name} has no rows below its header. It needs one row per image.")
+
+    def _places(self, columns: Columns) -> list[int | None]:
+        if absent := columns.absent(self.header):
+            raise self.error(
+                self.header_line,
+                f"{quoted(self.header)} has no column {listing(absent, 10)}. "
+                f"Expected a header that names the columns {', '.join(columns.required)}.",
+            )
+        places, keys = columns.places(self.header), [name_key(title) for title in self.header]
+        if twice := [name for name, place in places.items() if keys.count(keys[place]) > 1]:
+            raise self.error(self.header_line, f"two columns are named {twice[0]}. Remove or rename one.")
+        return [places.get(name) for name in (*columns.required, *columns.optional)]
+
+
+def plain(cell: str) -> str:
+    """Without padding, or the `="007"` that keeps a spreadsheet from dropping zeros."""
+    cell = cell.strip()
+    return cell[2:-1] if cell.startswith('="') and cell.endswith('"') else cell
+
+
+def quoted(row: Sequence[str], separator: str = ",") -> str:
+    return repr(separator.join(row).rstrip(separator)[:120])
+
+
+def _is_blank_or_comment(row: Sequence[str]) -> bool:
+    text = "".join(row).strip()
+    return not text or text.startswith(("#", "```"))
