@@ -31,13 +31,13 @@ def official_sizes(domain: Domain, about: About) -> dict[str, int]:
 
 
 def differences(domains: Sequence[Domain], about: About) -> list[Difference]:
-    compared = [
-        Difference(f"images in {domain.name}" + ("" if split == "all" else f" ({split})"), found, official[split])
-        for domain in domains
-        for official in [official_sizes(domain, about)]
-        for split, found in reversed(split_sizes(domain).items())
-        if split in official
-    ]
+    compared = []
     if about.classes is not None:
-        compared.insert(0, Difference("classes", len(class_union(domains)), about.classes))
+        compared.append(Difference("classes", len(class_union(domains)), about.classes))
+    for domain in domains:
+        found, official = split_sizes(domain), official_sizes(domain, about)
+        for split in reversed(SPLITS):
+            if split in official:
+                where = domain.name if split == "all" else f"{domain.name} ({split})"
+                compared.append(Difference(f"images in {where}", found[split], official[split]))
     return [each for each in compared if each.found != each.official]

@@ -45,7 +45,7 @@ class ImageSet:
     def counted(self) -> Mask:
         """The images of the pooled score: all but those of extra domains, unless there are no others."""
         extra = np.array([domain.extra for domain in self.members])
-        return (~extra | extra.all())[self.domains]
+        return np.ones(len(self), bool) if extra.all() else ~extra[self.domains]
 
     def parts(self) -> Iterator[tuple[str, Indices]]:
         """The images of each domain, and of each of its subdivisions, such as `fog/3`."""

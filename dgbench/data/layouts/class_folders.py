@@ -72,7 +72,8 @@ def scan_classes(root: Path, folder: Path, splits: tuple[str, ...]) -> list[Samp
     first_spelling: dict[str, Path] = {}
     for class_folder in image_folders(folder):
         prefix, class_name = class_folder.relative_to(root).as_posix(), readable(class_folder.name)
-        if (twin := first_spelling.setdefault(name_key(class_name), class_folder)) != class_folder:
+        twin = first_spelling.setdefault(name_key(class_name), class_folder)
+        if twin != class_folder:
             log.warning("%s and %s are read as one class. If they are two, rename one.", twin, class_name)
         samples += [Sample(f"{prefix}/{name}", class_name, name, splits) for name in walk_images(class_folder)]
     return samples

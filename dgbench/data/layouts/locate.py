@@ -45,7 +45,8 @@ def missing(request: Request, tree: str) -> MissingDataset:
 
 
 def lacking_domains(root: Path, wanted: Sequence[str], present: Collection[str], tree: str) -> UserError:
-    absent, others = ([name for name in wanted if (name in present) == found] for found in (False, True))
+    absent = [name for name in wanted if name not in present]
+    others = [name for name in wanted if name in present]
     way_on = f", or go on without it: 'dataset.domains=[{','.join(others)}]'" if others else "."
     return IncompleteDataset(f"{root} lacks the domain {listing(absent)}. Expected:\n  {tree}\nAdd it{way_on}")
 
@@ -58,7 +59,8 @@ def locate_domains(
     domain_of = {name_key(spelling): name for name in wanted for spelling in (name, *domains[name])}
 
     def present(folder: Path) -> dict[str, Path]:
-        return {domain_of[key]: child for child in subfolders(folder) if (key := name_key(child.name)) in domain_of}
+        children = {name_key(child.name): child for child in subfolders(folder)}
+        return {domain_of[key]: child for key, child in children.items() if key in domain_of}
 
     tree = f"{folders[0]}/{{{','.join(wanted)}}}/{below}"
     candidates = [

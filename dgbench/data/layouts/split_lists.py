@@ -39,10 +39,10 @@ def apply_lists(samples: Sequence[Sample], lists: Mapping[str, Path], domain_fol
         entries = _read_list(path, domain_folder)
         _check_labels(path, entries)
         for _, class_name, name, _ in entries:
-            # A listed file that is absent is reported with the unreadable ones.
-            sample = exact.get((name_key(class_name), name)) or alike.setdefault(
-                _key(class_name, name), Sample(f"{domain_folder}/{class_name}/{name}", class_name, name)
-            )
+            sample = exact.get((name_key(class_name), name))
+            if sample is None:
+                absent = Sample(f"{domain_folder}/{class_name}/{name}", class_name, name)  # reported as unreadable
+                sample = alike.setdefault(_key(class_name, name), absent)
             splits[sample].add(split)
     if both := [sample.file for sample, named in splits.items() if {"train", "val"} <= named]:
         raise UserError(f"{lists['train']} and {lists['val'].name} both list {listing(both)}. Restore the lists.")

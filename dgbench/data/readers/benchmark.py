@@ -28,7 +28,8 @@ def read(
     result = []
     for name, folder in found.items():
         samples = scan_domain(root, folder)
-        if lists and (files := _find_lists(root, name, lists)):
+        files = _find_lists(root, name, lists) if lists else {}
+        if files:
             samples = apply_lists(samples, files, folder.name)
         elif lists:
             log.warning(

@@ -20,22 +20,8 @@ from dgbench.data.table import Domain, Request, SampleTable, make_domain
 
 SIDE = 32
 PER_CLASS = 60
-SERIF_FONTS = (
-    "DejaVuSerif",
-    "DejaVuSerif-Bold",
-    "DejaVuSerif-Italic",
-    "STIXGeneralBol",
-    "STIXGeneralBolIta",
-    "cmb10",
-)
-SANS_FONTS = (
-    "DejaVuSans",
-    "DejaVuSans-Bold",
-    "DejaVuSans-Oblique",
-    "DejaVuSansMono-Bold",
-    "cmss10",
-    "cmtt10",
-)
+SERIF_FONTS = ("DejaVuSerif", "DejaVuSerif-Bold", "DejaVuSerif-Italic", "STIXGeneralBol", "STIXGeneralBolIta", "cmb10")
+SANS_FONTS = ("DejaVuSans", "DejaVuSans-Bold", "DejaVuSans-Oblique", "DejaVuSansMono-Bold", "cmss10", "cmtt10")
 
 Floats = NDArray[np.float64]
 

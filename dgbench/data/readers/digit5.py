@@ -57,7 +57,8 @@ def _from_folders(name: str, root: Path, folder: Path, train_images: int) -> Dom
 
 def _numbered_files(root: Path, domain: Path, split: str) -> tuple[list[str], Indices]:
     folder = next((each for each in subfolders(domain) if name_key(each.name) == f"{split}images"), None)
-    if folder is None or not (names := loose_images(folder)):
+    names = loose_images(folder) if folder else []
+    if folder is None or not names:
         raise UserError(f"{domain} has no {split}_images. Expected {domain.name}/{_EXTRACTED}.")
     entries = []
     for name in names:

@@ -31,7 +31,7 @@ def read(request: Request) -> SampleTable:
     if not request.trains and children and not any(map(image_folders, children)):  # one domain's class folders
         return SampleTable((domain_from_samples(readable(root.name), root.parent, scan_domain(root.parent, root)),))
     found = _domain_folders(root)
-    if len(found) < 1 + request.trains:
+    if len(found) < (2 if request.trains else 1):
         raise UserError(
             f"{path} holds fewer than two domains with class folders, and one must be held out. Expected {_TREE}."
         )
