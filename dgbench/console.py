@@ -1,6 +1,7 @@
 """Messages and progress go to standard error, so that standard output holds only results."""
 
 import logging
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from time import monotonic
@@ -52,7 +53,7 @@ def counting(description: str, total: int) -> Iterator[Callable[[int], None]]:
     def advance(amount: int) -> None:
         nonlocal last_line
         bar.advance(task, amount)
-        if not console.is_terminal and monotonic() - last_line > PLAIN_LINE_SECONDS:
+        if not can_draw() and monotonic() - last_line > PLAIN_LINE_SECONDS:
             last_line = monotonic()
             log.info("%s: %.0f%%", description, bar.tasks[0].percentage)
 
@@ -60,9 +61,14 @@ def counting(description: str, total: int) -> Iterator[Callable[[int], None]]:
         yield advance
 
 
+def can_draw() -> bool:
+    """Whether a live bar can be shown. It takes over both standard streams, which only one thread may do."""
+    return console.is_terminal and console.file.isatty() and threading.current_thread() is threading.main_thread()
+
+
 @contextmanager
 def on_terminal(bar: Progress) -> Iterator[None]:
-    if console.is_terminal:
+    if can_draw():
         with bar:
             yield
     else:

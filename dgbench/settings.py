@@ -199,7 +199,7 @@ class SpeedSettings(Section):
 
 
 class LoggerSettings(Section):
-    name: Literal["none", "wandb"] = "none"
+    name: Literal["none", "wandb", "tensorboard"] = "none"
     project: Annotated[str, Field(pattern=r"^[^/\\#?%:]{1,128}$")] = "dgbench"
     entity: str | None = None
     group: str | None = None
@@ -208,8 +208,8 @@ class LoggerSettings(Section):
     timeout: Positive = 60.0
 
     @property
-    def active(self) -> bool:
-        return self.name != "none" and self.mode != "disabled"
+    def uses_wandb(self) -> bool:
+        return self.name == "wandb" and self.mode != "disabled"
 
 
 class Settings(Section):

@@ -14,6 +14,7 @@ from dgbench.methods import Method
 from dgbench.runs.checkpoint import Tensors, load_tensors
 from dgbench.runs.record import TrainingRecord
 from dgbench.settings import MethodSettings, Settings
+from dgbench.tracking.base import Tracker
 
 #: A short run has two steps in each of these epochs after the method's warm-up.
 _EPOCHS_AFTER_WARMUP = 3
@@ -82,7 +83,7 @@ class Subject:
 
 
 def train_whole(assembly: Assembly, after_epoch: Callable[[TrainingRecord], None] = lambda _: None) -> TrainingRecord:
-    training = train(assembly, 1, after_epoch)
+    training = train(assembly, Tracker(), after_epoch)
     if training.status != "done":
         raise CheckFailed(f"Training diverged: {training.error}.")
     return training

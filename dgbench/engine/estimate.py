@@ -11,7 +11,7 @@ from dgbench.engine.plan import Run
 from dgbench.engine.train.loop import training_step
 from dgbench.engine.train.optimisers import RecipeOptimisers
 from dgbench.methods import Batch
-from dgbench.tracking.console import SCORING_COST
+from dgbench.tracking.pace import SCORING_COST
 
 #: A CPU's speed hardly depends on the batch beyond this, and a whole batch could take it a minute.
 _MAX_PIXELS_ON_A_CPU = 12 * 224 * 224

@@ -10,7 +10,10 @@ from dgbench.files import full_disk, remove_leftovers, require_writable, write_a
 from dgbench.runs.folder import RunFolder
 from dgbench.runs.record import TO_RESUME, Record, TrainingRecord
 from dgbench.settings import Settings
-from dgbench.tracking.tracker import Tracker
+from dgbench.tracking.base import Tracker, Trackers
+from dgbench.tracking.console import ConsoleTracker
+from dgbench.tracking.tensorboard import TensorBoardTracker, require_tensorboard
+from dgbench.tracking.wandb import WandbTracker
 
 log = logging.getLogger(__name__)
 
@@ -22,8 +25,12 @@ def check(runs: Sequence[Run], started: float, here: bool = True) -> None:
 
     `started` is when the command began. `here` is False if the runs may train on another machine.
     """
+    if any(run.settings.logger.name == "tensorboard" for run in runs):
+        require_tensorboard()
     kinds = {}
-    for run in (each for each in runs if finished_record(each, started) is None):
+    for run in runs:
+        if finished_record(run, started) is not None:
+            continue
         if not run.settings.rerun and run.folder.has_only_records():
             raise UserError(
                 f"{run} needs a new score, but {run.folder.path} holds only records, and no weights. "
@@ -49,78 +56,88 @@ def _kind(run: Run) -> tuple[str, ...]:
     return run.settings.model_dump_json(exclude=varying), repr(options), *run.targets  # type: ignore[arg-type]
 
 
-def execute(run: Run, started: float, runs_left: int = 1) -> Record:
-    """The run's record, whether it ends done, diverged or failed. An interruption is noted and raised."""
-    return execute_together([run], started, runs_left)[0]
+def execute_together(
+    runs: Sequence[Run], started: float, runs_left: int = 1, trackers: Sequence[Tracker] = ()
+) -> list[Record]:
+    """The records of runs that share a training, whether they end done, diverged or failed.
 
+    `trackers` follow it beside the console and the logger. What they raise, like an interruption, stops the run,
+    is noted in its record, and reaches the caller.
+    """
+    first, logger = runs[0], _logger(runs[0])
+    finished = [record for run in runs if (record := finished_record(run, started))]
+    if len(finished) == len(runs):
+        log.info("%s: already %s. (rerun=true trains it again.)", first, finished[0].status)
+        if not any(logger.lacks(record) for record in finished):
+            return finished
 
-def execute_together(runs: Sequence[Run], started: float, runs_left: int = 1) -> list[Record]:
-    """`execute` for runs that share a training, and so one lock and one wandb run."""
-    first, tracker = runs[0], Tracker(runs[0])
-    records = [record for run in runs if (record := finished_record(run, started))]
-    if len(records) == len(runs):
-        log.info("%s: already %s. (rerun=true trains it again.)", first, records[0].status)
-        if not any(tracker.lacks(record) for record in records):
-            return records
+    callers = Trackers(trackers)
     records = []
-    failed_training: Record | None = None
-    with first.folder.lock(), tracker:
+    training_error = None
+    with first.folder.lock(), Trackers([ConsoleTracker(runs_left), logger, callers]) as tracker:
         for run in runs:
             record = finished_record(run, started)  # perhaps by the process that held the lock
-            if record is not None and not tracker.lacks(record):
-                records.append(record)
-                continue
-            if record is None and failed_training is not None:
-                note_failure(run.folder, record := run.new_record(), failed_training.error or "")
-            elif record is None:
-                record = _attempt(run, tracker, started, runs_left)
-                failed_training = record if _finished_training(run, started) is None else None
-            tracker.ended(run, record)
+            if record is None:
+                record = run.new_record()
+                if training_error is None:
+                    _attempt(run, record, started, tracker, callers)
+                else:
+                    note_failure(run.folder, record, training_error)
+                if _finished_training(run, started) is None:  # it would fail for the other runs too
+                    training_error = record.error
+                tracker.ended(record)
+            elif logger.lacks(record):
+                logger.ended(record)
             records.append(record)
     return records
 
 
-def _attempt(run: Run, tracker: Tracker, started: float, runs_left: int) -> Record:
-    record, earlier = run.new_record(), run.folder.read_record(run.score_id)
-    if earlier and run.folder.resume.is_file() and not run.settings.rerun:
-        record.history = earlier.history  # the checkpoint's epochs, should this attempt add none
+def _logger(run: Run) -> Tracker:
+    if run.settings.logger.uses_wandb:
+        return WandbTracker(run.settings, run.folder.tracking, str(run), run.new_record())
+    if run.settings.logger.name == "tensorboard":
+        return TensorBoardTracker(run.settings, run.folder)
+    return Tracker()
+
+
+def _attempt(run: Run, record: Record, started: float, tracker: Tracker, callers: Trackers) -> None:
     try:
-        _train_and_score(run, record, tracker, started, runs_left)
+        _train_and_score(run, record, started, tracker)
     except KeyboardInterrupt:
         note_failure(run.folder, record, STOPPED)
         raise
     except Exception as error:
+        if error is callers.raised:
+            note_failure(run.folder, record, f"stopped by a callback ({type(error).__name__}); {TO_RESUME}")
+            raise
         note_failure(run.folder, record, cause_of(error), traceback.format_exc())
         log.error("%s failed: %s", run, record.error)
-    return record
 
 
-def _train_and_score(run: Run, record: Record, tracker: Tracker, started: float, runs_left: int) -> None:
+def _train_and_score(run: Run, record: Record, started: float, tracker: Tracker) -> None:
+    folder, path = run.folder, run.folder.record(run.score_id)
+    earlier = folder.read_record(run.score_id)
+    if earlier and folder.resume.is_file() and not run.settings.rerun:
+        record.history = earlier.history  # the checkpoint's lines, should this attempt add none
+
     from dgbench.engine.assembly import Assembly
     from dgbench.engine.scoring import score
     from dgbench.engine.train.training import train
 
-    folder, path = run.folder, run.folder.record(run.score_id)
+    def keep_history(training: TrainingRecord) -> None:
+        record.history = list(training.history)  # a copy, so that a failed record has checkpointed lines only
+        record.save(path)
+
     remove_leftovers(folder.path)
     path.with_name("traceback.txt").unlink(missing_ok=True)
     assembly = Assembly(run)
     record.counts = assembly.counts()
     record.save(path)
 
-    def keep_history(training: TrainingRecord) -> None:
-        record.history = list(training.history)  # so that a failed record has checkpointed epochs only
-        record.save(path)
-        tracker.history(training.history)
-
     training = _finished_training(run, started)
     if training is None:
-        folder.training.unlink(missing_ok=True)
-        if run.settings.rerun and folder.resume.is_file() and folder.resume.stat().st_mtime < started:
-            folder.resume.unlink()
-        if not folder.resume.is_file():  # new curves need a new wandb run
-            folder.tracking.unlink(missing_ok=True)
-        tracker.history([])
-        training = train(assembly, runs_left, keep_history)
+        _forget_earlier_training(run, started)
+        training = train(assembly, tracker, keep_history)
         folder.drop_scores_of_other_weights(training.weights_hash)
         if training.status != "done":
             folder.drop_model()  # an earlier training's
@@ -128,16 +145,22 @@ def _train_and_score(run: Run, record: Record, tracker: Tracker, started: float,
     folder.resume.unlink(missing_ok=True)
 
     record.history, record.diagnostics, record.error = training.history, training.diagnostics, training.error
-    record.provenance |= training.provenance | {
-        "weights_hash": training.weights_hash,
-        "finished": training.finished,
-    }
+    record.provenance |= training.provenance | {"weights_hash": training.weights_hash, "finished": training.finished}
     if training.status == "done":
         score(assembly, training, record)
     else:
         log.error("%s diverged: %s. Try a lower train.lr.", run, training.error)
     record.status = training.status
     record.save(path)
+
+
+def _forget_earlier_training(run: Run, started: float) -> None:
+    folder = run.folder
+    folder.training.unlink(missing_ok=True)
+    if folder.resume.is_file() and not _is_recent_enough(run.settings, folder.resume.stat().st_mtime, started):
+        folder.resume.unlink()
+    if not folder.resume.is_file():  # new curves need a new wandb run
+        folder.tracking.unlink(missing_ok=True)
 
 
 def finished_record(run: Run, started: float) -> Record | None:

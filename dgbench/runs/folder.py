@@ -42,6 +42,10 @@ class RunFolder:
     def tracking(self) -> Path:
         return self.path / "wandb.json"
 
+    @property
+    def tensorboard(self) -> Path:
+        return self.path / "tensorboard"
+
     def weights(self, rule: str) -> Path:
         return self.path / f"{rule}.safetensors"
 

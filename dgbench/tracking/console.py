@@ -1,125 +1,122 @@
 """What a user sees during training: a live bar on a terminal, plain lines elsewhere."""
 
 import logging
-from contextlib import ExitStack
+from collections.abc import Callable
 from time import monotonic
-from typing import Self
 
 from rich.progress import BarColumn, Progress, TextColumn
-from torch import Tensor
 
-from dgbench.console import PLAIN_LINE_SECONDS, console, duration, on_terminal
-from dgbench.engine.assembly import Assembly
-from dgbench.runs.record import Epoch
+from dgbench.console import PLAIN_LINE_SECONDS, can_draw, console, duration
+from dgbench.runs.record import Epoch, Record
+from dgbench.tracking.base import Outline, Tracker
+from dgbench.tracking.pace import STEPS_FOR_ESTIMATE, Pace
 
 log = logging.getLogger(__name__)
 
 _REFRESH_SECONDS = 0.5
-_STEPS_FOR_ESTIMATE = 3
-#: Scoring an image takes about this share of the time to train on it.
-SCORING_COST = 1 / 3
+#: Whatever else a line of the history holds, the method has logged.
+_ENGINE_NAMES = ("epoch", "step", "train_loss", "lr", "images_per_second", "seconds")
+_ENGINE_PREFIXES = ("val_", "target_", "unaveraged_")
 
 
-class TrainingProgress:
-    def __init__(self, assembly: Assembly, first_epoch: int, runs_left: int) -> None:
-        # Not the assembly itself, through which the loop could reach the held-out images.
-        self.title = f"{assembly.run} (run {assembly.run.id})"
-        self.counts = assembly.counts()
-        self.runtime = assembly.runtime
-        self.settings = assembly.run.settings
-        self.runs_left = runs_left
-        self.first_epoch = self.epoch = first_epoch
-        self.steps = self.steps_done = 0
-        #: Totals over all steps but the first, which also pays for warming up.
-        self.timed_steps, self.timed_images, self.timed_seconds = -1, 0, 0.0
-        self.last_step = self.last_refresh = self.last_line = monotonic()
-        self.validation = ""
-        columns = (
-            TextColumn("  {task.description}"),
-            BarColumn(bar_width=16),
-            TextColumn("{task.fields[status]}"),
-        )
-        self.bar = Progress(*columns, console=console, transient=True)
-        self.task = self.bar.add_task("starting", total=self.settings.train.epochs, completed=first_epoch, status="")
-        self.exits = ExitStack()
+class ConsoleTracker(Tracker):
+    def __init__(self, runs_left: int = 1) -> None:
+        self._runs_left = runs_left
+        self._bar: Progress | None = None
+        self._logged: list[str] = []
 
-    def __enter__(self) -> Self:
-        settings, train, runtime = self.settings, self.settings.train, self.runtime
-        height, width = settings.dataset.size
-        log.info("%s", self.title)
-        log.info(
-            f"  recipe {settings.recipe}, budget {settings.budget}: {settings.backbone.name} "
-            f"(weights {settings.backbone.weights}), {self.counts['train']:,} images at {height}×{width}, "
-            f"{train.epochs} epochs, batch {train.batch_size}, {train.optimizer} {train.lr:g}, "
-            f"{runtime.device} {runtime.precision}"
-        )
-        if self.first_epoch:
-            log.info("  resuming after epoch %d", self.first_epoch)
-        self.exits.enter_context(on_terminal(self.bar))
-        return self
+    def began(self, outline: Outline) -> None:
+        self._outline, self._pace = outline, Pace(outline)
+        self._last_refresh = self._last_line = monotonic()
+        _introduce(outline)
+        if can_draw():
+            status = TextColumn("{task.fields[status]}", markup=False)
+            columns = TextColumn("  {task.description}"), BarColumn(bar_width=16), status
+            self._bar = Progress(*columns, console=console, transient=True)
+            self._task = self._bar.add_task("starting", total=outline.steps, completed=outline.first_step, status="")
+            self._bar.start()
 
-    def __exit__(self, *_: object) -> None:
-        self.exits.close()
-
-    def begin_epoch(self, epoch: int, steps: int) -> None:
-        self.epoch, self.steps, self.steps_done = epoch, steps, 0
-        self.last_step = monotonic()
-
-    def step(self, total_loss: Tensor, images: int) -> None:
-        self.steps_done += 1
-        self.timed_steps += 1
-        refresh = self.timed_steps <= _STEPS_FOR_ESTIMATE or monotonic() - self.last_refresh > _REFRESH_SECONDS
-        # Reading the loss waits for the device, so it is done twice a second and not at every step.
-        loss = float(total_loss) / self.steps_done if refresh else None
-        now = monotonic()
-        if self.timed_steps:
-            self.timed_images += images
-            self.timed_seconds += now - self.last_step
-        self.last_step = now
-        if self.timed_steps == _STEPS_FOR_ESTIMATE:
+    def stepped(self, step: int, images: int, mean_loss: Callable[[], float]) -> None:
+        pace = self._pace
+        due = pace.timed_steps < STEPS_FOR_ESTIMATE or monotonic() - self._last_refresh > _REFRESH_SECONDS
+        loss = mean_loss() if due else None  # first, so that the wait for the device is timed
+        pace.stepped(step, images)
+        if pace.timed_steps == STEPS_FOR_ESTIMATE:
             self._announce_expected_time()
-        if loss is not None and self.timed_steps:
-            self._refresh(loss, now)
+        if loss is not None and pace.timed_steps:
+            self._refresh(step, loss)
 
-    def end_epoch(self, line: Epoch) -> None:
-        self.validation = f", val {line['val_accuracy']:.1f}%"
-        if not console.is_terminal:
-            self.last_line = monotonic()
-            log.info(
-                f"  {self._position()}: loss {line['train_loss']:.3f}{self.validation}, "
-                f"{line['images_per_second']:.0f} img/s, {duration(self._seconds_left())} left"
-            )
+    def evaluated(self, line: Epoch) -> None:
+        self._pace.evaluated(line)
+        self._logged = _logged_by_the_method(line)
+        if self._bar is None:
+            outline = self._outline
+            position = f"epoch {line['epoch']}/{outline.epochs}"
+            if outline.evaluations != outline.epochs:
+                position += f", step {self._pace.step}/{outline.steps}"
+            speed = line.get("images_per_second") or self._pace.images_per_second()
+            self._say(position, self._status(line["train_loss"] or 0.0, speed))
 
-    def _refresh(self, loss: float, now: float) -> None:
-        self.last_refresh = now
-        speed = self.timed_images / self.timed_seconds
-        status = f"loss {loss:.3f}{self.validation}, {speed:.0f} img/s, {duration(self._seconds_left())} left"
-        done = self.epoch + self.steps_done / self.steps
-        self.bar.update(self.task, description=self._position(), completed=done, status=status)
-        if not console.is_terminal and now - self.last_line > PLAIN_LINE_SECONDS:
-            self.last_line = now
-            log.info("  %s, step %d/%d: %s", self._position(), self.steps_done, self.steps, status)
+    def ended(self, record: Record) -> None:
+        self.close(interrupted=False)
 
-    def _position(self) -> str:
-        return f"epoch {self.epoch + 1}/{self.settings.train.epochs}"
+    def close(self, interrupted: bool) -> None:
+        if self._bar is not None:
+            self._bar.stop()
+            self._bar = None
 
-    def _seconds_left(self) -> float:
-        if self.timed_steps < 1:
-            return 0.0
-        epochs = self.settings.train.epochs - self.epoch
-        targets = self.counts["test"] * (1 + (epochs if self.settings.eval.oracle else 0))
-        scored = epochs * self.counts["val"] + targets
-        training = (epochs * self.steps - self.steps_done) * self.timed_seconds / self.timed_steps
-        return training + scored * SCORING_COST * self.timed_seconds / self.timed_images
+    def _refresh(self, step: int, loss: float) -> None:
+        outline, self._last_refresh = self._outline, monotonic()
+        position = f"epoch {outline.epoch_of(step)}/{outline.epochs}"
+        status = self._status(loss, self._pace.images_per_second())
+        if self._bar is not None:
+            self._bar.update(self._task, description=position, completed=step, status=status)
+        elif monotonic() - self._last_line > PLAIN_LINE_SECONDS:
+            self._say(f"{position}, step {step}/{outline.steps}", status)
+
+    def _say(self, position: str, status: str) -> None:
+        self._last_line = monotonic()
+        log.info("  %s: %s", position, status)
+
+    def _status(self, loss: float, speed: float) -> str:
+        parts = [f"loss {loss:.3f}", *self._logged]
+        if self._pace.val_accuracy is not None:
+            parts.append(f"val {self._pace.val_accuracy:.1f}%")
+        return ", ".join([*parts, f"{speed:.0f} img/s", f"{duration(self._pace.seconds_left())} left"])
 
     def _announce_expected_time(self) -> None:
-        seconds, runtime = self._seconds_left(), self.runtime
-        total = seconds * self.runs_left
-        others = f", about {duration(total)} for the {self.runs_left} runs to go" if self.runs_left > 1 else ""
+        outline, seconds = self._outline, self._pace.seconds_left()
+        total = seconds * self._runs_left
+        others = f", about {duration(total)} for the {self._runs_left} runs to go" if self._runs_left > 1 else ""
         log.info("  expected time: %s for this run%s", duration(seconds), others)
-        if total > 3600 and runtime.device.type == "cpu" and self.settings.budget == "paper":
+        if total > 3600 and outline.device == "cpu" and outline.settings.budget == "paper":
             log.info(
                 "  That is hours on a CPU. budget=laptop takes minutes per run, with smaller images and few epochs."
             )
-        if total > 600 and runtime.precision == "fp32" and runtime.has_fast_bf16():
+        if total > 600 and outline.settings.precision == "fp32" and outline.fast_bf16:
             log.info("  This hardware computes bf16 natively: precision=bf16 should be faster.")
+
+
+def _introduce(outline: Outline) -> None:
+    settings, train = outline.settings, outline.settings.train
+    height, width = settings.dataset.size
+    length = f"{outline.steps:,} steps" if outline.steps % outline.steps_per_epoch else f"{outline.epochs} epochs"
+    log.info("%s", outline.title)
+    log.info(
+        f"  recipe {settings.recipe}, budget {settings.budget}: {settings.backbone.name} "
+        f"(weights {settings.backbone.weights}), {outline.counts['train']:,} images at {height}×{width}, "
+        f"{length}, batch {train.batch_size}, {train.optimizer} {train.lr:g}, {outline.device} {settings.precision}"
+    )
+    epochs_done, steps_into_the_next = divmod(outline.first_step, outline.steps_per_epoch)
+    if steps_into_the_next:
+        log.info("  resuming in epoch %d, after step %d", epochs_done + 1, outline.first_step)
+    elif epochs_done:
+        log.info("  resuming after epoch %d", epochs_done)
+
+
+def _logged_by_the_method(line: Epoch) -> list[str]:
+    return [
+        f"{name} {value:.3g}"
+        for name, value in line.items()
+        if value is not None and name not in _ENGINE_NAMES and not name.startswith(_ENGINE_PREFIXES)
+    ]

@@ -2,13 +2,14 @@
 
 import json
 import os
-import signal
 import sys
 import threading
 import time
 from pathlib import Path
 from queue import SimpleQueue
 from typing import Any
+
+from dgbench.tracking.wandb_session import TIMED_OUT
 
 Message = dict[str, Any]
 
@@ -30,10 +31,10 @@ def main(timeout: float) -> None:
         x_save_requirements=False,
     )
     run = wandb.init(**messages.get()["init"], resume="allow", allow_val_change=True, settings=settings)
-    first_new_epoch = run.step
+    first_new_line = run.step
     while "exit_code" not in (message := messages.get()):
-        if "epoch" in message and message["epoch"]["epoch"] >= first_new_epoch:
-            run.log(message["epoch"], step=message["epoch"]["epoch"], commit=True)
+        if "line" in message and message["number"] >= first_new_line:
+            run.log(message["line"], step=message["number"], commit=True)
         if "summary" in message:
             run.summary.update(message["summary"])
         if "file" in message:
@@ -49,7 +50,7 @@ def _receive(messages: SimpleQueue[Message], timeout: float) -> None:
                 messages.put(json.loads(line))
     messages.put({"exit_code": 1})
     time.sleep(timeout)
-    os.killpg(0, signal.SIGKILL)
+    os._exit(TIMED_OUT)  # wandb's service ends with the process that started it
 
 
 def _media(path: Path) -> object:

@@ -1,9 +1,11 @@
 """One wandb run. The client has a process of its own, where it can neither block training nor raise in it."""
 
+# Measured with wandb 0.32 in the training's process, against a server that answers 503: `wandb.init` blocks for its
+# whole timeout (90 s by default), and the id then stays "in use", so that the run cannot even be written offline.
+
 import json
 import logging
 import os
-import signal
 import subprocess
 import sys
 from contextlib import suppress
@@ -13,7 +15,11 @@ from dgbench.settings import Settings
 
 log = logging.getLogger(__name__)
 
+#: The exit status of a client that gave up waiting for the server.
+TIMED_OUT = 124
 _SECONDS_TO_WRITE_OFFLINE = 120.0
+#: These would tie the client to a wandb run or sweep of the user's own.
+_NOT_INHERITED = ("WANDB_SERVICE", "WANDB_RUN_ID", "WANDB_SWEEP_", "WANDB_LAUNCH")
 
 
 class WandbSession:
@@ -63,10 +69,11 @@ class WandbSession:
     def _start(self, mode: str) -> None:
         self._timeout = self._logger.timeout if mode == "online" else _SECONDS_TO_WRITE_OFFLINE
         self._client: subprocess.Popen[str] | None = None
+        inherited = {key: value for key, value in os.environ.items() if not key.startswith(_NOT_INHERITED)}
         with suppress(OSError):
             self._client = subprocess.Popen(
                 [sys.executable, "-P", "-m", "dgbench.tracking.wandb_client", str(self._timeout)],
-                env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path), "WANDB_MODE": mode},
+                env=inherited | {"PYTHONPATH": os.pathsep.join(sys.path), "WANDB_MODE": mode},
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.DEVNULL,
@@ -88,11 +95,11 @@ class WandbSession:
         try:
             status = self._client.wait(self._timeout)
         except subprocess.TimeoutExpired:
-            with suppress(ProcessLookupError):
-                os.killpg(self._client.pid, signal.SIGKILL)
-            status = self._client.wait()
+            self._client.kill()
+            self._client.wait()
+            status = TIMED_OUT
         assert self._client.stdout is not None
         with self._client.stdout as output:
-            if status == -signal.SIGKILL:
+            if status == TIMED_OUT:
                 return f"no answer within {self._timeout:g} s"
             return (output.readline().strip().rstrip(".") or f"exit status {status}") if status else None

@@ -30,7 +30,7 @@ from dgbench.files import require_writable
 from dgbench.launch.launchers import launch, trains_here
 from dgbench.reports.text import print_sheets
 from dgbench.settings import Count, Names, Section, Settings, Whole, as_list
-from dgbench.tracking.tracker import log_files
+from dgbench.tracking.wandb import log_files
 
 log = logging.getLogger(__name__)
 

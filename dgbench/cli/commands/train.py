@@ -9,7 +9,7 @@ from omegaconf import DictConfig, OmegaConf
 from dgbench.cli.app import command_started, plain
 from dgbench.cli.ending import conclude
 from dgbench.config.resolve import resolve
-from dgbench.engine.execute import check, execute
+from dgbench.engine.execute import check, execute_together
 from dgbench.engine.plan import plan_runs
 from dgbench.errors import UserError
 from dgbench.settings import Settings
@@ -25,7 +25,9 @@ def train_job(config: DictConfig) -> None:
         raise UserError(f"hydra/launcher={launcher} only acts in a sweep. Add -m, also for a single configuration.")
     runs = plan_runs(settings)
     check(runs, command_started())
-    records = [execute(run, command_started(), runs_left=len(runs) - done) for done, run in enumerate(runs)]
+    records = []
+    for done, run in enumerate(runs):
+        records += execute_together([run], command_started(), runs_left=len(runs) - done)
     conclude(records, settings.runs_dir)
 
 

@@ -1,5 +1,6 @@
 """The training loop. It is given the source domains only, and knows no method by name."""
 
+from functools import partial
 from time import perf_counter
 
 import numpy as np
@@ -16,7 +17,7 @@ from dgbench.engine.train.sources import Sources
 from dgbench.methods import Batch, Batches, Method
 from dgbench.methods.combination import through_all_parts
 from dgbench.runs.record import Epoch
-from dgbench.tracking.console import TrainingProgress
+from dgbench.tracking.base import Tracker
 
 #: The batches from which averaged weights get their statistics.
 REFRESH_BATCHES = 100
@@ -29,6 +30,10 @@ class Diverged(Exception):
 def training_step(method: Method, optimisers: RecipeOptimisers, batch: Batch) -> Tensor:
     with optimisers.runtime.autocast():
         return method.update(through_all_parts(method, batch), optimisers).detach().float()
+
+
+def _mean(total: Tensor, count: int) -> float:
+    return float(total) / count
 
 
 class Trainer:
@@ -62,13 +67,12 @@ class Trainer:
         for part in self.method.parts:
             part.end_epoch(epoch)
 
-    def run_epoch(self, epoch: int, progress: TrainingProgress) -> Epoch:
+    def run_epoch(self, epoch: int, first_step: int, tracker: Tracker) -> Epoch:
         """Train, then validate. Returns the epoch's line of the history."""
         settings = self.sources.settings
         random = reseed(self.seed, epoch)
         order = self.sources.epoch_order(self.method, random)
         self.begin_epoch(epoch)
-        progress.begin_epoch(epoch, steps=len(order))
         started = perf_counter()
         # Summed on the device: reading a loss would make the host wait for it.
         total_loss = torch.zeros((), device=self.runtime.device)
@@ -77,12 +81,13 @@ class Trainer:
             total_loss += self.step(batch)
             if self.average and epoch >= self.method.warmup_epochs:
                 self.average.after_step()
-            progress.step(total_loss, images=len(batch.labels))
+            tracker.stepped(first_step + step + 1, len(batch.labels), partial(_mean, total_loss, step + 1))
         train_loss = float(total_loss) / len(order)
         seconds = perf_counter() - started
         self._require_finite(train_loss)
         return {
             "epoch": epoch + 1,
+            "step": first_step + len(order),
             "train_loss": train_loss,
             **self.validate(self.method),
             "lr": learning_rate(settings, epoch, 0),

@@ -17,39 +17,42 @@ from dgbench.models.winograd import used_winograd
 from dgbench.runs.checkpoint import Tensors, load_tensors, save_tensors, snapshot, under_prefix, with_prefix
 from dgbench.runs.provenance import software
 from dgbench.runs.record import DamagedFile, TrainingRecord
-from dgbench.tracking.console import TrainingProgress
+from dgbench.tracking.base import Outline, Tracker
 
 log = logging.getLogger(__name__)
 
 
-def train(assembly: Assembly, runs_left: int, after_epoch: Callable[[TrainingRecord], None]) -> TrainingRecord:
+def train(assembly: Assembly, tracker: Tracker, after_epoch: Callable[[TrainingRecord], None]) -> TrainingRecord:
     """Train to the end, or until it diverges, and store the weights that the rules select."""
     state = _State(assembly)
     training, trainer = state.training, state.trainer
     first, epochs = len(training.history), assembly.run.settings.train.epochs
-    with TrainingProgress(assembly, first, runs_left) as progress:
-        if first == 0:
-            trainer.prepare()
-        saved = time.perf_counter()
-        for epoch in range(first, epochs):
-            started = time.perf_counter()
-            try:
-                training.history.append(trainer.run_epoch(epoch, progress))
-                candidate = state.candidate(epoch)
-            except Diverged as cause:
-                training.status, training.error = "diverged", f"{cause} in epoch {epoch + 1}"
-                break
-            state.select(epoch, candidate)
-            trainer.end_epoch(epoch)
-            training.history[-1]["seconds"] = time.perf_counter() - started
-            if epoch == epochs - 1 or time.perf_counter() - saved >= assembly.runtime.speed.checkpoint_seconds:
-                state.save_checkpoint()
-                after_epoch(training)
-                saved = time.perf_counter()
-            progress.end_epoch(training.history[-1])
-        else:
-            state.save_selected()
-            training.status = "done"
+    outline = state.outline()
+    step = outline.first_step
+    tracker.began(outline)
+    if first == 0:
+        trainer.prepare()
+    saved = time.perf_counter()
+    for epoch in range(first, epochs):
+        started = time.perf_counter()
+        try:
+            training.history.append(trainer.run_epoch(epoch, step, tracker))
+            candidate = state.candidate(epoch)
+        except Diverged as cause:
+            training.status, training.error = "diverged", f"{cause} in epoch {epoch + 1}"
+            break
+        state.select(epoch, candidate)
+        trainer.end_epoch(epoch)
+        training.history[-1]["seconds"] = time.perf_counter() - started
+        if epoch == epochs - 1 or time.perf_counter() - saved >= assembly.runtime.speed.checkpoint_seconds:
+            state.save_checkpoint()
+            after_epoch(training)
+            saved = time.perf_counter()
+        step = int(training.history[-1]["step"] or 0)
+        tracker.evaluated(training.history[-1])
+    else:
+        state.save_selected()
+        training.status = "done"
     training.diagnostics = state.diagnostics()
     training.finished = time.time()
     training.provenance = {
@@ -79,6 +82,22 @@ class _State:
         if self.folder.resume.is_file():
             self._restore()
         self._note_machine()
+
+    def outline(self) -> Outline:
+        run, runtime, history = self.assembly.run, self.assembly.runtime, self.training.history
+        steps_per_epoch = len(self.assembly.sources.epoch_order(self.method, np.random.default_rng(0)))
+        return Outline(
+            title=f"{run} (run {run.id})",
+            settings=run.settings,
+            counts=self.assembly.counts(),
+            steps=run.settings.train.epochs * steps_per_epoch,
+            evaluations=run.settings.train.epochs,
+            steps_per_epoch=steps_per_epoch,
+            first_step=int(history[-1].get("step") or len(history) * steps_per_epoch) if history else 0,
+            history=tuple(history),
+            device=str(runtime.device),
+            fast_bf16=runtime.has_fast_bf16(),
+        )
 
     def candidate(self, epoch: int) -> Method | None:
         """The model that this epoch offers for selection. If it is an average, the history shows its validation."""

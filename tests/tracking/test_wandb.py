@@ -6,8 +6,9 @@ from PIL import Image
 
 from dgbench.methods.erm import ERM
 from dgbench.settings import LoggerSettings
-from dgbench.tracking.tracker import log_files
-from tests.support.settings import settings_for
+from dgbench.tracking.wandb import WandbTracker, log_files
+from tests.support.settings import run_for, settings_for
+from tests.support.tracking import follow_resumed_run
 from tests.support.wandb import BrokenServer, offline_runs
 
 OFFLINE = ["logger=wandb", "logger.mode=offline"]
@@ -112,6 +113,27 @@ def test_rendered_files_get_a_run_of_their_own(tmp_path):
     assert (run.group, run.exit_code) == ("table1", 0)
     kinds = [value for line in run.history for key, value in line.items() if key.endswith("._type")]
     assert kinds == ["table-file", "image-file", "html-file"]
+
+
+def test_logged_names_arrive_and_a_wandb_run_of_the_users_own_is_left_alone(dgbench, small, monkeypatch, server):
+    monkeypatch.setenv("WANDB_ERROR_REPORTING", "false")
+    import wandb
+
+    run, own_folder = run_for(*small, *OFFLINE), dgbench.folder / "own"
+    own_folder.mkdir()
+    try:
+        with wandb.init(mode="offline", dir=own_folder, settings=wandb.Settings(console="off", silent=True)) as own:
+            monkeypatch.setenv("WANDB_RUN_ID", own.id)  # as `wandb agent` does
+            monkeypatch.setenv("WANDB_SWEEP_ID", "sweep")
+            follow_resumed_run(WandbTracker(run.settings, run.folder.tracking, "a run", run.new_record()), run.settings)
+            assert wandb.run is own
+            wandb.log({"own": 1})
+    finally:
+        wandb.teardown()
+    (ours,), (theirs,) = logged(dgbench), offline_runs(own_folder)
+    assert [(line["step"], line["penalty"]) for line in ours.history] == [(3, 0.5), (6, 0.25), (10, 0.125)]
+    assert ([line["own"] for line in theirs.history], theirs.exit_code) == ([1], 0)
+    assert ours.id != theirs.id
 
 
 def test_a_mistaken_option_is_refused(dgbench, small):

@@ -1,0 +1,34 @@
+"""Plays a short training to a tracker: resumed inside an epoch, validated between epochs, with a logged penalty."""
+
+from dgbench.tracking.base import Outline
+
+LINES = [
+    {"epoch": 1, "step": 3, "train_loss": 1.5, "penalty": 0.5, "val_accuracy": 50.0, "val_auroc": None},
+    {"epoch": 1, "step": 6, "train_loss": 1.0, "penalty": 0.25, "val_accuracy": 60.0, "val_auroc": None},
+    {"epoch": 2, "step": 10, "train_loss": 0.5, "penalty": 0.125, "val_accuracy": 70.0, "val_auroc": None},
+]
+
+
+def outline(settings):
+    return Outline(
+        title="a run",
+        settings=settings,
+        counts={"train": 56, "val": 6, "test": 30},
+        steps=10,
+        evaluations=3,
+        steps_per_epoch=7,
+        first_step=3,
+        history=LINES[:1],
+        device="cpu",
+        fast_bf16=False,
+    )
+
+
+def follow_resumed_run(tracker, settings):
+    with tracker:
+        tracker.began(outline(settings))
+        for step in range(4, 11):
+            tracker.stepped(step, 8, lambda: 1.0)
+            for line in LINES:
+                if line["step"] == step:
+                    tracker.evaluated(line)
