@@ -13,10 +13,10 @@ hydra:
   help:
     app_name: dgbench runs
     template: |
-      List the runs with their status, cause of failure and size.
+      List the runs with their status, size and cause of failure, and a live one's validation score and time left.
 
         dgbench runs
         dgbench runs 'status=[failed,killed]'
 
       runs_dir   where the runs are (default: DGBENCH_RUNS, else ./runs)
-      status     running, killed, failed, damaged, diverged or done
+      status     running, killed, failed, stopped, damaged, diverged or done

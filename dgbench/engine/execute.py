@@ -12,6 +12,7 @@ from dgbench.runs.record import TO_RESUME, Record, TrainingRecord
 from dgbench.settings import Settings
 from dgbench.tracking.base import Tracker, Trackers
 from dgbench.tracking.console import ConsoleTracker
+from dgbench.tracking.progress_file import ProgressFile
 from dgbench.tracking.tensorboard import TensorBoardTracker, require_tensorboard
 from dgbench.tracking.wandb import WandbTracker
 
@@ -72,9 +73,10 @@ def execute_together(
             return finished
 
     callers = Trackers(trackers)
+    tracker = Trackers([ConsoleTracker(runs_left), ProgressFile(first.folder.progress), logger, callers])
     records = []
     training_error = None
-    with first.folder.lock(), Trackers([ConsoleTracker(runs_left), logger, callers]) as tracker:
+    with first.folder.lock(), tracker:
         for run in runs:
             record = finished_record(run, started)  # perhaps by the process that held the lock
             if record is None:
@@ -129,6 +131,7 @@ def _train_and_score(run: Run, record: Record, started: float, tracker: Tracker)
         record.save(path)
 
     remove_leftovers(folder.path)
+    folder.stop_mark.unlink(missing_ok=True)
     path.with_name("traceback.txt").unlink(missing_ok=True)
     assembly = Assembly(run)
     record.counts = assembly.counts()

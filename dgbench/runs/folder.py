@@ -46,6 +46,15 @@ class RunFolder:
     def tensorboard(self) -> Path:
         return self.path / "tensorboard"
 
+    @property
+    def progress(self) -> Path:
+        return self.path / "progress.json"
+
+    @property
+    def stop_mark(self) -> Path:
+        """Left by a process that Slurm told to end, and that will be killed before it can write its record."""
+        return self.path / ".stopped"
+
     def weights(self, rule: str) -> Path:
         return self.path / f"{rule}.safetensors"
 

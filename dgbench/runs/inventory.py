@@ -1,15 +1,19 @@
 """The state of every run under a folder."""
 
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from dgbench.runs.folder import RunFolder
+from dgbench.runs.progress import Progress
 from dgbench.runs.record import RECORD_NAME, TO_RESUME, DamagedFile, Record
 
 #: A run with several records takes the first of these that any of them has.
-STATES = ("running", "killed", "failed", "damaged", "diverged", "done")
+STATES = ("running", "killed", "failed", "stopped", "damaged", "diverged", "done")
+#: A record has no status for a stop, so its error tells: Ctrl-C, SIGTERM or a callback, also in a sweep's worker.
+_STOPPED = re.compile(r"stopped by |its process (ended with exit status 130|died of signal (2|15) )")
 
 
 @dataclass(frozen=True)
@@ -20,6 +24,8 @@ class RunState:
     #: The readable ones.
     records: list[Record]
     size: int
+    #: Of a running one.
+    progress: Progress | None
 
 
 def run_states(runs_dir: Path) -> Iterator[RunState]:
@@ -30,18 +36,41 @@ def run_states(runs_dir: Path) -> Iterator[RunState]:
 def _state(folder: RunFolder) -> RunState:
     # Asked before and after, so that a run that begins or ends meanwhile is not taken for killed.
     in_use = folder.in_use()
-    records, causes = [], dict[str, str]()
+    records: list[Record] = []
+    causes: dict[str, str] = {}
     for path in sorted(folder.path.glob(f"scores/*/{RECORD_NAME}")):
         try:
-            records.append(record := Record.load(path))
-            causes.setdefault(record.status, record.error or "")
+            record = Record.load(path)
         except DamagedFile as reason:
             causes.setdefault("damaged", f"a record is {reason}")
+        else:
+            records.append(record)
+            causes.setdefault("stopped" if _was_stopped(record, folder) else record.status, record.error or "")
     if "running" in causes and not (in_use or folder.in_use()):
         del causes["running"]
-        causes["killed"] = f"no process is working on it; {TO_RESUME}"
+        if folder.stop_mark.is_file():
+            causes["stopped"] = f"stopped by Slurm; {TO_RESUME}"
+        else:
+            causes["killed"] = f"no process is working on it; {TO_RESUME}"
     status = next((state for state in STATES if state in causes), "running")
-    return RunState(folder, status, causes.get(status, ""), records, _size(folder.path))
+    progress = _progress(folder) if status == "running" else None
+    return RunState(folder, status, causes.get(status, ""), records, _size(folder.path), progress)
+
+
+def _was_stopped(record: Record, folder: RunFolder) -> bool:
+    if record.status != "failed" or record.error is None:
+        return False
+    if record.error.startswith("Slurm ended its job early"):
+        # scancel gives notice. A job that was training and got none has lost its node, or its memory.
+        return folder.stop_mark.is_file() or not folder.progress.is_file()
+    return _STOPPED.match(record.error) is not None
+
+
+def _progress(folder: RunFolder) -> Progress | None:
+    try:
+        return Progress.load(folder.progress)
+    except DamagedFile:
+        return None
 
 
 def _size(folder: Path) -> int:

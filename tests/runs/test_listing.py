@@ -1,10 +1,14 @@
 import json
+import re
 import shutil
 
 import pytest
 
+from dgbench.engine.execute import execute_together
 from dgbench.runs.folder import RunFolder
+from dgbench.tracking.base import Tracker
 from tests.support.commands import CHECKOUT
+from tests.support.settings import run_for
 
 
 @pytest.fixture
@@ -43,6 +47,45 @@ def test_the_lock_tells_running_from_killed(dgbench, add_run):
     with RunFolder(add_run("a", status="running")).lock():
         assert " running " in lines(dgbench.ok("runs"))["a"]
     assert " killed " in lines(dgbench.ok("runs"))["a"]
+
+
+def test_a_live_run_shows_its_validation_and_time_left_and_an_interrupted_one_is_stopped(dgbench, small):
+    class Looking(Tracker):
+        def evaluated(self, line):
+            (listed,) = [each for each in dgbench.ok("runs").out.splitlines() if " running " in each]
+            assert re.search(rf" 1/3 +{line['val_accuracy']:.1f}% +\d+ (s|min) ", listed)
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        execute_together([run_for(*small, "method=erm")], 0, trackers=[Looking()])
+    assert dgbench.record()["status"] == "failed"
+    assert "1 stopped." in dgbench.ok("runs").out
+    assert not list(dgbench.folder.rglob("progress.json"))
+
+
+def test_a_stop_is_told_from_a_failure_by_the_records_error(dgbench, add_run):
+    errors = {
+        "signal": "stopped by a signal; repeat the command to resume (without any rerun=true)",
+        "callback": "stopped by a callback (TrialPruned); repeat the command to resume (without any rerun=true)",
+        "worker": "its process ended with exit status 130; repeat the command to resume",
+        "scancel": "Slurm ended its job early (the logs are in runs/.sweeps/x/slurm); repeat the command to resume",
+        "lost-node": "Slurm ended its job early (the logs are in runs/.sweeps/x/slurm); repeat the command to resume",
+        "memory": "its process was killed (SIGKILL), most often for lack of memory; repeat the command to resume",
+        "bug": "ValueError: stopped by a bug",
+    }
+    folders = {name: add_run(name, status="failed", error=error) for name, error in errors.items()}
+    RunFolder(folders["lost-node"]).progress.touch()
+    assert errors.keys() & lines(dgbench.ok("runs", "status=failed")) == {"lost-node", "memory", "bug"}
+    assert errors.keys() & lines(dgbench.ok("runs", "status=stopped")) == {"signal", "callback", "worker", "scancel"}
+
+
+def test_progress_is_read_from_the_lines_and_not_from_their_number(dgbench, add_run):
+    history = [{"epoch": 1, "step": 5}, {"epoch": 1, "step": 10}, {"epoch": 2, "step": 15}]
+    add_run("epochs", history=history, config={"train": {"epochs": 4}})
+    add_run("steps", history=history, config={"train": {"steps": 40}})
+    listed = lines(dgbench.ok("runs"))
+    assert " 2/4 " in listed["epochs"]
+    assert " 15/40 steps " in listed["steps"]
 
 
 def test_mistakes(dgbench):

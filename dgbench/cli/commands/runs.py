@@ -7,24 +7,27 @@ from omegaconf import DictConfig
 from rich.filesize import decimal
 
 from dgbench.cli.app import plain
+from dgbench.console import duration
 from dgbench.errors import UserError, listing, suggest
 from dgbench.plain_text import show, table
 from dgbench.runs.inventory import STATES, RunState, run_states
 from dgbench.settings import as_list
 
-_HEADER = ("run", "held out", "seed", "status", "epochs", "scores", "size", "cause")
+_HEADER = ("run", "held out", "seed", "status", "epochs", "val", "left", "scores", "size", "cause")
 
 
 def runs_job(config: DictConfig) -> None:
     options = plain(config)
     runs_dir = Path(str(options["runs_dir"])).expanduser()
     wanted = [str(each) for each in as_list(options["status"] or STATES)]
-    if unknown := [each for each in wanted if each not in STATES]:
+    unknown = [each for each in wanted if each not in STATES]
+    if unknown:
         raise UserError(f"Unknown status {unknown[0]}. {suggest(unknown[0], STATES)}")
     states = list(run_states(runs_dir))
     if not states:
         raise UserError(f"There are no runs in {runs_dir}. Train one with `dgbench train`, or set runs_dir=.")
-    if rows := [_row(state, runs_dir) for state in states if state.status in wanted]:
+    rows = [_row(state, runs_dir) for state in states if state.status in wanted]
+    if rows:
         show(table([_HEADER, *rows], numbers=False) + "\n")
     counts = Counter(state.status for state in states)
     tally = ", ".join(f"{counts[status]:,} {status}" for status in STATES if counts[status])
@@ -32,11 +35,27 @@ def runs_job(config: DictConfig) -> None:
 
 
 def _row(state: RunState, runs_dir: Path) -> list[str]:
+    records, progress = state.records, state.progress
     held_out = seed = epochs = "?"
-    if records := state.records:
+    if records:
         held_out = listing(dict.fromkeys(listing(record.targets, 3, " + ") or "none" for record in records), 2)
-        seed = str(records[0].seed)
-        epochs = f"{max(len(record.history) for record in records)}/{records[0].config['train']['epochs']}"
+        seed, epochs = str(records[0].seed), _how_far(state)
+    val = left = ""
+    if progress and progress.val_accuracy is not None:
+        val = f"{progress.val_accuracy:.1f}%"
+    if progress and progress.seconds_left is not None:
+        left = duration(progress.seconds_left)
     scores = str(sum(record.status == "done" for record in records))
     name, cause = str(state.folder.path.relative_to(runs_dir)), state.cause.partition("\n")[0]
-    return [name, held_out, seed, state.status, epochs, scores, decimal(state.size), cause]
+    return [name, held_out, seed, state.status, epochs, val, left, scores, decimal(state.size), cause]
+
+
+def _how_far(state: RunState) -> str:
+    train = state.records[0].config["train"]
+    if state.progress:
+        step, epoch = state.progress.step, state.progress.epochs_done
+    else:
+        lines = [line for record in state.records for line in record.history]
+        step = max((int(line.get("step") or 0) for line in lines), default=0)
+        epoch = max((int(line["epoch"] or 0) for line in lines), default=0)
+    return f"{step}/{train['steps']} steps" if train.get("steps") else f"{epoch}/{train['epochs']}"

@@ -1,0 +1,45 @@
+"""Keeps the small file from which `dgbench runs` tells of a live run."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from time import monotonic
+
+from dgbench.runs.progress import Progress
+from dgbench.runs.record import Epoch
+from dgbench.tracking.base import Outline, Tracker
+from dgbench.tracking.pace import STEPS_FOR_ESTIMATE, Pace
+
+_SECONDS_BETWEEN_WRITES = 10.0
+
+
+class ProgressFile(Tracker):
+    def __init__(self, path: Path) -> None:
+        self._path = path
+
+    def began(self, outline: Outline) -> None:
+        self._steps_per_epoch, self._pace = outline.steps_per_epoch, Pace(outline)
+        self._write()
+
+    def stepped(self, step: int, images: int, mean_loss: Callable[[], float]) -> None:
+        self._pace.stepped(step, images)
+        if self._pace.timed_steps == STEPS_FOR_ESTIMATE or monotonic() - self._written > _SECONDS_BETWEEN_WRITES:
+            self._write()
+
+    def evaluated(self, line: Epoch) -> None:
+        self._pace.evaluated(line)
+        self._write()
+
+    def close(self, interrupted: bool) -> None:
+        self._path.unlink(missing_ok=True)
+
+    def _write(self) -> None:
+        pace, self._written = self._pace, monotonic()
+        progress = Progress(
+            step=pace.step,
+            epochs_done=pace.step // self._steps_per_epoch,
+            val_accuracy=pace.val_accuracy,
+            seconds_left=pace.seconds_left() if pace.timed_steps else None,
+        )
+        with suppress(OSError):  # no reason to end a training
+            progress.save(self._path)
