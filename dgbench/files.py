@@ -4,18 +4,23 @@ import errno
 import logging
 import os
 import tempfile
+import time
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from filelock import FileLock, Timeout
+from filelock import BaseFileLock, FileLock, SoftFileLease, Timeout, lock_descriptor
 
 from dgbench.errors import UserError
 
 log = logging.getLogger(__name__)
 
 _TEMPORARY = ".tmp"
+#: How a file system says that it has no `flock`.
+_NO_FLOCK = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP)
+#: There, the holder keeps touching a file. One on another machine counts as dead after this long a silence.
+_LEASE_SECONDS = 120.0
 
 
 def write_atomically(path: Path, content: bytes | str) -> None:
@@ -38,7 +43,8 @@ def write_atomically(path: Path, content: bytes | str) -> None:
 def full_disk(error: Exception) -> str | None:
     """The error in words, if it is for lack of space."""
     if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
-        return f"the disk is full ({error.strerror})" + f" at {error.filename}" * bool(error.filename)
+        place = f" at {error.filename}" if error.filename else ""
+        return f"the disk is full ({error.strerror}){place}"
     return None
 
 
@@ -50,12 +56,9 @@ def remove_leftovers(folder: Path) -> None:
 
 @contextmanager
 def locked(path: Path, what: str) -> Iterator[None]:
-    """Hold an exclusive lock, which the system frees if the process dies."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(path)
-    try:
-        lock.acquire(timeout=0)
-    except Timeout:
+    """Hold an exclusive lock, which the holder's death frees."""
+    lock = _try_to_lock(path)
+    if not lock.is_locked:
         log.info("Waiting for another process that is working on %s.", what)
         lock.acquire(poll_interval=0.2)
     try:
@@ -67,10 +70,7 @@ def locked(path: Path, what: str) -> Iterator[None]:
 @contextmanager
 def locked_if_free(path: Path) -> Iterator[bool]:
     """Like `locked`, but without waiting. Yields whether the lock is held."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(path)
-    with suppress(Timeout):
-        lock.acquire(timeout=0)
+    lock = _try_to_lock(path)
     try:
         yield lock.is_locked
     finally:
@@ -78,15 +78,47 @@ def locked_if_free(path: Path) -> Iterator[bool]:
 
 
 def is_locked(path: Path) -> bool:
-    """Needs no permission to write, and so does without filelock, whose lock is this same `flock`."""
-    import fcntl
-
+    """Needs no permission to write. True also if it cannot be told."""
     try:
-        with path.open("rb") as file:
-            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        # NFS only locks a file that is open for writing. Closing it ends this trial of the lock.
+        with path.open("r+b" if os.access(path, os.W_OK) else "rb") as file:
+            return not lock_descriptor(file.fileno(), blocking=False)
+    except FileNotFoundError:
+        return False
     except OSError as error:
-        return isinstance(error, BlockingIOError)
-    return False
+        return _is_leased(path) if error.errno in _NO_FLOCK else True
+
+
+def _try_to_lock(path: Path) -> BaseFileLock:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        # filelock's own fallback knows only ENOSYS, and waits for ever on an empty lock file or a dead node's.
+        return _tried(FileLock(path, fallback_to_soft=False))
+    except OSError as error:
+        if error.errno not in _NO_FLOCK:
+            raise
+    return _tried(_lease(path))
+
+
+def _tried(lock: BaseFileLock) -> BaseFileLock:
+    with suppress(Timeout):
+        lock.acquire(timeout=0)
+    return lock
+
+
+def _lease(path: Path) -> SoftFileLease:
+    return SoftFileLease(f"{path}.lease", lease_duration=_LEASE_SECONDS)
+
+
+def _is_leased(path: Path) -> bool:
+    lease = _lease(path)
+    try:
+        if time.time() - Path(lease.lock_file).stat().st_mtime > _LEASE_SECONDS:
+            return False
+        with lease.acquire(timeout=0):  # which succeeds if the holder has died on this machine
+            return False
+    except OSError as error:  # a Timeout is one too
+        return not isinstance(error, FileNotFoundError)
 
 
 def require_writable(folder: Path, key: str) -> None:

@@ -22,11 +22,10 @@ from dgbench.config import CONFIG_DIR
 from dgbench.engine.execute import STOPPED, execute_together, finished_record
 from dgbench.engine.plan import Run
 from dgbench.errors import UserError
-from dgbench.files import locked
 from dgbench.launch import slurm
 from dgbench.launch.job import Job
 from dgbench.launch.slots import Slots, jobs_at_once, visible_gpus
-from dgbench.launch.supervisor import command_lock, job_file, supervise
+from dgbench.launch.supervisor import job_file, marked_alive, supervise
 
 log = logging.getLogger(__name__)
 
@@ -111,7 +110,7 @@ def _run_launcher(jobs: Sequence[Job], config: DictConfig, folder: Path) -> str:
         slurm.submit_and_wait(run_all, folder / "slurm")
         return f"Slurm ended its job early (the logs are in {folder / 'slurm'}); repeat the command to resume"
     try:
-        with _marked_alive(folder):
+        with marked_alive(folder):
             run_all()
     except KeyboardInterrupt:
         _let_killed_workers_go(jobs)
@@ -121,15 +120,6 @@ def _run_launcher(jobs: Sequence[Job], config: DictConfig, folder: Path) -> str:
         reason = f"{type(error).__name__}: {error}".partition("\n")[0]
         return f"the launcher broke down ({reason}); repeat the command to resume"
     return "its job ended without a result; repeat the command to resume"
-
-
-@contextmanager
-def _marked_alive(folder: Path) -> Iterator[None]:
-    with locked(command_lock(folder), "this sweep"):
-        try:
-            yield
-        finally:
-            command_lock(folder).unlink()
 
 
 def _let_killed_workers_go(jobs: Sequence[Job]) -> None:

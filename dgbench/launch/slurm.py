@@ -2,11 +2,14 @@
 
 import getpass
 import logging
+import os
 import shutil
+import signal
 import subprocess
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, wait
+from contextlib import contextmanager
 from pathlib import Path
 from time import sleep
 
@@ -16,7 +19,7 @@ from dgbench.errors import UserError
 
 log = logging.getLogger(__name__)
 
-#: Bounded, since an epoch that outlasts the time limit would be begun again for ever.
+#: Bounded, since a job that reaches no checkpoint within the time limit would begin again for ever.
 REQUEUES_AFTER_TIMEOUT = 50
 _LONGEST_PAUSE_SECONDS = 60.0
 
@@ -62,10 +65,28 @@ def submit_and_wait(submit: Callable[[], object], logs: Path) -> None:
             wait([outcome], timeout=pause)
             pause = min(pause * 1.2, _LONGEST_PAUSE_SECONDS)
     except KeyboardInterrupt:
-        if ids := _submitted(logs):
+        ids = _submitted(logs)
+        if ids:
             log.info("Cancelling Slurm job %s.", ", ".join(ids))
             subprocess.run(["scancel", *ids], check=False)
         raise
+
+
+def in_a_job() -> bool:
+    return "SUBMITIT_EXECUTOR" in os.environ
+
+
+@contextmanager
+def warning_blocked() -> Iterator[None]:
+    """A process started meanwhile never gets Slurm's warning of a timeout, which would end it. This one still does."""
+    if not in_a_job():
+        yield
+        return
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGUSR1, signal.SIGUSR2})
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
 def _submitted(logs: Path) -> list[str]:

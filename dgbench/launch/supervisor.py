@@ -11,15 +11,16 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Iterable, Mapping
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 
 from omegaconf import DictConfig
 
 from dgbench.console import show_messages
-from dgbench.files import is_locked
+from dgbench.files import is_locked, locked
+from dgbench.launch import slurm
 from dgbench.launch.job import Job
 from dgbench.launch.slots import Slots
 
@@ -27,56 +28,67 @@ log = logging.getLogger(__name__)
 
 _SECONDS_TO_STOP = 20
 _SECONDS_BETWEEN_LOOKS = 0.5
+_COMMAND_LOCK = "jobs/command.lock"
+_COMMAND_MARK = "jobs/command.alive"
+#: The status of a process that SIGKILL ended. Windows has no such signal, and no negative status.
+_KILLED = -9
 
 
 def job_file(sweep_dir: Path, number: int) -> Path:
     return sweep_dir / "jobs" / f"{number}.json"
 
 
-def command_lock(sweep_dir: Path) -> Path:
-    """Held by a command whose jobs must not outlive it."""
-    return sweep_dir / "jobs" / "command.lock"
+@contextmanager
+def marked_alive(sweep_dir: Path) -> Iterator[None]:
+    """For a command whose jobs must not outlive it. A mark whose lock is free says that it was killed."""
+    with locked(sweep_dir / _COMMAND_LOCK, "this sweep"):
+        (sweep_dir / _COMMAND_MARK).touch()
+        try:
+            yield
+        finally:
+            (sweep_dir / _COMMAND_MARK).unlink()
 
 
 def supervise(sweep_dir: Path, slots: Slots, config: DictConfig) -> None:
     show_messages()
-    if command_lock(sweep_dir).is_file():
-        _end_with_the_command(command_lock(sweep_dir))
+    if (sweep_dir / _COMMAND_MARK).is_file():
+        _end_with_the_command(sweep_dir)
     path = job_file(sweep_dir, config.job)
     job, crash_file = Job.load(path), path.with_suffix(".crash")
     with slots.take(job.picks_a_gpu) as environment:
         status = _run_worker([path, crash_file], job, environment, label=f"[{config.job}]")
-    trace = crash_file.read_text() if crash_file.is_file() else ""
-    if status and job.note_failure(cause := _cause_of_death(status), trace or None):
+    if status == 0:
+        return
+    cause, trace = _cause_of_death(status), crash_file.read_text() if crash_file.is_file() else ""
+    if job.note_failure(cause, trace or None):
         log.error("%s failed: %s.", job.name, cause)
 
 
 @cache  # joblib reuses its processes
-def _end_with_the_command(lock: Path) -> None:
+def _end_with_the_command(sweep_dir: Path) -> None:
     """joblib's processes would go on with their queue after the command is killed. The worker ends with this one."""
 
     def watch() -> None:
-        while is_locked(lock):
+        while is_locked(sweep_dir / _COMMAND_LOCK):
             time.sleep(_SECONDS_BETWEEN_LOOKS)
-        if lock.is_file():  # a command that ends in order removes it first
+        if (sweep_dir / _COMMAND_MARK).is_file():
             os._exit(1)
 
     threading.Thread(target=watch, daemon=True).start()
 
 
 def _run_worker(files: Iterable[Path], job: Job, environment: Mapping[str, str], label: str) -> int:
-    # Submitit's warning of a timeout would end a process that has no handler for it yet.
-    ignoring_the_warning = ["/bin/sh", "-c", 'trap "" USR1 USR2; exec "$@"', "sh"]
-    worker = subprocess.Popen(
-        [*ignoring_the_warning, sys.executable, "-P", "-u", "-m", "dgbench.launch.worker", *files],
-        cwd=job.working_dir,
-        env={**os.environ, "PYTHONPATH": os.pathsep.join(job.import_path), **environment},
-        stdin=subprocess.PIPE,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        text=True,
-        errors="replace",
-    )
+    with slurm.warning_blocked():
+        worker = subprocess.Popen(
+            [sys.executable, "-P", "-u", "-m", "dgbench.launch.worker", *files],
+            cwd=job.working_dir,
+            env={**os.environ, "PYTHONPATH": os.pathsep.join(job.import_path), **environment},
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+            errors="replace",
+        )
     assert worker.stdin is not None
     relay = threading.Thread(target=_relay, args=(worker.stdout, label), daemon=True)
     relay.start()
@@ -97,7 +109,7 @@ def _relay(lines: Iterable[str], label: str) -> None:
 
 
 def _cause_of_death(status: int) -> str:
-    if status == -signal.SIGKILL:
+    if status == _KILLED:
         how = "was killed (SIGKILL), most often for lack of memory"
     elif status < 0:
         how = f"died of signal {-status} ({signal.strsignal(-status)})"

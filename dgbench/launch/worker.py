@@ -7,10 +7,12 @@ import signal
 import sys
 import threading
 import traceback
+from contextlib import suppress
 from pathlib import Path
 
 from dgbench.console import show_messages
 from dgbench.engine.execute import cause_of, execute_together
+from dgbench.launch import slurm
 from dgbench.launch.job import Job
 
 log = logging.getLogger("dgbench.launch.worker")
@@ -22,7 +24,8 @@ def main(job_file: Path, crash_file: Path) -> None:
     with crash_file.open("w") as crash:
         faulthandler.enable(crash)
         try:
-            _stop_with_the_supervisor()
+            _handle_signals(job)
+            threading.Thread(target=_stop_with_the_supervisor, daemon=True).start()
             execute_together(job.runs(), job.command_started)
         except KeyboardInterrupt:
             sys.exit(128 + signal.SIGINT)
@@ -33,18 +36,20 @@ def main(job_file: Path, crash_file: Path) -> None:
             faulthandler.disable()
 
 
-def _stop_with_the_supervisor() -> None:
-    """Standard input closes when the supervisor wants an end, and also when it is killed."""
+def _handle_signals(job: Job) -> None:
+    def leave_a_mark(*_: object) -> None:
+        with suppress(OSError):  # the run has no folder yet
+            job.folder.stop_mark.touch()
+
     signal.signal(signal.SIGINT, signal.default_int_handler)
     # Slurm signals every process of a job, but it is for submitit's handlers in the supervisor to act.
-    under_submitit = "SUBMITIT_EXECUTOR" in os.environ
-    signal.signal(signal.SIGTERM, signal.SIG_IGN if under_submitit else signal.default_int_handler)
+    signal.signal(signal.SIGTERM, leave_a_mark if slurm.in_a_job() else signal.default_int_handler)
 
-    def watch() -> None:
-        os.read(sys.stdin.fileno(), 1)
-        signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGINT)
 
-    threading.Thread(target=watch, daemon=True).start()
+def _stop_with_the_supervisor() -> None:
+    """Standard input closes when the supervisor wants an end, and also when it is killed."""
+    os.read(sys.stdin.fileno(), 1)
+    signal.raise_signal(signal.SIGINT)
 
 
 if __name__ == "__main__":

@@ -35,13 +35,10 @@ def find_run(name: str, runs_dir: Path) -> tuple[RunFolder, Path | None]:
 
 def _folder_of(start: str, runs_dir: Path) -> Path:
     """The one whose id, or whose name, begins so."""
-    folders = sorted(
-        folder
-        for folder in runs_dir.glob("[!.]*/*-*/")
-        if folder.name.startswith(start) or folder.name.rpartition("-")[2].startswith(start)
-    )
-    if by_id := [folder for folder in folders if folder.name.rpartition("-")[2].startswith(start)]:
-        folders = by_id
+    every = sorted(runs_dir.glob("[!.]*/*-*/"))
+    folders = [folder for folder in every if folder.name.rpartition("-")[2].startswith(start)]
+    if not folders:
+        folders = [folder for folder in every if folder.name.startswith(start)]
     if len(folders) > 1:
         choices = listing(folders, 10, "\n  ")
         raise UserError(f"run={start} fits {len(folders)} runs. Give more of the id, or one's folder:\n  {choices}")

@@ -34,7 +34,8 @@ def _commit() -> str | None:
             git = partial(subprocess.check_output, cwd=checkout, text=True, stderr=subprocess.DEVNULL)
             # Not the whole checkout, where a run may itself have rewritten a committed record.
             edited = git(["git", "diff", "--name-only", "HEAD", "--", "dgbench", "configs"])
-            return git(["git", "rev-parse", "HEAD"]).strip() + "-dirty" * bool(edited)
+            commit = git(["git", "rev-parse", "HEAD"]).strip()
+            return f"{commit}-dirty" if edited else commit
         origin = json.loads(metadata.distribution("dgbench").read_text("direct_url.json") or "{}")
     except (OSError, subprocess.CalledProcessError, metadata.PackageNotFoundError):
         return None

@@ -1,7 +1,9 @@
+import errno
 import os
 import signal
 import time
 import uuid
+from unittest.mock import Mock
 
 import joblib
 import pytest
@@ -16,6 +18,14 @@ from tests.support.settings import run_for
 from tests.support.slurm import Slurm
 
 JOBLIB = ["hydra/launcher=joblib", "hydra.launcher.n_jobs=2"]
+WITHOUT_FLOCK = """
+import errno, fcntl
+
+def flock(*_):
+    raise OSError(errno.ENOLCK, "No locks available")
+
+fcntl.flock = flock
+"""
 
 
 @pytest.fixture
@@ -134,6 +144,7 @@ def test_sigterm_stops_the_jobs_too(dgbench, sweep, gate, launcher):
     wait_for_other_processes(lambda: not any(run.folder.in_use() for run in run_states(dgbench.folder / "runs")))
     assert statuses(dgbench, 2) == ["failed" if launcher == JOBLIB else "running"]  # Slurm's SIGKILL comes later
     assert all("stopped by a signal" in error for error in errors(dgbench))
+    assert "stopped" in {run.status for run in run_states(dgbench.folder / "runs")}
 
 
 @pytest.mark.slow
@@ -143,6 +154,21 @@ def test_joblibs_jobs_end_with_a_killed_command(dgbench, sweep, gate):
     process.kill()
     wait_for_other_processes(lambda: not any(run.folder.in_use() for run in run_states(dgbench.folder / "runs")))
     assert "done" not in statuses(dgbench, 2)
+
+
+@pytest.mark.slow
+def test_a_file_system_without_flock_breaks_no_parallel_sweep(dgbench, sweep, gate, monkeypatch):
+    (dgbench.folder / "sitecustomize.py").write_text(WITHOUT_FLOCK)  # for every process of the sweep
+    monkeypatch.setattr("fcntl.flock", Mock(side_effect=OSError(errno.ENOLCK, "No locks available")))
+    process = dgbench.start(*sweep, *JOBLIB)
+    at_half_way(dgbench, gate, process)
+    assert list(dgbench.folder.rglob(".lock.lease"))
+    assert {run.status for run in run_states(dgbench.folder / "runs")} == {"done", "running"}
+    gate.open()
+    result = dgbench.finish(process)
+    assert result.code == 0, result.err
+    assert [each["status"] for each in dgbench.records()] == ["done"] * 4
+    assert not list(dgbench.folder.rglob("*.lease"))
 
 
 def test_a_job_that_times_out_is_requeued_and_resumes(dgbench, small, gate, slurm):
@@ -170,6 +196,7 @@ def test_the_command_outlasts_a_job_that_slurm_cancels(dgbench, sweep, gate, slu
     assert result.code == 1, result.err
     assert (statuses(dgbench, 1), statuses(dgbench, 2)) == (["done"] * 2, ["failed"] * 2)
     assert all("Slurm ended its job early" in error for error in errors(dgbench))
+    assert {run.status for run in run_states(dgbench.folder / "runs")} == {"done", "stopped"}
 
 
 @pytest.mark.slow
