@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
+import pandas as pd
+
 from dgbench.errors import UserError, suggest
 from dgbench.reports import published
 from dgbench.reports.cells import SECONDS_PER_EPOCH, VAL_ACCURACY
@@ -16,8 +18,10 @@ from dgbench.reports.labels import unused_name
 from dgbench.reports.pivot import pivot
 from dgbench.reports.sheet import Sheet
 from dgbench.reports.tables import build_tables
+from dgbench.reports.tidy import tidy
 from dgbench.reports.view import View
-from dgbench.runs.record import RULES, Record
+from dgbench.runs.record import Record
+from dgbench.runs.rules import RULES
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -87,6 +91,11 @@ def build_report(records: Sequence[Record], view: View, *, list_gaps: bool, orde
         figures = plot(facts, view)
     sheets = [sheet.renamed(view.names) for sheet in pivot(facts, view)]
     return Report(sheets=sheets, facts=facts, figures=figures)
+
+
+def tidy_frame(report: Report) -> pd.DataFrame:
+    """What `format=csv` prints: one line per cell."""
+    return tidy(report.facts, report.printed).astype({"mean": float, "std": float}).infer_objects()
 
 
 def check_view(records: Sequence[Record], view: View) -> None:

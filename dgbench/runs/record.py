@@ -12,7 +12,6 @@ FORMAT = 1
 RECORD_NAME = "result.json"
 #: In a score's parts, stands for all the domains that count: `all/3` is their severity 3.
 POOLED = "all"
-RULES = ("source_val", "last", "oracle")
 #: Under rerun=true, a repeat would start from the first epoch.
 TO_RESUME = "repeat the command to resume (without any rerun=true)"
 

@@ -1,0 +1,57 @@
+"""Selection rules: which of a training's evaluations is the one that counts."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+
+#: One line of a run's history.
+Line = Mapping[str, int | float | None]
+
+
+class Rule(ABC):
+    name: str
+    #: How a table describes it.
+    wording: str
+    uses_test_data = False
+
+    def needs(self, oracle: bool) -> bool:
+        """Whether a run with this value of `eval.oracle` needs the rule applied."""
+        return oracle or not self.uses_test_data
+
+    @abstractmethod
+    def prefers(self, line: Line, best_line: Line | None, metric: str) -> bool:
+        """Whether `line` replaces the earlier `best_line`, which is None while nothing is selected."""
+
+
+class SourceValidation(Rule):
+    name = "source_val"
+    wording = "epoch selected on source validation"
+
+    def prefers(self, line: Line, best_line: Line | None, metric: str) -> bool:
+        return _is_higher(line, best_line, f"val_{metric}")
+
+
+class Last(Rule):
+    name = "last"
+    wording = "last epoch"
+
+    def prefers(self, line: Line, best_line: Line | None, metric: str) -> bool:
+        return True
+
+
+class Oracle(Rule):
+    name = "oracle"
+    wording = "epoch selected on test data, so not a fair score"
+    uses_test_data = True
+
+    def prefers(self, line: Line, best_line: Line | None, metric: str) -> bool:
+        return _is_higher(line, best_line, f"target_{metric}")
+
+
+RULES: dict[str, Rule] = {rule.name: rule for rule in (SourceValidation(), Last(), Oracle())}
+#: The rules that never see the held-out domain. A run keeps the weights that these select.
+FAIR_RULES = tuple(name for name, rule in RULES.items() if not rule.uses_test_data)
+
+
+def _is_higher(line: Line, best_line: Line | None, column: str) -> bool:
+    """Strictly, so that a tie goes to the earlier line. An undefined metric counts as zero."""
+    return best_line is None or (line[column] or 0) > (best_line[column] or 0)
