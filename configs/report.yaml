@@ -16,6 +16,7 @@ baseline: null
 choose: null
 choose_by: null
 published: null
+published_as: null
 plot: null
 plot_along: null
 names: null
@@ -46,7 +47,8 @@ hydra:
       choose       keys whose swept values are chosen among, on source data
       choose_by    source_val (default) or source_holdout
       published    false hides the papers' values
-      plot         lines, bars, distribution or timing
+      published_as line (default), under each row; or column, beside the rules of rule=all
+      plot         lines, bars, distribution, timing or curves
       plot_along   the key on its x-axis (default: the first of the columns)
       names        what the tables call methods and domains: 'names={csu:CSU,art_painting:Art}'
 

@@ -6,8 +6,8 @@ from pathlib import Path
 from dgbench.experiments.manifest import NAME, Manifest
 from dgbench.experiments.rendering import experiment_report
 from dgbench.reports.build import Report
-from dgbench.reports.plotting import save_figure
-from dgbench.reports.render import render
+from dgbench.reports.formats.render import render
+from dgbench.reports.plots.style import save_figure
 
 ROOT = Path(__file__).parents[1]
 RUNS, TABLES = ROOT / "results/runs", ROOT / "results/tables"
@@ -16,9 +16,11 @@ QUOTING = (ROOT / "README.md", ROOT / "results/README.md")
 _QUOTE = re.compile(r"(<!-- table: (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
 
 
-def reports() -> dict[str, Report]:
-    manifests = map(Manifest.load, sorted(RUNS.glob(f"experiments/*/laptop/{NAME}")))
-    return {each.experiment.name: experiment_report(each, RUNS) for each in manifests}
+def reports(runs: Path = RUNS) -> dict[str, Report]:
+    """Of each experiment that has a record so far. One that was run at both budgets shows the paper's."""
+    files = [file for budget in ("laptop", "paper") for file in sorted(runs.glob(f"experiments/*/{budget}/{NAME}"))]
+    found = [(each.experiment.name, experiment_report(each, runs)) for each in map(Manifest.load, files)]
+    return {name: report for name, report in found if report.sheets}
 
 
 def texts(found: dict[str, Report]) -> dict[Path, str]:

@@ -1,4 +1,5 @@
 title: "ConstStyle: PACS with one, two and three domains held out"
+settings: {eval.oracle: true}    # so that it shares runs with the paper's tables
 runs:
   - dataset: pacs
     holdout: [1, 2, 3]

@@ -1,4 +1,5 @@
 title: "CSU, Figure 5: the insert positions"
+settings: {eval.oracle: true}    # so that it shares runs with the paper's tables
 runs:
   - {dataset: pacs, recipe: csu_pacs, method: erm}
   - {dataset: office_home, method: erm}

@@ -1,5 +1,6 @@
 title: "CSU, Figure 6: alpha"
 settings:
+  eval.oracle: true    # so that it shares runs with the paper's tables
   method: csu
   method.alpha: [0.1, 0.2, 0.3, 0.4, 0.5, 0.7, 0.9]
 runs:

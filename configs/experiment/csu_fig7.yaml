@@ -1,5 +1,6 @@
 title: "CSU, Figure 7: the batch size"
 settings:
+  eval.oracle: true    # so that it shares runs with the paper's tables
   method: csu
   method.alpha: 0.3
   train.batch_size: [16, 32, 64, 128, 256, 512]

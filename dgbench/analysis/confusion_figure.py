@@ -12,7 +12,7 @@ from matplotlib.image import AxesImage
 from dgbench.analysis.captions import shortened
 from dgbench.analysis.scores import DomainScore
 from dgbench.data.images.sources import Indices
-from dgbench.reports.plotting import add_caption, new_figure
+from dgbench.reports.plots.style import add_caption, new_figure
 
 #: Beyond this, a class would be narrower than a pixel.
 MAX_CLASSES = 1000

@@ -13,7 +13,7 @@ from dgbench.data.images.decode import UnreadableImage
 from dgbench.data.names import name_key
 from dgbench.data.table import Domain
 from dgbench.engine.plan import Run
-from dgbench.reports.plotting import add_caption, new_figure
+from dgbench.reports.plots.style import add_caption, new_figure
 
 _MAX_COLUMNS = 7
 _MAX_DOMAINS = 42

@@ -14,7 +14,7 @@ from matplotlib.lines import Line2D
 from dgbench.analysis.captions import domain_label
 from dgbench.analysis.probe import Vectors
 from dgbench.analysis.sample import Sample
-from dgbench.reports.plotting import COLOURS
+from dgbench.reports.plots.style import COLOURS
 
 #: More colours than this cannot be told apart, so a legend would not help.
 MAX_LEGEND_ENTRIES = 24

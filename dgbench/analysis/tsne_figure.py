@@ -17,7 +17,7 @@ from dgbench.analysis.scatter import (
     role_keys,
     scatter,
 )
-from dgbench.reports.plotting import add_caption, new_figure
+from dgbench.reports.plots.style import add_caption, new_figure
 
 _SIDE = 3.7
 

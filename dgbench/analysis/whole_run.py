@@ -21,7 +21,7 @@ from dgbench.analysis.tsne_figure import tsne_figure
 from dgbench.engine.assembly import Assembly
 from dgbench.engine.plan import Run
 from dgbench.files import write_atomically
-from dgbench.reports.plotting import save_figure
+from dgbench.reports.plots.style import save_figure
 from dgbench.runs.folder import RunFolder
 from dgbench.runs.record import Record
 

@@ -24,7 +24,7 @@ def stored_records(runs: Sequence[Run]) -> list[Record]:
 
 def conclude(records: Sequence[Record], runs_dir: Path) -> None:
     from dgbench.reports.build import build_report
-    from dgbench.reports.text import print_sheets
+    from dgbench.reports.formats.text import print_sheets
     from dgbench.reports.view import View
 
     ranked = [record for record in records if record.config["dataset"].get("task") == "retrieval"]

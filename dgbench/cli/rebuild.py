@@ -17,7 +17,7 @@ from dgbench.engine.plan import Run
 from dgbench.errors import UserError, listing
 from dgbench.models.weights import fetch_weights
 from dgbench.plugins import require_trusted
-from dgbench.reports.grouping import flat
+from dgbench.reports.collect.settings import flat
 from dgbench.runs.record import Record
 from dgbench.settings import Settings
 

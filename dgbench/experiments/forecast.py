@@ -8,7 +8,7 @@ from dgbench.console import duration
 from dgbench.engine.execute import finished_record
 from dgbench.engine.plan import Run, as_jobs
 from dgbench.experiments.planning import Plan
-from dgbench.reports.sheet import Entry, Line, Sheet
+from dgbench.reports.layout.sheet import Entry, Line, Sheet
 
 
 def forecast(plan: Plan, shown: set[str], counted: set[str]) -> Sheet:

@@ -30,11 +30,13 @@ class Manifest(Stored):
     #: What trains the missing runs.
     command: str
     notes: list[str] = []
+    #: A record with the oracle → that of the same training without it, which is shown until the first is done.
+    without_oracle: dict[str, str] = {}
 
     def replace_stored(self, runs_dir: Path) -> None:
         path = experiment_folder(runs_dir, self.experiment.name) / self.budget / NAME
         earlier = read_if_whole(Manifest, path)
-        if earlier and (dropped := earlier._records() - self._records()):
+        if earlier and (dropped := earlier._records() - self._records() - set(self.without_oracle.values())):
             log.warning(
                 f"The tables of {self.experiment.name} will leave out {len(dropped)} records that they had. "
                 f"The runs are kept, and this brings them back: {earlier.command}"

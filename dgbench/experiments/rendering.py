@@ -6,14 +6,14 @@ from pathlib import Path
 
 from dgbench.errors import UserError
 from dgbench.experiments.definition import load_experiment
-from dgbench.experiments.manifest import NAME, Manifest, experiment_folder
+from dgbench.experiments.manifest import NAME, Group, Manifest, experiment_folder
 from dgbench.files import write_atomically
 from dgbench.reports.build import Report, build_report
-from dgbench.reports.choice import choose
-from dgbench.reports.filters import matches
-from dgbench.reports.load import load_records
-from dgbench.reports.published import sources_named
-from dgbench.reports.render import FORMATS, render
+from dgbench.reports.collect.choice import choose
+from dgbench.reports.collect.filters import matches
+from dgbench.reports.collect.load import load_records
+from dgbench.reports.formats.render import FORMATS, render
+from dgbench.reports.statistics.published import sources_named
 from dgbench.reports.view import View
 from dgbench.runs.record import DamagedFile, Record
 
@@ -25,8 +25,10 @@ def experiment_report(manifest: Manifest, runs_dir: Path, changes: View | None =
     experiment = manifest.experiment
     report = Report(experiment.title or experiment.name, printed=sources_named(experiment.published))
     records, absent = _records(manifest, runs_dir)
-    notes = manifest.notes + [f"Runs without a readable record: {absent}."] * bool(absent)
-    commands = [f"To train them: {manifest.command}"] * bool(absent)
+    notes, commands = list(manifest.notes), []
+    if absent:
+        notes.append(f"Runs without a readable record: {absent}.")
+        commands.append(f"To train them: {manifest.command}")
     for view in experiment.tables:
         if records and not any(matches(record, view.where) for record in records):
             log.warning("A table of %s is left out, since no run fits its filter.", experiment.name)
@@ -83,25 +85,31 @@ def stored_report(name: str, own_dirs: Sequence[Path], runs_dir: Path, changes: 
 
 def save_report(report: Report, folder: Path) -> list[Path]:
     """In every format, with its figures."""
-    from dgbench.reports.plotting import save_figure
+    from dgbench.reports.plots.style import save_figure
 
     files = [path for name, figure in report.figures.items() for path in save_figure(figure, folder / name)]
-    for suffix, form in FORMATS.items():
-        if form == "html" or (form != "terminal" and report.all_sheets):
-            files.append(folder / (f"index{suffix}" if form == "html" else f"tables{suffix}"))
-            write_atomically(files[-1], render(report, form))
+    tables = ["tables.md", "tables.csv", "tables.tex"] if report.all_sheets else []
+    for path in (folder / name for name in (*tables, "index.html")):
+        write_atomically(path, render(report, FORMATS[path.suffix]))
+        files.append(path)
     return files
 
 
 def _records(manifest: Manifest, runs_dir: Path) -> tuple[list[Record], int]:
     """After any choice among trials; and how many could not be read."""
-    records, absent = [], 0
     plain = dict.fromkeys(path for group in manifest.groups if not group.searched for path in group.records)
-    for searched, paths in [
-        ([], list(plain)),
-        *((each.searched, each.records) for each in manifest.groups if each.searched),
-    ]:
-        found = load_records(runs_dir / path for path in paths if (runs_dir / path).is_file())
-        absent += len(paths) - len(found)
-        records += choose(found, searched, manifest.experiment.choose_by) if searched else found
+    groups = [Group(searched=[], records=list(plain)), *(group for group in manifest.groups if group.searched)]
+    records, absent = [], 0
+    for group in groups:
+        found = [record for path in group.records if (record := _record(path, manifest, runs_dir))]
+        absent += len(group.records) - len(found)
+        records += choose(found, group.searched, manifest.experiment.choose_by) if group.searched else found
     return records, absent
+
+
+def _record(path: str, manifest: Manifest, runs_dir: Path) -> Record | None:
+    """Until a run with the oracle is done, a finished one without it has the same scores under the other rules."""
+    files = [runs_dir / each for each in (path, manifest.without_oracle.get(path)) if each]
+    found = load_records(file for file in files if file.is_file())
+    done = [record for record in found if record.status == "done"]
+    return next(iter(done or found), None)

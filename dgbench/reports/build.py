@@ -1,27 +1,29 @@
-"""From records and a view to a report: filter, choose, tabulate, compare, arrange."""
+"""From records and a view to a report: filter, choose, pool the seeds, compare, arrange."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 import pandas as pd
 
 from dgbench.errors import UserError, suggest
-from dgbench.reports import published
-from dgbench.reports.cells import SECONDS_PER_EPOCH, VAL_ACCURACY
-from dgbench.reports.choice import choose
-from dgbench.reports.comparison import add_oracle_gains, compare
-from dgbench.reports.facts import GROUPS, Fact, facts_of
-from dgbench.reports.filters import filtered
-from dgbench.reports.grouping import code_settings, flat
+from dgbench.reports.collect.choice import choose
+from dgbench.reports.collect.filters import filtered
+from dgbench.reports.collect.notes import notes_and_commands
+from dgbench.reports.collect.rows import find_rows
+from dgbench.reports.collect.scores import SECONDS_PER_EPOCH, VAL_ACCURACY, score_frame
+from dgbench.reports.collect.settings import GROUPS, code_settings, flat
+from dgbench.reports.collect.setups import by_setup
+from dgbench.reports.formats.tidy import tidy
 from dgbench.reports.labels import unused_name
-from dgbench.reports.pivot import pivot
-from dgbench.reports.sheet import Sheet
-from dgbench.reports.tables import build_tables
-from dgbench.reports.tidy import tidy
+from dgbench.reports.layout.pivot import pivot
+from dgbench.reports.layout.sheet import Sheet
+from dgbench.reports.statistics.cells import cell_frame
+from dgbench.reports.statistics.comparison import stand_ins, with_differences, with_oracle_gains
+from dgbench.reports.statistics.published import Source, with_published
 from dgbench.reports.view import View
 from dgbench.runs.record import Record
-from dgbench.runs.rules import RULES
+from dgbench.runs.rules import RULES, Oracle, SourceValidation
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -37,10 +39,11 @@ _OF_THE_HELD_OUT_SET = ("target", "holdout", "sources")
 class Report:
     title: str = "dgbench report"
     sheets: list[Sheet] = field(default_factory=list)
-    facts: list[Fact] = field(default_factory=list)
+    #: frame.py names its columns.
+    cells: pd.DataFrame = field(default_factory=lambda: pd.DataFrame(columns=["table"]))
     figures: dict[str, "Figure"] = field(default_factory=dict)
     #: Papers' tables that are shown whole.
-    printed: list[published.Source] = field(default_factory=list)
+    printed: list[Source] = field(default_factory=list)
 
     @property
     def all_sheets(self) -> list[Sheet]:
@@ -49,7 +52,8 @@ class Report:
     def extend(self, other: "Report") -> None:
         """A figure whose name is taken gets a number."""
         self.sheets += other.sheets
-        self.facts += other.facts
+        renumbered = other.cells.assign(table=other.cells.table + max(self.cells.table, default=-1) + 1)
+        self.cells = pd.concat([self.cells.astype(object), renumbered.astype(object)], ignore_index=True)
         for name, figure in other.figures.items():
             self.figures[unused_name(name, self.figures)] = figure
 
@@ -60,58 +64,51 @@ def build_report(records: Sequence[Record], view: View, *, list_gaps: bool, orde
     if not records:
         return Report()
     check_view(records, view)
-    records = filtered(records, {key: v for key, v in view.where.items() if key not in _OF_THE_HELD_OUT_SET})
-    if view.choose:
-        records = choose(records, view.choose, view.choose_by)
-    late = {key: values for key, values in view.where.items() if key in _OF_THE_HELD_OUT_SET}
-    records = filtered(records, late)
+    records = _selected(records, view)
     scored = [rule for rule in RULES if any(rule in record.scores for record in records)]
-    rules = (scored or ["source_val"]) if view.rule == "all" else [view.rule]
-    tables = [
-        table
-        for rule in rules
-        for metric in view.metric
-        for table in build_tables(records, rule, metric, list_gaps=list_gaps and "target" not in late)
-    ]
-    for table in tables:
-        table.rows.sort(key=lambda row: order.index(row.method) if row.method in order else len(order))
-        if view.rule == "all" and "oracle" not in scored:
-            table.notes.append("No run has an oracle score. eval.oracle=true records one.")
-    facts = facts_of(tables, view)
-    if view.baseline:
-        compare([fact for fact in facts if fact["metric"] == view.metric[0]], view.baseline)
-    add_oracle_gains(facts)
-    if view.published:
-        names = list(published.sources()) if view.published is True else view.published
-        published.set_beside(facts, published.sources_named(names))
+    rules = (scored or [SourceValidation.name]) if view.rule == "all" else [view.rule]
+    list_gaps = list_gaps and "target" not in view.where
+
+    setups = by_setup(records)
+    scores = score_frame(find_rows(setups, list_gaps), rules, view)
+    notes, commands = notes_and_commands(scores, setups, list_gaps)
+    if view.rule == "all" and Oracle.name not in scored:
+        for own in notes.values():
+            own.append("No run has an oracle score. eval.oracle=true records one.")
+
+    cells = cell_frame(scores, view, order)
+    if view.baseline and not view.splits:
+        cells = with_differences(cells, view.baseline, view.metric[0], notes)
+    cells = with_oracle_gains(cells, view.splits, notes)
+    if view.has_published_column:
+        # Beside the paper's value for one α, the oracle's score at another would mislead.
+        cells = cells[(cells.rule != Oracle.name) | (cells.row.map(stand_ins) == "")]
+    if view.published and not view.splits:
+        cells = with_published(cells, view, notes)
+
     figures = {}
     if view.plot:
-        from dgbench.reports.figures import plot
+        from dgbench.reports.plots.figures import plot  # matplotlib takes a second to load
 
-        figures = plot(facts, view)
-    sheets = [sheet.renamed(view.names) for sheet in pivot(facts, view)]
-    return Report(sheets=sheets, facts=facts, figures=figures)
+        figures = plot(cells, view, notes)
+    names = {Oracle.name: "oracle (selected on test data)"} if view.has_published_column else {}
+    sheets = [sheet.renamed(names | view.names) for sheet in pivot(cells, view, notes, commands)]
+    return Report(sheets=sheets, cells=cells, figures=figures)
 
 
 def tidy_frame(report: Report) -> pd.DataFrame:
     """What `format=csv` prints: one line per cell."""
-    return tidy(report.facts, report.printed).astype({"mean": float, "std": float}).infer_objects()
+    return tidy(report.cells, report.printed).astype({"mean": float, "std": float}).infer_objects()
 
 
 def check_view(records: Sequence[Record], view: View) -> None:
     recorded = dict.fromkeys(name for record in records for score in record.scores.values() for name in score.metrics)
-    metrics = [*(recorded or _METRICS), VAL_ACCURACY, SECONDS_PER_EPOCH]
-    for metric in (each for each in view.metric if each not in metrics):
-        raise UserError(f"No run has the metric {metric}. {suggest(metric, metrics)}")
+    _require("metric", view.metric, [*(recorded or _METRICS), VAL_ACCURACY, SECONDS_PER_EPOCH])
     kinds = {(record.method, record.dataset, len(record.config["train"])): record for record in records}.values()
     keys = list(dict.fromkeys([*GROUPS, *(key for record in kinds for key in flat(record.config))]))
-    for asked, valid in (
-        ([*view.axes, *filter(None, [view.plot_along])], [*_ONLY_AXES, *keys]),
-        (view.choose, keys[len(GROUPS) :]),
-        (view.where, [*keys, *dict.fromkeys(key for record in records for key in code_settings(record))]),
-    ):
-        for key in (each for each in asked if each not in valid):
-            raise UserError(f"No run has the key {key}. {suggest(key, valid)}")
+    _require("key", [*view.axes, view.plot_along] if view.plot_along else view.axes, [*_ONLY_AXES, *keys])
+    _require("key", view.choose, keys[len(GROUPS) :])
+    _require("key", view.where, [*keys, *dict.fromkeys(key for record in records for key in code_settings(record))])
     if len(set(view.axes)) < len(view.axes):
         raise UserError("A key is named twice in rows and columns. Name each once.")
     if view.worst and "target" not in view.axes:
@@ -119,3 +116,15 @@ def check_view(records: Sequence[Record], view: View) -> None:
     methods = dict.fromkeys(record.method for record in records)
     if view.baseline not in (None, View().baseline, *methods):
         raise UserError(f"baseline={view.baseline} has no run. {suggest(str(view.baseline), methods)}")
+
+
+def _require(kind: str, asked: Iterable[str], valid: Sequence[str]) -> None:
+    if unknown := [name for name in asked if name not in valid]:
+        raise UserError(f"No run has the {kind} {unknown[0]}. {suggest(unknown[0], valid)}")
+
+
+def _selected(records: Sequence[Record], view: View) -> Sequence[Record]:
+    records = filtered(records, {key: v for key, v in view.where.items() if key not in _OF_THE_HELD_OUT_SET})
+    if view.choose:
+        records = choose(records, view.choose, view.choose_by)
+    return filtered(records, {key: v for key, v in view.where.items() if key in _OF_THE_HELD_OUT_SET})

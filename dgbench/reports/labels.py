@@ -1,7 +1,6 @@
-"""Settings as text, and names that stay distinct."""
+"""Settings and counts as text, and names that stay distinct."""
 
 from collections.abc import Container, Mapping
-from itertools import chain, count
 from typing import Any
 
 
@@ -16,6 +15,17 @@ def as_settings(values: Mapping[str, Any]) -> list[str]:
     return [f"{key.removeprefix('method.')}={as_text(value)}" for key, value in values.items() if value is not None]
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}" if count == 1 else f"{count} {noun}s"
+
+
+def span(counts: list[int]) -> str:
+    return str(min(counts)) if min(counts) == max(counts) else f"{min(counts)}-{max(counts)}"
+
+
 def unused_name(wanted: str, taken: Container[str]) -> str:
-    names = chain([wanted], (f"{wanted}-{copy}" for copy in count(2)))
-    return next(name for name in names if name not in taken)
+    name, copy = wanted, 1
+    while name in taken:
+        copy += 1
+        name = f"{wanted}-{copy}"
+    return name

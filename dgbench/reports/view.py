@@ -4,7 +4,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
-Rule = Literal["source_val", "last", "oracle"]
+from dgbench.runs.rules import RULES, SourceValidation
+
 Keys = Annotated[tuple[str, ...], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
 #: A domain may be called 2019, which the command line reads as a number.
 Name = Annotated[str, Field(coerce_numbers_to_str=True)]
@@ -13,7 +14,7 @@ Name = Annotated[str, Field(coerce_numbers_to_str=True)]
 class View(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
-    rule: Rule | Literal["all"] = "source_val"
+    rule: Literal[*RULES, "all"] = SourceValidation.name  # type: ignore[valid-type]
     metric: Annotated[Keys, Field(min_length=1)] = ("accuracy",)
     rows: Keys = ("method",)
     #: Default: the rules or the metrics, where there are several, and else the held-out domains.
@@ -27,7 +28,8 @@ class View(BaseModel):
     choose_by: Literal["source_val", "source_holdout"] = "source_val"
     #: Whether to show published values, or from which tables.
     published: bool | tuple[str, ...] = True
-    plot: Literal["lines", "bars", "distribution", "timing"] | None = None
+    published_as: Literal["line", "column"] = "line"
+    plot: Literal["lines", "bars", "distribution", "timing", "curves"] | None = None
     #: The key along its x-axis. Default: the first of the columns.
     plot_along: str | None = None
     #: A method, domain or heading → what the tables call it.
@@ -37,9 +39,25 @@ class View(BaseModel):
     def column_keys(self) -> tuple[str, ...]:
         if self.columns is not None:
             return self.columns
-        keys = ["rule" if self.rule == "all" else "target", *["metric"] * (len(self.metric) > 1)]
+        keys = ["rule" if self.rule == "all" else "target"]
+        if len(self.metric) > 1:
+            keys.append("metric")
         return tuple(key for key in keys if key not in self.rows)
 
     @property
     def axes(self) -> tuple[str, ...]:
         return (*self.rows, *self.column_keys)
+
+    @property
+    def splits(self) -> list[str]:
+        """The axes that divide a held-out set's cell."""
+        return [key for key in ("part", "severity", "seed") if key in self.axes]
+
+    @property
+    def by_part(self) -> bool:
+        return "part" in self.axes or "severity" in self.axes
+
+    @property
+    def has_published_column(self) -> bool:
+        """A line has one published value only if nothing but the rule varies along it."""
+        return bool(self.published) and self.published_as == "column" and set(self.column_keys) <= {"rule"}

@@ -1,6 +1,6 @@
 import pytest
 
-from dgbench.reports.published import FOLDER, sources
+from dgbench.reports.statistics.published import FOLDER, sources
 from tests.support.reports import lines
 from tests.support.settings import settings_for
 

@@ -50,8 +50,8 @@ def report_job(config: DictConfig, filters: Sequence[str]) -> None:
 
 def _of_all_runs(runs_dir: Path, view: View) -> "Report":
     from dgbench.reports.build import Report, build_report
-    from dgbench.reports.load import load_records
-    from dgbench.reports.published import sources
+    from dgbench.reports.collect.load import load_records
+    from dgbench.reports.statistics.published import sources
     from dgbench.runs.record import RECORD_NAME
 
     records = load_records(sorted(runs_dir.rglob(RECORD_NAME)))
@@ -67,8 +67,8 @@ def _of_all_runs(runs_dir: Path, view: View) -> "Report":
 
 
 def _write(report: "Report", settings: ReportSettings, view: View) -> None:
-    from dgbench.reports.render import FORMATS, render
-    from dgbench.reports.text import print_sheets
+    from dgbench.reports.formats.render import FORMATS, render
+    from dgbench.reports.formats.text import print_sheets
 
     output = settings.output.expanduser() if settings.output else None
     form = settings.format or FORMATS.get(output.suffix.lower() if output else "", "terminal")
@@ -81,7 +81,7 @@ def _write(report: "Report", settings: ReportSettings, view: View) -> None:
     if output is not None:
         write_atomically(output, render(report, form))
         for name, figure in report.figures.items():
-            from dgbench.reports.plotting import save_figure
+            from dgbench.reports.plots.style import save_figure
 
             log.info("Wrote %s", " and ".join(map(str, save_figure(figure, output.with_name(f"{output.stem}-{name}")))))
     elif form == "terminal":

@@ -28,7 +28,7 @@ from dgbench.experiments.forecast import forecast
 from dgbench.experiments.planning import Plan, plan_experiment
 from dgbench.files import require_writable
 from dgbench.launch.launchers import launch, trains_here
-from dgbench.reports.text import print_sheets
+from dgbench.reports.formats.text import print_sheets
 from dgbench.settings import Count, Names, Section, Settings, Whole, as_list
 from dgbench.tracking.wandb import log_files
 
@@ -139,7 +139,7 @@ def _with_data(plans: Sequence[Plan], skip_missing: bool) -> list[Plan]:
 
 def _check(plans: Sequence[Plan], jobs: Sequence[Sequence[Run]], here: bool) -> None:
     from dgbench.reports.build import check_view
-    from dgbench.reports.published import sources_named
+    from dgbench.reports.statistics.published import sources_named
 
     for plan in plans:
         experiment: Experiment = plan.experiment

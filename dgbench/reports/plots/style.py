@@ -32,6 +32,10 @@ matplotlib.rcParams.update(
 )
 
 
+def colour(place: int) -> str:
+    return COLOURS[place % len(COLOURS)]
+
+
 def new_figure(
     rows: int = 1, columns: int = 1, panel: tuple[float, float] = (3.3, 2.5), **options: Any
 ) -> tuple[Figure, Any]:

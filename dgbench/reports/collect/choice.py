@@ -6,15 +6,24 @@ import copy
 import json
 import shlex
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from statistics import fmean
-from typing import Any, TypeVar
+from typing import Any
 
-from dgbench.reports.grouping import CHOSEN, OWN_CODE, by_setup, code_settings, edited_methods, flat, neutral_values
-from dgbench.reports.labels import as_settings, as_text
+from dgbench.reports.collect.settings import (
+    CHOSEN,
+    OWN_CODE,
+    code_settings,
+    edited_methods,
+    flat,
+    grouped,
+    neutral_values,
+)
+from dgbench.reports.collect.setups import by_setup
+from dgbench.reports.labels import as_settings, as_text, counted
 from dgbench.runs.record import Record
+from dgbench.runs.rules import SourceValidation
 
-Key = TypeVar("Key", bound=Hashable)
 #: Seed → score.
 Scores = dict[int, float]
 
@@ -24,8 +33,8 @@ _NOT_OF_THE_FAMILY = ("seed", "target", "holdout", "sources", "eval.oracle")
 
 def choose(records: Sequence[Record], keys: Sequence[str], by: str) -> list[Record]:
     """The records of the best values, which now read "chosen" and say in a note what they were."""
-    implied = neutral_values(records)
-    settings = {id(record): each | flat(record.config) for record, each in zip(records, implied, strict=True)}
+    neutral = neutral_values(records)
+    settings = {id(record): neutral[record.method] | flat(record.config) for record in records}
     versions = {id(record): setup.data_version for setup, members in by_setup(records).items() for record in members}
 
     def family(record: Record) -> str:
@@ -43,14 +52,14 @@ def choose(records: Sequence[Record], keys: Sequence[str], by: str) -> list[Reco
         return " ".join([record.method, *as_settings(code)])
 
     kept = []
-    for members in _grouped(records, family).values():
-        trials, most = _grouped(members, trial), max(len(record.sources) for record in members)
+    for members in grouped(records, family).values():
+        trials, most = grouped(members, trial), max(len(record.sources) for record in members)
         outer = [record for record in members if by == "source_val" or len(record.sources) == most]
         if len(trials) == 1:
             kept += outer
             continue
-        for runs in _grouped(outer, lambda record: (tuple(record.sources), tuple(record.targets))).values():
-            candidates = _grouped(runs, trial)
+        for runs in grouped(outer, lambda record: (tuple(record.sources), tuple(record.targets))).values():
+            candidates = grouped(runs, trial)
             scores = {
                 name: _by_validation(own) if by == "source_val" else _by_holdout(own[0], trials[name])
                 for name, own in candidates.items()
@@ -60,16 +69,9 @@ def choose(records: Sequence[Record], keys: Sequence[str], by: str) -> list[Reco
     return kept
 
 
-def _grouped(records: Iterable[Record], key: Callable[[Record], Key]) -> dict[Key, list[Record]]:
-    groups = defaultdict(list)
-    for record in records:
-        groups[key(record)].append(record)
-    return groups
-
-
 def _by_validation(records: Sequence[Record]) -> Scores:
     metric = records[0].config["eval"]["metric"]
-    return {record.seed: record.scores["source_val"].val_metrics.get(metric) or 0 for record in records}
+    return {record.seed: record.scores[SourceValidation.name].val_metrics.get(metric) or 0 for record in records}
 
 
 def _by_holdout(outer: Record, same_trial: Sequence[Record]) -> Scores:
@@ -79,7 +81,7 @@ def _by_holdout(outer: Record, same_trial: Sequence[Record]) -> Scores:
         left_out = set(outer.sources) - set(record.sources)
         if record.status == "done" and set(record.sources) < set(outer.sources) and len(left_out) == 1:
             (domain,) = left_out
-            if part := record.scores["source_val"].parts.get(domain):
+            if part := record.scores[SourceValidation.name].parts.get(domain):
                 found[record.seed][domain] = part.metrics.get(metric) or 0
     return {seed: fmean(each.values()) for seed, each in found.items() if len(each) == len(outer.sources)}
 
@@ -100,10 +102,10 @@ def _best(
     best = max(eligible, key=lambda name: fmean(eligible[name][seed] for seed in seeds))
     first, values, unfit = candidates[best][0], json.loads(best), len(candidates) - len(eligible)
     trials = f"only {len(candidates)} of the {swept}" if len(candidates) < swept else str(swept)
-    trials += " trials" + f" ({unfit} without a score)" * bool(unfit)
+    trials += f" trials ({unfit} without a score)" if unfit else " trials"
     note = (
         f"{label}, {'+'.join(first.targets)}: chose {' '.join(as_settings(values))} by {_HOW[by]}, "
-        f"from {trials} on {len(seeds)} seed{'s' * (len(seeds) > 1)}."
+        f"from {trials} on {counted(len(seeds), 'seed')}."
     )
     return [_as_chosen(record, values, notes=[*record.notes, note]) for record in candidates[best]]
 

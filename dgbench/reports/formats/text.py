@@ -9,7 +9,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from dgbench.reports.sheet import Sheet
+from dgbench.reports.layout.sheet import Sheet
 
 _UNLIMITED_WIDTH = 10_000
 
@@ -24,7 +24,8 @@ def print_sheets(sheets: Sequence[Sheet], console: Console | None = None) -> Non
             table.add_column(Text(name), justify="right" if place else "left", overflow="fold")
         for line in sheet.lines:
             entries = [Text(entry.text, "bold" if entry.place == 1 else "") for entry in line.entries]
-            table.add_row(Text("  " * line.is_aside + line.label), *entries, style="dim" if line.is_aside else None)
+            label, style = (f"  {line.label}", "dim") if line.is_aside else (line.label, None)
+            table.add_row(Text(label), *entries, style=style)
         console.print()
         console.print(Text(sheet.title, style="bold"), soft_wrap=True)
         console.print(Text(sheet.caption), soft_wrap=True)

@@ -8,20 +8,28 @@ from jinja2 import Environment
 from matplotlib.figure import Figure
 
 from dgbench.reports.build import Report
-from dgbench.reports.curves import learning_curves
+from dgbench.reports.plots.curves import curve_tables, learning_curves
+
+#: More would take long to draw.
+_MAX_CURVES = 4
 
 
 def as_html(report: Report) -> str:
     environment = Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
     template = environment.from_string(Path(__file__).with_name("page.html").read_text(encoding="utf-8"))
-    curves, left_out = learning_curves(report.facts)
+    # Under plot=curves they are among the figures already.
+    tables = [] if "curves" in report.figures else curve_tables(report.cells)
+    curves = {
+        f"Learning curves {number}: {table.row.iloc[0].subject}": learning_curves(table)
+        for number, table in enumerate(tables[:_MAX_CURVES], start=1)
+    }
     return template.render(
         title=report.title,
         measured=bool(report.sheets),
         sheets=report.all_sheets,
         figures={name: _data_url(figure) for name, figure in report.figures.items()},
         curves={name: _data_url(figure) for name, figure in curves.items()},
-        left_out=left_out,
+        left_out=len(tables) - len(curves),
     )
 
 

@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Sequence
 
 from dgbench.reports.labels import unused_name
-from dgbench.reports.sheet import Entry, Line, Sheet
+from dgbench.reports.layout.sheet import Entry, Line, Sheet
 
 _SPECIAL = {
     **{character: f"\\{character}" for character in "&%$#_{}"},
@@ -46,7 +46,9 @@ def _character(character: str) -> str:
 
 def _table(sheet: Sheet, label: str) -> str:
     marked = any(entry.place for line in sheet.lines for entry in line.entries)
-    caption = f"{sheet.title}. {sheet.caption}" + " Best in bold, second underlined." * marked
+    caption = f"{sheet.title}. {sheet.caption}"
+    if marked:
+        caption += " Best in bold, second underlined."
     notes = [rf"\par\smallskip\raggedright\footnotesize {escaped(note)}" for note in sheet.notes]
     return "\n".join(
         [

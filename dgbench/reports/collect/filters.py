@@ -5,8 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from dgbench.errors import UserError, suggest
-from dgbench.reports.facts import GROUPS
-from dgbench.reports.grouping import code_settings, flat
+from dgbench.reports.collect.settings import GROUPS, code_settings, flat
 from dgbench.reports.labels import as_text
 from dgbench.runs.record import Record
 
@@ -29,8 +28,8 @@ def filtered(records: Sequence[Record], where: Mapping[str, Sequence[Any]]) -> S
             raise UserError(f"No run is left with {key}={text}. {suggest(text, present)}")
         for text in (as_text(each) for each in wanted if _comparable(each) not in found):
             log.warning("No run has %s=%s. %s", key, text, suggest(text, present))
-        # A method without this option stays, to be compared with.
-        allowed |= {_comparable(None)} if key.startswith("method.") else set()
+        if key.startswith("method."):
+            allowed.add(_comparable(None))  # a method without this option stays, to be compared with
         records = [record for record, value in zip(records, values, strict=True) if _comparable(value) in allowed]
     return records
 

@@ -11,11 +11,14 @@ import pandas as pd
 import yaml
 
 from dgbench.errors import UserError, listing, suggest
-from dgbench.reports.facts import Fact, Printed
+from dgbench.reports.frame import Cell, Notes, listed, value_of, with_columns
 from dgbench.reports.labels import as_text
-from dgbench.reports.sheet import Entry, Line, Sheet
+from dgbench.reports.layout.sheet import Entry, Line, Sheet
+from dgbench.reports.statistics.comparison import stand_ins
+from dgbench.reports.view import View
+from dgbench.runs.rules import Oracle
 
-_PACKAGE = Path(__file__).resolve().parents[1]
+_PACKAGE = Path(__file__).resolve().parents[2]
 #: The wheel holds them inside the package; a checkout holds them with its results.
 FOLDER = _PACKAGE / "published" if (_PACKAGE / "published").is_dir() else _PACKAGE.parent / "results" / "published"
 
@@ -43,10 +46,14 @@ class Source:
         return pd.read_csv(FOLDER / f"{self.name}.csv", dtype=str)
 
     def points(self) -> Iterator[tuple[dict[str, Any], float]]:
-        for line in self.grid().melt(list(self.keys), var_name="column").to_dict("records"):
-            keys = {key: yaml.safe_load(line[name]) for name, key in self.keys.items() if key}
-            column = {self.columns: line["column"]} if self.columns else {}
-            yield {"metric": "accuracy", **self.fixed, **keys, **column}, float(line["value"])
+        """The values that a run can be set beside, each with the settings that it stands for."""
+        if self.columns is None:
+            return
+        grid = self.grid()
+        rows = [{key: yaml.safe_load(row[name]) for name, key in self.keys.items() if key} for row in listed(grid)]
+        for column in grid.columns[len(self.keys) :]:
+            for keys, value in zip(rows, grid[column], strict=True):
+                yield {"metric": "accuracy", **self.fixed, **keys, self.columns: column}, float(value)
 
     def sheet(self) -> Sheet:
         grid, leading = self.grid(), len(self.keys)
@@ -63,40 +70,50 @@ def sources() -> dict[str, Source]:
 
 
 def sources_named(names: Sequence[str]) -> list[Source]:
-    for name in set(names) - sources().keys():
-        raise UserError(f"There is no published table {name}. {suggest(name, sources())}")
+    if unknown := [name for name in names if name not in sources()]:
+        raise UserError(f"There is no published table {unknown[0]}. {suggest(unknown[0], sources())}")
     return [sources()[name] for name in names]
 
 
-def set_beside(facts: Sequence[Fact], wanted: Sequence[Source]) -> None:
-    """Give each fact the printed value that departs least from it, and its table a note."""
-    points = defaultdict(list)
-    for source in (each for each in wanted if each.columns):
+def with_published(cells: pd.DataFrame, view: View, notes: Notes) -> pd.DataFrame:
+    """Adds the printed value that departs least from each cell: published, published_in and departures; and where
+    nothing departs, difference_from_published.
+    """
+    points, found = defaultdict(list), {}
+    for source in sources_named(view.published) if isinstance(view.published, tuple) else sources().values():
         for keys, value in source.points():
             points[keys["dataset"], keys["method"], keys["target"]].append((source, keys, value))
-    for fact in (each for each in facts if each.cell and each.cell.records and len(each.place) == 1):
+    for cell in listed(cells[cells.records.map(bool)]):
         matching = [
-            Printed(value, source.title, _departures(fact, source, keys))
-            for source, keys, value in points.get((fact["dataset"], fact["method"], fact["target"]), ())
-            if _describes(keys, fact)
+            (_departures(cell, source, keys), source.title, value)
+            for source, keys, value in points[value_of(cell, "dataset"), cell["row"].method, cell["target"]]
+            if _describes(keys, cell)
         ]
-        if matching:
-            fact.printed = printed = min(matching, key=lambda each: len(each.departures))
-            why = f" No difference is shown, because these runs have {listing(printed.departures, 8)}."
-            note = f"published: as printed in {printed.source}, which does not say which epoch it reports."
-            fact.table.notes.append(note + why * bool(printed.departures))
+        if not matching:
+            continue
+        departures, title, value = min(matching, key=lambda each: len(each[0]))
+        found[cell["index"]] = {"published": value, "published_in": title, "departures": "; ".join(departures)}
+        note = f"published: as printed in {title}, which does not say which epoch it reports."
+        if departures:
+            note += f" No difference is shown, because these runs have {listing(departures, 8)}."
+        elif cell["mean"] is not None:
+            found[cell["index"]]["difference_from_published"] = cell["mean"] - value
+            if view.has_published_column:
+                note += " In brackets: ours − published."
+        notes[cell["table"]].append(note)
+    return with_columns(cells, found)
 
 
-def _describes(keys: dict[str, Any], fact: Fact) -> bool:
+def _describes(keys: dict[str, Any], cell: Cell) -> bool:
     """Not so a row that is one of a sweep over something else."""
-    same = all(
-        fact[key] == value or (key, value, fact[key]) == ("metric", "R1", "accuracy") for key, value in keys.items()
-    )
-    return same and (fact.row.varied.keys() & _changed_keys(fact)) <= keys.keys()
+    ours = {key: value_of(cell, key) for key in keys}
+    if keys["metric"] == "R1" and ours["metric"] == "accuracy":
+        ours["metric"] = "R1"
+    return ours == keys and (cell["row"].varied.keys() & _changed_keys(cell)) <= keys.keys()
 
 
-def _departures(fact: Fact, source: Source, keys: dict[str, Any]) -> tuple[str, ...]:
-    setup, records = fact.table.setup, fact.cell.records if fact.cell else []
+def _departures(cell: Cell, source: Source, keys: dict[str, Any]) -> list[str]:
+    setup = cell["row"].setup
     papers = {
         "recipe": source.recipes[setup.dataset],
         "budget": "paper",
@@ -107,17 +124,22 @@ def _departures(fact: Fact, source: Source, keys: dict[str, Any]) -> tuple[str, 
     departures = [
         f"{key} {getattr(setup, key)} (not {value})" for key, value in papers.items() if getattr(setup, key) != value
     ]
-    if any(record.notes for record in records):
+    if any(record.notes for record in cell["records"]):
         departures.append("what the notes above say")
-    for key in sorted(_changed_keys(fact) - keys.keys()):
-        departures.append(f"{key}{'' if fact[key] is None else f'={as_text(fact[key])}'} set explicitly")
-    return (*departures, *filter(None, [source.departure]))
+    for key in sorted(_changed_keys(cell) - keys.keys()):
+        value = value_of(cell, key)
+        departures.append(f"{key} set explicitly" if value is None else f"{key}={as_text(value)} set explicitly")
+    if source.departure:
+        departures.append(source.departure)
+    if cell["rule"] == Oracle.name and stand_ins(cell["row"]):
+        departures.append(f"their oracle score at {stand_ins(cell['row'])}")
+    return departures
 
 
-def _changed_keys(fact: Fact) -> set[str]:
+def _changed_keys(cell: Cell) -> set[str]:
     """Those that a command set. A record says which of its method's and training's then differ from the recipe's."""
     keys: set[str] = set()
-    for record in fact.cell.records if fact.cell else ():
+    for record in cell["records"]:
         given = {each.lstrip("+~").partition("=")[0] for each in record.provenance.get("overrides", [])}
         if (changed := record.provenance.get("changed")) is not None:
             given = {*changed, *(key for key in given if not key.startswith(("method.", "train.")))}

@@ -1,0 +1,1 @@
+"""From records to one DataFrame of scores."""

@@ -1,0 +1,103 @@
+"""What a reader must know of a table's runs, what each row lacks, and the command that fills it."""
+
+import re
+import shlex
+from collections.abc import Mapping, Sequence
+
+import pandas as pd
+
+from dgbench.errors import listing
+from dgbench.reports.collect.rows import Row
+from dgbench.reports.collect.scores import Problem
+from dgbench.reports.collect.settings import CHOSEN, OWN_CODE, edited_methods
+from dgbench.reports.collect.setups import Setup, Targets
+from dgbench.reports.frame import Notes, listed
+from dgbench.reports.labels import as_text
+from dgbench.runs.record import POOLED, Record
+from dgbench.runs.rules import RULES
+
+#: Hydra's quotes around a path, which dgbench adds itself.
+_NEEDLESS_QUOTES = re.compile(r"^(\w+_(?:dir|root)=|dataset\.path=)'([\w./-]+)'$")
+_NOT_CURED_BY_TRAINING = ("diverged", "undefined", "duplicated")
+
+#: A held-out set and a seed → what is wrong with its run, or None if it has no record.
+Gaps = dict[tuple[Targets, int], Problem | None]
+
+
+def notes_and_commands(
+    scores: pd.DataFrame, setups: Mapping[Setup, Sequence[Record]], list_gaps: bool
+) -> tuple[Notes, Notes]:
+    notes: Notes = {}
+    commands: Notes = {}
+    whole = scores[(scores.part == POOLED) & (scores.severity == POOLED)]
+    for _, table in whole.groupby("table"):
+        number, rule, setup = table.table.iloc[0], table.rule.iloc[0], table.row.iloc[0].setup
+        latest = edited_methods(setups[setup])
+        notes[number], commands[number] = _setup_notes(setup, setups[setup], latest), []
+        troubled = listed(table[table.value.isna() | table.problem.notna()])
+        problems = {(line["row"], line["target"], line["seed"]): line["problem"] for line in troubled}
+        for row in table.row.unique():
+            gaps = _gaps(row, problems)
+            notes[number] += _row_notes(row, gaps)
+            if not list_gaps and len(row.held_out) > 1 and not row.is_complete:
+                notes[number].append(
+                    "A row has an average, and a difference from the baseline, only with every held-out set."
+                )
+            to_run = [run for run, problem in gaps.items() if not problem or problem.kind not in _NOT_CURED_BY_TRAINING]
+            outdated = row.method in latest and row.settings.get(OWN_CODE) != latest[row.method]
+            if to_run and not outdated:  # no command trains older code
+                commands[number].append(_fill_command(row, to_run, rule))
+    return notes, commands
+
+
+def _setup_notes(setup: Setup, records: Sequence[Record], latest: Mapping[str, str]) -> list[str]:
+    notes = list(dict.fromkeys(note for record in records for note in record.notes))
+    if setup.budget != "paper":
+        notes.append(f"A reduced budget ({setup.budget}): these scores do not reproduce a paper's.")
+    for method, code in latest.items():
+        notes.append(f"The code of {method} was edited between runs. {OWN_CODE}={code} keeps only the latest.")
+    return notes
+
+
+def _gaps(row: Row, problems: Mapping[tuple[Row, str, int], Problem | None]) -> Gaps:
+    gaps = {}
+    for targets in row.expected:
+        for seed in row.seeds:
+            if (key := (row, row.setup.column_name(targets), seed)) in problems:
+                gaps[targets, seed] = problems[key]
+    return gaps
+
+
+def _row_notes(row: Row, gaps: Gaps) -> list[str]:
+    notes, absent = [], []
+    for (targets, seed), problem in gaps.items():
+        column = row.setup.column_name(targets)
+        if problem:
+            notes.append(f"{row.label}, {column}, seed {seed}: {problem.reason}.")
+        else:
+            absent.append(f"{column} seed {seed}" if len(row.seeds) > 1 else column)
+    if absent:
+        notes.append(f"{row.label}: no readable record for {listing(absent)}.")
+    for record in row.records:
+        for warning in record.warnings:
+            notes.append(f"{row.label}, {row.setup.column_name(record.targets)}, seed {record.seed}: {warning}.")
+    return notes
+
+
+def _fill_command(row: Row, to_run: Sequence[tuple[Targets, int]], rule: str) -> str:
+    """A sweep over the gaps' targets and seeds. Runs that it repeats are skipped."""
+    if CHOSEN in row.settings.values():
+        # Another held-out set's choice has validated on this one's images.
+        return f"To fill the row {row.label}, repeat its whole sweep for the missing held-out sets and seeds."
+    record = row.records[0]
+    targets = dict.fromkeys(
+        "all" if list(each) == record.domains else as_text(each if len(each) > 1 else each[0]) for each, _ in to_run
+    )
+    seeds = dict.fromkeys(str(seed) for _, seed in to_run)
+    replaced = ("target=", "holdout=", "seed=", "rerun=", "eval.oracle=")
+    kept = [each for each in record.provenance.get("overrides", []) if not each.startswith(replaced)]
+    kept = [_NEEDLESS_QUOTES.sub(r"\1\2", each) for each in kept]
+    sweep = ["-m"] if len(targets) * len(seeds) > 1 else []
+    oracle = ["eval.oracle=true"] if RULES[rule].uses_test_data or record.config["eval"]["oracle"] else []
+    command = ["dgbench", "train", *sweep, *kept, *oracle, f"target={','.join(targets)}", f"seed={','.join(seeds)}"]
+    return f"To fill the row {row.label}: {shlex.join(command)}"

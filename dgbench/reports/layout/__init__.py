@@ -1,0 +1,1 @@
+"""From cells to sheets: rows, columns and captions."""

@@ -1,0 +1,195 @@
+"""Plots of the same cells that a table shows."""
+
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+
+from dgbench.errors import UserError
+from dgbench.reports.collect.scores import SECONDS_PER_EPOCH
+from dgbench.reports.collect.setups import AVERAGE
+from dgbench.reports.frame import Cell, Notes, listed, value_of
+from dgbench.reports.labels import as_settings, as_text, span, unused_name
+from dgbench.reports.layout.wording import caption
+from dgbench.reports.plots.curves import curve_tables, learning_curves
+from dgbench.reports.plots.style import MARKERS, add_caption, colour, make_room_for_legends, new_figure
+from dgbench.reports.view import View
+from dgbench.runs.record import POOLED
+
+
+def plot(frame: pd.DataFrame, view: View, notes: Notes) -> dict[str, Figure]:
+    """A panel for each table of the first rule and metric. The cells gain `x`, their place along the axis."""
+    if frame.empty:
+        return {}
+    if view.plot == "curves":
+        figures: dict[str, Figure] = {}
+        for table in curve_tables(frame):
+            figures[unused_name("curves", figures)] = learning_curves(table)
+        return figures
+    key, metric = view.plot_along or (*view.column_keys, "target")[0], view.metric[0]
+    frame = frame[(frame.rule == frame.rule.iloc[0]) & (frame.metric == metric) & (frame.n > 0)]
+    if key != "target":
+        frame = frame[frame.is_summary]
+    if key == "severity" and key in frame:
+        frame = frame[frame.severity != POOLED]
+    panels = [[cell | {"x": value_of(cell, key)} for cell in listed(table)] for _, table in frame.groupby("table")]
+    if not panels:
+        return {}
+    plots: dict[str | None, Callable[[Any, Sequence[Cell], str, View], None]]
+    plots = {"lines": _lines, "bars": _bars, "distribution": _distribution, "timing": partial(_timing, notes=notes)}
+    unit = "seconds per epoch" if metric == SECONDS_PER_EPOCH else f"{metric.replace('_', ' ')}, %"
+    figure, axes = new_figure(1, len(panels), panel=(5.2 if view.plot in ("bars", "distribution") else 3.6, 2.9))
+    for panel, cells in zip(axes[0], panels, strict=True):
+        panel.set(title=cells[0]["row"].subject, xlabel=key, ylabel=unit)
+        plots[view.plot](panel, cells, key, view)
+    make_room_for_legends(figure)
+    add_caption(figure, _small_print(listed(frame), key))
+    return {f"{view.plot}-{key}": figure}
+
+
+def _small_print(cells: Sequence[Cell], key: str) -> str:
+    seeds = span([cell["n"] for cell in cells])
+    parts = [caption(cells, key == "target")]
+    parts.append("One seed." if seeds == "1" else f"{seeds} seeds; ± is the sample deviation.")
+    if any(cell["row"].setup.budget != "paper" for cell in cells):
+        parts.append("A reduced budget: not a reproduction.")
+    parts += dict.fromkeys(note for cell in cells for record in cell["records"] for note in record.notes)
+    return " ".join(parts)
+
+
+def _series(cells: Sequence[Cell], key: str, view: View) -> tuple[dict[str, list[Cell]], list[Cell]]:
+    """The swept cells by their other settings, and the baseline's lone values."""
+    series = defaultdict(list)
+    for cell in cells:
+        others = {name: value for name, value in cell["row"].varied.items() if name != key}
+        series[" ".join([cell["row"].method, *as_settings(others)])].append(cell)
+    levels = [
+        name
+        for name, (first, *more) in series.items()
+        # One domain's score is no level for the other domains.
+        if not more and key != "target" and (first["x"] is None or first["row"].method == view.baseline)
+    ]
+    return {name: each for name, each in series.items() if name not in levels}, [series[name][0] for name in levels]
+
+
+def _level_lines(panel: Any, levels: Sequence[Cell]) -> None:
+    for place, cell in enumerate(levels):
+        panel.axhline(cell["mean"], color="0.3", ls=("--", ":", "-.")[place % 3], lw=1, label=cell["row"].label)
+
+
+def _numbers(cells: Sequence[Cell], column: str) -> np.ndarray:
+    """With NaN, which is not drawn, for what a cell lacks."""
+    return np.array([cell.get(column) for cell in cells], float)
+
+
+def _along_numbers(cells: Sequence[Cell], key: str) -> list[Cell]:
+    if not all(isinstance(cell["x"], int | float) for cell in cells):
+        raise UserError(
+            f"This plot needs numbers along its axis, and {key} has others. Use plot=bars, or other columns."
+        )
+    return sorted(cells, key=lambda cell: cell["x"])
+
+
+def _lines(panel: Any, cells: Sequence[Cell], key: str, view: View) -> None:
+    series, levels = _series(cells, key, view)
+    for place, (name, members) in enumerate(series.items()):
+        members = _along_numbers(members, key)
+        xs, means, deviations = (_numbers(members, column) for column in ("x", "mean", "std"))
+        style = {"color": colour(place), "marker": MARKERS[place % len(MARKERS)], "ms": 4}
+        panel.errorbar(xs, means, deviations, capsize=2, label=name, **style)
+        if printed := [(cell["x"], cell["published"]) for cell in members if cell.get("published") is not None]:
+            panel.plot(*zip(*printed, strict=True), ls=":", mfc="none", label=f"{name}, published", **style)
+    ticks = sorted({cell["x"] for members in series.values() for cell in members})
+    if ticks and ticks[0] > 0 and ticks[-1] / ticks[0] >= 16:
+        panel.set_xscale("log")
+        panel.xaxis.set_major_formatter("{x:g}")
+        panel.minorticks_off()
+    if len(ticks) <= 12:
+        panel.set_xticks(ticks, [f"{tick:g}" for tick in ticks])
+    _level_lines(panel, levels)
+    panel.legend()
+
+
+def _bars(panel: Any, cells: Sequence[Cell], key: str, view: View) -> None:
+    """They grow from the baseline, if there is one, so that a cut axis misleads nobody. Lists group by length."""
+    series, levels = _series(cells, key, view)
+    if key == "target":
+        _bars_by_domain(panel, series, cells)
+        return
+    floor = levels[0]["mean"] if levels else 0
+    bars = [
+        cell | {"group": f"{len(cell['x'])} {key.rpartition('.')[2]}" if isinstance(cell["x"], list) else name}
+        for name, members in series.items()
+        for cell in members
+    ]
+    if all(isinstance(bar["x"], list) for bar in bars):
+        bars.sort(key=lambda bar: (len(bar["x"]), as_text(bar["x"])))
+    ticks: dict[float, str] = {}
+    for place, (label, group) in enumerate(groupby(bars, lambda bar: bar["group"])):
+        members = list(group)
+        xs, heights = len(ticks) + place * 0.7 + np.arange(len(members)), _numbers(members, "mean") - floor
+        panel.bar(xs, heights, bottom=floor, yerr=_numbers(members, "std"), color=colour(place), label=label)
+        ticks |= {x: _short(bar["x"]) for x, bar in zip(xs, members, strict=True)}
+    panel.use_sticky_edges = not levels
+    _level_lines(panel, levels)
+    panel.margins(y=0.08)
+    _label_bars(panel, ticks, room=30)
+
+
+def _bars_by_domain(panel: Any, series: dict[str, list[Cell]], cells: Sequence[Cell]) -> None:
+    """Side by side within each held-out domain, and from zero."""
+    domains = sorted(dict.fromkeys(cell["target"] for cell in cells), key=lambda name: name == AVERAGE)
+    width = 0.8 / len(series)
+    for place, (name, members) in enumerate(series.items()):
+        xs = [domains.index(cell["target"]) - 0.4 + (place + 0.5) * width for cell in members]
+        style = {"color": colour(place), "error_kw": {"lw": 0.8}}
+        panel.bar(xs, _numbers(members, "mean"), width, yerr=_numbers(members, "std"), label=name, **style)
+    _label_bars(panel, dict(enumerate(domains)), room=45)
+
+
+def _label_bars(panel: Any, ticks: Mapping[float, str], room: int) -> None:
+    """`room` is how many characters fit side by side."""
+    names = list(ticks.values())
+    panel.set_xticks(list(ticks), names, rotation=90 if sum(map(len, names)) > room else 0, fontsize=8)
+    panel.legend(loc="upper left", bbox_to_anchor=(1, 1))
+
+
+def _short(value: Any) -> str:
+    """1-3 for the list [1, 2, 3]."""
+    whole = isinstance(value, list) and len(value) > 1 and all(isinstance(each, int) for each in value)
+    return f"{value[0]}-{value[-1]}" if whole and value == list(range(value[0], value[-1] + 1)) else as_text(value)
+
+
+def _distribution(panel: Any, cells: Sequence[Cell], key: str, view: View) -> None:
+    """Each seed's distance from the mean, since the domains' levels differ far more than the seeds do."""
+    several = len({cell["row"].label for cell in cells}) > 1
+    labels = []
+    for place, cell in enumerate(cells):
+        offsets = np.array(list(cell["by_seed"].values())) - cell["mean"]
+        panel.boxplot(offsets, positions=[place], widths=0.5, showfliers=False, medianprops={"color": "0.3"})
+        panel.scatter(place + np.linspace(-0.15, 0.15, len(offsets)), offsets, s=9, color=colour(place), zorder=3)
+        spread = "" if cell["std"] is None else f" ± {cell['std']:.2f}"
+        label = f"{as_text(cell['x'])}\n{cell['mean']:.1f}{spread}"
+        labels.append(f"{cell['row'].label}\n{label}" if several else label)
+    panel.set_xticks(range(len(cells)), labels, fontsize=8)
+    panel.set_ylabel(f"{view.metric[0].replace('_', ' ')} − its mean, points")
+
+
+def _timing(panel: Any, cells: Sequence[Cell], key: str, view: View, notes: Notes) -> None:
+    """With a fitted straight line, whose slope the table's notes get too."""
+    for place, method in enumerate(dict.fromkeys(cell["row"].method for cell in cells)):
+        members = _along_numbers([cell for cell in cells if cell["row"].method == method], key)
+        xs, ys = _numbers(members, "x"), _numbers(members, "mean")
+        panel.plot(xs, ys, "o", color=colour(place), label=method)
+        if len(set(xs)) > 1:
+            slope, start = np.polyfit(xs, ys, 1)
+            fit = f"{start:.3g} s {1000 * slope:+.3g} s per 1,000"
+            panel.plot(xs, start + slope * xs, color=colour(place), lw=1, label=fit)
+            notes[members[0]["table"]].append(f"{method}: the fitted line is {fit} {key}.")
+    panel.set(xlim=(0, None), ylim=(0, 1.15 * panel.get_ylim()[1]))
+    panel.legend(loc="lower right")

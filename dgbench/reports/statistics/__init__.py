@@ -1,0 +1,1 @@
+"""From scores to cells: means over seeds, and what they are compared with."""
