@@ -4,8 +4,7 @@ from pathlib import Path
 
 from dgbench.engine.plan import Run
 from dgbench.errors import listing
-
-_RULES = {"source_val": "the epoch selected on source validation", "last": "the last epoch"}
+from dgbench.runs.rules import RULES
 
 
 def of_data(run: Run) -> str:
@@ -25,7 +24,7 @@ def of_network(run: Run) -> str:
 def of_training(run: Run, rule: str = "source_val") -> str:
     return (
         f"Trained for {run.settings.train.epochs} epochs on {listing(run.sources)}, seed {run.settings.seed}; "
-        f"weights of {_RULES[rule]}."
+        f"weights of the {RULES[rule].wording}."
     )
 
 

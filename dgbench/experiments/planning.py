@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from dgbench.data.layouts.locate import IncompleteDataset, MissingDataset
@@ -36,16 +36,16 @@ class Plan:
             budget=budget,
             methods=list(dict.fromkeys(run.settings.method.name for run in self.all_runs)),
             groups=[
-                Group(
-                    searched=list(searched),
-                    records=[
-                        run.folder.record(run.score_id).relative_to(runs_dir).as_posix() for run in distinct(runs)
-                    ],
-                )
+                Group(searched=list(searched), records=[_record_path(run, runs_dir) for run in distinct(runs)])
                 for (_, searched), runs in groups.items()
             ],
             command=command,
             notes=[f"{name} is left out, because its data is absent or incomplete." for name in self.lacking],
+            without_oracle={
+                _record_path(run, runs_dir): _record_path(_without_oracle(run), runs_dir)
+                for run in self.all_runs
+                if run.settings.eval.oracle
+            },
         )
 
 
@@ -73,6 +73,15 @@ def plan_experiment(
 
 def distinct(runs: Sequence[Run]) -> list[Run]:
     return list({(run.id, run.score_id): run for run in runs}.values())
+
+
+def _record_path(run: Run, runs_dir: Path) -> str:
+    return run.folder.record(run.score_id).relative_to(runs_dir).as_posix()
+
+
+def _without_oracle(run: Run) -> Run:
+    evaluation = run.settings.eval.model_copy(update={"oracle": False})
+    return replace(run, settings=run.settings.model_copy(update={"eval": evaluation}))
 
 
 def _without_each_source(run: Run, datasets: dict[str, LoadedDataset]) -> Iterator[Run]:

@@ -18,6 +18,7 @@ from dgbench.runs.description import Description
 from dgbench.runs.finding import find_run
 from dgbench.runs.folder import RunFolder
 from dgbench.runs.record import DamagedFile, Record
+from dgbench.runs.rules import FAIR_RULES
 from dgbench.settings import MethodSettings
 from dgbench.trained.model import TrainedModel
 
@@ -50,8 +51,8 @@ def load(
 def load_model(
     run: str, rule: str, runs_dir: Path, own_code: PathLike | None, test_time: Mapping[str, Any]
 ) -> TrainedModel:
-    if rule not in ("source_val", "last"):
-        raise UserError(f"A run keeps no weights for the rule {rule}. Choose source_val or last.")
+    if rule not in FAIR_RULES:
+        raise UserError(f"A run keeps no weights for the rule {rule}. Choose {' or '.join(FAIR_RULES)}.")
     folder, named = find_run(run, runs_dir.expanduser())
     description = _description(folder, rule)
     for part in description.method.members:

@@ -14,6 +14,7 @@ from tests.support.settings import names, settings_for
 # Name → its scores and its trainings, counted from the papers' descriptions.
 RUNS = {
     "csu_table1": (12 * 4,) * 2,
+    "csu_table1_sketch": (3, 3),
     "csu_table2": (10 * 4,) * 2,
     "csu_table3": (5 * 5,) * 2,
     "csu_table4": (7 * 2 * 2,) * 2,
@@ -82,7 +83,7 @@ def test_it_expands_to_the_right_runs(dgbench, data_root, free, name):
     assert (scores, trainings, done) == (*RUNS[name], 0)
 
 
-@pytest.mark.parametrize("name", [name for name in RUNS if "table" in name and "12" not in name])
+@pytest.mark.parametrize("name", [name for name in RUNS if re.fullmatch(r"\w+_table\d+", name) and "12" not in name])
 def test_every_printed_row_is_among_its_runs_under_that_papers_recipe(dgbench, name):
     experiment = load_experiment(name, [])
     points = expand(experiment, {})
@@ -97,6 +98,30 @@ def test_every_printed_row_is_among_its_runs_under_that_papers_recipe(dgbench, n
         for point in {point.values["dataset"]: point for point in points}.values():
             settings = settings_for(*point.overrides, "backbone.weights=none")
             assert settings.recipe == source.recipes[settings.dataset.name]
+
+
+def test_experiments_that_could_share_runs_agree_on_the_oracle_and_printed_scores_stand_beside_every_rule():
+    oracles = {}
+    for name in RUNS.keys() - {"conststyle_table12"}:  # it times its epochs
+        experiment = load_experiment(name, [])
+        for point in expand(experiment, {}) if experiment.trains else ():
+            own, setup = point.values.get("eval.oracle"), (point.values["dataset"], point.values.get("recipe"))
+            assert oracles.setdefault(setup, own) == own, name
+        if "table" in name:
+            assert experiment.settings["eval.oracle"]
+            assert any(view.rule == "all" and view.has_published_column for view in experiment.tables), name
+
+
+def test_a_finished_run_without_the_oracle_is_shown_until_it_has_one(dgbench, data_root):
+    command = ["reproduce", "experiment=csu_table1_sketch", "budget=smoke", "backbone=tiny_cnn", data_root]
+    command += ["backbone.weights=none", "methods=[erm]"]
+    report = ["report", command[1], "format=markdown"]
+    dgbench.ok(*command, "eval.oracle=false")
+    before = dgbench.ok(*report).out
+    assert "will leave out" not in dgbench.ok(*command).err
+    assert "| last | oracle (selected on test data) |" in dgbench.ok(*report).out
+    next(dgbench.folder.rglob("oracle.npy")).with_name("scores").rename(dgbench.folder / "lost")
+    assert dgbench.ok(*report).out == before
 
 
 @pytest.mark.slow

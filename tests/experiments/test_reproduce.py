@@ -97,12 +97,12 @@ def test_the_command_replaces_methods_datasets_and_swept_values():
         ]
 
     assert points("csu_table1", method=["mine"], dataset=["vlcs", "pacs"]) == [
-        "dataset=pacs recipe=csu_pacs method=mine",
-        "dataset=vlcs method=mine",
+        "eval.oracle=true dataset=pacs recipe=csu_pacs method=mine",
+        "eval.oracle=true dataset=vlcs method=mine",
     ]
     assert points("csu_fig5", dataset=["office_home"], method__positions=["[1]"]) == [
-        "dataset=office_home method=erm",
-        "dataset=office_home method=csu method.alpha=0.3 method.positions=[1]",
+        "eval.oracle=true dataset=office_home method=erm",
+        "eval.oracle=true dataset=office_home method=csu method.alpha=0.3 method.positions=[1]",
     ]
     assert {each.split()[2] for each in points("conststyle_vs_csu", method=["csu"])} == {"method=csu"}
     fixed = {

@@ -1,7 +1,7 @@
 import pytest
 
 from dgbench.reports.statistics.published import FOLDER, sources
-from tests.support.reports import lines
+from tests.support.reports import lines, markdown
 from tests.support.settings import settings_for
 
 PACS = ["art_painting", "cartoon", "photo", "sketch"]
@@ -83,3 +83,25 @@ def test_only_a_value_other_than_the_recipes_departs_and_a_stray_row_hides_no_ot
         "64": "0.0",
         "16": "",
     }
+
+
+def test_as_a_column_it_stands_beside_each_rule_but_for_an_oracle_at_another_alpha(dgbench, add):
+    def score(accuracy):
+        figures = {"metrics": {"accuracy": accuracy}, "val_metrics": {}, "parts": {}}
+        return {"epoch": 1, "accuracy": accuracy, "val_accuracy": 90, **figures}
+
+    source = "published=[conststyle-table11-alpha]"
+    printed = sources()["conststyle-table11-alpha"].grid().astype(float).set_index("alpha")["pacs"]
+    for alpha in (0.1, 0.5):
+        scores = {"source_val": score(printed[alpha] - 1), "last": score(printed[alpha] - 2), "oracle": score(99)}
+        changes = {"method": "conststyle", "config__recipe": "conststyle_pacs", "config__method__alpha": alpha}
+        for target in PACS:
+            others = [name for name in PACS if name != target]
+            add(target, 0, **AS_IN_THE_PAPER | changes | {"sources": others, "scores": scores})
+    table = markdown(dgbench, "rule=all", "rows=method.alpha", "published_as=column", source)
+    assert "| method.alpha | published | source_val | last | oracle (selected on test data) |" in table
+    assert f"| 0.1 | {printed[0.1]} | {printed[0.1] - 1:.1f} (-1.0) | {printed[0.1] - 2:.1f} (-2.0) | - |" in table
+    assert f"(-2.0) | 99.0 (+{99 - printed[0.5]:.1f}) |" in table
+    oracle = [line for line in lines(dgbench, "rule=oracle", source) if line["target"] == "average"]
+    assert [line["departures"] for line in oracle] == ["their oracle score at selection_alpha=0.5", ""]
+    assert "| *published* |" in markdown(dgbench, "published_as=column")

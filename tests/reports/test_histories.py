@@ -1,0 +1,79 @@
+"""Histories with several lines to an epoch, that end early, or that hold further names."""
+
+import io
+
+import pandas as pd
+import pytest
+
+from dgbench.reports.build import build_report, tidy_frame
+from dgbench.reports.collect.load import load_records
+from dgbench.reports.formats.render import render
+from dgbench.reports.view import View
+from tests.support.reports import add_row, lines, markdown
+
+NEWER = {"config__train__steps": None, "provenance__neutral": {"train.steps": None}}
+
+
+def history(epochs, loss=1.0, **more):
+    return [
+        {"epoch": epoch, "step": 10 * number, "train_loss": loss, "val_accuracy": 50, "seconds": 2.0, **more}
+        for number, epoch in enumerate(epochs, start=1)
+    ]
+
+
+@pytest.fixture
+def report(tmp_path):
+    return lambda **view: build_report(load_records(tmp_path.rglob("result.json")), View(**view), list_gaps=False)
+
+
+@pytest.mark.parametrize(
+    ("epochs", "clock", "times"), [([1, 2, 3], "epoch", [1, 2, 3]), ([1, 1, 2], "step", [10, 20, 30])]
+)
+def test_curves_follow_epochs_only_with_a_line_for_each_and_end_with_the_first_seed(add, report, epochs, clock, times):
+    add("a", 10, seed=0, history=history(epochs, loss=1, penalty=3))
+    add("a", 10, seed=1, history=history([*epochs, epochs[-1] + 1], loss=2))
+    loss, validation = report(plot="curves").figures["curves"].axes
+    assert validation.get_xlabel() == clock
+    assert loss.lines[0].get_xydata().tolist() == [[time, 1.5] for time in times]
+
+
+def test_among_steps_a_run_that_recorded_none_is_said_to_be_left_out(add, report):
+    add("a", 10, method="erm")
+    add("a", 10, history=history([1, 1]))
+    figure = report(plot="curves").figures["curves"]
+    assert (len(figure.axes[0].lines), "left out" in figure.get_supxlabel().replace("\n", " ")) == (1, True)
+
+
+def test_the_held_out_accuracy_is_drawn_where_recorded_and_marked(add, report):
+    add("a", 10, method="erm", history=history([1, 2]))
+    add("a", 10, history=history([1, 2], target_accuracy=40))
+    held_out = report(plot="curves").figures["curves"].axes[2]
+    assert "test data" in held_out.get_ylabel()
+    assert [list(line.get_ydata()) for line in held_out.lines] == [[40, 40]]
+
+
+def test_epochs_are_not_counted_by_lines(dgbench, add, report):
+    add("a", 10, history=history([1, 1, 1, 2, 2, 2]))
+    add("b", 10, history=history([1]), config__train__epochs=None, config__train__steps=10)
+    assert {line["target"]: line["mean"] for line in lines(dgbench, "metric=seconds_per_epoch")} == {
+        "a": "6.0",
+        "b": "",
+    }
+    assert " of 2</li>" in render(report(), "html")
+
+
+def test_an_older_table_does_not_differ_in_a_newer_key(dgbench, add):
+    add_row(add, [10] * 3)
+    add_row(add, [20] * 3, config__backbone__name="other", **NEWER)
+    assert "train.steps" not in markdown(dgbench, "columns=backbone")
+    assert "train.steps" not in lines(dgbench)[0]
+
+
+def test_the_tidy_frame_is_the_csv(add, report):
+    for seed in (0, 1):
+        add_row(add, [10 + seed] * 3, seed, method="erm")
+        add_row(add, [20] * 3, seed)
+    frame, printed = tidy_frame(report()), pd.read_csv(io.StringIO(render(report(), "csv")))
+    assert list(frame) == list(printed)
+    numbers = ["mean", "std", "n", "difference"]
+    pd.testing.assert_frame_equal(frame[numbers], printed[numbers])
