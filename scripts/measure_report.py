@@ -1,6 +1,6 @@
 """Times `dgbench report` on many copies of one record, beside merely parsing the same files.
 
-python scripts/measure_report.py RESULT.json [--epochs 50]
+python scripts/measure_report.py RESULT.json [--epochs 50] [--seeds 25]
 """
 
 import argparse
@@ -13,13 +13,13 @@ import time
 from itertools import product
 from pathlib import Path
 
-METHODS, RATES, SEEDS, DOMAINS = 10, 10, 25, list("abcd")
+METHODS, RATES, DOMAINS = 10, 10, list("abcd")
 
 
-def write_records(template: Path, folder: Path, epochs: int) -> None:
+def write_records(template: Path, folder: Path, epochs: int, seeds: int) -> None:
     record = json.loads(template.read_text())
     record |= {"domains": DOMAINS, "history": [record["history"][0] | {"epoch": each + 1} for each in range(epochs)]}
-    for number, (method, rate, seed, target) in enumerate(product(range(METHODS), range(RATES), range(SEEDS), DOMAINS)):
+    for number, (method, rate, seed, target) in enumerate(product(range(METHODS), range(RATES), range(seeds), DOMAINS)):
         record["method"] = record["config"]["method"]["name"] = f"method{method}" if method else "erm"
         record["config"]["train"]["lr"] = rate + 1
         record |= {"seed": seed, "targets": [target], "sources": [each for each in DOMAINS if each != target]}
@@ -32,9 +32,10 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("record", type=Path)
     parser.add_argument("--epochs", type=int, default=50)
+    parser.add_argument("--seeds", type=int, default=25, help="each gives 400 records")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
-        write_records(arguments.record, Path(name), arguments.epochs)
+        write_records(arguments.record, Path(name), arguments.epochs, arguments.seeds)
         started = time.perf_counter()
         count = sum(bool(json.loads(path.read_bytes())) for path in Path(name).rglob("result.json"))
         parsing = time.perf_counter() - started

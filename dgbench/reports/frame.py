@@ -21,11 +21,9 @@ Notes = dict[int, list[str]]
 
 def listed(frame: pd.DataFrame) -> list[Cell]:
     """Each line with its `index`, and with None for what is missing."""
+    lines = frame.reset_index().to_numpy(dtype=object, na_value=None)  # type: ignore[arg-type]
     names = ["index", *frame.columns]
-    return [
-        dict(zip(names, [index, *values], strict=True))
-        for index, values in zip(frame.index, frame.to_numpy(dtype=object, na_value=None), strict=True)
-    ]
+    return [dict(zip(names, line, strict=True)) for line in lines]
 
 
 def with_columns(frame: pd.DataFrame, found: Mapping[Hashable, Mapping[str, Any]]) -> pd.DataFrame:

@@ -55,10 +55,7 @@ def test_the_held_out_accuracy_is_drawn_where_recorded_and_marked(add, report):
 def test_epochs_are_not_counted_by_lines(dgbench, add, report):
     add("a", 10, history=history([1, 1, 1, 2, 2, 2]))
     add("b", 10, history=history([1]), config__train__epochs=None, config__train__steps=10)
-    assert {line["target"]: line["mean"] for line in lines(dgbench, "metric=seconds_per_epoch")} == {
-        "a": "6.0",
-        "b": "",
-    }
+    assert [line["mean"] for line in lines(dgbench, "metric=seconds_per_epoch")] == ["6.0", ""]
     assert " of 2</li>" in render(report(), "html")
 
 

@@ -38,7 +38,7 @@ def pivot(cells: pd.DataFrame, view: View, notes: Notes, commands: Notes) -> lis
     apart = [key for key in ("dataset", "holdout", "rule", "metric") if key not in view.axes]
     spans_setups = any(key in view.axes for key in _OF_THE_SETUP)
     sheets = [(None if spans_setups else cell["row"].setup, _position(cell, apart)) for cell in listed(cells)]
-    return [_sheet(own, view, notes, commands) for _, own in cells.assign(sheet=sheets).groupby("sheet", sort=False)]
+    return [_sheet(own, view, notes, commands) for _, own in cells.groupby(pd.Series(sheets, cells.index), sort=False)]
 
 
 def _sheet(frame: pd.DataFrame, view: View, notes: Notes, commands: Notes) -> Sheet:
@@ -92,10 +92,9 @@ def _grid(cells: list[Cell], view: View) -> tuple[list[Position], list[Position]
         cell["heading"] = _position(cell, view.column_keys)
     labels = list(dict.fromkeys(cell["label"] for cell in _ordered(cells, view.rows)))
     headings = list(dict.fromkeys(cell["heading"] for cell in _ordered(cells, view.column_keys)))
-    places = {(labels.index(cell["label"]), headings.index(cell["heading"])): cell for cell in cells}
-    placed = pd.DataFrame([(*place, cell) for place, cell in places.items()], columns=["line", "column", "cell"])
-    grid = placed.pivot(index="line", columns="column", values="cell")
-    return labels, headings, grid.to_numpy(dtype=object, na_value=None).tolist()
+    # Not DataFrame.pivot, which would sort the labels and pad those of unequal length.
+    at = {(cell["label"], cell["heading"]): cell for cell in cells}
+    return labels, headings, [[at.get((label, heading)) for heading in headings] for label in labels]
 
 
 def _position(cell: Cell, keys: Sequence[str]) -> Position:

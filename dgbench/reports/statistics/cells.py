@@ -49,7 +49,7 @@ def _across_targets(scores: pd.DataFrame, column: str) -> pd.DataFrame:
     """For each seed. A gap, unless the row has a sound score for every seed of every held-out set."""
     is_sound = scores[column].notna() & scores.problem.isna() & scores.row.map(lambda row: row.is_complete)
     usable = is_sound.groupby([scores.table, scores.row], sort=False).transform("all")
-    records = [own if keep else [] for own, keep in zip(scores.records, usable, strict=True)]
+    records = pd.Series([own if keep else [] for own, keep in zip(scores.records, usable, strict=True)], scores.index)
     scores = scores.assign(value=scores[column].where(usable), records=records)
     return scores.groupby([*_ROW, "seed"], sort=False, as_index=False).agg(
         mean=("value", fmean), lowest=("value", "min"), highest=("value", "max"), records=("records", "sum")
