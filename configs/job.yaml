@@ -10,3 +10,4 @@ hydra:
   output_subdir: null
   job:
     name: dgbench
+    chdir: false

@@ -3,9 +3,6 @@
 output_subdir: null
 run:
   dir: .
-callbacks:
-  sweep:
-    _target_: dgbench.cli.sweep.SweepCallback
 help:
   app_name: dgbench train
   template: |

@@ -1,11 +1,20 @@
 """The errors that users are meant to read."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from typing import Any
 
 
 class UserError(Exception):
     """A mistake in a command or in its data. The message names the cause and the cure."""
+
+
+class RunFailed(UserError):
+    """Some runs ended without a score. From `api.train`, `runs` holds all of the call's, also those that are done."""
+
+    def __init__(self, message: str, runs: Sequence[Any] = ()) -> None:
+        super().__init__(message)
+        self.runs = list(runs)
 
 
 def suggest(name: str, valid: Iterable[str]) -> str:

@@ -1,7 +1,7 @@
 """`python -m dgbench.evaluate`: score a run on another domain, dataset or α."""
 
 from dgbench.cli.commands.evaluate import TRAIN_KEYS, evaluate_job
-from dgbench.cli.trained_run import run_with_changes
+from dgbench.cli.run_choice import run_with_changes
 
 
 def main() -> None:

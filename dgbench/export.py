@@ -1,7 +1,7 @@
 """`python -m dgbench.export`: write a run's model as ONNX."""
 
 from dgbench.cli.commands.export import export_job
-from dgbench.cli.trained_run import run_with_changes
+from dgbench.cli.run_choice import run_with_changes
 
 
 def main() -> None:

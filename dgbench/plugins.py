@@ -9,16 +9,37 @@ from typing import Any
 
 from dgbench.errors import UserError
 
+#: No module has this name. It begins the import path of what a program handed to `dgbench.api`.
+IN_MEMORY = "<memory>"
+_registered: dict[str, Any] = {}
+
+
+def register(value: Any, fingerprint: str) -> str:
+    """An import path under which this process finds `value`. It stands for the value's code in a run's id."""
+    _registered[f"{IN_MEMORY}.{fingerprint}"] = value
+    return f"{IN_MEMORY}.{fingerprint}"
+
+
+def unregister(target: str) -> None:
+    del _registered[target]
+
+
+def is_in_memory(target: str) -> bool:
+    return target.startswith(f"{IN_MEMORY}.")
+
 
 def search_in(folder: Path, *, first: bool) -> None:
-    """Make the folder's modules importable, here and in the processes that a launcher starts."""
+    """Make the folder's modules importable. A launcher's workers are given the same `sys.path`."""
     path = str(folder.resolve())
-    if path not in (sys.path[:1] if first else sys.path):
-        sys.path.insert(0 if first else len(sys.path), path)
-        os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [path, os.environ.get("PYTHONPATH")]))
+    if first and sys.path[:1] != [path]:
+        sys.path.insert(0, path)
+    elif path not in sys.path:
+        sys.path.append(path)
 
 
 def locate(target: str) -> Any:
+    if target in _registered:
+        return _registered[target]
     module, _, name = target.rpartition(".")
     source_file(target)
     loaded = importlib.import_module(module)
@@ -29,6 +50,13 @@ def locate(target: str) -> Any:
 
 def require_trusted(target: str, package: str, own_code: str | os.PathLike[str] | None) -> None:
     """For a target that a stored file names: it must be defined in `package`, or in the user's folder `own_code`."""
+    if target in _registered:
+        return
+    if is_in_memory(target):
+        raise UserError(
+            "The run was given a method, backbone or dataset as a Python object, which only that program has. "
+            "Use .load() on what api.train returns there, or put the code in a file under a --config-dir."
+        )
     module = target.rpartition(".")[0]
     if module.startswith(f"{package}.") and getattr(locate(target), "__module__", None) == module:
         return

@@ -1,7 +1,7 @@
 """`python -m dgbench.predict`: label a folder of images."""
 
 from dgbench.cli.commands.predict import predict_job
-from dgbench.cli.trained_run import run_with_changes
+from dgbench.cli.run_choice import run_with_changes
 
 
 def main() -> None:

@@ -3,16 +3,16 @@
 import gc
 import sys
 
-from dgbench.cli.app import run_command
+from dgbench.cli.app import run_with_words
 from dgbench.cli.commands.report import report_job
-from dgbench.cli.foreign_arguments import split_arguments
+from dgbench.config.foreign_keys import split_arguments
 
 
 def main() -> None:
-    sys.argv[1:], filters = split_arguments("report", sys.argv[1:])
+    own, _ = split_arguments("report", sys.argv[1:])
     gc.disable()  # records are millions of small objects, which the collector would scan again and again
     try:
-        run_command("report", lambda config: report_job(config, filters))
+        run_with_words("report", report_job, own)
     finally:
         gc.enable()
 

@@ -2,15 +2,14 @@
 
 import sys
 
-from dgbench.cli.app import run_command
+from dgbench.cli.app import run_with_words
 from dgbench.cli.commands.reproduce import reproduce_job
-from dgbench.cli.foreign_arguments import split_arguments
+from dgbench.config.foreign_keys import split_arguments
 
 
 def main() -> None:
-    given = sys.argv[1:]
-    sys.argv[1:], changes = split_arguments("reproduce", given)
-    run_command("reproduce", lambda config: reproduce_job(config, changes, given))
+    own, _ = split_arguments("reproduce", sys.argv[1:])
+    run_with_words("reproduce", reproduce_job, own)
 
 
 if __name__ == "__main__":

@@ -1,11 +1,13 @@
 """`python -m dgbench.train`: train a method on some domains, and score it on the held-out ones."""
 
-from dgbench.cli.app import run_command
+import sys
+
+from dgbench.cli.app import run_with_words
 from dgbench.cli.commands.train import train_job
 
 
 def main() -> None:
-    run_command("train", train_job)
+    run_with_words("train", train_job, sys.argv[1:])
 
 
 if __name__ == "__main__":

@@ -1,1 +1,1 @@
-"""The edge: the only package that knows Hydra."""
+"""The commands: they read the command line, call the rest, print, and choose the exit status."""

@@ -1,4 +1,4 @@
-"""From Hydra's composed config to typed settings, without importing torch."""
+"""From a command's words, through Hydra, to typed settings, without importing torch."""
 
 from pathlib import Path
 

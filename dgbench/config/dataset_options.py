@@ -20,8 +20,9 @@ def dataset_settings(values: Mapping[str, Any]) -> DatasetSettings:
         return settings
     _, *parameters = inspect.signature(locate(settings.import_path)).parameters.values()
     kinds = {each.name: each.annotation for each in parameters if each.name not in settings.layout}
-    for key in own.keys() - kinds.keys():
-        raise UserError(f"dataset.{key} is not an option of {settings.name}. {suggest(key, [*_COMMON, *kinds])}")
+    if unknown := [key for key in own if key not in kinds]:
+        hint = suggest(unknown[0], [*_COMMON, *kinds])
+        raise UserError(f"dataset.{unknown[0]} is not an option of {settings.name}. {hint}")
     options = {
         key: value if kinds[key] is inspect.Parameter.empty else validated_value(kinds[key], value, f"dataset.{key}")
         for key, value in own.items()

@@ -1,9 +1,10 @@
 """A method's YAML file declares its options, so that they are checked without importing its code."""
 
 from collections.abc import Callable, Mapping
+from functools import cache
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BeforeValidator, Field, StrictBool
+from pydantic import AfterValidator, BeforeValidator, Field, StrictBool, TypeAdapter
 
 from dgbench.config.validation import validated, validated_value
 from dgbench.errors import UserError, suggest
@@ -51,14 +52,20 @@ class Option(Section):
     neutral: Any = None
 
     def check(self, value: Any, key: str) -> Any:
-        return validated_value(Literal[self.choices] if self.choices else _TYPES[self.type], value, key)
+        return validated_value(_adapter(self.type, self.choices), value, key)
+
+
+@cache  # making one takes far longer than using it
+def _adapter(kind: str, choices: tuple[str, ...]) -> TypeAdapter[Any]:
+    return TypeAdapter(Literal[choices] if choices else _TYPES[kind])
 
 
 def method_settings(node: Mapping[str, Any], inherited: Callable[[str], Mapping[str, Any]]) -> MethodSettings:
     """`inherited` gives what recipe and budget say of the method of that name."""
     if "parts" not in node:
         return _single(node, inherited(node.get("name", "")), "method")
-    for name in node.keys() - {"name", "parts", *node["parts"]}:
+    if stray := [name for name in node if name not in ("name", "parts", *node["parts"])]:
+        name = stray[0]
         raise UserError(f"Say which part of {node.get('name')} has {name}, as in method.{node['parts'][0]}.{name}.")
     if absent := [name for name in node["parts"] if not isinstance(node.get(name), Mapping)]:
         raise UserError(f"{node.get('name')} lacks its part {absent[0]}. Add {absent[0]}@{absent[0]} to its defaults.")
@@ -98,9 +105,9 @@ def _single(node: Mapping[str, Any], inherited: Mapping[str, Any], key: str) -> 
     values = {name: option.default for name, option in declared.items()} if checked else given
     values = {**values, **inherited, **{name: value for name, value in given.items() if value is not None}}
     if checked:
-        for name in values.keys() - declared.keys():
-            hint = suggest(name, declared) if declared else "It has none."
-            raise UserError(f"{key}.{name} is not an option of {node['name']}. {hint}")
+        if unknown := [name for name in values if name not in declared]:
+            hint = suggest(unknown[0], declared) if declared else "It has none."
+            raise UserError(f"{key}.{unknown[0]} is not an option of {node['name']}. {hint}")
         values = {name: option.check(values[name], f"{key}.{name}") for name, option in declared.items()}
     settings = {
         "name": node["name"],

@@ -32,69 +32,91 @@ _NEEDS = {
 }
 
 
-def resolve(config: Node, overrides: Sequence[str] = (), papers_weights: bool = False) -> Settings:
-    """Fill a composed config's nulls and check every value.
+def load_settings(config: Node, overrides: Sequence[str] = (), papers_weights: bool = False) -> Settings:
+    """Fill a composed config's nulls, check every value, and then choose the initial weights, which may download them.
 
     Lowest first: the method's default, the recipe, the weights' optimiser settings, the budget and
     the dataset's refinement of it, an explicit value. With `papers_weights`, `auto` takes no stand-in
     at the paper's budget.
     """
+    recipe, *budgets = layers = _layers(config)
+    backbone = {"weights": "auto", **_section("backbone", layers, config["backbone"])}
+    settings = _checked(config, layers, backbone, overrides)
+
+    require_writable(settings.cache_dir, "cache_dir")
+    weights = _choose_weights(settings, config, backbone, papers_weights)
+    trained_with = normalisation(settings.backbone.name, weights)
+    inputs = {key: tuple(map(float, values)) for key, values in trained_with.items() if key not in backbone}
+    chosen: dict[str, Any] = {"backbone": settings.backbone.model_copy(update={"weights": weights, **inputs})}
+    if weights in config["weights_settings"]:
+        layers = [recipe, config["weights_settings"][weights], *budgets]
+        chosen["train"] = validated(TrainSettings, _train(config, layers), "train")
+    settings = settings.model_copy(update=chosen)
+    return settings.model_copy(update={"changed": _changed(settings, config, layers)})
+
+
+def cache_dir_of(config: Node) -> Path:
+    return Path(str(config["cache_dir"] or user_cache_path("dgbench"))).expanduser()
+
+
+def _layers(config: Node) -> list[Node]:
+    """The recipe, the budget, and the dataset's refinement of the budget."""
     for section in ("method", "dataset", "backbone", "recipe", "budget", "augment", "train", "eval", "speed"):
         if not isinstance(config.get(section), Mapping):
             raise UserError(f"{section} holds several keys. Set them one by one, as {section}.KEY=VALUE.")
-    dataset = dict(config["dataset"])
-    recipe, budget = config["recipe"], config["budget"]
-    budgets = [budget, dataset.pop("budgets", {}).get(budget["name"], {})]
-    for layer in (recipe, *budgets):
-        for key in layer.keys() - set(_LAYER_KEYS):
-            raise UserError(f"Unknown key {key} in a recipe or budget. {suggest(key, _LAYER_KEYS)}")
-
-    folders = {key: Path(str(config[key])).expanduser() for key in ("data_root", "runs_dir")}
-    cache_dir = Path(str(config["cache_dir"] or user_cache_path("dgbench"))).expanduser()
-    require_writable(cache_dir, "cache_dir")
-
-    def settings_with(backbone: Node) -> Settings:
-        layers = [recipe, config["weights_settings"].get(backbone["weights"], {}), *budgets]
-
-        def inherited(method: str) -> Node:
-            return _merged([layer.get("methods", {}).get(method, {}) for layer in layers])
-
-        values = {
-            **{key: value for key, value in config.items() if key not in _NOT_SETTINGS},
-            **folders,
-            "cache_dir": cache_dir,
-            "overrides": overrides,
-            "recipe": recipe["name"],
-            "budget": budget["name"],
-            "method": method_settings(config["method"], inherited),
-            "dataset": dataset_settings(_section("dataset", layers, dataset)),
-            "backbone": backbone,
-            "augment": _merged([config["augment"]]),
-            "train": _train_section(layers, _without_idle_values(layers, config["train"])),
-        }
-        settings = _with_fitting_metric(validated(Settings, values))
-        usual = method_settings(without_own_values(config["method"]), inherited), _train_section(layers, {})
-        return settings.model_copy(update={"changed": _changed(settings, *usual)})
-
-    backbone = {"weights": "auto", **_section("backbone", [recipe, *budgets], config["backbone"])}
-    # Here a null is a value, which merging would drop: it says to ask timm.
-    tags = backbone.pop("tags", config["backbone"].get("tags", []))
-    advice = backbone.pop("from_scratch_warning", None)
-    # A first pass with stand-ins, so that a mistake is reported before anything is downloaded.
-    name = settings_with({"mean": (0, 0, 0), "std": (1, 1, 1), **backbone}).backbone.name
-    if papers_weights and budget["name"] == "paper" and backbone["weights"] == "auto" and PAPERS_TAG in (tags or ()):
-        backbone["weights"] = require_papers_weights(name)
-    weights = choose_weights(name, str(backbone["weights"]), tags, budget.get("pinned_tag"), cache_dir)
-    if advice and (backbone["weights"], weights) == ("auto", NONE):
-        log.warning("%s starts from scratch. %s", name, advice)
-    return settings_with({**normalisation(name, weights), **backbone, "weights": weights})
+    refinement = config["dataset"].get("budgets", {}).get(config["budget"]["name"], {})
+    layers = [config["recipe"], config["budget"], refinement]
+    if unknown := [key for layer in layers for key in layer if key not in _LAYER_KEYS]:
+        raise UserError(f"Unknown key {unknown[0]} in a recipe or budget. {suggest(unknown[0], _LAYER_KEYS)}")
+    return layers
 
 
-def _changed(settings: Settings, method: MethodSettings, train: Node) -> tuple[str, ...]:
+def _checked(config: Node, layers: Sequence[Node], backbone: Node, overrides: Sequence[str]) -> Settings:
+    """All but what follows from the weights, so that a mistake is reported before anything is downloaded."""
+    dataset = _without(config["dataset"], ["budgets"])
+    values = {
+        **_without(config, _NOT_SETTINGS),
+        "data_root": Path(str(config["data_root"])).expanduser(),
+        "runs_dir": Path(str(config["runs_dir"])).expanduser(),
+        "cache_dir": cache_dir_of(config),
+        "overrides": overrides,
+        "recipe": config["recipe"]["name"],
+        "budget": config["budget"]["name"],
+        "method": _method(config["method"], layers),
+        "dataset": dataset_settings(_section("dataset", layers, dataset)),
+        "backbone": {"mean": (0, 0, 0), "std": (1, 1, 1), **_without(backbone, ["tags", "from_scratch_warning"])},
+        "augment": _merged([config["augment"]]),
+        "train": _train(config, layers),
+    }
+    return _with_fitting_metric(validated(Settings, values))
+
+
+def _choose_weights(settings: Settings, config: Node, backbone: Node, papers_weights: bool) -> str:
+    name, wanted = settings.backbone.name, settings.backbone.weights
+    # Here a null is a value, which merging has dropped: it says to ask timm.
+    tags = backbone.get("tags", config["backbone"].get("tags", []))
+    if papers_weights and settings.budget == "paper" and wanted == "auto" and PAPERS_TAG in (tags or ()):
+        wanted = require_papers_weights(name)
+    weights = choose_weights(name, wanted, tags, config["budget"].get("pinned_tag"), settings.cache_dir)
+    if (wanted, weights) == ("auto", NONE) and "from_scratch_warning" in backbone:
+        log.warning("%s starts from scratch. %s", name, backbone["from_scratch_warning"])
+    return weights
+
+
+def _method(node: Node, layers: Sequence[Node]) -> MethodSettings:
+    return method_settings(node, lambda name: _merged([layer.get("methods", {}).get(name, {}) for layer in layers]))
+
+
+def _train(config: Node, layers: Sequence[Node]) -> dict[str, Any]:
+    return _train_section(layers, _without_idle_values(layers, config["train"]))
+
+
+def _changed(settings: Settings, config: Node, layers: Sequence[Node]) -> tuple[str, ...]:
+    method = _method(without_own_values(config["method"]), layers)
     actual = settings.train.model_dump(mode="json")
     usual: dict[str, Any] = {name: field.default for name, field in TrainSettings.model_fields.items()} | {
         "decay_at": [],
-        **train,
+        **_train_section(layers, {}),
     }
     return (
         *(f"method.{name}" for name, value in settings.method.options.items() if value != method.options[name]),
@@ -133,7 +155,11 @@ def _without_idle_values(layers: Sequence[Node], explicit: Node) -> Node:
     idle = [key for key, (switch, on) in _NEEDS.items() if explicit.get(key) is not None and train.get(switch) != on]
     for key in idle:
         log.warning("train.%s is ignored, since it needs train.%s=%s.", key, *_NEEDS[key])
-    return {key: value for key, value in explicit.items() if key not in idle}
+    return _without(explicit, idle)
+
+
+def _without(node: Node, keys: Sequence[str]) -> dict[str, Any]:
+    return {key: value for key, value in node.items() if key not in keys}
 
 
 def _merged(nodes: Sequence[Node]) -> dict[str, Any]:

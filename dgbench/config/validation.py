@@ -19,7 +19,7 @@ def validated(model: type[Model], values: Any, key: str = "") -> Model:
 
 
 def validated_value(kind: Any, value: Any, key: str) -> Any:
-    adapter = TypeAdapter(kind)
+    adapter = kind if isinstance(kind, TypeAdapter) else TypeAdapter(kind)
     try:
         return adapter.dump_python(adapter.validate_python(value), mode="json")
     except ValidationError as error:

@@ -27,8 +27,8 @@ class Outcome:
 
 def run_checks(method: MethodSettings, only: Sequence[str] | None = None) -> Iterator[Outcome]:
     """A mistake in the method's config is raised, and not counted as a failure."""
-    for name in set(only or ()) - CHECKS.keys():
-        raise UserError(f"There is no check {name}. {suggest(name, CHECKS)}")
+    if unknown := [name for name in only or () if name not in CHECKS]:
+        raise UserError(f"There is no check {unknown[0]}. {suggest(unknown[0], CHECKS)}")
     repeatable = True
     with TemporaryDirectory(prefix="dgbench-check-") as folder:
         subject = Subject(method, Path(folder))

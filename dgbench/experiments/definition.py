@@ -94,6 +94,6 @@ def load_experiment(name: str, own_dirs: Sequence[Path]) -> Experiment:
     if not (experiment.runs or experiment.analysis):
         raise UserError(f"{file} has no `runs`. List some, each with keys of `dgbench train`.")
     keys = {*experiment.settings, *(key for grid in experiment.runs for key in grid.model_extra or ())}
-    for key in keys & _SET_ELSEWHERE.keys():
-        raise UserError(f"In {file}: a run cannot set {key}. {_SET_ELSEWHERE[key]}")
+    if misplaced := [key for key in _SET_ELSEWHERE if key in keys]:
+        raise UserError(f"In {file}: a run cannot set {misplaced[0]}. {_SET_ELSEWHERE[misplaced[0]]}")
     return experiment

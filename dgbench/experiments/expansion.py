@@ -54,7 +54,8 @@ def expand(experiment: Experiment, changes: Mapping[str, Sequence[str]]) -> list
         search = {key: each for key, each in experiment.runs[place].search.items() if key not in grid}
         for chosen, trial in product(product(*grid.values()), _trials(search, experiment.trials)):
             point = Point(place, dict(zip(grid, chosen, strict=True)) | trial, tuple(search))
-            points += [point] * (point not in points)
+            if point not in points:
+                points.append(point)
     if experiment.runs and not points:
         raise UserError(f"{experiment.name} has no run with these methods and datasets. Name others.")
     return points

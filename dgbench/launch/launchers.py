@@ -1,4 +1,4 @@
-"""Runs jobs through Hydra's launchers. A job is one training run with its test-time variants."""
+"""Runs jobs in other processes, through Hydra's launchers. A job is one training run with its test-time variants."""
 
 import logging
 import shutil
@@ -10,15 +10,14 @@ from functools import partial
 from pathlib import Path
 from time import monotonic, sleep
 
-import hydra
 from hydra._internal.callbacks import Callbacks
-from hydra.core.global_hydra import GlobalHydra
+from hydra.core.config_loader import ConfigLoader
 from hydra.core.plugins import Plugins
+from hydra.core.singleton import Singleton
 from hydra.types import HydraContext, RunMode
 from omegaconf import DictConfig, OmegaConf
 
-from dgbench.cli.app import command_started
-from dgbench.config import CONFIG_DIR
+from dgbench.config.composer import Composer
 from dgbench.engine.execute import STOPPED, execute_together, finished_record
 from dgbench.engine.plan import Run
 from dgbench.errors import UserError
@@ -26,29 +25,15 @@ from dgbench.launch import slurm
 from dgbench.launch.job import Job
 from dgbench.launch.slots import Slots, jobs_at_once, visible_gpus
 from dgbench.launch.supervisor import job_file, marked_alive, supervise
+from dgbench.plugins import is_in_memory
 
 log = logging.getLogger(__name__)
 
 _SECONDS_TO_DIE = 10
 
-Jobs = Sequence[Sequence[Run]]
 
-
-def launch(jobs: Jobs, hydra_overrides: Sequence[str], launcher: DictConfig | None = None) -> None:
-    """Take every run to a record, also if its job fails or dies. An interruption is noted and raised.
-
-    `hydra_overrides` choose the launcher; with none, the jobs run in this process. `launcher` is a composed
-    `hydra.launcher`, for a caller whose config files may have set it.
-    """
-    with _hydra():
-        config = _compose(hydra_overrides)
-        if launcher is not None:
-            OmegaConf.update(config, "hydra.launcher", launcher, merge=False, force_add=True)
-        if _kind(config.hydra.launcher) == "BasicLauncher":
-            for done, job in enumerate(jobs):
-                execute_together(job, command_started(), runs_left=len(jobs) - done)
-        else:
-            _launch_elsewhere(jobs, config)
+def in_this_process(launcher: DictConfig) -> bool:
+    return _kind(launcher) == "BasicLauncher"
 
 
 def trains_here(launcher: DictConfig) -> bool:
@@ -56,8 +41,23 @@ def trains_here(launcher: DictConfig) -> bool:
     return _kind(launcher) in ("BasicLauncher", "JoblibLauncher", "LocalLauncher")
 
 
-def _launch_elsewhere(runs: Jobs, config: DictConfig) -> None:
-    started = command_started()
+def require_launchable(runs: Sequence[Run], launcher: DictConfig, has_callback: bool = False) -> None:
+    if in_this_process(launcher):
+        return
+    if has_callback:
+        raise UserError("on_evaluation cannot follow the jobs of other processes. Leave out hydra/launcher.")
+    for run in runs:
+        parts = run.settings.dataset, run.settings.backbone, *run.settings.method.members
+        if objects := [part.name for part in parts if is_in_memory(part.import_path)]:
+            raise UserError(
+                f"{objects[0]} is a Python object, which the jobs of other processes do not have. Leave out "
+                "hydra/launcher; or put code in a file under config_dir, and list images in a DataFrame."
+            )
+
+
+def launch_elsewhere(
+    runs: Sequence[Sequence[Run]], hydra: DictConfig, config_dirs: Sequence[Path], started: float
+) -> None:
     jobs = []
     for variants in runs:
         if all(finished_record(run, started) for run in variants):
@@ -66,11 +66,15 @@ def _launch_elsewhere(runs: Jobs, config: DictConfig) -> None:
             jobs.append(Job.of(variants, started))
     if not jobs:
         return
-    with _sweep_dir(runs[0][0].settings.runs_dir) as folder:
+    composer = Composer("job", config_dirs)
+    config = composer.compose(OmegaConf.to_container(hydra.overrides.hydra), RunMode.MULTIRUN)  # type: ignore[arg-type]
+    # The command's config files may have set it.
+    OmegaConf.update(config, "hydra.launcher", hydra.launcher, merge=False, force_add=True)
+    with _sweep_dir(runs[0][0].settings.runs_dir) as folder, _hydras_state_kept():
         for number, job in enumerate(jobs):
             job.save(job_file(folder, number))
         try:
-            cause = _run_launcher(jobs, config, folder)
+            cause = _run_launcher(jobs, config, composer.loader, folder)
         except KeyboardInterrupt:
             for job in jobs:
                 job.note_failure(STOPPED, only_begun=True)
@@ -80,7 +84,7 @@ def _launch_elsewhere(runs: Jobs, config: DictConfig) -> None:
                 log.error("%s failed: %s.", job.name, cause)
 
 
-def _run_launcher(jobs: Sequence[Job], config: DictConfig, folder: Path) -> str:
+def _run_launcher(jobs: Sequence[Job], config: DictConfig, loader: ConfigLoader, folder: Path) -> str:
     """Returns the cause of failure for any job that left no record of its end."""
     options, gpus = config.hydra.launcher, tuple[str, ...]()
     config.hydra.sweep.dir = str(folder)
@@ -98,7 +102,7 @@ def _run_launcher(jobs: Sequence[Job], config: DictConfig, folder: Path) -> str:
         options.submitit_folder = str(folder / "slurm" / "%j")
 
     launcher = Plugins.instance().instantiate_launcher(
-        hydra_context=HydraContext(GlobalHydra.instance().config_loader(), Callbacks()),
+        hydra_context=HydraContext(loader, Callbacks()),
         task_function=partial(supervise, folder, Slots(folder / "jobs", gpus)),
         config=config,
     )
@@ -134,17 +138,13 @@ def _kind(launcher: DictConfig) -> str:
 
 
 @contextmanager
-def _hydra() -> Iterator[None]:
-    """The command's own Hydra if there is one, since it knows the user's config folders."""
-    if GlobalHydra.instance().is_initialized():
+def _hydras_state_kept() -> Iterator[None]:
+    """With one job at a time, joblib's launcher runs it here, and replaces Hydra's singletons with the job's."""
+    before = Singleton._instances
+    try:
         yield
-    else:
-        with hydra.initialize_config_dir(str(CONFIG_DIR), version_base="1.3"):
-            yield
-
-
-def _compose(overrides: Sequence[str]) -> DictConfig:
-    return GlobalHydra.instance().config_loader().load_configuration("job", list(overrides), RunMode.MULTIRUN)
+    finally:
+        Singleton._instances = before
 
 
 @contextmanager

@@ -14,7 +14,7 @@ from dgbench.models.network import Backbone
 from dgbench.models.state import load_state
 
 # As in CSU's code, position 0 is the stem's convolution, before its BatchNorm and ReLU.
-_RESNET_POSITIONS = {0: "conv1", 1: "maxpool", 2: "layer1", 3: "layer2", 4: "layer3", 5: "layer4"}
+RESNET_POSITIONS = {0: "conv1", 1: "maxpool", 2: "layer1", 3: "layer2", 4: "layer3", 5: "layer4"}
 
 
 def require_model(name: str) -> None:
@@ -43,13 +43,13 @@ def build(name: str, image_size: tuple[int, int], weights: Path | None, **option
         # family of models renames old keys and resizes position embeddings.
         adapt = getattr(sys.modules[type(model).__module__], "checkpoint_filter_fn", None)
         load_state(model, weights, adapt)
-    return Backbone(model, _positions(model))
+    return Backbone(model, timm_positions(model))
 
 
-def _positions(model: nn.Module) -> dict[int, str]:
+def timm_positions(model: nn.Module) -> dict[int, str]:
     """ResNet's six; elsewhere 0 and 1 in the stem, and 2-5 after its stages or its quarters."""
     if isinstance(model, ResNet):
-        return _RESNET_POSITIONS
+        return RESNET_POSITIONS
     modules = dict(model.named_modules())
     info: Any = getattr(model, "feature_info", [])
     stages = [stage["module"] for stage in getattr(info, "info", info) if stage["module"] in modules]

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from dgbench.errors import UserError
 from dgbench.hashing import hash_file, hash_value
-from dgbench.plugins import source_file
+from dgbench.plugins import is_in_memory, source_file
 from dgbench.settings import MethodSettings
 
 _METHODS = """erm mixstyle efdmix padain dsu csu conststyle mixup manifold_mixup cutmix crossgrad rsc jigen sagnet
@@ -26,17 +26,29 @@ def source_hash(target: str) -> str | None:
     module, _, taken = target.rpartition(".")
     if module in _REVISIONED:
         return None
-    file = source_file(target)
+    if is_in_memory(target):
+        return hash_value(target)
+    return hash_value([taken, *map(hash_file, own_files(target))])
+
+
+def own_files(target: str) -> dict[Path, str]:
+    """The file of a user's module and of their other modules that it imports, each with its top-level name."""
+    module, file = target.rpartition(".")[0], source_file(target)
     root = file.parents[module.count(".") + (file.stem == "__init__")]
+    top = module.partition(".")[0]
     # Among installed packages, only the module's own is the user's.
     shared_root = root.name in ("site-packages", "dist-packages")
-    files = [file]
-    for each in files:
-        for name in _imported(each, package=each.relative_to(root).parts[:-1]):
-            if name[0] != "dgbench" and not (shared_root and name[0] != module.partition(".")[0]):
-                candidates = (root.joinpath(*name, "__init__.py"), root.joinpath(*name).with_suffix(".py"))
-                files += [path for path in candidates if path.is_file() and path not in files]
-    return hash_value([taken, *map(hash_file, files)])
+    files, unread = {file: top}, [file]
+    while unread:
+        reading = unread.pop(0)
+        for name in _imported(reading, package=reading.relative_to(root).parts[:-1]):
+            if name[0] == "dgbench" or (shared_root and name[0] != top):
+                continue
+            for path in (root.joinpath(*name, "__init__.py"), root.joinpath(*name).with_suffix(".py")):
+                if path.is_file() and path not in files:
+                    files[path] = name[0]
+                    unread.append(path)
+    return files
 
 
 def _imported(file: Path, package: tuple[str, ...]) -> Iterator[tuple[str, ...]]:

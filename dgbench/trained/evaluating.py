@@ -45,7 +45,8 @@ class Evaluation:
         names = [domain.name for domain in self.images.members]
         found = [(name, self.unseen[name], parts[name].count, parts[name].metrics) for name in names]
         least = min(self.unseen.values(), key=("no", "unsure", "yes").index)
-        found += [(POOLED, least, int(self.images.counted().sum()), metrics)] * (len(names) > 1)
+        if len(names) > 1:
+            found.append((POOLED, least, int(self.images.counted().sum()), metrics))
         options = {f"method.{name}": value for name, value in model.test_time.items()}
         for name, unseen, count, scores in found:
             place = {"run": model.description.run_id, "rule": rule, **options, "dataset": self.dataset, "target": name}

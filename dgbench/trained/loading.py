@@ -1,7 +1,7 @@
 """Builds a run's model from its folder alone."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any, Literal
@@ -49,15 +49,23 @@ def load(
 
 
 def load_model(
-    run: str, rule: str, runs_dir: Path, own_code: PathLike | None, test_time: Mapping[str, Any]
+    run: str,
+    rule: str,
+    runs_dir: Path,
+    own_code: PathLike | None,
+    test_time: Mapping[str, Any],
+    trusted: Collection[str] = (),
 ) -> TrainedModel:
+    """`trusted` are import paths that the caller itself has named."""
     if rule not in FAIR_RULES:
         raise UserError(f"A run keeps no weights for the rule {rule}. Choose {' or '.join(FAIR_RULES)}.")
     folder, named = find_run(run, runs_dir.expanduser())
     description = _description(folder, rule)
     for part in description.method.members:
-        require_trusted(part.import_path, "dgbench.methods", own_code)
-    require_trusted(description.backbone.import_path, "dgbench.models", own_code)
+        if part.import_path not in trusted:
+            require_trusted(part.import_path, "dgbench.methods", own_code)
+    if description.backbone.import_path not in trusted:
+        require_trusted(description.backbone.import_path, "dgbench.models", own_code)
     options = _recorded_options(description.method, named) | _named_in_full(description.method, test_time)
     description = description.model_copy(update={"method": description.method.with_options(options)})
 

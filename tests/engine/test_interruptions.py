@@ -115,7 +115,7 @@ def test_a_second_interruption_keeps_the_checkpoints_epochs_in_the_record(dgbenc
 def test_a_disk_too_full_for_the_record_is_named_at_the_end(dgbench, small, monkeypatch):
     dgbench.train(*small, "method=erm", "train.epochs=1", "runs_dir=earlier")  # which fills the image cache
     monkeypatch.setattr("os.fsync", Mock(side_effect=OSError(errno.ENOSPC, "No space left on device")))
-    monkeypatch.setattr("dgbench.cli.ending.shutil", Mock(disk_usage=lambda _: Mock(free=0)))
+    monkeypatch.setattr("dgbench.launch.ending.shutil", Mock(disk_usage=lambda _: Mock(free=0)))
     result = dgbench("train", *small, "method=erm")
     assert (result.code, dgbench.records()) == (1, [])
     assert "1 of 1 runs failed or diverged; the disk of" in result.err

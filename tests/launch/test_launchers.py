@@ -8,9 +8,9 @@ from unittest.mock import Mock
 import joblib
 import pytest
 
+from dgbench import api
 from dgbench.errors import UserError
 from dgbench.launch.job import Job
-from dgbench.launch.launchers import launch
 from dgbench.runs.inventory import run_states
 from tests.support.commands import wait_until
 from tests.support.held import Gate
@@ -203,7 +203,7 @@ def test_the_command_outlasts_a_job_that_slurm_cancels(dgbench, sweep, gate, slu
 def test_joblib_divides_the_cores_among_the_jobs(dgbench, small, monkeypatch):
     for key in ("OMP_NUM_THREADS", "MKL_NUM_THREADS"):
         monkeypatch.delenv(key, raising=False)
-    launch([[run_for(*small, "method=erm", "train.epochs=1", f"seed={seed}")] for seed in (0, 1)], JOBLIB)
+    api.train(*small, "method=erm", "train.epochs=1", "seed=0,1", *JOBLIB)
     threads = [record["provenance"]["hardware"]["threads"] for record in dgbench.records()]
     assert len(threads) == 2
     assert sum(threads) <= max(joblib.cpu_count(), 2)

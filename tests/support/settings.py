@@ -1,9 +1,7 @@
-from hydra import compose, initialize_config_dir
-
-from dgbench.cli.app import plain
-from dgbench.cli.arguments import prepare_arguments
 from dgbench.config import CONFIG_DIR
-from dgbench.config.resolve import resolve
+from dgbench.config.arguments import prepare_arguments
+from dgbench.config.composer import Composer
+from dgbench.config.resolve import load_settings
 from dgbench.data.loaded import LoadedDataset
 from dgbench.engine.plan import plan_runs
 
@@ -14,8 +12,7 @@ def names(group):
 
 
 def settings_for(*overrides):
-    with initialize_config_dir(str(CONFIG_DIR), version_base="1.3"):
-        return resolve(plain(compose("train", prepare_arguments(overrides))))
+    return load_settings(Composer("train").values(prepare_arguments(overrides)))
 
 
 def dataset_for(*overrides):

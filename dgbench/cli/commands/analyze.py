@@ -6,10 +6,10 @@ from typing import Annotated
 from omegaconf import DictConfig
 from pydantic import BeforeValidator, Field
 
-from dgbench.cli.app import plain
-from dgbench.cli.find_record import find_record
-from dgbench.cli.rebuild import rebuild_run
-from dgbench.cli.trained_run import RunChoice
+from dgbench.analysis.find_record import find_record
+from dgbench.analysis.rebuild import rebuild_run
+from dgbench.cli.run_choice import RunChoice
+from dgbench.config.composer import plain
 from dgbench.config.validation import validated
 from dgbench.errors import UserError
 from dgbench.files import require_writable

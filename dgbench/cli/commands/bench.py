@@ -6,14 +6,14 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Annotated, Literal, get_args
 
-from hydra import compose
 from omegaconf import DictConfig
 from pydantic import BeforeValidator, Field
 from rich.console import Console
 
-from dgbench.cli.app import EXIT_FAILED_RUN, plain
-from dgbench.cli.arguments import prepare_arguments
-from dgbench.config.resolve import resolve
+from dgbench.cli.app import EXIT_FAILED_RUN
+from dgbench.config.arguments import prepare_arguments
+from dgbench.config.composer import Composer, plain
+from dgbench.config.resolve import load_settings
 from dgbench.config.validation import validated
 from dgbench.files import output_file
 from dgbench.runs.provenance import software
@@ -60,4 +60,4 @@ def bench_job(config: DictConfig) -> None:
 
 
 def _train_settings(arguments: list[str]) -> Settings:
-    return resolve(plain(compose("train", prepare_arguments(arguments))))
+    return load_settings(Composer("train").values(prepare_arguments(arguments)))

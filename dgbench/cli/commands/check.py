@@ -5,13 +5,13 @@ import traceback
 from collections.abc import Sequence
 from pathlib import Path
 
-from hydra import compose, initialize_config_dir
 from omegaconf import DictConfig
 
-from dgbench.cli.app import EXIT_FAILED_RUN, plain
-from dgbench.cli.arguments import prepare_arguments, search_path
-from dgbench.config import CONFIG_DIR
+from dgbench.cli.app import EXIT_FAILED_RUN
+from dgbench.config.arguments import prepare_arguments
+from dgbench.config.composer import Composer, plain
 from dgbench.config.method_options import method_settings
+from dgbench.plugins import search_in
 from dgbench.settings import MethodSettings, as_list
 
 
@@ -23,11 +23,11 @@ def check_job(config: DictConfig) -> None:
     errors = []
     for outcome in run_checks(method, only and as_list(only)):
         print(outcome, flush=True)
-        errors += [outcome.error] if outcome.error else []
-    if crashes := [
-        error.__cause__ or error for error in errors if error.__cause__ or not isinstance(error, CheckFailed)
-    ]:
-        traceback.print_exception(crashes[0])
+        if outcome.error:
+            errors.append(outcome.error)
+    crashes = [error for error in errors if error.__cause__ or not isinstance(error, CheckFailed)]
+    if crashes:
+        traceback.print_exception(crashes[0].__cause__ or crashes[0])
     if errors:
         sys.exit(EXIT_FAILED_RUN)
     print(f"{method.name} passes.")
@@ -44,9 +44,10 @@ def check_method(
     from dgbench.conformance.suite import run_checks
 
     folders = [] if config_dir is None else [Path(config_dir).resolve()]
-    arguments = prepare_arguments([f"method={name}", *overrides], folders)
-    with initialize_config_dir(str(CONFIG_DIR), version_base="1.3"):
-        config = compose("check", [*arguments, search_path(folders)])
+    search_in(Path.cwd(), first=False)
+    for folder in folders:
+        search_in(folder, first=True)
+    config = Composer("check", folders).compose(prepare_arguments([f"method={name}", *overrides]))
     if failures := [outcome for outcome in run_checks(_settings(config), only) if outcome.error]:
         raise CheckFailed("\n".join(map(str, failures))) from failures[0].error
 

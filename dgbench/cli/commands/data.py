@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from dgbench.cli.app import as_command
 from dgbench.cli.data_arguments import DataArguments, parse_data_arguments
-from dgbench.cli.data_config import DatasetConfigs
+from dgbench.config.dataset_files import DatasetConfigs
 from dgbench.data.manage.checking import check_dataset
 from dgbench.data.manage.importing import datasets_named_by, import_archive
 from dgbench.data.manage.listing import list_datasets

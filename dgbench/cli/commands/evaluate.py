@@ -9,11 +9,10 @@ from typing import Any
 
 from omegaconf import DictConfig
 
-from dgbench.cli.app import plain
-from dgbench.cli.arguments import own_config_dirs
-from dgbench.cli.data_config import DatasetConfigs
-from dgbench.cli.foreign_arguments import parsed
-from dgbench.cli.trained_run import Changes, RunChoice, variants
+from dgbench.cli.run_choice import Changes, RunChoice, variants
+from dgbench.config.arguments import own_config_dirs, parsed
+from dgbench.config.composer import plain
+from dgbench.config.dataset_files import DatasetConfigs
 from dgbench.config.validation import validated, validated_value
 from dgbench.data.loaded import LoadedDataset
 from dgbench.data.names import match_names

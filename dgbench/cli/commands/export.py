@@ -4,8 +4,8 @@ import logging
 
 from omegaconf import DictConfig
 
-from dgbench.cli.app import plain
-from dgbench.cli.trained_run import Changes, RunChoice, one_variant
+from dgbench.cli.run_choice import Changes, RunChoice, one_variant
+from dgbench.config.composer import plain
 from dgbench.config.validation import validated
 from dgbench.errors import UserError
 from dgbench.files import write_atomically

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from omegaconf import DictConfig
 
-from dgbench.cli.app import plain
-from dgbench.cli.trained_run import Changes, RunChoice, one_variant
+from dgbench.cli.run_choice import Changes, RunChoice, one_variant
+from dgbench.config.composer import plain
 from dgbench.config.validation import validated
 from dgbench.data.images.decode import SUFFIXES, UNSUPPORTED
 from dgbench.data.layouts.tree import file_order, walk_images

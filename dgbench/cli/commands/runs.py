@@ -6,7 +6,7 @@ from pathlib import Path
 from omegaconf import DictConfig
 from rich.filesize import decimal
 
-from dgbench.cli.app import plain
+from dgbench.config.composer import plain
 from dgbench.console import duration
 from dgbench.errors import UserError, listing, suggest
 from dgbench.plain_text import show, table

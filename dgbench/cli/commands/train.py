@@ -1,36 +1,42 @@
-"""`dgbench train` without -m: every held-out set of one configuration."""
+"""`dgbench train`: calls `api.train`, and prints the table."""
 
-from collections.abc import Sequence
+import shlex
 
-from hydra.conf import ConfigSourceInfo
-from hydra.core.hydra_config import HydraConfig
-from omegaconf import DictConfig, OmegaConf
-
-from dgbench.cli.app import command_started, plain
-from dgbench.cli.ending import conclude
-from dgbench.config.resolve import resolve
-from dgbench.engine.execute import check, execute_together
-from dgbench.engine.plan import plan_runs
-from dgbench.errors import UserError
-from dgbench.settings import Settings
+from dgbench import api
+from dgbench.errors import listing
+from dgbench.launch.ending import require_scores
+from dgbench.runs.record import Record
 
 
-def train_job(config: DictConfig) -> None:
-    command = HydraConfig.get()
-    settings = settings_of(config, command.overrides.task, command.runtime.config_sources)
-    if config.print_config:
-        print(OmegaConf.to_yaml(settings.as_config()))
-        return
-    if (launcher := command.runtime.choices["hydra/launcher"]) != "basic":
-        raise UserError(f"hydra/launcher={launcher} only acts in a sweep. Add -m, also for a single configuration.")
-    runs = plan_runs(settings)
-    check(runs, command_started())
-    records = []
-    for done, run in enumerate(runs):
-        records += execute_together([run], command_started(), runs_left=len(runs) - done)
-    conclude(records, settings.runs_dir)
+def train_job(words: list[str]) -> None:
+    runs = api.train(*words, as_command=True)
+    if runs:
+        records = [run.stored for run in runs]
+        _print_tables(records)
+        for record in records:
+            if not record.targets and record.status == "done":
+                _say_how_to_use(record)
+        require_scores(records, runs[0].settings.runs_dir)
 
 
-def settings_of(config: DictConfig, overrides: Sequence[str], sources: Sequence[ConfigSourceInfo]) -> Settings:
-    own_dirs = [f"--config-dir={each.path}" for each in sources if each.provider == "command-line"]
-    return resolve(plain(config), [*overrides, *own_dirs])
+def _print_tables(records: list[Record]) -> None:
+    from dgbench.reports.build import build_report
+    from dgbench.reports.formats.text import print_sheets
+    from dgbench.reports.view import View
+
+    ranked = [record for record in records if record.config["dataset"].get("task") == "retrieval"]
+    views = [View(baseline=None, published=False)]
+    if any("oracle" in record.scores for record in records):
+        views.append(View(baseline=None, published=False, rule="oracle"))
+    for view in views:
+        print_sheets(build_report(records, view, list_gaps=False).sheets)
+        print_sheets(build_report(ranked, view.model_copy(update={"metric": ("mAP",)}), list_gaps=False).sheets)
+
+
+def _say_how_to_use(record: Record) -> None:
+    given = [each for each in record.provenance["overrides"] if each.startswith("runs_dir=")]
+    print(
+        f"{record.method} trained on {listing(record.sources)}, with no domain held out: "
+        f"{record.scores['source_val'].val_accuracy:.1f}% on their validation images. To use it:\n"
+        f"  {shlex.join(['dgbench', 'predict', f'run={record.run_id}', *given, 'images=FOLDER'])}"
+    )

@@ -4,8 +4,8 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-
 from dgbench.cli.data_config import DatasetConfigs
+
 from dgbench.config import CONFIG_DIR
 from dgbench.data.manage.source import Source
 from dgbench.data.manage.status import status_of

@@ -6,11 +6,10 @@ So too `experiment`, which Hydra would take for a config group that can only nam
 import re
 from collections.abc import Sequence
 
-from hydra.core.override_parser.overrides_parser import OverridesParser
 from omegaconf import OmegaConf
 
-from dgbench.cli.arguments import own_config_dirs, prepare_arguments
 from dgbench.config import CONFIG_DIR
+from dgbench.config.arguments import parse_override, prepare_arguments
 from dgbench.errors import UserError, suggest
 
 _KEY = re.compile(r"[+~]*([\w.@/]+)=")
@@ -19,26 +18,26 @@ _KEY = re.compile(r"[+~]*([\w.@/]+)=")
 def split_arguments(command: str, arguments: Sequence[str]) -> tuple[list[str], list[str]]:
     """Those for Hydra, and the overrides of other keys."""
     own = (*_keys(command), "hydra")
-    foreign = [each for each in arguments if (key := _KEY.match(each)) and re.split("[./]", key[1])[0] not in own]
+    foreign = [each for each in arguments if _KEY.match(each) and _section(each) not in own]
     return [each for each in arguments if each not in foreign], foreign
 
 
-def values_by_key(command: str, foreign: Sequence[str], flags: Sequence[str]) -> dict[str, list[str]]:
+def values_by_key(command: str, foreign: Sequence[str]) -> dict[str, list[str]]:
     """Each key's value, or its comma-separated values, as Hydra's grammar writes them."""
     values, known = {}, ["experiment", *_keys(command), *_keys("train")]
-    for argument in prepare_arguments(foreign, own_config_dirs(flags)):
+    for argument in prepare_arguments(foreign):
         key, _, text = argument.partition("=")
-        if (section := re.split("[./]", key.lstrip("+~"))[0]) not in known:
-            raise UserError(f"Unknown key {key}. {suggest(section, known)}")
-        override = OverridesParser.create().parse_override(argument)
+        if _section(key) not in known:
+            raise UserError(f"Unknown key {key}. {suggest(_section(key), known)}")
+        override = parse_override(argument)
         if override.is_sweep_override() and not override.is_discrete_sweep():
             raise UserError(f"{argument} has no end of values. List them: {key}=A,B")
         values[key] = list(override.sweep_string_iterator()) if override.is_sweep_override() else [text]
     return values
 
 
-def parsed(text: str) -> object:
-    return OverridesParser.create().parse_override(f"key={text}").value()
+def _section(override: str) -> str:
+    return re.split("[./=]", override.lstrip("+~"))[0]
 
 
 def _keys(command: str) -> list[str]:

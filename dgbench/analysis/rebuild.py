@@ -4,19 +4,14 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from hydra import compose
-from hydra.errors import HydraException
-from omegaconf.errors import OmegaConfBaseException
-
-from dgbench.cli.app import plain
-from dgbench.cli.arguments import own_config_dirs, prepare_arguments, quoted, search_path
-from dgbench.cli.hydra_errors import explain
-from dgbench.config.resolve import resolve
+from dgbench.config.arguments import own_config_dirs, prepare_arguments, quoted
+from dgbench.config.composer import Composer
+from dgbench.config.resolve import load_settings
 from dgbench.data.loaded import LoadedDataset
 from dgbench.engine.plan import Run
 from dgbench.errors import UserError, listing
 from dgbench.models.weights import fetch_weights
-from dgbench.plugins import require_trusted
+from dgbench.plugins import require_trusted, search_in
 from dgbench.reports.collect.settings import flat
 from dgbench.runs.record import Record
 from dgbench.settings import Settings
@@ -27,7 +22,11 @@ _FOLDER = re.compile(r"(?:data_root|cache_dir)=(['\"]?)(?P<path>.*)\1")
 
 
 def rebuild_run(record: Record, changes: Mapping[str, str], own_code: Path | None = None) -> Run:
-    """`changes` are keys of `dgbench train` that say where things are now. Hydra must be running."""
+    """`changes` are keys of `dgbench train` that say where things are now."""
+    if any(
+        re.fullmatch(r"(method|backbone|dataset)=python_\d+", each) for each in record.provenance.get("overrides", [])
+    ):
+        raise UserError(f"The run {record.run_id} was given Python objects, so no command can rebuild it.")
     recorded = own_config_dirs([each for each in record.provenance.get("overrides", []) if each.startswith("-")])
     if recorded and own_code is None:
         raise UserError(
@@ -37,8 +36,7 @@ def rebuild_run(record: Record, changes: Mapping[str, str], own_code: Path | Non
         settings = _settings(record, changes, [own_code.expanduser()] if own_code else [])
         require_trusted(settings.dataset.import_path, "dgbench.data.readers", own_code)
         weights = fetch_weights(settings.backbone.name, settings.backbone.weights, settings.cache_dir)
-    except (UserError, HydraException, OmegaConfBaseException) as error:
-        reason = error if isinstance(error, UserError) else explain(error, "train")
+    except UserError as reason:
         raise UserError(f"The run {record.run_id} cannot be rebuilt from its command. {reason}") from None
     try:
         data = LoadedDataset(settings.dataset, settings.data_root, settings.cache_dir)
@@ -68,12 +66,14 @@ def _settings(record: Record, changes: Mapping[str, str], folders: Sequence[Path
     # `auto` might choose other weights on this machine.
     pinned = {"backbone.weights": record.config["backbone"]["weights"], **changes}
     overrides += [f"seed={record.seed}", *(f"{key}={quoted(value)}" for key, value in pinned.items())]
-    arguments = [*prepare_arguments(overrides, folders), search_path(folders)]
-    settings = resolve(plain(compose("train", arguments)), recorded)
+    for folder in folders:
+        search_in(folder, first=True)
+    composer, arguments = Composer("train", folders), prepare_arguments(overrides)
+    settings = load_settings(composer.values(arguments), recorded)
     # One command can score a training under several test-time values.
     test_time = {name: record.config["method"].get(name) for name in settings.method.test_time}
     if other := [f"method.{k}={v}" for k, v in test_time.items() if v not in (None, settings.method.options[k])]:
-        settings = resolve(plain(compose("train", [*arguments, *other])), recorded)
+        settings = load_settings(composer.values([*arguments, *other]), recorded)
     return settings
 
 

@@ -2,20 +2,31 @@
 
 import re
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
-from hydra.errors import MissingConfigException, OverrideParseException
+from hydra.errors import HydraException, MissingConfigException, OverrideParseException
 from omegaconf import OmegaConf
-from omegaconf.errors import ConfigAttributeError, ConfigKeyError
+from omegaconf.errors import ConfigAttributeError, ConfigKeyError, MissingMandatoryValue, OmegaConfBaseException
+from yaml import YAMLError
 
 from dgbench.config import CONFIG_DIR
 from dgbench.config.method_options import RESERVED
-from dgbench.errors import suggest
+from dgbench.errors import UserError, suggest
 
 _INTERNAL = ("defaults", "hydra", "weights_settings", "layout", "budgets", "about", "task", *RESERVED)
 
 
-def explain(error: Exception, command: str) -> str:
+@contextmanager
+def as_user_errors(command: str) -> Iterator[None]:
+    """`command` is the one whose keys the hints name."""
+    try:
+        yield
+    except (HydraException, OmegaConfBaseException, YAMLError) as error:
+        raise UserError(_explain(error, command)) from None
+
+
+def _explain(error: Exception, command: str) -> str:
     text = str(error).strip()
     if isinstance(error, MissingConfigException) and error.options and error.missing_cfg_file:
         group, _, name = error.missing_cfg_file.rpartition("/")
@@ -23,6 +34,8 @@ def explain(error: Exception, command: str) -> str:
         return f"Unknown {group} {name}. {suggest(name, error.options)} {own}"
     if unchosen := re.match(r"You must specify '(\w+)'", text):
         return f"Name a {unchosen[1]}, as {unchosen[1]}=NAME."
+    if isinstance(error, MissingMandatoryValue):
+        return f"{error.full_key} has no value. Give one as {error.full_key}=VALUE."
     if isinstance(error, OverrideParseException):
         return f"Cannot read the argument {error.override}. Write KEY=VALUE, and a list as 'KEY=[a,b]'."
     if ambiguous := re.match(r"Ambiguous value for argument '(.+?)=(.*)'", text):

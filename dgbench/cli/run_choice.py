@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any, Literal
 from omegaconf import DictConfig
 
 from dgbench.cli.app import run_command
-from dgbench.cli.foreign_arguments import parsed, split_arguments, values_by_key
+from dgbench.config.arguments import parsed
+from dgbench.config.foreign_keys import split_arguments, values_by_key
 from dgbench.errors import UserError, suggest
 from dgbench.files import output_file
 from dgbench.runs.finding import find_run
@@ -43,15 +44,16 @@ class RunChoice(Section):
 
 def run_with_changes(name: str, job: Callable[[DictConfig, Changes], None], train_keys: Sequence[str] = ()) -> None:
     """Of the keys of `dgbench train`, the command takes `method.*` and the sections `train_keys`."""
-    given = sys.argv[1:]
-    sys.argv[1:], foreign = split_arguments(name, given)
+    sys.argv[1:], foreign = split_arguments(name, sys.argv[1:])
 
     def with_changes(config: DictConfig) -> None:
         for key in (each.partition("=")[0] for each in foreign):
             if not key.startswith("method.") and key.partition(".")[0] not in train_keys:
-                valid = [*map(str, config), "method.alpha", *train_keys, *["dataset.path"] * ("dataset" in train_keys)]
+                valid = [*map(str, config), "method.alpha", *train_keys]
+                if "dataset" in train_keys:
+                    valid.append("dataset.path")
                 raise UserError(f"`dgbench {name}` cannot set {key}. {suggest(key, valid)}")
-        job(config, values_by_key(name, foreign, given))
+        job(config, values_by_key(name, foreign))
 
     run_command(name, with_changes)
 

@@ -6,11 +6,11 @@ from typing import Any, cast
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from omegaconf import DictConfig, OmegaConf
-from platformdirs import user_cache_path
 
-from dgbench.cli.arguments import prepare_arguments
 from dgbench.config import CONFIG_DIR
+from dgbench.config.arguments import prepare_arguments
 from dgbench.config.dataset_options import dataset_settings
+from dgbench.config.resolve import cache_dir_of
 from dgbench.data.manage.source import Source
 from dgbench.errors import UserError, suggest
 
@@ -48,7 +48,7 @@ class DatasetConfigs:
         return Source(
             dataset_settings({"image_size": _ANY_IMAGE_SIZE, **dataset}),
             Path(str(values["data_root"])).expanduser(),
-            Path(str(values["cache_dir"] or user_cache_path("dgbench"))).expanduser(),
+            cache_dir_of(values),
             (*(each for each in overrides if not each.startswith("dataset.about")), *self._flags),
         )
 

@@ -1,0 +1,97 @@
+"""Training uses what a process has only one of. A call takes that in turn, and gives it back as it was."""
+
+import importlib
+import logging
+import random
+import sys
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+import numpy as np
+
+from dgbench.console import show_messages
+from dgbench.plugins import is_in_memory, search_in
+from dgbench.runs.own_code import own_files
+from dgbench.settings import Settings
+
+_TURN = threading.RLock()
+
+
+@contextmanager
+def as_guest(config_dirs: Sequence[Path]) -> Iterator[None]:
+    """Waits for the calls of other threads, since all draw from the same random generators."""
+    with _TURN, _messages_shown(), _importable(config_dirs), random_state_kept():
+        yield
+
+
+@contextmanager
+def random_state_kept() -> Iterator[None]:
+    """Else a program's own random search would draw the same values after every run."""
+    with ExitStack() as restore:
+        restore.callback(random.setstate, random.getstate())
+        restore.callback(np.random.set_state, np.random.get_state())
+        if torch := sys.modules.get("torch"):  # a finished run answers without it
+            restore.callback(torch.set_rng_state, torch.get_rng_state())
+            if torch.cuda.is_initialized():
+                restore.callback(torch.cuda.set_rng_state_all, torch.cuda.get_rng_state_all())
+                restore.callback(torch.cuda.set_device, torch.cuda.current_device())
+            for switch in ("benchmark", "deterministic"):
+                restore.callback(setattr, torch.backends.cudnn, switch, getattr(torch.backends.cudnn, switch))
+        yield
+
+
+@contextmanager
+def _messages_shown() -> Iterator[None]:
+    """Unless the program has logging of its own."""
+    logger = logging.getLogger("dgbench")
+    handlers, level, propagate = list(logger.handlers), logger.level, logger.propagate
+    if not logger.hasHandlers():
+        show_messages()
+        logger.setLevel(level or logging.INFO)
+    try:
+        yield
+    finally:
+        logger.handlers[:], logger.propagate = handlers, propagate
+        logger.setLevel(level)
+
+
+@contextmanager
+def _importable(config_dirs: Sequence[Path]) -> Iterator[None]:
+    before = list(sys.path)
+    search_in(Path.cwd(), first=False)
+    for folder in config_dirs:
+        search_in(folder, first=True)
+    added = [path for path in sys.path if sys.path.count(path) > before.count(path)]
+    importlib.invalidate_caches()  # the program may have only just written its files
+    try:
+        yield
+    finally:
+        for path in set(added) & set(sys.path):
+            sys.path.remove(path)
+
+
+def own_targets(settings: Settings) -> set[str]:
+    """The import paths of the code that comes from a user's files."""
+    targets = {settings.backbone.import_path, *(part.import_path for part in settings.method.members)}
+    return {each for each in targets if not each.startswith(("dgbench.", "__main__.")) and not is_in_memory(each)}
+
+
+@contextmanager
+def imported_afresh(target: str) -> Iterator[None]:
+    """A run's id hashes the files as they are now, and the process may hold their modules from before an edit."""
+    earlier = {}
+
+    def set_aside(tops: set[str]) -> None:
+        for name in list(sys.modules):
+            if name.partition(".")[0] in tops:
+                earlier[name] = sys.modules.pop(name)
+
+    top = target.partition(".")[0]
+    try:
+        set_aside({top})  # first, or a module of this name from another folder would be taken for it
+        set_aside(set(own_files(target).values()) - {top})
+        yield
+    finally:
+        sys.modules.update(earlier)

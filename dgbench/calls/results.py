@@ -1,0 +1,69 @@
+"""From the arguments of `report` to the report."""
+
+import logging
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal, NamedTuple
+
+from dgbench.config.arguments import Arguments, parsed
+from dgbench.config.composer import Composer, plain
+from dgbench.config.foreign_keys import split_arguments, values_by_key
+from dgbench.config.hydra_errors import as_user_errors
+from dgbench.config.validation import validated
+from dgbench.errors import UserError
+from dgbench.reports.view import View
+from dgbench.settings import Section
+
+if TYPE_CHECKING:
+    from dgbench.reports.build import Report
+
+log = logging.getLogger(__name__)
+
+
+class ReportSettings(Section):
+    runs_dir: Path
+    format: Literal["terminal", "markdown", "csv", "latex", "html"] | None
+    output: Path | None
+
+
+class Results(NamedTuple):
+    report: "Report"
+    settings: ReportSettings
+    view: View
+
+
+def read_results(arguments: Arguments) -> Results:
+    own, filters = split_arguments("report", arguments.overrides)
+    with as_user_errors("report"):
+        values = plain(Composer("report", arguments.config_dirs).compose(own))
+        where = {key: list(map(parsed, texts)) for key, texts in values_by_key("report", filters).items()}
+    settings = validated(ReportSettings, {key: values.pop(key) for key in ReportSettings.model_fields})
+    changes = {key: None if value == "none" else value for key, value in values.items() if value is not None}
+    experiment, *more = where.pop("experiment", [None])
+    if more:
+        raise UserError("A report shows one experiment. Name only one.")
+    if where:
+        changes["where"] = where
+    view, runs_dir = validated(View, changes), settings.runs_dir.expanduser()
+    if experiment is None:
+        return Results(_of_all_runs(runs_dir, view), settings, view)
+    from dgbench.experiments.rendering import stored_report
+
+    return Results(stored_report(str(experiment), arguments.config_dirs, runs_dir, view), settings, view)
+
+
+def _of_all_runs(runs_dir: Path, view: View) -> "Report":
+    from dgbench.reports.build import Report, build_report
+    from dgbench.reports.collect.load import load_records
+    from dgbench.reports.statistics.published import sources
+    from dgbench.runs.record import RECORD_NAME
+
+    records = load_records(sorted(runs_dir.rglob(RECORD_NAME)))
+    if any(record.targets for record in records):
+        return build_report(records, view, list_gaps=True)
+    if records:
+        raise UserError(f"The runs under {runs_dir} hold no domain out. Train one without target=none, to score it.")
+    absence = f"There are no runs under {runs_dir}. Set runs_dir, or start one with `dgbench train`."
+    if not view.published:
+        raise UserError(absence)
+    log.warning("%s These are the papers' own tables.", absence)
+    return Report(printed=list(sources().values()))

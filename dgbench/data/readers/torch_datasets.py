@@ -1,0 +1,123 @@
+"""A program's torch datasets, one for each domain, whose items are (image, label).
+
+Each item is read once and kept at the run's size, so the fingerprint is of the very pixels that train.
+"""
+
+from collections.abc import Mapping, Sequence
+from itertools import islice
+from typing import Any
+
+import numpy as np
+import torch
+from PIL import Image
+from torch.utils.data import IterableDataset, Subset
+
+from dgbench.console import counting
+from dgbench.data.images.decode import resized, upright_rgb
+from dgbench.data.images.sources import ImageArray, Pixels
+from dgbench.data.names import match_names, name_key
+from dgbench.data.table import Request, SampleTable, make_domain
+from dgbench.errors import UserError
+
+_CHANNELS = (1, 3, 4)
+#: Resizing a float image can overshoot its range a little.
+_SLACK = 0.01
+
+
+def read(datasets: Any, request: Request, size: tuple[int, int], resample: str) -> SampleTable:
+    if not isinstance(datasets, Mapping) or len(datasets) < 2:
+        raise UserError(
+            'dataset takes a name, a DataFrame, or a dict of two or more domains: {"a": dataset_a, "b": dataset_b}.'
+        )
+    by_name = {str(name): datasets[name] for name in sorted(datasets, key=lambda name: name_key(str(name)))}
+    if len(set(map(name_key, by_name))) < len(datasets):
+        raise UserError(f"Two of the domains {', '.join(by_name)} differ only in spelling. Rename one.")
+    wanted = match_names(request.domains or by_name, by_name, "dataset.domains")
+    items = {name: _read_items(name, by_name[name], size, resample) for name in wanted}
+    # A number means the same class in every domain, unless each of them says what its numbers stand for.
+    own_names = {name: _class_names(by_name[name]) for name in wanted}
+    numbers = [label for _, labels in items.values() for label in labels if isinstance(label, int)]
+    digits = len(str(max(numbers, default=0)))  # so that the classes sort as their numbers do
+
+    def class_name(domain: str, label: int | str) -> str:
+        if isinstance(label, str):
+            return label
+        if not all(own_names.values()):
+            return f"{label:0{digits}}"
+        if label >= len(own_names[domain]):
+            raise UserError(f"The dataset {domain} has the label {label}, but its .classes names no such class.")
+        return str(own_names[domain][label])
+
+    domains = [
+        make_domain(name, ImageArray(pixels), [class_name(name, label) for label in labels])
+        for name, (pixels, labels) in items.items()
+    ]
+    return SampleTable(tuple(domains))
+
+
+def _class_names(dataset: Any) -> Sequence[Any]:
+    while isinstance(dataset, Subset):
+        dataset = dataset.dataset
+    return [] if getattr(dataset, "target_transform", None) else list(getattr(dataset, "classes", []))
+
+
+def _read_items(name: str, dataset: Any, size: tuple[int, int], resample: str) -> tuple[Pixels, list[int | str]]:
+    indexed = hasattr(dataset, "__getitem__") and not isinstance(dataset, str)
+    if not (indexed and hasattr(dataset, "__len__") and len(dataset)):
+        raise UserError(
+            f"The domain {name} is given a {type(dataset).__name__}. Give a dataset that has a length and at least "
+            "one (image, label) item. For a DataLoader, give its .dataset."
+        )
+    count = len(dataset)
+    items = islice(dataset, count) if isinstance(dataset, IterableDataset) else (dataset[i] for i in range(count))
+    pixels, labels = np.empty((count, *size, 3), np.uint8), []
+    with counting(f"Reading {name}", count) as advance:
+        for index, item in enumerate(items):
+            where = f"Item {index} of the dataset {name}"
+            if not isinstance(item, tuple | list) or len(item) != 2:
+                raise UserError(f"{where} is no pair. Make each item (image, label).")
+            pixels[index] = np.asarray(resized(_as_image(item[0], where), size, resample))
+            labels.append(_as_label(item[1], where))
+            advance(1)
+    return pixels[: len(labels)], labels
+
+
+def _as_image(image: Any, where: str) -> Image.Image:
+    if isinstance(image, Image.Image):
+        return upright_rgb(image.copy())
+    if not isinstance(image, np.ndarray | torch.Tensor):
+        raise UserError(f"{where} has a {type(image).__name__} as its image. Give a PIL image, an array or a tensor.")
+    is_tensor = isinstance(image, torch.Tensor)
+    if isinstance(image, torch.Tensor):
+        image = (image.float() if image.is_floating_point() else image).numpy(force=True)
+    values = _as_bytes(image, where)
+    if values.ndim == 2:
+        values = values[..., None]
+    elif values.ndim == 3 and values.shape[0] in _CHANNELS and (is_tensor or values.shape[2] not in _CHANNELS):
+        values = values.transpose(1, 2, 0)
+    if values.ndim != 3 or values.shape[2] not in _CHANNELS:
+        raise UserError(f"{where} has the shape {image.shape}. Give C×H×W or H×W×C with 1, 3 or 4 channels, or H×W.")
+    return upright_rgb(Image.fromarray(values[..., 0] if values.shape[2] == 1 else values))
+
+
+def _as_bytes(values: np.ndarray, where: str) -> Pixels:
+    if values.dtype == np.uint8 and values.size:
+        return values
+    if values.dtype.kind != "f" or not values.size:
+        raise UserError(f"{where} holds {values.size} values of {values.dtype}. Give uint8, or floats from 0 to 1.")
+    if not (values.min() >= -_SLACK and values.max() <= 1 + _SLACK):
+        raise UserError(
+            f"{where} has values from {values.min():.3g} to {values.max():.3g}. Give floats from 0 to 1, or uint8. "
+            "Leave out any Normalize: dgbench augments and normalises the images itself."
+        )
+    return (values.clip(0, 1) * 255).round().astype(np.uint8)
+
+
+def _as_label(label: Any, where: str) -> int | str:
+    if isinstance(label, np.generic | np.ndarray | torch.Tensor) and label.reshape(-1).shape[0] == 1:
+        label = label.item()
+    if isinstance(label, str) and label.strip():
+        return label
+    if isinstance(label, int) and label >= 0:
+        return int(label)
+    raise UserError(f"{where} has the label {label!r}. Give a class's name, or its whole number from 0.")

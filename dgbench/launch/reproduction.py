@@ -1,0 +1,183 @@
+"""From the arguments of `reproduce` to its tables: plans the experiments, trains what they lack, and renders them."""
+
+import logging
+import shlex
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from time import time
+from typing import Annotated
+
+import pandas as pd
+from pydantic import BeforeValidator, Field
+
+from dgbench.config.arguments import Arguments, parsed, prepare_arguments, quoted
+from dgbench.config.composer import Composer, Nodes, plain
+from dgbench.config.foreign_keys import split_arguments, values_by_key
+from dgbench.config.resolve import load_settings
+from dgbench.config.validation import validated, validated_value
+from dgbench.data.loaded import LoadedDataset
+from dgbench.engine.execute import check
+from dgbench.engine.plan import Run, as_jobs
+from dgbench.errors import UserError
+from dgbench.experiments import manifest
+from dgbench.experiments.definition import experiment_files, load_experiment
+from dgbench.experiments.expansion import expand
+from dgbench.experiments.forecast import forecast
+from dgbench.experiments.planning import Plan, plan_experiment
+from dgbench.experiments.rendering import experiment_report, save_report
+from dgbench.files import require_writable
+from dgbench.launch.ending import stored_record
+from dgbench.launch.launchers import require_launchable, trains_here
+from dgbench.launch.sweep import launch
+from dgbench.reports.build import Report, check_view, tidy_frame
+from dgbench.reports.formats.text import print_sheets
+from dgbench.reports.statistics.published import sources_named
+from dgbench.settings import Count, Names, Section, Settings, Whole, as_list
+from dgbench.tracking.wandb import log_files
+
+log = logging.getLogger(__name__)
+
+Seeds = Annotated[list[Whole], BeforeValidator(as_list), Field(min_length=1)]
+
+
+class Request(Section):
+    experiment: Names | None
+    budget: str
+    seeds: Seeds | None
+    methods: Names | None
+    datasets: Names | None
+    trials: Count | None
+    dry_run: bool
+    skip_missing: bool
+    runs_dir: Path
+    output: Path | None
+
+
+class Reproduction:
+    """`adopt` sees every configuration before it is planned."""
+
+    def __init__(self, arguments: Arguments, nodes: Nodes, adopt: Callable[[Settings], Settings]) -> None:
+        self._arguments, self._adopt, self._started = arguments, adopt, time()
+        self._dirs = arguments.config_dirs
+        self._composer = Composer("train", self._dirs, nodes)
+        self._own, foreign = split_arguments("reproduce", arguments.overrides)
+        config = Composer("reproduce", self._dirs).compose(self._own)
+        self._hydra = config.hydra
+        #: The keys of `train` that are given, each with its values.
+        self._changes = values_by_key("reproduce", foreign)
+        names = [name for text in self._changes.pop("experiment", []) for name in as_list(parsed(text))]
+        budget, *more = self._changes.pop("budget", ["paper"])
+        if more:
+            raise UserError("An experiment is run at one budget at a time. Name only one.")
+        self._request = validated(Request, plain(config) | {"experiment": names or None, "budget": budget})
+        self.runs_dir = self._request.runs_dir.expanduser()
+
+    def run(self) -> tuple[list[Run], pd.DataFrame]:
+        """The runs, and the tables' cells. Both are empty if it only lists the experiments, or their cost."""
+        request = self._request
+        if request.experiment is None:
+            self._list_experiments()
+            return [], tidy_frame(Report())
+        plans = self._plans()
+        if request.dry_run:
+            self._print_forecasts(plans)
+            return [], tidy_frame(Report())
+
+        plans = _with_data(plans, request.skip_missing)
+        runs = [run for plan in plans if plan.experiment.trains for run in plan.all_runs]
+        jobs = as_jobs(sorted(runs, key=lambda run: run.settings.seed))  # so that a whole table comes early
+        self._check(plans, jobs)
+        words = [each for each in self._arguments.words if not each.startswith("rerun=")]
+        command = shlex.join(["dgbench", "reproduce", *words])
+        manifests = [plan.manifest(self.runs_dir, request.budget, command) for plan in plans]
+        for each in manifests:
+            each.replace_stored(self.runs_dir)
+        launch(jobs, self._hydra, self._dirs, self._started)
+        tables = [tidy_frame(self._render(plan, each)) for plan, each in zip(plans, manifests, strict=True)]
+        table = pd.concat([each for each in tables if len(each)] or tables, ignore_index=True)
+        return [run for job in jobs for run in job], table
+
+    def _list_experiments(self) -> None:
+        for name in experiment_files(self._dirs):
+            print(f"{name:<22}{load_experiment(name, self._dirs).title}")
+        log.info("\nRun one with: dgbench reproduce experiment=NAME. dry_run=true shows what it costs.")
+
+    def _print_forecasts(self, plans: Sequence[Plan]) -> None:
+        single = {key for key, values in self._changes.items() if len(values) == 1} - {"method", "dataset"}
+        counted: set[str] = set()
+        for plan in plans:
+            print_sheets([forecast(plan, {"budget", "runs_dir", *single}, counted)])
+
+    def _plans(self) -> list[Plan]:
+        request, changes = self._request, dict(self._changes)
+        for key in ("method", "dataset", "seed"):
+            if key in changes and getattr(request, f"{key}s"):
+                raise UserError(f"{key} and {key}s say the same thing. Give one of them.")
+        changes["budget"] = [request.budget]
+        if request.methods:
+            changes["method"] = list(request.methods)
+        if request.datasets:
+            changes["dataset"] = list(request.datasets)
+        seeds = request.seeds
+        if texts := changes.pop("seed", None):
+            seeds = validated_value(Seeds, [int(each) if each.isdigit() else each for each in texts], "seed")
+        updates = {key: value for key, value in (("seeds", seeds), ("trials", request.trials)) if value}
+        names = list(experiment_files(self._dirs)) if request.experiment == ("all",) else request.experiment or ()
+        datasets: dict[str, LoadedDataset] = {}
+        plans = []
+        for name in names:
+            experiment = load_experiment(name, self._dirs).model_copy(update=updates)
+            tracked = changes.get("logger", ["none"]) != ["none"]
+            group = {"logger.group": [quoted(experiment.name)]} if tracked else {}
+            log.info("Planning %s.", experiment.name)
+            plans.append(plan_experiment(experiment, expand(experiment, group | changes), self._settings, datasets))
+        return plans
+
+    def _settings(self, overrides: list[str]) -> Settings:
+        overrides = prepare_arguments(overrides)
+        values = self._composer.values(overrides) | {"runs_dir": self._request.runs_dir}
+        given_runs_dir = [each for each in self._own if each.startswith("runs_dir=")]
+        recorded = [*overrides, *given_runs_dir, *(f"--config-dir={folder}" for folder in self._dirs)]
+        return self._adopt(load_settings(values, recorded, papers_weights=not self._request.dry_run))
+
+    def _check(self, plans: Sequence[Plan], jobs: Sequence[Sequence[Run]]) -> None:
+        require_writable(self.runs_dir, "runs_dir")
+        require_writable((self._request.output or self.runs_dir).expanduser(), "output")
+        for plan in plans:
+            sources_named(plan.experiment.published)
+            if plan.experiment.trains and plan.runs:
+                records = [run.new_record() for run in plan.all_runs]
+                for view in plan.experiment.tables:
+                    check_view(records, view)
+        log.info("Checking %d training runs.", len(jobs))
+        runs = [run for job in jobs for run in job]
+        require_launchable(runs, self._hydra.launcher)
+        check(runs, self._started, trains_here(self._hydra.launcher))
+
+    def _render(self, plan: Plan, stored: manifest.Manifest) -> Report:
+        experiment, runs, request = plan.experiment, plan.all_runs, self._request
+        report = experiment_report(stored, self.runs_dir)
+        if experiment.analysis and (not experiment.trains or all(stored_record(run).status == "done" for run in runs)):
+            from dgbench.analysis.figures import FIGURES
+
+            report.figures |= FIGURES[experiment.analysis](runs)
+        folder = manifest.experiment_folder(self.runs_dir, experiment.name) / request.budget
+        if request.output:
+            folder = request.output.expanduser() / folder.parent.name / request.budget
+        files = save_report(report, folder)
+        print_sheets(report.sheets)
+        log.info("%s: wrote %s to %s", experiment.name, ", ".join(file.name for file in files), folder)
+        if runs:
+            log_files(runs[0].settings, experiment.name, files)
+        return report
+
+
+def _with_data(plans: Sequence[Plan], skip_missing: bool) -> list[Plan]:
+    for name, error in {name: error for plan in plans for name, error in plan.lacking.items()}.items():
+        if not skip_missing:
+            raise UserError(f"{error}\nOr leave {name} out, with skip_missing=true or 'datasets=[...]'.")
+        log.warning("%s is left out: %s", name, str(error).partition(" Expected")[0])
+    kept = [plan for plan in plans if plan.runs or not plan.lacking]
+    if not kept:
+        raise UserError("None of the datasets is here. `dgbench data list` says how to get them.")
+    return kept

@@ -1,0 +1,98 @@
+"""From the arguments of `train` to its runs: every combination is planned and checked, and then launched."""
+
+import logging
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from time import time
+
+from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.types import RunMode
+from omegaconf import DictConfig, OmegaConf
+
+from dgbench.config import CONFIG_DIR
+from dgbench.config.arguments import Arguments, parse_override
+from dgbench.config.composer import Composer, Nodes, Values, plain
+from dgbench.config.hydra_errors import as_user_errors
+from dgbench.config.resolve import load_settings
+from dgbench.data.loaded import LoadedDataset
+from dgbench.engine.execute import check, execute_together
+from dgbench.engine.plan import Run, as_jobs, plan_runs
+from dgbench.errors import UserError
+from dgbench.launch.launchers import in_this_process, launch_elsewhere, require_launchable, trains_here
+from dgbench.settings import Settings
+from dgbench.tracking.base import Tracker
+
+log = logging.getLogger(__name__)
+
+
+class Sweep:
+    """One configuration or many. With `needs_flag`, as on the command line, many or a launcher need -m."""
+
+    def __init__(self, arguments: Arguments, nodes: Nodes | None = None, needs_flag: bool = False) -> None:
+        flags = arguments.flags
+        self._started, self._name = time(), flags.config_name
+        self._composer = Composer("train", arguments.config_dirs, nodes, Path(flags.config_path or CONFIG_DIR))
+        self._config = self._composer.compose(arguments.overrides, RunMode.MULTIRUN, self._name)
+        self._hydra = self._config.hydra
+        self._given = [each for each in arguments.overrides if not parse_override(each).is_hydra_override()]
+        self._flagged = flags.multirun or self._hydra.mode == RunMode.MULTIRUN
+        self._several = any(parse_override(each).is_sweep_override() for each in self._given)
+        if needs_flag and not self._flagged:
+            if self._several:
+                self._composer.compose(self._given, RunMode.RUN, self._name)  # which raises, and names the key
+            if not in_this_process(self._hydra.launcher):
+                launcher = self._hydra.runtime.choices["hydra/launcher"]
+                raise UserError(
+                    f"hydra/launcher={launcher} only acts in a sweep. Add -m, also for a single configuration."
+                )
+
+    def plan(self, adopt: Callable[[Settings], Settings] = lambda settings: settings) -> list[Run]:
+        """Each score once. `adopt` sees every configuration first. Those with `print_config` are only printed."""
+        folders = [f"--config-dir={folder}" for folder in self._composer.config_dirs]
+        datasets: dict[str, LoadedDataset] = {}
+        runs = []
+        for overrides, values in self._combinations():
+            settings = adopt(load_settings(values, [*overrides, *folders]))
+            if values["print_config"]:
+                print(OmegaConf.to_yaml(settings.as_config()))
+            else:
+                runs += plan_runs(settings, datasets)
+        return [run for job in as_jobs(runs) for run in job]
+
+    def train(self, runs: Sequence[Run], tracker_of: Callable[[Run], Tracker] | None = None) -> None:
+        require_launchable(runs, self._hydra.launcher, has_callback=tracker_of is not None)
+        check(runs, self._started, trains_here(self._hydra.launcher))
+        launch(as_jobs(runs), self._hydra, self._composer.config_dirs, self._started, tracker_of)
+
+    def _combinations(self) -> list[tuple[list[str], Values]]:
+        with as_user_errors("train"):
+            if not (self._flagged or self._several):
+                return [(self._given, plain(self._config))]
+            sweeper = self._hydra.sweeper
+            if not sweeper._target_.endswith(".BasicSweeper"):
+                raise UserError("dgbench sweeps over listed values only. Leave out hydra/sweeper.")
+            from_files = [f"{key}={values}" for key, values in (sweeper.params or {}).items()]
+            swept = OverridesParser.create(self._composer.loader).parse_overrides(from_files + self._given)
+            (combinations,) = BasicSweeper.split_arguments(swept, max_batch_size=None)
+        log.info("Combinations in this sweep: %d. Checking each.", len(combinations))
+        return [(overrides, self._composer.values(overrides, self._name)) for overrides in combinations]
+
+
+def launch(
+    jobs: Sequence[Sequence[Run]],
+    hydra: DictConfig,
+    config_dirs: Sequence[Path],
+    started: float,
+    tracker_of: Callable[[Run], Tracker] | None = None,
+) -> None:
+    """Take every run to a record, also if its job fails or dies. An interruption is noted and raised.
+
+    A job is one training with its test-time variants. `hydra` is that node of the command's config.
+    """
+    if in_this_process(hydra.launcher):
+        for done, job in enumerate(jobs):
+            trackers = [tracker_of(job[0])] if tracker_of else []
+            execute_together(job, started, len(jobs) - done, trackers)
+    else:
+        launch_elsewhere(jobs, hydra, config_dirs, started)
