@@ -100,4 +100,10 @@ def reproduce(
 def _merged(keys: Mapping[str, Any], overrides: Mapping[str, Any] | None) -> dict[str, Any]:
     if overrides is not None and not isinstance(overrides, Mapping):
         raise UserError('overrides is a dict, such as {"train.lr": 0.01}. Pass words such as "train.lr=0.01" first.')
-    return {**keys, **(overrides or {})}
+    merged = dict(keys)
+    for key, value in (overrides or {}).items():
+        if key in keys and isinstance(value, Mapping):  # as in method="csu", overrides={"method": {"p": 1}}
+            merged |= {f"{key}.{name}": each for name, each in value.items()}
+        else:
+            merged[key] = value
+    return merged

@@ -13,7 +13,7 @@ import numpy as np
 
 from dgbench.console import show_messages
 from dgbench.plugins import is_in_memory, search_in
-from dgbench.runs.own_code import own_files
+from dgbench.runs.own_code import is_revisioned, own_files
 from dgbench.settings import Settings
 
 _TURN = threading.RLock()
@@ -75,7 +75,7 @@ def _importable(config_dirs: Sequence[Path]) -> Iterator[None]:
 def own_targets(settings: Settings) -> set[str]:
     """The import paths of the code that comes from a user's files."""
     targets = {settings.backbone.import_path, *(part.import_path for part in settings.method.members)}
-    return {each for each in targets if not each.startswith(("dgbench.", "__main__.")) and not is_in_memory(each)}
+    return {each for each in targets if not (is_revisioned(each) or is_in_memory(each) or each.startswith("__main__."))}
 
 
 @contextmanager
@@ -83,15 +83,16 @@ def imported_afresh(target: str) -> Iterator[None]:
     """A run's id hashes the files as they are now, and the process may hold their modules from before an edit."""
     earlier = {}
 
-    def set_aside(tops: set[str]) -> None:
+    def set_aside(names: set[str]) -> None:
         for name in list(sys.modules):
-            if name.partition(".")[0] in tops:
+            if name in names or name.partition(".")[0] in names:
                 earlier[name] = sys.modules.pop(name)
 
-    top = target.partition(".")[0]
+    # Of a file that was added to dgbench's own package, only that module is the user's.
+    top = target.rpartition(".")[0] if target.startswith("dgbench.") else target.partition(".")[0]
     try:
         set_aside({top})  # first, or a module of this name from another folder would be taken for it
-        set_aside(set(own_files(target).values()) - {top})
+        set_aside(set(own_files(target).values()) - {top, "dgbench"})
         yield
     finally:
         sys.modules.update(earlier)

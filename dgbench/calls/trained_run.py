@@ -63,8 +63,8 @@ class TrainedRun:
         from dgbench.trained.loading import load_model
 
         training = RunFolder(self.path.parents[2]).read_training()
-        if training is None or training.weights_hash != self.stored.provenance["weights_hash"]:
-            raise UserError(f"The weights of {self._title} were replaced or deleted since. Call api.train again.")
+        if training is not None and training.weights_hash != self.stored.provenance["weights_hash"]:
+            raise UserError(f"The weights of {self._title} were replaced since. Call api.train again.")
         with as_guest(self._config_dirs), ExitStack() as modules:
             own = own_targets(self.settings)
             for target in sorted(own):

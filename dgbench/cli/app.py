@@ -68,7 +68,7 @@ def as_command(name: str, if_stopped: str) -> Iterator[None]:
 
 def _how_to_go_on(words: list[str]) -> str:
     caveat = " without rerun=true" if any(each.lower() == "rerun=true" for each in words) else ""
-    return f"Repeat the command{caveat} to go on from the last finished epoch."
+    return f"Repeat the command{caveat} to go on from the last checkpoint."
 
 
 def _under_hydra(name: str, job: Callable[[DictConfig], None], words: list[str]) -> None:

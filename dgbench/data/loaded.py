@@ -39,6 +39,7 @@ class LoadedDataset:
         if settings.limit:
             self.notes.append(f"A subset: at most {settings.limit} images per domain and split.")
         self._content_hashes: dict[str, str] = {}
+        self._split_hashes: dict[str, str] = {}
 
     @property
     def table_notes(self) -> list[str]:
@@ -49,7 +50,12 @@ class LoadedDataset:
 
     def fingerprint(self, name: str) -> str:
         """Changes with any image, label or split of the domain, and with nothing else."""
-        return hash_value([self._content_hash(name), self.domains[name].split_hash()])[:16]
+        return hash_value([self._content_hash(name), self.split_hash(name)])[:16]
+
+    def split_hash(self, name: str) -> str:
+        if name not in self._split_hashes:  # every job of a sweep asks
+            self._split_hashes[name] = self.domains[name].split_hash()
+        return self._split_hashes[name]
 
     def decode(self, names: Sequence[str]) -> list[Decoded]:
         """The domains' pixels. Unreadable images are an error, unless the user asked to skip them."""

@@ -51,9 +51,13 @@ def check(runs: Sequence[Run], started: float, here: bool = True) -> None:
 
 
 def _kind(run: Run) -> tuple[str, ...]:
-    """Seeds and test-time settings change nothing that could be wrong, so one run stands for them."""
-    varying = {"seed": True, "overrides": True, "changed": True, "method": {"options", "parts"}}
-    options = run.settings.method.arguments(training=True)
+    """One run stands for all that differ only in values which cannot be wrong once they are within their range."""
+    rates = {"lr", "momentum", "weight_decay", "label_smoothing"}
+    varying = {"seed": True, "overrides": True, "changed": True, "method": {"options", "parts"}, "train": rates}
+    options = []
+    for part in run.settings.method.members:
+        harmless = ("p", "alpha") if part.import_path.startswith("dgbench.") else ()
+        options.append({name: value for name, value in part.arguments(training=True).items() if name not in harmless})
     return run.settings.model_dump_json(exclude=varying), repr(options), *run.targets  # type: ignore[arg-type]
 
 

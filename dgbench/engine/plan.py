@@ -79,7 +79,7 @@ class Run:
         return RunFolder.of(settings.runs_dir, settings.dataset.name, settings.method.name, self.id)
 
     def new_record(self) -> Record:
-        settings, sources, used = self.settings, self.domains(self.sources), self.sources + self.targets
+        settings, used = self.settings, self.sources + self.targets
         config = settings.as_config() | {
             "target": self.targets,
             "holdout": len(self.targets),
@@ -105,7 +105,7 @@ class Run:
                 "code": identity.code_version(settings),
                 "data": self._fingerprints(used),
                 "split": "official" if self.data.official_split else "unofficial",
-                "split_hash": hash_value([domain.split_hash() for domain in sources])[:16],
+                "split_hash": hash_value([self.data.split_hash(name) for name in self.sources])[:16],
                 "initial_weights_hash": self.weights.sha256 if self.weights else None,
             },
         )

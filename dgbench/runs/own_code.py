@@ -18,17 +18,20 @@ _REVISIONED = frozenset(
 )
 
 
+def is_revisioned(target: str) -> bool:
+    return target.rpartition(".")[0] in _REVISIONED
+
+
 def source_hash(target: str) -> str | None:
     """The hash of a user's own module, of their other modules that it imports, and of which name is taken from it.
 
     dgbench's code has revision numbers instead, and gives None.
     """
-    module, _, taken = target.rpartition(".")
-    if module in _REVISIONED:
+    if is_revisioned(target):
         return None
     if is_in_memory(target):
         return hash_value(target)
-    return hash_value([taken, *map(hash_file, own_files(target))])
+    return hash_value([target.rpartition(".")[2], *map(hash_file, own_files(target))])
 
 
 def own_files(target: str) -> dict[Path, str]:

@@ -41,7 +41,7 @@ def test_the_contracts_first_example_on_the_real_pacs(dgbench, real_data):
 
 
 def test_a_run_is_the_commands_run(dgbench, small, tree):
-    (run,) = api.train(*small, method="csu+mixup", seed=np.int64(1), overrides={"method.csu.positions": (2, 1)})
+    (run,) = api.train(*small, method="csu+mixup", seed=np.int64(1), overrides={"method": {"csu.positions": (2, 1)}})
     assert dgbench.train(*small, "method=csu+mixup", "seed=1", "method.csu.positions=[1,2]").trained == 0
     record = dgbench.record()
     score = record["scores"]["source_val"]

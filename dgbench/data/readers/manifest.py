@@ -56,10 +56,6 @@ def read_frame(cells: pd.DataFrame, root: Path, request: Request) -> SampleTable
     return _read_table(TextTable(cells, "The DataFrame"), root, request)
 
 
-def is_path_column(title: str) -> bool:
-    return "path" in _COLUMNS.places([title])
-
-
 def _read_table(table: TextTable, root: Path, request: Request) -> SampleTable:
     if unused := table.unused(_COLUMNS):
         log.info("%s: not using the column %s. Only split and group are optional.", table.name, listing(unused))
