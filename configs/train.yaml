@@ -50,7 +50,11 @@ augment:                 # docs/datasets.md explains each step
 
 train:
   epochs: null
+  steps: null            # in place of epochs
+  eval_every: null       # steps between validations; by default, after each epoch
+  patience: null         # stop after this many validations without a better score
   batch_size: null
+  batch_per_domain: null # in place of batch_size: images from each source in every batch
   optimizer: null        # sgd, adam or adamw
   lr: null
   momentum: null         # sgd only

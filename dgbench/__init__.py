@@ -4,9 +4,12 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from dgbench.errors import UserError
+from dgbench.moved import keep_old_places
 
 __version__ = "0.1.0"
 __all__ = ["UserError", "load"]
+
+keep_old_places()
 
 if TYPE_CHECKING:
     from dgbench.trained.loading import load

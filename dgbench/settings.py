@@ -6,9 +6,11 @@ default that changes no result, and a default never changes.
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StrictBool
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StrictBool, model_validator
+
+from dgbench.errors import UserError
 
 Probability = Annotated[float, Field(ge=0, le=1, strict=True)]
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False, strict=True)]
@@ -143,8 +145,16 @@ class AugmentSettings(Section):
 
 
 class TrainSettings(Section):
-    epochs: Count
+    #: Exactly one of these two is given.
+    epochs: Count | None = None
+    steps: Count | None = None
+    #: Steps between validations. None validates after each epoch.
+    eval_every: Count | None = None
+    #: Training ends after this many validations in a row that are no better than the best.
+    patience: Count | None = None
     batch_size: Count
+    #: If given, a batch has this many images from each source, whatever `batch_size` says.
+    batch_per_domain: Count | None = None
     optimizer: Literal["sgd", "adam", "adamw"]
     lr: Positive
     momentum: Annotated[float, Field(ge=0, lt=1)] = 0.9
@@ -177,6 +187,18 @@ class TrainSettings(Section):
     swad_overfit_patience: Count = 6
     swad_tolerance: NonNegative = 0.3
 
+    @property
+    def length(self) -> str:
+        return f"{self.steps:,} steps" if self.steps else f"{self.epochs} epochs"
+
+    @model_validator(mode="after")
+    def _agree(self) -> Self:
+        if (self.epochs is None) == (self.steps is None):
+            raise UserError("train.epochs and train.steps each say how long to train. Give exactly one of them.")
+        if self.patience and self.average == "swad":
+            raise UserError("train.average=swad has no model to validate until the end. Leave out train.patience.")
+        return self
+
 
 class EvalSettings(Section):
     metric: Metric = "accuracy"
@@ -194,8 +216,9 @@ class SpeedSettings(Section):
     cudnn_autotune: StrictBool = False
     #: Images in a pass without gradient. None takes as many as suit the device and the image size.
     eval_batch_size: Count | None = None
-    #: The least time between two checkpoints.
-    checkpoint_seconds: NonNegative = 0.0
+    #: A checkpoint follows the first step that ends this long after the last checkpoint.
+    checkpoint_seconds: NonNegative = 60.0
+    checkpoint_at_validation: StrictBool = True
 
 
 class LoggerSettings(Section):

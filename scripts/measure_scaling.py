@@ -169,7 +169,7 @@ def load(folder: str, stage: str) -> None:
 
     settings = DatasetSettings(
         name="camelyon17",
-        target="dgbench.data.readers.camelyon17.read",
+        import_path="dgbench.data.readers.camelyon17.read",
         layout={"folders": ["camelyon17_v1.0"]},
         image_size=SIDE,
     )

@@ -6,4 +6,5 @@ resident: false          # hold the source images on the device, or prefetch the
 compile: none            # kernels: torch.compile the step; cuda_graphs: and replay it
 cudnn_autotune: false    # cuDNN picks its fastest algorithms, which need not be deterministic
 eval_batch_size: null    # images scored at once; by default, as suits the device and the image size
-checkpoint_seconds: 0    # the least time between two checkpoints
+checkpoint_seconds: 60   # the most work that a kill loses
+checkpoint_at_validation: true    # also take a checkpoint after each validation

@@ -8,3 +8,4 @@ resident: true
 compile: cuda_graphs
 cudnn_autotune: true
 checkpoint_seconds: 30
+checkpoint_at_validation: false    # an epoch may be shorter than writing one

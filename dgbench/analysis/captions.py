@@ -23,7 +23,7 @@ def of_network(run: Run) -> str:
 
 def of_training(run: Run, rule: str = "source_val") -> str:
     return (
-        f"Trained for {run.settings.train.epochs} epochs on {listing(run.sources)}, seed {run.settings.seed}; "
+        f"Trained for {run.settings.train.length} on {listing(run.sources)}, seed {run.settings.seed}; "
         f"weights of the {RULES[rule].wording}."
     )
 

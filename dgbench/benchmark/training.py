@@ -14,7 +14,7 @@ from dgbench.data.images.cache import cores
 from dgbench.data.images.sources import Indices
 from dgbench.engine.assembly import Assembly
 from dgbench.engine.plan import plan_runs
-from dgbench.engine.train.loop import Trainer
+from dgbench.engine.train.trainer import Trainer
 from dgbench.methods import Method
 from dgbench.settings import Settings, SpeedSettings
 from dgbench.style import ConstStyle, suspended

@@ -57,7 +57,8 @@ class Option(Section):
 
 @cache  # making one takes far longer than using it
 def _adapter(kind: str, choices: tuple[str, ...]) -> TypeAdapter[Any]:
-    return TypeAdapter(Literal[choices] if choices else _TYPES[kind])
+    annotation: Any = Literal[choices] if choices else _TYPES[kind]
+    return TypeAdapter(annotation)
 
 
 def method_settings(node: Mapping[str, Any], inherited: Callable[[str], Mapping[str, Any]]) -> MethodSettings:

@@ -23,6 +23,8 @@ Node = Mapping[str, Any]
 _LAYER_KEYS = ("name", "pinned_tag", "dataset", "backbone", "train", "methods")
 #: Top-level keys that steer the command or feed the layers, and are no settings themselves.
 _NOT_SETTINGS = ("print_config", "weights_settings")
+#: A key of `train` → the one that it replaces in the layers below.
+_REPLACES = {"steps": "epochs", "epochs": "steps", "batch_size": "batch_per_domain"}
 #: Keys of `train` that act only under one value of another.
 _NEEDS = {
     "momentum": ("optimizer", "sgd"),
@@ -120,7 +122,7 @@ def _changed(settings: Settings, config: Node, layers: Sequence[Node]) -> tuple[
     }
     return (
         *(f"method.{name}" for name, value in settings.method.options.items() if value != method.options[name]),
-        *(f"train.{name}" for name, value in actual.items() if value != usual[name]),
+        *(f"train.{name}" for name, value in actual.items() if value not in (usual[name], None)),
     )
 
 
@@ -146,7 +148,11 @@ def _train_section(layers: Sequence[Node], explicit: Node) -> dict[str, Any]:
     above = [
         each if each.get("optimizer", final) == final else {**each, "lr": None, "weight_decay": None} for each in above
     ]
-    return _merged([recipe, *above, explicit])
+    values: dict[str, Any] = {}
+    for layer in (_merged([each]) for each in (recipe, *above, explicit)):
+        replaced = [other for key, other in _REPLACES.items() if key in layer]
+        values = _without(values, replaced) | layer
+    return values
 
 
 def _without_idle_values(layers: Sequence[Node], explicit: Node) -> Node:
@@ -155,6 +161,9 @@ def _without_idle_values(layers: Sequence[Node], explicit: Node) -> Node:
     idle = [key for key, (switch, on) in _NEEDS.items() if explicit.get(key) is not None and train.get(switch) != on]
     for key in idle:
         log.warning("train.%s is ignored, since it needs train.%s=%s.", key, *_NEEDS[key])
+    if explicit.get("batch_size") is not None and train.get("batch_per_domain"):
+        log.warning("train.batch_size is ignored, since train.batch_per_domain sets the size of a batch.")
+        idle.append("batch_size")
     return _without(explicit, idle)
 
 

@@ -9,10 +9,10 @@ import torch
 from torch import Tensor
 
 from dgbench.conformance.subject import CheckFailed, Subject, last_weights, train_whole
-from dgbench.engine.train.loop import Trainer
+from dgbench.engine.train.trainer import Trainer
 from dgbench.errors import listing
 from dgbench.methods import Batch
-from dgbench.runs.checkpoint import Tensors, snapshot
+from dgbench.runs.checkpoint import Tensors, load_tensors, snapshot
 from dgbench.runs.record import TrainingRecord
 from dgbench.style import StyleLayer
 
@@ -52,7 +52,7 @@ def predicts_deterministically(subject: Subject) -> None:
 
 
 def resumes_exactly(subject: Subject) -> None:
-    """Stopped after every epoch, it ends with the weights of an unbroken run."""
+    """Stopped at every checkpoint, it ends with the weights of an unbroken run."""
 
     class Stopped(Exception):
         pass
@@ -60,12 +60,13 @@ def resumes_exactly(subject: Subject) -> None:
     def stop(training: TrainingRecord) -> None:
         raise Stopped
 
-    assembly = subject.assembly()
-    for _ in range(assembly.run.settings.train.epochs):
+    assembly = subject.assembly(checkpoint_seconds=0)
+    last = assembly.run.folder.weights("last")
+    while not last.is_file():
         with suppress(Stopped):
             train_whole(assembly, stop)
-    cure = "Keep what outlives an epoch in parameters or buffers, or derive it in `begin_epoch`."
-    _require_equal(subject.reference, last_weights(assembly), "A resumed run differs from an unbroken one", cure)
+    cure = "Keep what outlives a step in parameters or buffers, or derive it in `begin_epoch` or from `batch.step`."
+    _require_equal(subject.reference, load_tensors(last)[0], "A resumed run differs from an unbroken one", cure)
 
 
 def survives_awkward_batches(subject: Subject) -> None:
@@ -76,7 +77,7 @@ def survives_awkward_batches(subject: Subject) -> None:
     for layer in method.modules():
         if isinstance(layer, StyleLayer):
             layer.p = 1.0
-    trainer.begin_epoch(settings.train.epochs - 1)
+    trainer.begin_epoch(method.context.epochs - 1)
     ordinary = next(assembly.sources.batches(assembly.sources.epoch_order(method, random), random))
     for name, batch in _awkward(ordinary):
         try:

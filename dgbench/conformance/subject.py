@@ -9,7 +9,7 @@ from typing import Any
 from dgbench.conformance import toy
 from dgbench.engine.assembly import Assembly
 from dgbench.engine.plan import plan_runs
-from dgbench.engine.train.training import train
+from dgbench.engine.train.loop import train
 from dgbench.methods import Method
 from dgbench.runs.checkpoint import Tensors, load_tensors
 from dgbench.runs.record import TrainingRecord
@@ -29,7 +29,9 @@ class Subject:
         self.method = method
         self.folders = (folder / str(number) for number in count())
 
-    def assembly(self, *, short: bool = True, other_target: bool = False, precision: str = "fp32") -> Assembly:
+    def assembly(
+        self, *, short: bool = True, other_target: bool = False, precision: str = "fp32", checkpoint_seconds: float = 60
+    ) -> Assembly:
         """A run in a folder of its own, so that it really trains."""
         folder = next(self.folders)
         length = {"epochs": self._short_epochs, "steps_per_epoch": 2} if short else {"epochs": 12}
@@ -58,6 +60,7 @@ class Subject:
                 **length,
             },
             "eval": {},
+            "speed": {"checkpoint_seconds": checkpoint_seconds},
             **dict.fromkeys(["recipe", "budget"], "check"),
             **dict.fromkeys(["data_root", "cache_dir", "runs_dir"], folder),
         }
@@ -82,8 +85,10 @@ class Subject:
         return self.assembly(short=False).method(training=True).warmup_epochs + _EPOCHS_AFTER_WARMUP
 
 
-def train_whole(assembly: Assembly, after_epoch: Callable[[TrainingRecord], None] = lambda _: None) -> TrainingRecord:
-    training = train(assembly, Tracker(), after_epoch)
+def train_whole(
+    assembly: Assembly, after_checkpoint: Callable[[TrainingRecord], None] = lambda _: None
+) -> TrainingRecord:
+    training = train(assembly, Tracker(), after_checkpoint)
     if training.status != "done":
         raise CheckFailed(f"Training diverged: {training.error}.")
     return training

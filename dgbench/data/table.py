@@ -98,6 +98,10 @@ class SampleTable:
     sources: tuple[str, ...] = ()
 
 
+#: Its name in dgbench 0.1, which users' readers import.
+Dataset = SampleTable
+
+
 def make_domain(
     name: str,
     images: Images,

@@ -21,6 +21,7 @@ from dgbench.errors import UserError, listing
 from dgbench.methods import Context, Method
 from dgbench.methods.combination import build_method
 from dgbench.models.network import Network, build_network
+from dgbench.runs.clock import Clock
 
 
 class Assembly:
@@ -42,6 +43,7 @@ class Assembly:
             self.preprocess,
             settings.train,
         )
+        self._clocks: dict[int | None, Clock] = {}
 
     @cached_property
     def target(self) -> ImageSet:
@@ -51,8 +53,19 @@ class Assembly:
     def target_count(self) -> int:
         return len(self.target) if self.run.targets else 0
 
+    def clock(self, domains_per_batch: int | None) -> Clock:
+        if domains_per_batch not in self._clocks:
+            self._clocks[domains_per_batch] = self.sources.clock(domains_per_batch, self.run.settings.seed)
+        return self._clocks[domains_per_batch]
+
     def method(self, *, training: bool) -> Method:
-        return new_method(self.run, self.runtime, self.sources.class_weights(self.run.classes), training=training)
+        weights = self.sources.class_weights(self.run.classes)
+        build = partial(new_method, self.run, self.runtime, class_weights=weights, training=training)
+        method = build(self.clock(None))
+        # A method is told the run's length, but one that asks for batches by domain changes it.
+        if self.clock(method.domains_per_batch) != self.clock(None):
+            method = build(self.clock(method.domains_per_batch))
+        return method
 
     def counts(self) -> dict[str, int]:
         counts = {"train": len(self.sources.train), "val": len(self.sources.val), "test": self.target_count}
@@ -91,14 +104,19 @@ class Assembly:
         return pooled(domains, self.run.data.decode(names), split, self.run.class_names(split))
 
 
-def new_method(run: Run, runtime: Runtime, class_weights: Sequence[float] | None = None, *, training: bool) -> Method:
+def new_method(
+    run: Run, runtime: Runtime, clock: Clock, class_weights: Sequence[float] | None = None, *, training: bool
+) -> Method:
     """The method with its initial weights. Only one for scoring is given the test-time options."""
     settings = run.settings
     reseed(settings.seed, SETUP)
     context = Context(
         classes=len(run.classes),
         domains=len(run.sources),
-        epochs=settings.train.epochs,
+        epochs=clock.epochs,
+        steps=clock.steps,
+        class_names=tuple(run.classes),
+        domain_names=tuple(run.sources),
         new_network=partial(_new_network, run),
         class_weights=class_weights,
         label_smoothing=settings.train.label_smoothing,

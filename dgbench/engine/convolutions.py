@@ -15,6 +15,8 @@ from dgbench.hashing import hash_value, remembered
 from dgbench.models.winograd import convolve, use_winograd
 from dgbench.runs.provenance import processor
 
+Convolution = Callable[[Tensor, Tensor], Tensor]
+
 #: Channels → the side of the map that is timed. Each is the same amount of work.
 _TIMED_SIDES = {64: 28, 128: 14, 256: 7}
 _IMAGES_PER_THREAD = 16
@@ -44,7 +46,7 @@ def _kept_answer(channels: int, threads: int, cache_dir: Path) -> bool:
 
 @cache
 def _fastest(channels: int, threads: int) -> str:
-    ways = {"direct": partial(F.conv2d, padding=1), "winograd": convolve}
+    ways: dict[str, Convolution] = {"direct": partial(F.conv2d, padding=1), "winograd": convolve}
     best = dict.fromkeys(ways, float("inf"))
     for _ in range(_ROUNDS):
         for name, way in ways.items():
@@ -54,7 +56,7 @@ def _fastest(channels: int, threads: int) -> str:
 
 @torch.inference_mode(False)
 @torch.enable_grad()
-def _seconds(convolution: Callable[[Tensor, Tensor], Tensor], channels: int, threads: int) -> float:
+def _seconds(convolution: Convolution, channels: int, threads: int) -> float:
     """Forward and backward. Nothing random is drawn, since this may happen in the middle of a run."""
     side = _TIMED_SIDES[channels]
     maps = torch.ones(_IMAGES_PER_THREAD * threads, channels, side, side).to(memory_format=torch.channels_last)

@@ -8,9 +8,10 @@ import torch
 from dgbench.engine.assembly import new_method
 from dgbench.engine.device import choose_runtime
 from dgbench.engine.plan import Run
-from dgbench.engine.train.loop import training_step
 from dgbench.engine.train.optimisers import RecipeOptimisers
+from dgbench.engine.train.trainer import training_step
 from dgbench.methods import Batch
+from dgbench.runs.clock import Clock
 from dgbench.tracking.pace import SCORING_COST
 
 #: A CPU's speed hardly depends on the batch beyond this, and a whole batch could take it a minute.
@@ -22,10 +23,10 @@ _measured: dict[tuple[object, ...], tuple[float, int]] = {}
 
 
 def training_seconds(run: Run) -> float:
-    train = run.settings.train
-    images = train.steps_per_epoch * train.batch_size or _count(run, "train") * train.data_share
-    scored = _count(run, "val") + run.settings.eval.oracle * _count(run, "test")
-    return train.epochs * (images + SCORING_COST * scored) * _measure(run)[0]
+    """Without any gain from `train.patience`."""
+    clock = _clock(run)
+    scored = _count(run, "val") + (_count(run, "test") if run.settings.eval.oracle else 0)
+    return (clock.steps * _batch_size(run) + clock.validations * SCORING_COST * scored) * _measure(run)[0]
 
 
 def scoring_seconds(run: Run) -> float:
@@ -36,6 +37,19 @@ def stored_bytes(run: Run) -> int:
     return _KEPT_COPIES * _measure(run)[1]
 
 
+def _batch_size(run: Run) -> int:
+    train = run.settings.train
+    if train.batch_per_domain:
+        return train.batch_per_domain * len(run.sources)
+    return min(train.batch_size, max(2, _count(run, "train")))
+
+
+def _clock(run: Run) -> Clock:
+    train = run.settings.train
+    one_pass = max(1, int(_count(run, "train") * train.data_share) // _batch_size(run))
+    return Clock.of(train, lambda _: train.steps_per_epoch or one_pass)
+
+
 def _count(run: Run, split: str) -> int:
     return sum(len(getattr(domain, split)) for domain in run.domains(run.targets if split == "test" else run.sources))
 
@@ -44,10 +58,11 @@ def _measure(run: Run) -> tuple[float, int]:
     settings = run.settings
     key = (settings.method.name, settings.backbone.name, settings.dataset.size, settings.precision, settings.budget)
     if key not in _measured:
-        runtime, size = choose_runtime(settings.device, settings.precision, settings.speed), settings.train.batch_size
+        runtime, size = choose_runtime(settings.device, settings.precision, settings.speed), _batch_size(run)
         if runtime.device.type == "cpu":
             size = max(2, min(size, _MAX_PIXELS_ON_A_CPU // prod(settings.dataset.size)))
-        method = new_method(run, runtime, training=True).train()
+        clock = _clock(run)
+        method = new_method(run, runtime, clock, training=True).train()
         optimisers, numbers = (
             RecipeOptimisers(method, settings.train, runtime),
             torch.arange(size, device=runtime.device),
@@ -55,7 +70,7 @@ def _measure(run: Run) -> tuple[float, int]:
         images = torch.randn(size, *settings.dataset.size, 3, device=runtime.device).permute(0, 3, 1, 2)
         batch = Batch(images, numbers % len(run.classes), numbers % len(run.sources))
         for part in method.parts:
-            part.begin_epoch(settings.train.epochs - 1)
+            part.begin_epoch(clock.epochs - 1)
         for _ in range(2):  # the first also pays for warming up
             started = perf_counter()
             float(training_step(method, optimisers, batch))

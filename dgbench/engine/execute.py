@@ -128,7 +128,7 @@ def _train_and_score(run: Run, record: Record, started: float, tracker: Tracker)
 
     from dgbench.engine.assembly import Assembly
     from dgbench.engine.scoring import score
-    from dgbench.engine.train.training import train
+    from dgbench.engine.train.loop import train
 
     def keep_history(training: TrainingRecord) -> None:
         record.history = list(training.history)  # a copy, so that a failed record has checkpointed lines only
@@ -146,18 +146,20 @@ def _train_and_score(run: Run, record: Record, started: float, tracker: Tracker)
         _forget_earlier_training(run, started)
         training = train(assembly, tracker, keep_history)
         folder.drop_scores_of_other_weights(training.weights_hash)
-        if training.status != "done":
+        if training.weights_hash is None:
             folder.drop_model()  # an earlier training's
         training.save(folder.training)
-    folder.resume.unlink(missing_ok=True)
+    if training.status != "stopped":
+        folder.resume.unlink(missing_ok=True)
 
     record.history, record.diagnostics, record.error = training.history, training.diagnostics, training.error
     record.provenance |= training.provenance | {"weights_hash": training.weights_hash, "finished": training.finished}
-    if training.status == "done":
-        score(assembly, training, record)
-    else:
+    if training.status == "diverged":
         log.error("%s diverged: %s. Try a lower train.lr.", run, training.error)
-    record.status = training.status
+    elif training.weights_hash is not None:
+        score(assembly, training, record)
+    # A table must never take part of a training for the whole of it.
+    record.status = "failed" if training.status == "stopped" else training.status
     record.save(path)
 
 
@@ -183,8 +185,11 @@ def stands(record: Record | None, settings: Settings, started: float) -> bool:
 
 
 def _finished_training(run: Run, started: float) -> TrainingRecord | None:
+    """One that a callback stopped counts only for the command that stopped it. The next one resumes it."""
     training = run.folder.read_training()
-    return training if training is not None and _is_recent_enough(run.settings, training.finished, started) else None
+    if training is None or (training.status == "stopped" and training.finished < started):
+        return None
+    return training if _is_recent_enough(run.settings, training.finished, started) else None
 
 
 def _is_recent_enough(settings: Settings, finished: float, started: float) -> bool:

@@ -110,7 +110,7 @@ class Run:
             },
         )
 
-    def description(self) -> Description:
+    def description(self, epochs: int, steps: int) -> Description:
         settings, method = self.settings, self.settings.method
         recorded = [record.config["method"] for record in self.folder.finished_records()]
         disputed = [name for name in method.test_time if any(each[name] != method.options[name] for each in recorded)]
@@ -124,7 +124,8 @@ class Run:
             classes=self.classes,
             sources=self._fingerprints(self.sources),
             targets=self.targets,
-            epochs=settings.train.epochs,
+            epochs=epochs,
+            steps=steps,
             precision=settings.precision,
             code=identity.code_version(settings),
         )

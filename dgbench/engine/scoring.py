@@ -14,7 +14,8 @@ from dgbench.engine.tasks.task import Answers, Task
 from dgbench.errors import listing
 from dgbench.files import write_atomically
 from dgbench.runs.checkpoint import load_weights
-from dgbench.runs.record import POOLED, Metrics, Part, Record, Score, TrainingRecord
+from dgbench.runs.record import POOLED, Epoch, Metrics, Part, Record, Score, TrainingRecord
+from dgbench.runs.rules import FAIR_RULES
 
 log = logging.getLogger(__name__)
 
@@ -26,24 +27,22 @@ def score(assembly: Assembly, training: TrainingRecord, record: Record) -> None:
     target = assembly.target if run.targets else None
     method = assembly.method(training=False)
     outputs: dict[str, Answers] = {}
-    by_epoch: dict[int, tuple[Answers, Score]] = {}
-    for rule in ("source_val", "last"):
-        epoch = training.selected[rule]
-        if epoch not in by_epoch:
+    by_line: dict[int, tuple[Answers, Score]] = {}
+    for rule in FAIR_RULES:
+        number = training.selected[rule]
+        if number not in by_line:
             load_weights(method, run.folder.weights(rule))
             answers = task.predict(method, target) if target else np.empty(0, np.float32)
-            by_epoch[epoch] = (
-                answers,
-                _score(task, epoch, answers, target, task.metrics(task.predict(method, val), val)),
-            )
-        outputs[rule], record.scores[rule] = by_epoch[epoch]
-    if epoch := training.selected.get("oracle", 0):
+            val_metrics = task.metrics(task.predict(method, val), val)
+            by_line[number] = answers, _score(task, training.history[number - 1], answers, target, val_metrics)
+        outputs[rule], record.scores[rule] = by_line[number]
+    if "oracle" in training.selected:
         outputs["oracle"] = np.load(run.folder.oracle_outputs)
-        line = training.history[epoch - 1]
-        val_metrics: Metrics = {name: line[f"val_{name}"] for name in ("accuracy", run.settings.eval.metric)}
-        record.scores["oracle"] = _score(task, epoch, outputs["oracle"], target, val_metrics)
+        line = training.history[training.selected["oracle"] - 1]
+        val_metrics = {name: line[f"val_{name}"] for name in ("accuracy", run.settings.eval.metric)}
+        record.scores["oracle"] = _score(task, line, outputs["oracle"], target, val_metrics)
 
-    run.description().save(run.folder.description)
+    run.description(method.context.epochs, method.context.steps).save(run.folder.description)
     if target:
         path = run.folder.record(run.score_id).with_name("predictions.npz")
         _save_predictions(path, target, run.class_names("test"), task.predictions(outputs, target))
@@ -51,7 +50,8 @@ def score(assembly: Assembly, training: TrainingRecord, record: Record) -> None:
     record.warnings = _warnings(assembly, record)
     chosen = record.scores["source_val"]
     held_out = f", held out {chosen.accuracy:.1f}%" if target else ""
-    log.info("  selected epoch %d: validation %.1f%%%s", chosen.epoch, chosen.val_accuracy, held_out)
+    position = f"step {chosen.step}" if run.settings.train.eval_every else f"epoch {chosen.epoch}"
+    log.info("  selected %s: validation %.1f%%%s", position, chosen.val_accuracy, held_out)
     for warning in record.warnings:
         log.warning("%s: %s.", run, warning)
 
@@ -68,10 +68,11 @@ def target_metrics(task: Task, answers: Answers, target: ImageSet) -> tuple[Metr
     return task.metrics(answers[counted], target.take(counted)), parts
 
 
-def _score(task: Task, epoch: int, answers: Answers, target: ImageSet | None, val_metrics: Metrics) -> Score:
+def _score(task: Task, line: Epoch, answers: Answers, target: ImageSet | None, val_metrics: Metrics) -> Score:
     metrics, parts = target_metrics(task, answers, target) if target else ({}, {})
     return Score(
-        epoch=epoch,
+        epoch=int(line["epoch"] or 0),
+        step=int(line.get("step") or 0) or None,
         accuracy=metrics.get("accuracy"),
         val_accuracy=val_metrics["accuracy"] or 0.0,
         metrics=metrics,

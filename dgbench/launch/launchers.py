@@ -26,6 +26,7 @@ from dgbench.launch.job import Job
 from dgbench.launch.slots import Slots, jobs_at_once, visible_gpus
 from dgbench.launch.supervisor import job_file, marked_alive, supervise
 from dgbench.plugins import is_in_memory
+from dgbench.settings import BackboneSettings, DatasetSettings, MethodSettings
 
 log = logging.getLogger(__name__)
 
@@ -47,7 +48,8 @@ def require_launchable(runs: Sequence[Run], launcher: DictConfig, has_callback: 
     if has_callback:
         raise UserError("on_evaluation cannot follow the jobs of other processes. Leave out hydra/launcher.")
     for run in runs:
-        parts = run.settings.dataset, run.settings.backbone, *run.settings.method.members
+        parts: list[DatasetSettings | BackboneSettings | MethodSettings]
+        parts = [run.settings.dataset, run.settings.backbone, *run.settings.method.members]
         if objects := [part.name for part in parts if is_in_memory(part.import_path)]:
             raise UserError(
                 f"{objects[0]} is a Python object, which the jobs of other processes do not have. Leave out "

@@ -3,26 +3,19 @@
 import logging
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from dgbench.errors import UserError
+from dgbench.history import is_logged_name
+from dgbench.methods.batch import Batch
 from dgbench.methods.triplet import batch_hard_triplet
 from dgbench.models.network import Network, Outputs
 
 log = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True)
-class Batch:
-    """Augmented, normalised source images on the training device."""
-
-    images: Tensor
-    labels: Tensor
-    #: Each image's source domain, numbered from 0.
-    domains: Tensor
 
 
 @dataclass(frozen=True)
@@ -41,6 +34,11 @@ class Context:
     #: Per channel, what normalised the images from the range 0 to 1.
     mean: Sequence[float] = (0.0, 0.0, 0.0)
     std: Sequence[float] = (1.0, 1.0, 1.0)
+    #: The run's optimiser steps, of which `batch.step` counts those taken.
+    steps: int = 0
+    #: What the numbers in `batch.labels` and `batch.domains` stand for.
+    class_names: Sequence[str] = ()
+    domain_names: Sequence[str] = ()
 
     def warn_of_one_domain(self, method: str) -> None:
         if self.domains < 2:
@@ -55,6 +53,15 @@ class Optimisers(Protocol):
     def step(self, loss: Tensor, name: str = "main") -> None:
         """Backpropagate `loss` into the parameter set of that name, and update it."""
 
+    def backward(self, loss: Tensor, name: str = "main") -> None:
+        """The first half of `step`: replace each parameter's `grad` with that of `loss`."""
+
+    def apply(self, name: str = "main") -> None:
+        """The second half: update the set from whatever its parameters' `grad` holds."""
+
+    def reset(self, name: str = "main") -> None:
+        """Forget the optimiser's momentum and other averages. Its rate keeps to the schedule."""
+
     def step_together(self, losses: Mapping[str, Tensor], max_norms: Mapping[str, float] | None = None) -> None:
         """For losses of one forward pass: find each set's gradient, clip it to its norm, and only then update all."""
 
@@ -62,8 +69,8 @@ class Optimisers(Protocol):
 class Method(nn.Module):
     """Cross-entropy on the pooled sources. Subclasses change the network, the loss or the whole step.
 
-    Whatever must outlive an epoch belongs in parameters or buffers, since a run resumes from the
-    `state_dict`. Random draws must come from torch's generators, which are seeded at every epoch.
+    Whatever must outlive a step belongs in parameters or buffers, since a run resumes from the `state_dict`.
+    Random draws must come from the global generators of torch, NumPy or Python, which the loop seeds and restores.
     """
 
     #: Leading epochs that may not be selected, because the method is not at work yet.
@@ -82,6 +89,7 @@ class Method(nn.Module):
         self.register_buffer("class_weights", weights, persistent=False)
         #: The other methods of a combination. They share the network, and their hooks are called after these.
         self.add_ons = nn.ModuleList()
+        self._logged: dict[str, Tensor] = {}
 
     @property
     def parts(self) -> list["Method"]:
@@ -123,8 +131,19 @@ class Method(nn.Module):
         optimisers.step(loss)
         return loss
 
-    def parameter_sets(self) -> dict[str, Iterable[nn.Parameter]]:
-        """Each set gets its own optimiser, built from the recipe."""
+    def log(self, **values: Tensor | float) -> None:
+        """Put each value's mean over the steps into the history and the logger. The host does not wait for it."""
+        for name, value in values.items():
+            if not is_logged_name(name):
+                raise UserError(f"dgbench's history has a use of its own for the name {name}. Log it under another")
+            self._logged[name] = torch.as_tensor(value).detach().float().mean()
+
+    def parameter_sets(self) -> Mapping[str, Iterable[nn.Parameter] | Iterable[dict[str, Any]]]:
+        """Each set gets its own optimiser, built from the recipe.
+
+        As in PyTorch, a set may be a list of groups, such as `{"params": ..., "lr_scale": 10}`. A group can also have
+        its own `lr` and `weight_decay`. Every rate follows the schedule.
+        """
         return {"main": self.parameters()}
 
     def own_optimisers(self) -> dict[str, torch.optim.Optimizer]:
@@ -138,10 +157,10 @@ class Method(nn.Module):
         """Called once before the first epoch."""
 
     def begin_epoch(self, epoch: int) -> None:
-        """Epochs count from 0."""
+        """Epochs count from 0. A run that resumes within an epoch calls this again, and then restores its state."""
 
     def end_epoch(self, epoch: int) -> None:
-        """Called after the epoch's weights were validated and, if selected, kept."""
+        """Called after any validation of the epoch's last step, so that the weights kept are those from before."""
 
     def after_averaging(self, batches: Batches) -> None:
         """Called on a copy that was given averaged weights, to renew what depends on them. BatchNorm is done after."""

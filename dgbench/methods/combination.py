@@ -34,7 +34,7 @@ def build_method(settings: MethodSettings, context: Context, *, training: bool) 
     _agree(method.parts)
     if context.epochs <= method.warmup_epochs:
         raise UserError(
-            f"With train.epochs={context.epochs}, {settings.name} would never leave its warm-up. "
+            f"This run ends in epoch {context.epochs}, so {settings.name} would never leave its warm-up. "
             f"Set train.epochs={method.warmup_epochs + 1} or more, or shorten the warm-up."
         )
     return method
@@ -87,5 +87,7 @@ def _agree(parts: Sequence[Method]) -> None:
 def through_all_parts(method: Method, batch: Batch) -> Batch:
     """The batch that the step trains on, after each part has seen it."""
     for part in method.parts:
-        batch = part.before_step(batch)
+        changed = part.before_step(batch)
+        # One that was made from the three tensors has lost its step.
+        batch = changed if changed.step == batch.step else replace(changed, step=batch.step)
     return batch

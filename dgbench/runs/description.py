@@ -17,6 +17,8 @@ class Description(Stored):
     sources: dict[str, str]
     targets: list[str]
     epochs: int
+    #: 0 for a run of dgbench 0.1.
+    steps: int = 0
     precision: str
     #: As in a record's provenance.
     code: dict[str, Any]

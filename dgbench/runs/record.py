@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 from typing import Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from dgbench.files import write_atomically
 
@@ -16,6 +16,8 @@ POOLED = "all"
 TO_RESUME = "repeat the command to resume (without any rerun=true)"
 
 Status = Literal["running", "done", "failed", "diverged"]
+#: A training that a callback stopped is scored, but its record is never done.
+TrainingStatus = Literal["running", "done", "stopped", "diverged"]
 #: In percent. None where a metric is undefined, as AUROC is for a single class.
 Metrics = dict[str, float | None]
 Epoch = dict[str, int | float | None]
@@ -67,6 +69,8 @@ class Part(BaseModel):
 
 class Score(BaseModel):
     epoch: int
+    #: The steps taken by then. Absent for a training of dgbench 0.1.
+    step: int | None = Field(default=None, exclude_if=lambda step: step is None)
     #: None if no domain was held out.
     accuracy: float | None
     val_accuracy: float
@@ -78,10 +82,10 @@ class Score(BaseModel):
 class TrainingRecord(Stored):
     """`training.json`: what one training did. It knows nothing of the target but the oracle's curve."""
 
-    status: Literal["running", "done", "diverged"] = "running"
+    status: TrainingStatus = "running"
     error: str | None = None
     history: list[Epoch] = []
-    #: Rule → the epoch that it selects, counted from 1.
+    #: Rule → the line of the history that it selects, counted from 1.
     selected: dict[str, int] = {}
     diagnostics: dict[str, float] = {}
     weights_hash: str | None = None

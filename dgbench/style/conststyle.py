@@ -157,6 +157,14 @@ class ConstStyle(StyleLayer):
         self.has_unified.fill_(True)
         self._fitted = True
 
+    def collected(self) -> dict[str, Tensor]:
+        """What was seen since the last fit. It is no part of the `state_dict`, since a trained model needs none."""
+        return self.store.state() | {"saw_batch": torch.tensor(self._saw_training_batch)}
+
+    def restore_collected(self, collected: Mapping[str, Tensor]) -> None:
+        self.store.load_state(collected)
+        self._saw_training_batch = bool(collected["saw_batch"])
+
     def extra_repr(self) -> str:
         return (
             f"{self.channels}, clusters={self.clusters}, alpha={self.alpha}, p={self.p}, "

@@ -1,5 +1,7 @@
 """A bounded store for ConstStyle's style vectors."""
 
+from collections.abc import Mapping
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -40,6 +42,15 @@ class Reservoir:
     def contents(self) -> tuple[np.ndarray, np.ndarray]:
         """Return the rows, in float64, and their labels on the host."""
         return self.rows[: len(self)].cpu().double().numpy(), self.labels[: len(self)].cpu().numpy()
+
+    def state(self) -> dict[str, Tensor]:
+        return {"rows": self.rows[: len(self)], "labels": self.labels[: len(self)], "seen": torch.tensor(self.seen)}
+
+    def load_state(self, state: Mapping[str, Tensor]) -> None:
+        self.clear()
+        if len(state["rows"]):
+            self.add(state["rows"], state["labels"])
+        self.seen = int(state["seen"])
 
     def _make_room(self, rows: Tensor) -> None:
         # Tensors made in inference mode could not be written to outside it.

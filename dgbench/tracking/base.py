@@ -3,9 +3,9 @@
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
-from math import ceil
 from typing import Self
 
+from dgbench.runs.clock import Clock
 from dgbench.runs.record import Epoch, Record
 from dgbench.settings import Settings
 
@@ -18,24 +18,13 @@ class Outline:
     settings: Settings
     #: Images in `train`, `val` and `test`.
     counts: dict[str, int]
-    #: Optimiser steps and validations of the whole run, with those before a resume.
-    steps: int
-    evaluations: int
-    steps_per_epoch: int
+    clock: Clock
     #: The steps that a resumed run has behind it, and their lines.
     first_step: int = 0
     history: Sequence[Epoch] = ()
     #: Such as `cpu` or `cuda:0`.
     device: str
     fast_bf16: bool
-
-    @property
-    def epochs(self) -> int:
-        return ceil(self.steps / self.steps_per_epoch)
-
-    def epoch_of(self, step: int) -> int:
-        """Both count from 1."""
-        return min(ceil(step / self.steps_per_epoch), self.epochs)
 
 
 class Tracker:

@@ -7,6 +7,7 @@ from time import monotonic
 from rich.progress import BarColumn, Progress, TextColumn
 
 from dgbench.console import PLAIN_LINE_SECONDS, can_draw, console, duration
+from dgbench.history import is_logged_name
 from dgbench.runs.record import Epoch, Record
 from dgbench.tracking.base import Outline, Tracker
 from dgbench.tracking.pace import STEPS_FOR_ESTIMATE, Pace
@@ -14,9 +15,6 @@ from dgbench.tracking.pace import STEPS_FOR_ESTIMATE, Pace
 log = logging.getLogger(__name__)
 
 _REFRESH_SECONDS = 0.5
-#: Whatever else a line of the history holds, the method has logged.
-_ENGINE_NAMES = ("epoch", "step", "train_loss", "lr", "images_per_second", "seconds")
-_ENGINE_PREFIXES = ("val_", "target_", "unaveraged_")
 
 
 class ConsoleTracker(Tracker):
@@ -33,7 +31,9 @@ class ConsoleTracker(Tracker):
             status = TextColumn("{task.fields[status]}", markup=False)
             columns = TextColumn("  {task.description}"), BarColumn(bar_width=16), status
             self._bar = Progress(*columns, console=console, transient=True)
-            self._task = self._bar.add_task("starting", total=outline.steps, completed=outline.first_step, status="")
+            self._task = self._bar.add_task(
+                "starting", total=outline.clock.steps, completed=outline.first_step, status=""
+            )
             self._bar.start()
 
     def stepped(self, step: int, images: int, mean_loss: Callable[[], float]) -> None:
@@ -50,10 +50,10 @@ class ConsoleTracker(Tracker):
         self._pace.evaluated(line)
         self._logged = _logged_by_the_method(line)
         if self._bar is None:
-            outline = self._outline
-            position = f"epoch {line['epoch']}/{outline.epochs}"
-            if outline.evaluations != outline.epochs:
-                position += f", step {self._pace.step}/{outline.steps}"
+            clock = self._outline.clock
+            position = f"epoch {line['epoch']}/{clock.epochs}"
+            if clock.settings.eval_every:
+                position += f", step {self._pace.step}/{clock.steps}"
             speed = line.get("images_per_second") or self._pace.images_per_second()
             self._say(position, self._status(line["train_loss"] or 0.0, speed))
 
@@ -66,13 +66,13 @@ class ConsoleTracker(Tracker):
             self._bar = None
 
     def _refresh(self, step: int, loss: float) -> None:
-        outline, self._last_refresh = self._outline, monotonic()
-        position = f"epoch {outline.epoch_of(step)}/{outline.epochs}"
+        clock, self._last_refresh = self._outline.clock, monotonic()
+        position = f"epoch {clock.epoch_of(step - 1) + 1}/{clock.epochs}"
         status = self._status(loss, self._pace.images_per_second())
         if self._bar is not None:
             self._bar.update(self._task, description=position, completed=step, status=status)
         elif monotonic() - self._last_line > PLAIN_LINE_SECONDS:
-            self._say(f"{position}, step {step}/{outline.steps}", status)
+            self._say(f"{position}, step {step}/{clock.steps}", status)
 
     def _say(self, position: str, status: str) -> None:
         self._last_line = monotonic()
@@ -100,23 +100,19 @@ class ConsoleTracker(Tracker):
 def _introduce(outline: Outline) -> None:
     settings, train = outline.settings, outline.settings.train
     height, width = settings.dataset.size
-    length = f"{outline.steps:,} steps" if outline.steps % outline.steps_per_epoch else f"{outline.epochs} epochs"
+    batch = f"{train.batch_per_domain} per domain" if train.batch_per_domain else train.batch_size
     log.info("%s", outline.title)
     log.info(
         f"  recipe {settings.recipe}, budget {settings.budget}: {settings.backbone.name} "
         f"(weights {settings.backbone.weights}), {outline.counts['train']:,} images at {height}×{width}, "
-        f"{length}, batch {train.batch_size}, {train.optimizer} {train.lr:g}, {outline.device} {settings.precision}"
+        f"{train.length}, batch {batch}, {train.optimizer} {train.lr:g}, {outline.device} {settings.precision}"
     )
-    epochs_done, steps_into_the_next = divmod(outline.first_step, outline.steps_per_epoch)
-    if steps_into_the_next:
+    epochs_done = outline.clock.epoch_of(outline.first_step)
+    if outline.first_step > outline.clock.first_step(epochs_done):
         log.info("  resuming in epoch %d, after step %d", epochs_done + 1, outline.first_step)
     elif epochs_done:
         log.info("  resuming after epoch %d", epochs_done)
 
 
 def _logged_by_the_method(line: Epoch) -> list[str]:
-    return [
-        f"{name} {value:.3g}"
-        for name, value in line.items()
-        if value is not None and name not in _ENGINE_NAMES and not name.startswith(_ENGINE_PREFIXES)
-    ]
+    return [f"{name} {value:.3g}" for name, value in line.items() if value is not None and is_logged_name(name)]

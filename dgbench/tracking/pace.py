@@ -14,7 +14,7 @@ STEPS_FOR_ESTIMATE = 3
 class Pace:
     def __init__(self, outline: Outline) -> None:
         self._outline = outline
-        self._evaluations_left = outline.evaluations - len(outline.history)
+        self._evaluations_left = outline.clock.validations - len(outline.history)
         self._last_step = monotonic()
         self._images, self._seconds = 0, 0.0
         self.step = outline.first_step
@@ -42,7 +42,7 @@ class Pace:
         if not self._seconds:
             return 0.0
         outline = self._outline
-        training = max(outline.steps - self.step, 0) * self._seconds / self.timed_steps
+        training = max(outline.clock.steps - self.step, 0) * self._seconds / self.timed_steps
         scored = self._evaluations_left * outline.counts["val"] + outline.counts["test"]
         if outline.settings.eval.oracle:
             scored += self._evaluations_left * outline.counts["test"]

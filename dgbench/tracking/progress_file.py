@@ -18,7 +18,7 @@ class ProgressFile(Tracker):
         self._path = path
 
     def began(self, outline: Outline) -> None:
-        self._steps_per_epoch, self._pace = outline.steps_per_epoch, Pace(outline)
+        self._clock, self._pace = outline.clock, Pace(outline)
         self._write()
 
     def stepped(self, step: int, images: int, mean_loss: Callable[[], float]) -> None:
@@ -37,7 +37,7 @@ class ProgressFile(Tracker):
         pace, self._written = self._pace, monotonic()
         progress = Progress(
             step=pace.step,
-            epochs_done=pace.step // self._steps_per_epoch,
+            epochs_done=self._clock.epoch_of(pace.step),
             val_accuracy=pace.val_accuracy,
             seconds_left=pace.seconds_left() if pace.timed_steps else None,
         )

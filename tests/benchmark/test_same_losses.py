@@ -8,7 +8,7 @@ from torch.nn.utils import parameters_to_vector
 from dgbench.benchmark.conventional import ConventionalTrainer, load_batches
 from dgbench.benchmark.images import write_images
 from dgbench.benchmark.training import UNTUNED, batch_order, prepared
-from dgbench.engine.train.loop import Trainer
+from dgbench.engine.train.trainer import Trainer
 from dgbench.models.winograd import WinogradConv2d
 from dgbench.style import ConstStyle
 from tests.support.settings import settings_for

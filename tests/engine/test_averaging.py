@@ -8,8 +8,8 @@ from safetensors.torch import load_file
 
 from dgbench.engine.assembly import Assembly
 from dgbench.engine.train.averaging import SWAD
-from dgbench.engine.train.loop import Trainer
-from dgbench.engine.train.training import train
+from dgbench.engine.train.loop import train
+from dgbench.engine.train.trainer import Trainer
 from dgbench.settings import TrainSettings
 from tests.support.settings import run_for
 

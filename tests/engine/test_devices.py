@@ -9,8 +9,8 @@ from dgbench.data.batching.preprocessing import Preprocessor
 from dgbench.engine.assembly import Assembly
 from dgbench.engine.device import Runtime
 from dgbench.engine.tasks.classification import Classification
-from dgbench.engine.train.loop import Trainer
 from dgbench.engine.train.sources import Sources
+from dgbench.engine.train.trainer import Trainer
 from dgbench.methods.erm import ERM
 from dgbench.style import ConstStyle, StyleLayer
 from tests.support.settings import names, run_for

@@ -4,7 +4,7 @@ import torch
 from safetensors.torch import load_file
 
 from dgbench.engine.assembly import Assembly
-from dgbench.engine.train.loop import Trainer
+from dgbench.engine.train.trainer import Trainer
 from dgbench.methods import Batch
 from tests.support.settings import run_for
 

@@ -5,10 +5,9 @@ from safetensors.torch import load_file
 
 from dgbench.engine.assembly import Assembly
 from dgbench.engine.seeds import reseed
-from dgbench.engine.train.optimisers import learning_rate
 from dgbench.errors import UserError
 from tests.support.methods import batch_of, build, plain_sgd
-from tests.support.settings import run_for, settings_for
+from tests.support.settings import run_for
 
 
 def test_the_loop_equals_plain_pytorch_under_the_papers_optimiser(dgbench, small):
@@ -26,16 +25,6 @@ def test_the_loop_equals_plain_pytorch_under_the_papers_optimiser(dgbench, small
             optimiser.step()
         schedule.step()
     torch.testing.assert_close(load_file(dgbench.file("last.safetensors")), dict(method.state_dict()))
-
-
-def test_a_schedule_per_step_moves_within_an_epoch(dgbench):
-    train = settings_for("train.epochs=3", "train.lr=1", "train.schedule_per=step").train
-    assert [learning_rate(train, *at) for at in [(0, 0), (1, 0.5), (2, 1)]] == pytest.approx([1, 0.5, 0])
-
-
-def test_the_step_schedule_divides_by_ten(dgbench):
-    train = settings_for("train.schedule=step", "train.lr=1").train
-    assert [learning_rate(train, epoch, 0) for epoch in (19, 20, 40)] == pytest.approx([1, 0.1, 0.01])
 
 
 def test_every_method_sees_the_same_batches_under_one_seed(dgbench, small):

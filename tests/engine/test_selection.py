@@ -4,7 +4,7 @@ import pytest
 import torch
 from PIL import Image
 
-from dgbench.engine.train.loop import Trainer
+from dgbench.engine.train.trainer import Trainer
 from dgbench.methods.erm import ERM
 
 

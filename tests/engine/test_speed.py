@@ -12,11 +12,12 @@ from dgbench.benchmark.training import batch_order
 from dgbench.data.batching import feeding
 from dgbench.engine import convolutions
 from dgbench.engine.assembly import Assembly
-from dgbench.engine.train import training
 from dgbench.engine.train.compiled import CompiledStep
-from dgbench.engine.train.loop import Trainer
+from dgbench.engine.train.loop import train
+from dgbench.engine.train.trainer import Trainer
 from dgbench.methods.erm import ERM
 from dgbench.style import CSU
+from dgbench.tracking.base import Tracker
 from tests.support.settings import run_for
 
 pytestmark = pytest.mark.usefixtures("dgbench")
@@ -142,12 +143,11 @@ def test_images_are_resident_if_they_fit_and_give_the_same_weights(dgbench, smal
     assert device == "cuda" or dgbench.weights("fast") == dgbench.weights()
 
 
-@pytest.mark.parametrize(("seconds", "epochs"), [(0, [1, 2, 3]), (3600, [3])])
-def test_checkpoints_keep_their_distance(small, seconds, epochs):
-    saved = []
-    assembly = Assembly(run_for(*small, "method=erm", f"speed.checkpoint_seconds={seconds}"))
-    training.train(assembly, 1, lambda state: saved.append(len(state.history)))
-    assert saved == epochs
+@pytest.mark.parametrize(("seconds", "at_validation", "count"), [(0, False, 17), (3600, True, 2), (3600, False, 0)])
+def test_checkpoints_keep_their_distance(small, seconds, at_validation, count):
+    saved, keys = [], [f"speed.checkpoint_seconds={seconds}", f"speed.checkpoint_at_validation={at_validation}"]
+    train(Assembly(run_for(*small, "method=erm", *keys)), Tracker(), saved.append)
+    assert len(saved) == count
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="tunes glibc")

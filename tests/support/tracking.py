@@ -1,5 +1,6 @@
 """Plays a short training to a tracker: resumed inside an epoch, validated between epochs, with a logged penalty."""
 
+from dgbench.runs.clock import Clock
 from dgbench.tracking.base import Outline
 
 LINES = [
@@ -14,9 +15,7 @@ def outline(settings):
         title="a run",
         settings=settings,
         counts={"train": 56, "val": 6, "test": 30},
-        steps=10,
-        evaluations=3,
-        steps_per_epoch=7,
+        clock=Clock.of(settings.train.model_copy(update={"epochs": None, "steps": 10, "eval_every": 3}), lambda _: 7),
         first_step=3,
         history=LINES[:1],
         device="cpu",

@@ -51,7 +51,7 @@ def test_a_callers_tracker_hears_everything_also_in_a_thread(dgbench, small):
     run, listener = run_for(*small, "method=erm"), Listener()
     with ThreadPoolExecutor() as pool:
         pool.submit(execute_together, [run], 0, trackers=[listener]).result()
-    assert listener.heard == [*range(1, listener.outline.steps + 1), "done", "closed"]
+    assert listener.heard == [*range(1, listener.outline.clock.steps + 1), "done", "closed"]
 
 
 def test_what_a_callers_tracker_raises_stops_the_run_and_reaches_the_caller(dgbench, small):
@@ -62,7 +62,11 @@ def test_what_a_callers_tracker_raises_stops_the_run_and_reaches_the_caller(dgbe
     assert dgbench.record()["error"].startswith("stopped by a callback (Pruned)")
     assert not list(dgbench.folder.rglob("traceback.txt"))
     execute_together([run], 0, trackers=[listener])
-    assert listener.heard == [*range(listener.outline.first_step + 1, listener.outline.steps + 1), "done", "closed"]
+    assert listener.heard == [
+        *range(listener.outline.first_step + 1, listener.outline.clock.steps + 1),
+        "done",
+        "closed",
+    ]
 
 
 def test_any_tracker_may_ask_to_stop_and_the_others_still_hear_the_line():

@@ -41,7 +41,14 @@ class Task(ABC):
 
     @torch.no_grad()
     def predict(self, method: Method, images: ImageSet, feed: Feed | None = None) -> Answers:
-        method.eval()
+        """Every module is left in the mode that it was in, since training may go on."""
+        modes = {module: module.training for module in method.modules()}
+        answers = self._answers(method.eval(), images, feed)
+        for module, training in modes.items():
+            module.training = training
+        return answers
+
+    def _answers(self, method: Method, images: ImageSet, feed: Feed | None) -> Answers:
         size = images_per_batch(images.pixels[0].shape[1:3], self.runtime)
         answers = torch.empty(0)
         starts = range(0, len(images), size)

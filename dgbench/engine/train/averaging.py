@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from dgbench.runs.checkpoint import Tensors, copied
+from dgbench.runs.record import Epoch
 from dgbench.settings import TrainSettings
 
 
@@ -26,10 +27,11 @@ class Average(ABC):
         self.running.lerp_(self._flat(), self._share_of_step())
 
     @abstractmethod
-    def after_epoch(self, val_losses: Sequence[float], final: bool) -> Tensor | None:
-        """The weights that this epoch offers for selection. The losses are those of all averaged epochs so far."""
+    def after_validation(self, val_losses: Sequence[float], final: bool) -> Tensor | None:
+        """The weights on offer for selection. The losses are those of every validation since averaging began."""
 
-    def diagnostics(self, val_losses: Sequence[float], first_epoch: int) -> dict[str, float]:
+    def diagnostics(self, lines: Sequence[Epoch]) -> dict[str, float]:
+        """From the history's lines since averaging began."""
         return {}
 
     def state(self) -> Tensors:
@@ -47,7 +49,7 @@ class Average(ABC):
 
 
 class EMA(Average):
-    def after_epoch(self, val_losses: Sequence[float], final: bool) -> Tensor:
+    def after_validation(self, val_losses: Sequence[float], final: bool) -> Tensor:
         return self.running
 
     def _share_of_step(self) -> float:
@@ -68,6 +70,7 @@ class SWAD(Average):
     """Cha et al., "SWAD: Domain Generalization by Seeking Flat Minima", NeurIPS 2021.
 
     The mean over every step of the epochs in the validation loss's valley. `running` is the current epoch's.
+    Under `train.eval_every`, the steps between two validations count as an epoch here.
     """
 
     def __init__(self, parameters: Sequence[nn.Parameter], settings: TrainSettings) -> None:
@@ -76,7 +79,7 @@ class SWAD(Average):
         self.total = torch.zeros_like(self.running, device="cpu")
         self.undecided: dict[int, Tensor] = {}
 
-    def after_epoch(self, val_losses: Sequence[float], final: bool) -> Tensor | None:
+    def after_validation(self, val_losses: Sequence[float], final: bool) -> Tensor | None:
         self.undecided[len(val_losses) - 1] = self.running.to("cpu", copy=True)
         self.steps = 0
         valley = self.valley(val_losses)
@@ -101,9 +104,10 @@ class SWAD(Average):
                 return Valley(range(start, last + 1), found, ended=True)
         return Valley(range(start, last + 1), found, ended=False)
 
-    def diagnostics(self, val_losses: Sequence[float], first_epoch: int) -> dict[str, float]:
-        epochs = self.valley(val_losses).epochs
-        return {"swad_first_epoch": first_epoch + epochs[0], "swad_last_epoch": first_epoch + epochs[-1]}
+    def diagnostics(self, lines: Sequence[Epoch]) -> dict[str, float]:
+        valley = self.valley([line["unaveraged_loss"] or 0 for line in lines])
+        first, last = lines[valley.epochs[0]], lines[valley.epochs[-1]]
+        return {"swad_first_epoch": first["epoch"] or 0, "swad_last_epoch": last["epoch"] or 0}
 
     def state(self) -> Tensors:
         return super().state() | {"total": self.total} | {str(epoch): each for epoch, each in self.undecided.items()}

@@ -1,119 +1,61 @@
-"""The training loop. It is given the source domains only, and knows no method by name."""
+"""The training loop. It knows no method by name."""
 
-from functools import partial
-from time import perf_counter
+from collections.abc import Callable
 
-import numpy as np
-import torch
-from torch import Tensor
-
-from dgbench.engine.seeds import PREPARATION, reseed
-from dgbench.engine.tasks.task import Task
-from dgbench.engine.train.averaging import AVERAGES
-from dgbench.engine.train.compiled import compiled_step
-from dgbench.engine.train.optimisers import RecipeOptimisers, learning_rate
-from dgbench.engine.train.refreshing import adopt_average, averaged_parameters
-from dgbench.engine.train.sources import Sources
-from dgbench.methods import Batch, Batches, Method
-from dgbench.methods.combination import through_all_parts
-from dgbench.runs.record import Epoch
+from dgbench.engine.assembly import Assembly
+from dgbench.engine.device import if_memory_runs_out
+from dgbench.engine.train.checkpoints import Checkpoints
+from dgbench.engine.train.state import TrainingState
+from dgbench.engine.train.trainer import Diverged
+from dgbench.runs.record import TrainingRecord, TrainingStatus
 from dgbench.tracking.base import Tracker
 
-#: The batches from which averaged weights get their statistics.
-REFRESH_BATCHES = 100
+
+def train(assembly: Assembly, tracker: Tracker, after_checkpoint: Callable[[TrainingRecord], None]) -> TrainingRecord:
+    """Train from the last checkpoint, if there is one, and store the weights that the rules select."""
+    settings = assembly.run.settings.train
+    size = "train.batch_per_domain" if settings.batch_per_domain else "train.batch_size"
+    with if_memory_runs_out("training", f"Lower {size} or dataset.image_size, or set precision=bf16"):
+        state = TrainingState(assembly)
+        checkpoints = Checkpoints(state, after_checkpoint)
+        checkpoints.restore()
+        tracker.began(state.outline())
+        try:
+            status = _take_steps(state, checkpoints, tracker)
+        except Diverged as cause:
+            return state.finish("diverged", f"{cause} in epoch {state.clock.epoch_of(state.step - 1) + 1}")
+    if status == "stopped":
+        return state.finish(status, f"stopped by a callback after {state.step:,} of {state.clock.steps:,} steps")
+    return state.finish(status)
 
 
-class Diverged(Exception):
-    """The message says what turned non-finite."""
+def _take_steps(state: TrainingState, checkpoints: Checkpoints, tracker: Tracker) -> TrainingStatus:
+    trainer, clock, meter, selection = state.trainer, state.clock, state.meter, state.selection
+    if state.step == 0:
+        trainer.prepare()
 
+    while state.step < clock.steps:
+        epoch = clock.epoch_of(state.step)
+        for batch in state.enter_epoch(epoch):
+            rate = clock.learning_rate(batch.step)
+            trainer.optimisers.set_learning_rate(rate)
+            loss = trainer.step(batch)
+            if trainer.average and epoch >= trainer.method.warmup_epochs:
+                trainer.average.after_step()
+            state.step += 1
+            meter.add(loss, trainer.take_logged(), len(batch.labels), rate)
+            tracker.stepped(state.step, len(batch.labels), meter.mean_loss)
 
-def training_step(method: Method, optimisers: RecipeOptimisers, batch: Batch) -> Tensor:
-    with optimisers.runtime.autocast():
-        return method.update(through_all_parts(method, batch), optimisers).detach().float()
+            line = state.validate_and_select(epoch) if clock.validates(state.step) else None
+            if clock.ends_an_epoch(state.step):
+                trainer.end_epoch(epoch)
+            if line and (state.step == clock.steps or selection.is_out_of_patience()):
+                tracker.evaluated(line)
+                return "done"
 
-
-def _mean(total: Tensor, count: int) -> float:
-    return float(total) / count
-
-
-class Trainer:
-    def __init__(self, method: Method, sources: Sources, task: Task, seed: int, metric: str) -> None:
-        self.method = method
-        self.sources = sources.made_resident() if task.runtime.speed.resident else sources
-        self.task = task
-        self.runtime = task.runtime
-        self.seed = seed
-        self.metric = metric
-        self.optimisers = RecipeOptimisers(method, sources.settings, self.runtime)
-        self.compiled = compiled_step(method, self.optimisers)
-        average = AVERAGES.get(sources.settings.average)
-        self.average = average(averaged_parameters(method), sources.settings) if average else None
-
-    def prepare(self) -> None:
-        batches = self._passes(reseed(self.seed, PREPARATION))
-        with self.runtime.autocast():
-            for part in self.method.parts:
-                part.prepare(batches)
-
-    def begin_epoch(self, epoch: int) -> None:
-        self.method.train()
-        for part in self.method.parts:
-            part.begin_epoch(epoch)
-
-    def step(self, batch: Batch) -> Tensor:
-        return self.compiled(batch) if self.compiled else training_step(self.method, self.optimisers, batch)
-
-    def end_epoch(self, epoch: int) -> None:
-        for part in self.method.parts:
-            part.end_epoch(epoch)
-
-    def run_epoch(self, epoch: int, first_step: int, tracker: Tracker) -> Epoch:
-        """Train, then validate. Returns the epoch's line of the history."""
-        settings = self.sources.settings
-        random = reseed(self.seed, epoch)
-        order = self.sources.epoch_order(self.method, random)
-        self.begin_epoch(epoch)
-        started = perf_counter()
-        # Summed on the device: reading a loss would make the host wait for it.
-        total_loss = torch.zeros((), device=self.runtime.device)
-        for step, batch in enumerate(self.sources.batches(order, random)):
-            self.optimisers.set_learning_rate(learning_rate(settings, epoch, step / len(order)))
-            total_loss += self.step(batch)
-            if self.average and epoch >= self.method.warmup_epochs:
-                self.average.after_step()
-            tracker.stepped(first_step + step + 1, len(batch.labels), partial(_mean, total_loss, step + 1))
-        train_loss = float(total_loss) / len(order)
-        seconds = perf_counter() - started
-        self._require_finite(train_loss)
-        return {
-            "epoch": epoch + 1,
-            "step": first_step + len(order),
-            "train_loss": train_loss,
-            **self.validate(self.method),
-            "lr": learning_rate(settings, epoch, 0),
-            "images_per_second": sum(map(len, order)) / seconds,
-        }
-
-    def validate(self, model: Method) -> Epoch:
-        val = self.sources.val
-        answers = self.task.predict(model, val, self.sources.val_feed)
-        if not np.isfinite(answers).all():
-            raise Diverged("the validation outputs turned non-finite")
-        metrics = self.task.metrics(answers, val, ["accuracy", self.metric]) | {"loss": self.task.loss(answers, val)}
-        return {f"val_{name}": value for name, value in metrics.items()}
-
-    def refresh(self, copy: Method, weights: Tensor) -> None:
-        """Make `copy` the method with these averaged weights. Training goes on as if this had not been done."""
-        with torch.random.fork_rng(devices=[]), self.runtime.autocast():
-            adopt_average(copy, self.method, weights, self._passes(np.random.default_rng(self.seed), REFRESH_BATCHES))
-
-    def _passes(self, random: np.random.Generator, most: int | None = None) -> Batches:
-        return lambda: self.sources.batches(self.sources.epoch_order(self.method, random)[:most], random)
-
-    def _require_finite(self, loss: float) -> None:
-        if not np.isfinite(loss):
-            raise Diverged("the loss turned non-finite")
-        state = {name: t for name, t in self.method.state_dict().items() if t.is_floating_point()}
-        finite = torch.stack([tensor.isfinite().all() for tensor in state.values()]).tolist()
-        if not all(finite):
-            raise Diverged(f"{list(state)[finite.index(False)]} turned non-finite")
+            if checkpoints.is_due(after_validation=line is not None):
+                checkpoints.save()
+            if line and tracker.evaluated(line):
+                checkpoints.save()
+                return "stopped"
+    return "done"

@@ -1,61 +1,54 @@
-"""The recipe's optimiser, once per parameter set of a method, and its learning-rate schedule."""
+"""The recipe's optimiser, once per parameter set of a method."""
 
-import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from dgbench.engine.device import Runtime
-from dgbench.errors import UserError
+from dgbench.errors import UserError, listing, suggest
 from dgbench.methods import Method
 from dgbench.models.network import Network
 from dgbench.runs.checkpoint import Tensors, copied, under_prefix
 from dgbench.settings import TrainSettings
 
+Group = dict[str, Any]
 
-def learning_rate(settings: TrainSettings, epoch: int, share_of_epoch: float) -> float:
-    """A function of the position alone, so that a schedule has no state to resume."""
-    elapsed = epoch + (share_of_epoch if settings.schedule_per == "step" else 0)
-    rate = settings.lr
-    if elapsed < settings.lr_warmup:
-        rate *= 0.01 + 0.99 * elapsed / settings.lr_warmup
-    if settings.schedule == "cosine":
-        return rate * (1 + math.cos(math.pi * elapsed / settings.epochs)) / 2
-    if settings.schedule == "step":
-        decays = sum(epoch >= at for at in settings.decay_at) if settings.decay_at else epoch // settings.decay_every
-        return rate * 0.1**decays
-    return rate
+_GROUP_KEYS = ("params", "lr", "lr_scale", "weight_decay")
 
 
 class RecipeOptimisers:
     def __init__(self, method: Method, settings: TrainSettings, runtime: Runtime) -> None:
         self.runtime = runtime
-        self.parameters = {
-            name: [parameter for parameter in parameters if parameter.requires_grad]
-            for name, parameters in method.parameter_sets().items()
-        }
+        groups = {name: _as_groups(members, settings) for name, members in method.parameter_sets().items()}
         networks = [module for module in method.modules() if isinstance(module, Network)]
         in_backbones = {parameter for network in networks for parameter in network.backbone.parameters()}
-        self.scheduled = {
-            name: _optimiser(each, in_backbones, settings, runtime) for name, each in self.parameters.items()
-        }
+        self.scheduled = {name: _optimiser(each, in_backbones, settings, runtime) for name, each in groups.items()}
         own = method.own_optimisers()
-        for name in own.keys() & self.scheduled.keys():
-            raise UserError(f"own_optimisers() and parameter_sets() both have a set called {name}. Rename one.")
-        self.parameters |= {
-            name: [p for group in each.param_groups for p in group["params"]] for name, each in own.items()
-        }
+        if both := sorted(own.keys() & self.scheduled.keys()):
+            raise UserError(f"own_optimisers() and parameter_sets() both have a set called {both[0]}. Rename one.")
         self.optimisers = self.scheduled | own
+        groups |= {name: optimiser.param_groups for name, optimiser in own.items()}
+        self.parameters = {name: [p for group in each for p in group["params"]] for name, each in groups.items()}
 
     def step(self, loss: Tensor, name: str = "main") -> None:
+        self.backward(loss, name)
+        self.apply(name)
+
+    def backward(self, loss: Tensor, name: str = "main") -> None:
         if loss.numel() != 1:
             raise UserError(f"A method's loss must be one number, but has the shape {tuple(loss.shape)}. Take its mean")
-        optimiser = self.optimisers[name]
         with self.runtime.autocast(enabled=False):
-            optimiser.zero_grad()
+            self._named(name).zero_grad()
             loss.backward(inputs=self.parameters[name])
-            optimiser.step()
+
+    def apply(self, name: str = "main") -> None:
+        with self.runtime.autocast(enabled=False):
+            self._named(name).step()
+
+    def reset(self, name: str = "main") -> None:
+        self._named(name).state.clear()
 
     def step_together(self, losses: Mapping[str, Tensor], max_norms: Mapping[str, float] | None = None) -> None:
         gradients = {}
@@ -84,8 +77,8 @@ class RecipeOptimisers:
             for index, parameter in enumerate(self.parameters[name])
             for key, value in optimiser.state.get(parameter, {}).items()
         }
-        for key in (key for key, value in state.items() if not isinstance(value, Tensor)):
-            raise UserError(f"The optimiser's state {key} is no tensor, so it cannot be saved. Keep it as one")
+        if others := [key for key, value in state.items() if not isinstance(value, Tensor)]:
+            raise UserError(f"The optimiser's state {others[0]} is no tensor, so it cannot be saved. Keep it as one")
         return copied(state)
 
     def load_state(self, tensors: Tensors) -> None:
@@ -97,14 +90,41 @@ class RecipeOptimisers:
                 is_counter = key == "step" or value.shape != parameter.shape
                 optimiser.state[parameter][key] = value if is_counter else torch.empty_like(parameter).copy_(value)
 
+    def _named(self, name: str) -> torch.optim.Optimizer:
+        if name not in self.optimisers:
+            raise UserError(f"The method has no parameter set called {name}. {suggest(name, self.optimisers)}")
+        return self.optimisers[name]
+
+
+def _as_groups(members: Iterable[nn.Parameter] | Iterable[Group], settings: TrainSettings) -> list[Group]:
+    """Each with its trainable `params` and its share of the scheduled rate, `lr_scale`."""
+    given: list[Any] = list(members)
+    if not any(isinstance(each, Mapping) for each in given):
+        given = [{"params": given}]
+    groups = []
+    for each in given:
+        if not (isinstance(each, Mapping) and "params" in each and each.keys() <= set(_GROUP_KEYS)):
+            raise UserError(
+                "A set of parameter_sets() holds either parameters or groups. A group is a dict with `params`, "
+                f"and any of {listing(_GROUP_KEYS[1:])}."
+            )
+        group = dict(each)
+        parameters = [group["params"]] if isinstance(group["params"], Tensor) else group["params"]
+        group["params"] = [parameter for parameter in parameters if parameter.requires_grad]
+        group["lr_scale"] = group.get("lr_scale", 1.0) * (group.pop("lr", settings.lr) / settings.lr)
+        groups.append(group)
+    return groups
+
 
 def _optimiser(
-    parameters: list[nn.Parameter], in_backbones: set[nn.Parameter], settings: TrainSettings, runtime: Runtime
+    given: list[Group], in_backbones: set[nn.Parameter], settings: TrainSettings, runtime: Runtime
 ) -> torch.optim.Optimizer:
-    groups = [
-        {"params": [each for each in parameters if each in in_backbones], "lr_scale": settings.backbone_lr_scale},
-        {"params": [each for each in parameters if each not in in_backbones], "lr_scale": 1.0},
-    ]
+    groups = []
+    for group in given:
+        backbone = [each for each in group["params"] if each in in_backbones]
+        rest = [each for each in group["params"] if each not in in_backbones]
+        groups.append(group | {"params": backbone, "lr_scale": group["lr_scale"] * settings.backbone_lr_scale})
+        groups.append(group | {"params": rest})
     if settings.optimizer == "sgd":
         return torch.optim.SGD(groups, settings.lr, settings.momentum, weight_decay=settings.weight_decay)
     kind = torch.optim.AdamW if settings.optimizer == "adamw" else torch.optim.Adam

@@ -8,13 +8,21 @@ from numpy.random import Generator
 
 from dgbench.data.batching.feeding import Feed, OnDemand, resident_or_prefetched
 from dgbench.data.batching.preprocessing import Preprocessor
-from dgbench.data.batching.sampling import balanced, batches_by_class, batches_by_domain, shuffled_batches
+from dgbench.data.batching.sampling import (
+    balanced,
+    batches_by_class,
+    batches_by_domain,
+    batches_per_domain,
+    shuffled_batches,
+)
 from dgbench.data.images.image_set import ImageSet
 from dgbench.data.images.sources import Indices
 from dgbench.data.names import name_key
 from dgbench.devices import to_device
+from dgbench.engine.seeds import data_generator
 from dgbench.errors import UserError, suggest
 from dgbench.methods import Batch, Method
+from dgbench.runs.clock import Clock
 from dgbench.settings import TrainSettings
 
 
@@ -33,10 +41,17 @@ class Sources:
         return replace(self, train_feed=train, val_feed=val)
 
     def epoch_order(self, method: Method, random: Generator) -> list[Indices]:
-        order, steps = self._one_pass(method, random), self.settings.steps_per_epoch
-        while len(order) < steps:
-            order += self._one_pass(method, random)
-        return order[: steps or None]
+        return self._epoch_order(method.domains_per_batch, random)
+
+    def clock(self, domains_per_batch: int | None, seed: int) -> Clock:
+        def length_of_epoch(epoch: int) -> int:
+            return len(self._epoch_order(domains_per_batch, data_generator(seed, epoch)))
+
+        # An epoch that draws some of the domains for each batch ends when one of them runs out.
+        if domains_per_batch is not None and domains_per_batch < len(self.train.members):
+            return Clock.of(self.settings, length_of_epoch)
+        length = length_of_epoch(0)
+        return Clock.of(self.settings, lambda _: length)
 
     def class_weights(self, classes: Sequence[str]) -> list[float] | None:
         """The loss's weight for each class, or None for no weighting."""
@@ -52,26 +67,38 @@ class Sources:
                 raise UserError(f"train.class_weights names {name}, which no source has. {suggest(name, classes)}")
         return [by_key.get(name_key(name), 1.0) for name in classes]
 
-    def batches(self, order: Sequence[Indices], random: Generator) -> Iterator[Batch]:
+    def batches(self, order: Sequence[Indices], random: Generator, first_step: int = 0) -> Iterator[Batch]:
         device = self.preprocess.device
         feed = self.train_feed or OnDemand(self.train, device)
-        for indices, pixels in zip(order, feed(order), strict=True):
+        for step, (indices, pixels) in enumerate(zip(order, feed(order), strict=True), start=first_step):
+            domains = to_device(self.train.domains[indices], device)
             yield Batch(
                 images=self.preprocess(pixels, random),
                 labels=to_device(self.train.labels[indices], device),
-                domains=to_device(self.train.domains[indices], device),
+                domains=domains,
+                step=step,
+                _host_copy=(domains, self.train.domains[indices]),
             )
 
-    def _one_pass(self, method: Method, random: Generator) -> list[Indices]:
+    def _epoch_order(self, domains_per_batch: int | None, random: Generator) -> list[Indices]:
+        order, steps = self._one_pass(domains_per_batch, random), self.settings.steps_per_epoch
+        while len(order) < steps:
+            order += self._one_pass(domains_per_batch, random)
+        return order[: steps or None]
+
+    def _one_pass(self, domains_per_batch: int | None, random: Generator) -> list[Indices]:
         size, per_class, pool = self.settings.batch_size, self.settings.images_per_class, self._pool(random)
-        if method.domains_per_batch is not None and per_class:
-            raise UserError("This method fills its batches by domain, not by class. Set train.images_per_class=0.")
-        if method.domains_per_batch is not None:
-            order = batches_by_domain(self.train.domains[pool], size, method.domains_per_batch, random)
+        per_domain = self.settings.batch_per_domain
+        if per_class and (per_domain or domains_per_batch):
+            who = "train.batch_per_domain" if per_domain else "This method"
+            raise UserError(f"{who} fills its batches by domain, not by class. Set train.images_per_class=0.")
+        if per_domain:
+            order = batches_per_domain(self.train.domains[pool], per_domain, domains_per_batch, random)
+        elif domains_per_batch is not None:
+            order = batches_by_domain(self.train.domains[pool], size, domains_per_batch, random)
         elif per_class:
-            order = batches_by_class(
-                self.train.labels[pool], self.train.column("cameras")[pool], size, per_class, random
-            )
+            cameras = self.train.column("cameras")[pool]
+            order = batches_by_class(self.train.labels[pool], cameras, size, per_class, random)
         else:
             order = shuffled_batches(len(pool), size, random)
         return [pool[batch] for batch in order]

@@ -1,0 +1,124 @@
+"""A training in progress: its parts, and how far it has come."""
+
+import time
+from collections.abc import Iterator
+
+import numpy as np
+
+from dgbench.engine.assembly import Assembly
+from dgbench.engine.seeds import reseed, restore_random_states
+from dgbench.engine.train.meter import Meter
+from dgbench.engine.train.plain_attributes import fingerprint_attributes, has_own_begin_epoch
+from dgbench.engine.train.selection import Selection
+from dgbench.engine.train.trainer import Trainer
+from dgbench.methods import Batch, Method
+from dgbench.models.winograd import used_winograd
+from dgbench.runs.checkpoint import Tensors, snapshot
+from dgbench.runs.provenance import software
+from dgbench.runs.record import Epoch, TrainingRecord, TrainingStatus
+from dgbench.tracking.base import Outline
+
+
+class TrainingState:
+    def __init__(self, assembly: Assembly) -> None:
+        settings = assembly.run.settings
+        self.assembly = assembly
+        self.method = assembly.method(training=True)
+        self.clock = assembly.clock(self.method.domains_per_batch)
+        self.trainer = Trainer(self.method, assembly.sources, assembly.task, settings.seed, settings.eval.metric)
+        #: Takes the averaged weights, to be validated in place of the method.
+        self.averaged = assembly.method(training=True) if self.trainer.average else None
+        self.training = TrainingRecord(provenance={"machines": [assembly.runtime.hardware()]})
+        self.selection = Selection(assembly, self.training)
+        self.meter = Meter()
+        #: The steps taken.
+        self.step = 0
+        #: Draws the epoch's order and augmentation.
+        self.random = np.random.default_rng(0)
+        #: Those of a checkpoint that was taken within an epoch.
+        self.random_states_to_resume: Tensors = {}
+        #: A user's `begin_epoch` may derive something from these, which it must find again after a resume.
+        self.weights_at_epoch_start: Tensors = {}
+        self.attributes_at_epoch_start: dict[str, bytes] = {}
+
+    def enter_epoch(self, epoch: int) -> Iterator[Batch]:
+        """Begins the epoch, and gives the batches that it still has to take."""
+        first, end = self.clock.first_step(epoch), self.clock.first_step(epoch + 1)
+        self.random = reseed(self.trainer.seed, epoch)
+        order = self.trainer.sources.epoch_order(self.method, self.random)
+        if self.step == first:
+            self.weights_at_epoch_start = snapshot(self.method) if has_own_begin_epoch(self.method) else {}
+            self.trainer.begin_epoch(epoch)
+        else:
+            self._begin_epoch_again(epoch)
+        self.attributes_at_epoch_start = fingerprint_attributes(self.method)
+        return self.trainer.sources.batches(order[self.step - first : end - first], self.random, self.step)
+
+    def validate_and_select(self, epoch: int) -> Epoch:
+        """Adds a line to the history, and offers the model to the selection rules."""
+        line: Epoch = {"epoch": epoch + 1, "step": self.step, **self.meter.means()}
+        self.trainer.require_finite(self.meter.mean_loss())
+        line |= self.trainer.validate(self.method)
+        self.training.history.append(line)
+        candidate = self._candidate(line) if epoch >= self.method.warmup_epochs else None
+        self.selection.consider(line, candidate or self.method, selectable=candidate is not None)
+        line["seconds"] = self.meter.seconds()
+        self.meter.restart()
+        return line
+
+    def outline(self) -> Outline:
+        run, runtime = self.assembly.run, self.assembly.runtime
+        return Outline(
+            title=f"{run} (run {run.id})",
+            settings=run.settings,
+            counts=self.assembly.counts(),
+            clock=self.clock,
+            first_step=self.step,
+            history=tuple(self.training.history),
+            device=str(runtime.device),
+            fast_bf16=runtime.has_fast_bf16(),
+        )
+
+    def finish(self, status: TrainingStatus, error: str | None = None) -> TrainingRecord:
+        training, runtime = self.training, self.assembly.runtime
+        training.status, training.error = status, error
+        if status != "diverged" and training.selected:
+            self.selection.save()
+        for part in self.method.parts:
+            training.diagnostics |= part.diagnostics()
+        if self.trainer.average and status == "done":
+            training.diagnostics |= self.trainer.average.diagnostics(self._averaged_lines())
+        speed = runtime.speed.model_dump() | {"winograd": used_winograd(self.method)}
+        training.provenance |= {
+            **software(),
+            "hardware": runtime.hardware(),
+            "precision": runtime.precision,
+            "speed": speed if self.trainer.compiled else speed | {"compile": "none"},
+            "timings": {"train_seconds": sum(line.get("seconds") or 0 for line in training.history)},
+        }
+        training.finished = time.time()
+        return training
+
+    def _begin_epoch_again(self, epoch: int) -> None:
+        """The hook sets what no checkpoint holds, such as modes. What it does to the rest was done already."""
+        weights = snapshot(self.method)
+        self.method.load_state_dict(self.weights_at_epoch_start or weights)
+        self.trainer.begin_epoch(epoch)
+        self.method.load_state_dict(weights)
+        restore_random_states(self.random_states_to_resume, self.random, self.trainer.runtime.device)
+
+    def _candidate(self, line: Epoch) -> Method | None:
+        """The model on offer. If it is an average, `line` gets its validation scores."""
+        if self.trainer.average is None or self.averaged is None:
+            return self.method
+        line["unaveraged_loss"], line["unaveraged_accuracy"] = line["val_loss"], line["val_accuracy"]
+        losses = [each["unaveraged_loss"] or 0 for each in self._averaged_lines()]
+        weights = self.trainer.average.after_validation(losses, final=self.step == self.clock.steps)
+        if weights is None:
+            return None
+        self.trainer.refresh(self.averaged, weights)
+        line |= self.trainer.validate(self.averaged)
+        return self.averaged
+
+    def _averaged_lines(self) -> list[Epoch]:
+        return [line for line in self.training.history if "unaveraged_loss" in line]

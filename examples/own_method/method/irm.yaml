@@ -1,0 +1,4 @@
+name: irm
+_target_: irm.IRM
+weight: 100.0
+anneal: 500

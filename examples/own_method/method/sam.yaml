@@ -1,0 +1,3 @@
+name: sam
+_target_: sam.SAM
+rho: 0.05
