@@ -73,7 +73,7 @@ def test_swad_averages_the_final_valley_while_keeping_few_epochs(losses):
     for epoch, marker in enumerate(torch.eye(len(losses))):
         parameter.copy_(marker)
         average.after_step()
-        result = average.after_epoch(losses[: epoch + 1], final=epoch == len(losses) - 1)
+        result = average.after_validation(losses[: epoch + 1], final=epoch == len(losses) - 1)
         assert len(average.undecided) <= 6
     valley = average.valley(losses).epochs
     assert result.tolist() == pytest.approx([(epoch in valley) / len(valley) for epoch in range(len(losses))])

@@ -4,7 +4,8 @@ import torch
 from safetensors.torch import load_file
 
 from dgbench.engine.assembly import Assembly
-from dgbench.engine.train.optimisers import RecipeOptimisers, learning_rate
+from dgbench.engine.train.optimisers import RecipeOptimisers
+from dgbench.runs.clock import Clock
 from tests.support.people import DUKE, few_files, write_people
 from tests.support.settings import run_for, settings_for
 
@@ -95,7 +96,7 @@ def test_csus_recipe_gives_only_the_new_layers_the_higher_rate(people, backbone,
     )
     method, shapes = assembly.method(training=True), []
     optimisers = RecipeOptimisers(method, assembly.sources.settings, assembly.runtime)
-    optimisers.set_learning_rate(learning_rate(assembly.sources.settings, 0, 0))
+    optimisers.set_learning_rate(assembly.clock(None).learning_rate(0))
     old, new = optimisers.optimisers["main"].param_groups
     assert (old["lr"], new["lr"], sum(each.numel() for each in new["params"])) == pytest.approx(
         (0.01, 0.05, new_layers)
@@ -110,7 +111,7 @@ def test_csus_recipe_gives_only_the_new_layers_the_higher_rate(people, backbone,
 
 def test_conststyles_recipe_warms_up_decays_and_keeps_the_necks_shift_at_zero(dgbench, people):
     train = settings_for("dataset=reid", "recipe=conststyle_reid", "backbone.weights=none").train
-    shares = [learning_rate(train, epoch, 0) / 0.0035 for epoch in (0, 5, 10, 39, 40, 70)]
+    shares = [Clock.of(train, lambda _: 1).learning_rate(epoch) / 0.0035 for epoch in (0, 5, 10, 39, 40, 70)]
     assert shares == pytest.approx([0.01, 0.505, 1, 1, 0.1, 0.01])
     dgbench.train(*TINY, "recipe=conststyle_reid", "method=erm", "train.steps_per_epoch=5")
     state = load_file(dgbench.file("last.safetensors"))

@@ -4,9 +4,9 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from dgbench.cli.data_config import DatasetConfigs
 
 from dgbench.config import CONFIG_DIR
+from dgbench.config.dataset_files import DatasetConfigs
 from dgbench.data.manage.source import Source
 from dgbench.data.manage.status import status_of
 from tests.support.trees import write_tree
