@@ -63,6 +63,19 @@ def test_a_speed_setting_is_no_departure(dgbench, add):
     assert "ours − published" in dgbench.ok("report").out
 
 
+def test_a_difference_comes_with_the_precision_and_the_hardware(dgbench, add):
+    in_bf16 = {"config__precision": "bf16", "provenance__overrides": ["precision=bf16"]}
+    add("sketch", PRINTED - 2, **AS_IN_THE_PAPER | in_bf16, provenance__hardware={"name": "Xeon"})
+    table = markdown(dgbench)
+    assert ("*-2.0*" in table, "- Trained in bf16 on Xeon.\n" in table) == (True, True)
+    resumed = [{"name": "Xeon"}, {"name": "H100", "tf32_convolutions": True}]
+    add("sketch", 50, **AS_IN_THE_PAPER | {"method": "conststyle"}, provenance__machines=resumed)
+    assert (
+        "Trained in fp32 with TF32 convolutions on Xeon and H100 (conststyle precision=fp32); "
+        "in bf16 on Xeon (csu precision=bf16)."
+    ) in markdown(dgbench)
+
+
 @pytest.mark.parametrize("form", ["terminal", "markdown", "csv", "latex", "html"])
 def test_with_no_runs_the_published_tables_render(dgbench, form):
     everything, one = (dgbench.ok("report", f"format={form}", *more) for more in ([], ["experiment=conststyle_table9"]))

@@ -16,6 +16,7 @@ from dgbench.reports.labels import as_text
 from dgbench.reports.layout.sheet import Entry, Line, Sheet
 from dgbench.reports.statistics.comparison import stand_ins
 from dgbench.reports.view import View
+from dgbench.runs.record import Record
 from dgbench.runs.rules import Oracle
 
 _PACKAGE = Path(__file__).resolve().parents[2]
@@ -23,9 +24,9 @@ _PACKAGE = Path(__file__).resolve().parents[2]
 FOLDER = _PACKAGE / "published" if (_PACKAGE / "published").is_dir() else _PACKAGE.parent / "results" / "published"
 
 _PAPERS_WEIGHTS = "tv_in1k"
-#: Overrides that change nothing of a recipe, or whose effect is checked in the record itself.
+#: Overrides that change nothing of a recipe, or whose effect is checked in the record itself, or stated in a note.
 _HARMLESS = """method dataset backbone recipe budget target holdout seed device rerun data_root cache_dir runs_dir
-    dataset.path backbone.weights eval.oracle --config-dir"""
+    dataset.path backbone.weights eval.oracle precision --config-dir"""
 
 
 @dataclass(frozen=True)
@@ -101,7 +102,31 @@ def with_published(cells: pd.DataFrame, view: View, notes: Notes) -> pd.DataFram
             if view.has_published_column:
                 note += " In brackets: ours − published."
         notes[cell["table"]].append(note)
+    compared = [index for index, each in found.items() if "difference_from_published" in each]
+    for table in cells.loc[compared, "table"].unique():
+        notes[table].append(_how_trained(listed(cells[cells.table == table])))
     return with_columns(cells, found)
+
+
+def _how_trained(cells: Sequence[Cell]) -> str:
+    """The precision and the hardware, and if they differ, the rows that each is for."""
+    labels = defaultdict(list)
+    for cell in cells:
+        for record in cell["records"]:
+            if record.status == "done":
+                labels[_precision_and_hardware(record)].append(cell["row"].label)
+    if len(labels) == 1:
+        return f"Trained {next(iter(labels))}."
+    return f"Trained {'; '.join(f'{way} ({listing(dict.fromkeys(own))})' for way, own in labels.items())}."
+
+
+def _precision_and_hardware(record: Record) -> str:
+    precision = record.config["precision"]
+    machines = record.provenance.get("machines") or [record.provenance.get("hardware", {})]
+    if precision == "fp32" and any(each.get("tf32_convolutions") for each in machines):
+        precision += " with TF32 convolutions"
+    names = dict.fromkeys(each.get("name", "unrecorded hardware") for each in machines)
+    return f"in {precision} on {' and '.join(names)}"
 
 
 def _describes(keys: dict[str, Any], cell: Cell) -> bool:
