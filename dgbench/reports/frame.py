@@ -7,6 +7,7 @@ an axis, and what the comparisons in statistics/ find.
 """
 
 from collections.abc import Hashable, Mapping
+from statistics import fmean
 from typing import Any
 
 import pandas as pd
@@ -39,5 +40,6 @@ def value_of(cell: Cell, key: str) -> Any:
     if key == "holdout":
         return row.setup.holdout
     if key == "train_images":
-        return cell["records"][0].counts.get("train") if cell["records"] else None
+        counts = [record.counts["train"] for record in cell["records"] if "train" in record.counts]
+        return round(fmean(counts)) if counts else None
     return row.settings.get(f"{key}.name" if key in GROUPS else key)

@@ -1,6 +1,7 @@
 """Histories with several lines to an epoch, that end early, or that hold further names."""
 
 import io
+from itertools import pairwise
 
 import pandas as pd
 import pytest
@@ -12,6 +13,7 @@ from dgbench.reports.view import View
 from tests.support.reports import add_row, lines, markdown
 
 NEWER = {"config__train__steps": None, "provenance__neutral": {"train.steps": None}}
+EVERY_TEN_STEPS = {"config__train__eval_every": 10}
 
 
 def history(epochs, loss=1.0, **more):
@@ -27,11 +29,17 @@ def report(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("epochs", "clock", "times"), [([1, 2, 3], "epoch", [1, 2, 3]), ([1, 1, 2], "step", [10, 20, 30])]
+    ("settings", "epochs", "clock", "times"),
+    [
+        ({}, [1, 2, 3], "epoch", [1, 2, 3]),
+        (EVERY_TEN_STEPS, [1, 1, 2], "step", [10, 20, 30]),
+        (EVERY_TEN_STEPS, [1, 2, 3], "step", [10, 20, 30]),
+        ({"config__train__epochs": None, "config__train__steps": 40}, [1, 2, 3], "step", [10, 20, 30]),
+    ],
 )
-def test_curves_follow_epochs_only_with_a_line_for_each_and_end_with_the_first_seed(add, report, epochs, clock, times):
-    add("a", 10, seed=0, history=history(epochs, loss=1, penalty=3))
-    add("a", 10, seed=1, history=history([*epochs, epochs[-1] + 1], loss=2))
+def test_curves_follow_the_runs_clock_and_end_with_the_first_seed(add, report, settings, epochs, clock, times):
+    add("a", 10, seed=0, history=history(epochs, loss=1, penalty=3), **settings)
+    add("a", 10, seed=1, history=history([*epochs, epochs[-1] + 1], loss=2), **settings)
     loss, validation = report(plot="curves").figures["curves"].axes
     assert validation.get_xlabel() == clock
     assert loss.lines[0].get_xydata().tolist() == [[time, 1.5] for time in times]
@@ -39,7 +47,7 @@ def test_curves_follow_epochs_only_with_a_line_for_each_and_end_with_the_first_s
 
 def test_among_steps_a_run_that_recorded_none_is_said_to_be_left_out(add, report):
     add("a", 10, method="erm")
-    add("a", 10, history=history([1, 1]))
+    add("a", 10, history=history([1, 1]), **EVERY_TEN_STEPS)
     figure = report(plot="curves").figures["curves"]
     assert (len(figure.axes[0].lines), "left out" in figure.get_supxlabel().replace("\n", " ")) == (1, True)
 
@@ -52,11 +60,35 @@ def test_the_held_out_accuracy_is_drawn_where_recorded_and_marked(add, report):
     assert [list(line.get_ydata()) for line in held_out.lines] == [[40, 40]]
 
 
-def test_epochs_are_not_counted_by_lines(dgbench, add, report):
+def test_epochs_are_not_counted_by_lines(dgbench, add):
     add("a", 10, history=history([1, 1, 1, 2, 2, 2]))
     add("b", 10, history=history([1]), config__train__epochs=None, config__train__steps=10)
-    assert [line["mean"] for line in lines(dgbench, "metric=seconds_per_epoch")] == ["6.0", ""]
-    assert " of 2</li>" in render(report(), "html")
+    means = {line["target"]: line["mean"] for line in lines(dgbench, "metric=seconds_per_epoch")}
+    assert means == {"a": "6.0", "b": ""}
+
+
+def test_the_page_names_the_chosen_step_of_a_run_that_counts_steps(add, report):
+    add("a", 10, history=history([1, 1, 2]), scores__source_val__step=20, **EVERY_TEN_STEPS)
+    add("a", 10, method="erm", history=history([1, 2]), scores__source_val__epoch=1)
+    page = render(report(), "html")
+    assert ("chose step 20 of 30</li>" in page, "chose epoch 1 of 2</li>" in page) == (True, True)
+
+
+def test_an_average_stands_at_the_mean_size_of_its_training_sets(add, report):
+    for target, size in zip("abc", (100, 200, 600), strict=True):
+        add(target, 10, counts__train=size)
+    assert report(columns="train_images").sheets[0].header[1] == "300"
+
+
+def test_the_labels_of_many_boxes_stay_apart(add, report):
+    for method in ("erm", "csu", "dsu"):
+        for seed in (0, 1):
+            add_row(add, [10 + seed] * 3, seed, method=method)
+    (figure,) = report(plot="distribution").figures.values()
+    figure.draw_without_rendering()
+    boxes = [label.get_window_extent() for label in figure.axes[0].get_xticklabels()]
+    assert len(boxes) == 12
+    assert not any(left.overlaps(right) for left, right in pairwise(boxes))
 
 
 def test_an_older_table_does_not_differ_in_a_newer_key(dgbench, add):

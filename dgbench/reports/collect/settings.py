@@ -57,6 +57,11 @@ def differing_settings(rows: Sequence[Mapping[str, Any]]) -> list[dict[str, Any]
     return [{key: row[key] for key in sorted(row) if scope(row, key) in differing} for row in rows]
 
 
+def counts_steps(record: Record) -> bool:
+    """Whether its evaluations may fall within an epoch."""
+    return bool(record.config["train"].get("steps") or record.config["train"].get("eval_every"))
+
+
 def code_settings(record: Record) -> dict[str, Any]:
     """The versions of its code, under the keys by which rows are labelled and filtered."""
     keys = {"method": "method.revision", "method_source": OWN_CODE}

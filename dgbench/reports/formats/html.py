@@ -8,7 +8,10 @@ from jinja2 import Environment
 from matplotlib.figure import Figure
 
 from dgbench.reports.build import Report
+from dgbench.reports.collect.settings import counts_steps
 from dgbench.reports.plots.curves import curve_tables, learning_curves
+from dgbench.runs.record import Record
+from dgbench.runs.rules import SourceValidation
 
 #: More would take long to draw.
 _MAX_CURVES = 4
@@ -30,7 +33,17 @@ def as_html(report: Report) -> str:
         figures={name: _data_url(figure) for name, figure in report.figures.items()},
         curves={name: _data_url(figure) for name, figure in curves.items()},
         left_out=len(tables) - len(curves),
+        outcome=_outcome,
     )
+
+
+def _outcome(record: Record) -> str:
+    score = record.scores.get(SourceValidation.name)
+    if score is None:
+        return record.error or record.status
+    if counts_steps(record):
+        return f"validation chose step {score.step} of {record.history[-1]['step']}"
+    return f"validation chose epoch {score.epoch} of {record.history[-1]['epoch'] if record.history else 0}"
 
 
 def _data_url(figure: Figure) -> str:

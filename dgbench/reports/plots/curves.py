@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from dgbench.reports.collect.rows import Row
+from dgbench.reports.collect.settings import counts_steps
 from dgbench.reports.collect.setups import Targets
 from dgbench.reports.plots.style import COLOURS, add_caption, colour, new_figure
 from dgbench.reports.statistics.comparison import stand_ins
@@ -33,7 +34,7 @@ def learning_curves(table: pd.DataFrame) -> Figure:
     present = setup.in_order({targets for row in every_row for targets in row.held_out})
     columns = present[:MAX_TARGETS]
     drawn = [history for row in rows for targets in columns for history in histories[row, targets]]
-    clock = "epoch" if all(map(_has_a_line_per_epoch, drawn)) else "step"
+    clock = "step" if any(counts_steps(row.records[0]) for row in rows) else "epoch"
     has_target = any("target_accuracy" in history[-1] for history in drawn)
     curves = _CURVES | _ON_TEST_DATA if has_target else _CURVES
 
@@ -73,10 +74,6 @@ def _histories(table: pd.DataFrame) -> dict[tuple[Row, Targets], list[History]]:
         if run.history:
             histories[row, tuple(run.targets)].append(run.history)
     return histories
-
-
-def _has_a_line_per_epoch(history: History) -> bool:
-    return [line["epoch"] for line in history] == list(range(1, len(history) + 1))
 
 
 def _mean_curve(histories: Sequence[History], clock: str, key: str) -> list[tuple[float, float]]:

@@ -21,6 +21,9 @@ from dgbench.reports.plots.style import MARKERS, add_caption, colour, make_room_
 from dgbench.reports.view import View
 from dgbench.runs.record import POOLED
 
+#: So that the labels of a distribution's boxes do not run into each other.
+_INCHES_PER_BOX = 0.9
+
 
 def plot(frame: pd.DataFrame, view: View, notes: Notes) -> dict[str, Figure]:
     """A panel for each table of the first rule and metric. The cells gain `x`, their place along the axis."""
@@ -43,7 +46,10 @@ def plot(frame: pd.DataFrame, view: View, notes: Notes) -> dict[str, Figure]:
     plots: dict[str | None, Callable[[Any, Sequence[Cell], str, View], None]]
     plots = {"lines": _lines, "bars": _bars, "distribution": _distribution, "timing": partial(_timing, notes=notes)}
     unit = "seconds per epoch" if metric == SECONDS_PER_EPOCH else f"{metric.replace('_', ' ')}, %"
-    figure, axes = new_figure(1, len(panels), panel=(5.2 if view.plot in ("bars", "distribution") else 3.6, 2.9))
+    width = 5.2 if view.plot in ("bars", "distribution") else 3.6
+    if view.plot == "distribution":
+        width = max(width, _INCHES_PER_BOX * max(map(len, panels)))
+    figure, axes = new_figure(1, len(panels), panel=(width, 2.9))
     for panel, cells in zip(axes[0], panels, strict=True):
         panel.set(title=cells[0]["row"].subject, xlabel=key, ylabel=unit)
         plots[view.plot](panel, cells, key, view)
