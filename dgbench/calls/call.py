@@ -84,8 +84,7 @@ class Call(ExitStack):
         return {key: [self._name(key, value) for value in values]}
 
     def _name(self, key: str, value: Any) -> Any:
-        holds_keys = isinstance(value, Mapping) and value and value.keys() <= DatasetSettings.model_fields.keys()
-        if isinstance(value, str) or holds_keys or (isinstance(value, Mapping) and key != "dataset"):
+        if isinstance(value, str) or _holds_keys(key, value):
             return value
         if key == "method" and (name := objects.own_method_name(value)):
             return name
@@ -95,3 +94,10 @@ class Call(ExitStack):
         name = f"python_{len(self.nodes[key])}"
         self.nodes[key][name] = node
         return name
+
+
+def _holds_keys(section: str, value: Any) -> bool:
+    """As in dataset={"limit": 100}. Any other dict of `dataset` holds torch datasets."""
+    if not isinstance(value, Mapping):
+        return False
+    return section != "dataset" or (len(value) > 0 and all(key in DatasetSettings.model_fields for key in value))

@@ -24,7 +24,9 @@ log = logging.getLogger(__name__)
 
 def own_method_name(kind: Any) -> str | None:
     """What `method=` calls one of dgbench's classes, so that it has the same run id by either."""
-    for file in CONFIG_DIR.glob("method/*.yaml") if isinstance(kind, type) else ():
+    if not isinstance(kind, type):
+        return None
+    for file in CONFIG_DIR.glob("method/*.yaml"):
         if yaml.safe_load(file.read_bytes()).get("_target_") == f"{kind.__module__}.{kind.__qualname__}":
             return file.stem
     return None

@@ -39,7 +39,7 @@ class RunChoice(Section):
         return load_model(self.run, self.rule, self.runs_dir, self.own_code, test_time)
 
     def writable_output(self, suffix: str) -> Path | None:
-        return self.output and output_file(self.output, suffix)
+        return output_file(self.output, suffix) if self.output else None
 
 
 def run_with_changes(name: str, job: Callable[[DictConfig, Changes], None], train_keys: Sequence[str] = ()) -> None:

@@ -6,10 +6,8 @@ So too `experiment`, which Hydra would take for a config group that can only nam
 import re
 from collections.abc import Sequence
 
-from omegaconf import OmegaConf
-
-from dgbench.config import CONFIG_DIR
 from dgbench.config.arguments import parse_override, prepare_arguments
+from dgbench.config.hydra_errors import config_keys
 from dgbench.errors import UserError, suggest
 
 _KEY = re.compile(r"[+~]*([\w.@/]+)=")
@@ -41,7 +39,4 @@ def _section(override: str) -> str:
 
 
 def _keys(command: str) -> list[str]:
-    config = OmegaConf.to_container(OmegaConf.load(CONFIG_DIR / f"{command}.yaml"))
-    assert isinstance(config, dict)
-    groups = [key for entry in config.pop("defaults") if isinstance(entry, dict) for key in entry if key.isidentifier()]
-    return list(dict.fromkeys([*groups, *(str(key) for key in config if key not in ("hydra", "weights_settings"))]))
+    return [key for key in config_keys(command) if "." not in key]

@@ -26,6 +26,11 @@ def as_user_errors(command: str) -> Iterator[None]:
         raise UserError(_explain(error, command)) from None
 
 
+def config_keys(command: str) -> list[str]:
+    """The groups and keys of the command's own config, with the dotted ones."""
+    return list(_keys(OmegaConf.to_container(OmegaConf.load(CONFIG_DIR / f"{command}.yaml"))))
+
+
 def _explain(error: Exception, command: str) -> str:
     text = str(error).strip()
     if isinstance(error, MissingConfigException) and error.options and error.missing_cfg_file:
@@ -48,7 +53,7 @@ def _explain(error: Exception, command: str) -> str:
 
 def _unknown_key(key: str, cause: BaseException | None, command: str) -> str:
     section, _, name = key.rpartition(".")
-    known = list(_keys(OmegaConf.to_container(OmegaConf.load(CONFIG_DIR / f"{command}.yaml"))))
+    known = config_keys(command)
     if isinstance(cause, ConfigAttributeError | ConfigKeyError) and (node := cause.parent_node) is not None:
         present = [str(each) for each in node if each not in _INTERNAL]  # type: ignore[attr-defined]
         if section == "method" and "parts" in node:  # type: ignore[operator]

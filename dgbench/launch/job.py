@@ -84,7 +84,9 @@ class Job(BaseModel):
     def note_failure(self, cause: str, trace: str | None = None, *, only_begun: bool = False) -> bool:
         """Mark as failed what the job left without an end. False if there is nothing, or another process has it."""
         with self.folder.lock_if_free() as held:
-            unended = [each for variant in self.variants if held and (each := self._unended(variant, only_begun))]
+            if not held:
+                return False
+            unended = [record for variant in self.variants if (record := self._unended(variant, only_begun))]
             for record in unended:
                 note_failure(self.folder, record, cause, trace)
         return bool(unended)

@@ -1,9 +1,9 @@
-"""Runs jobs in other processes, through Hydra's launchers. A job is one training run with its test-time variants."""
+"""Runs jobs here, or elsewhere through Hydra's launchers. A job is one training with its test-time variants."""
 
 import logging
 import shutil
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from datetime import datetime
 from functools import partial
@@ -18,7 +18,7 @@ from hydra.types import HydraContext, RunMode
 from omegaconf import DictConfig, OmegaConf
 
 from dgbench.config.composer import Composer
-from dgbench.engine.execute import STOPPED, execute_together, finished_record
+from dgbench.engine.execute import STOPPED, check, execute_together, finished_record
 from dgbench.engine.plan import Run
 from dgbench.errors import UserError
 from dgbench.launch import slurm
@@ -27,6 +27,7 @@ from dgbench.launch.slots import Slots, jobs_at_once, visible_gpus
 from dgbench.launch.supervisor import job_file, marked_alive, supervise
 from dgbench.plugins import is_in_memory
 from dgbench.settings import BackboneSettings, DatasetSettings, MethodSettings
+from dgbench.tracking.base import Tracker
 
 log = logging.getLogger(__name__)
 
@@ -37,16 +38,33 @@ def in_this_process(launcher: DictConfig) -> bool:
     return _kind(launcher) == "BasicLauncher"
 
 
-def trains_here(launcher: DictConfig) -> bool:
-    """Whether the jobs get this machine's devices."""
-    return _kind(launcher) in ("BasicLauncher", "JoblibLauncher", "LocalLauncher")
+def check_launch(runs: Sequence[Run], launcher: DictConfig, started: float) -> None:
+    """Raise now whatever would stop one of the runs under this launcher."""
+    if not in_this_process(launcher):
+        _refuse_python_objects(runs)
+    check(runs, started, here=_kind(launcher) in ("BasicLauncher", "JoblibLauncher", "LocalLauncher"))
 
 
-def require_launchable(runs: Sequence[Run], launcher: DictConfig, has_callback: bool = False) -> None:
-    if in_this_process(launcher):
-        return
-    if has_callback:
-        raise UserError("on_evaluation cannot follow the jobs of other processes. Leave out hydra/launcher.")
+def launch(
+    jobs: Sequence[Sequence[Run]],
+    hydra: DictConfig,
+    config_dirs: Sequence[Path],
+    started: float,
+    tracker_of: Callable[[Run], Tracker] | None = None,
+) -> None:
+    """Take every run to a record, also if its job fails or dies. An interruption is noted and raised.
+
+    `hydra` is that node of the command's config.
+    """
+    if in_this_process(hydra.launcher):
+        for done, job in enumerate(jobs):
+            trackers = [tracker_of(job[0])] if tracker_of else []
+            execute_together(job, started, len(jobs) - done, trackers)
+    else:
+        _launch_elsewhere(jobs, hydra, config_dirs, started)
+
+
+def _refuse_python_objects(runs: Sequence[Run]) -> None:
     for run in runs:
         parts: list[DatasetSettings | BackboneSettings | MethodSettings]
         parts = [run.settings.dataset, run.settings.backbone, *run.settings.method.members]
@@ -57,7 +75,7 @@ def require_launchable(runs: Sequence[Run], launcher: DictConfig, has_callback: 
             )
 
 
-def launch_elsewhere(
+def _launch_elsewhere(
     runs: Sequence[Sequence[Run]], hydra: DictConfig, config_dirs: Sequence[Path], started: float
 ) -> None:
     jobs = []
@@ -88,7 +106,8 @@ def launch_elsewhere(
 
 def _run_launcher(jobs: Sequence[Job], config: DictConfig, loader: ConfigLoader, folder: Path) -> str:
     """Returns the cause of failure for any job that left no record of its end."""
-    options, gpus = config.hydra.launcher, tuple[str, ...]()
+    options = config.hydra.launcher
+    gpus: tuple[str, ...] = ()
     config.hydra.sweep.dir = str(folder)
     # Each job composes its config again, from the overrides.
     escaped = str(folder).replace("'", r"\'")
@@ -96,7 +115,8 @@ def _run_launcher(jobs: Sequence[Job], config: DictConfig, loader: ConfigLoader,
     if _kind(options) == "JoblibLauncher":
         if options.n_jobs == 0:
             raise UserError("hydra.launcher.n_jobs=0 would run nothing. Give a positive number, or leave it out.")
-        gpus = visible_gpus() if any(job.picks_a_gpu for job in jobs) else ()
+        if any(job.picks_a_gpu for job in jobs):
+            gpus = visible_gpus()
         options.n_jobs = jobs_at_once(options.n_jobs, len(jobs), len(gpus))
         log.info("Jobs to run: %d, of which %d at a time.", len(jobs), options.n_jobs)
     elif _kind(options) == "SlurmLauncher":

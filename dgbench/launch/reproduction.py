@@ -16,7 +16,6 @@ from dgbench.config.foreign_keys import split_arguments, values_by_key
 from dgbench.config.resolve import load_settings
 from dgbench.config.validation import validated, validated_value
 from dgbench.data.loaded import LoadedDataset
-from dgbench.engine.execute import check
 from dgbench.engine.plan import Run, as_jobs
 from dgbench.errors import UserError
 from dgbench.experiments import manifest
@@ -27,8 +26,7 @@ from dgbench.experiments.planning import Plan, plan_experiment
 from dgbench.experiments.rendering import experiment_report, save_report
 from dgbench.files import require_writable
 from dgbench.launch.ending import stored_record
-from dgbench.launch.launchers import require_launchable, trains_here
-from dgbench.launch.sweep import launch
+from dgbench.launch.launchers import check_launch, launch
 from dgbench.reports.build import Report, check_view, tidy_frame
 from dgbench.reports.formats.text import print_sheets
 from dgbench.reports.statistics.published import sources_named
@@ -150,9 +148,7 @@ class Reproduction:
                 for view in plan.experiment.tables:
                     check_view(records, view)
         log.info("Checking %d training runs.", len(jobs))
-        runs = [run for job in jobs for run in job]
-        require_launchable(runs, self._hydra.launcher)
-        check(runs, self._started, trains_here(self._hydra.launcher))
+        check_launch([run for job in jobs for run in job], self._hydra.launcher, self._started)
 
     def _render(self, plan: Plan, stored: manifest.Manifest) -> Report:
         experiment, runs, request = plan.experiment, plan.all_runs, self._request
@@ -173,9 +169,11 @@ class Reproduction:
 
 
 def _with_data(plans: Sequence[Plan], skip_missing: bool) -> list[Plan]:
-    for name, error in {name: error for plan in plans for name, error in plan.lacking.items()}.items():
-        if not skip_missing:
-            raise UserError(f"{error}\nOr leave {name} out, with skip_missing=true or 'datasets=[...]'.")
+    lacking = {name: error for plan in plans for name, error in plan.lacking.items()}
+    if lacking and not skip_missing:
+        name = next(iter(lacking))
+        raise UserError(f"{lacking[name]}\nOr leave {name} out, with skip_missing=true or 'datasets=[...]'.")
+    for name, error in lacking.items():
         log.warning("%s is left out: %s", name, str(error).partition(" Expected")[0])
     kept = [plan for plan in plans if plan.runs or not plan.lacking]
     if not kept:

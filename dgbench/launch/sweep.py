@@ -8,7 +8,7 @@ from time import time
 from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.types import RunMode
-from omegaconf import DictConfig, OmegaConf
+from omegaconf import OmegaConf
 
 from dgbench.config import CONFIG_DIR
 from dgbench.config.arguments import Arguments, parse_override
@@ -16,10 +16,9 @@ from dgbench.config.composer import Composer, Nodes, Values, plain
 from dgbench.config.hydra_errors import as_user_errors
 from dgbench.config.resolve import load_settings
 from dgbench.data.loaded import LoadedDataset
-from dgbench.engine.execute import check, execute_together
 from dgbench.engine.plan import Run, as_jobs, plan_runs
 from dgbench.errors import UserError
-from dgbench.launch.launchers import in_this_process, launch_elsewhere, require_launchable, trains_here
+from dgbench.launch.launchers import check_launch, in_this_process, launch
 from dgbench.settings import Settings
 from dgbench.tracking.base import Tracker
 
@@ -61,8 +60,9 @@ class Sweep:
         return [run for job in as_jobs(runs) for run in job]
 
     def train(self, runs: Sequence[Run], tracker_of: Callable[[Run], Tracker] | None = None) -> None:
-        require_launchable(runs, self._hydra.launcher, has_callback=tracker_of is not None)
-        check(runs, self._started, trains_here(self._hydra.launcher))
+        if tracker_of and not in_this_process(self._hydra.launcher):
+            raise UserError("on_evaluation cannot follow the jobs of other processes. Leave out hydra/launcher.")
+        check_launch(runs, self._hydra.launcher, self._started)
         launch(as_jobs(runs), self._hydra, self._composer.config_dirs, self._started, tracker_of)
 
     def _combinations(self) -> list[tuple[list[str], Values]]:
@@ -77,22 +77,3 @@ class Sweep:
             (combinations,) = BasicSweeper.split_arguments(swept, max_batch_size=None)
         log.info("Combinations in this sweep: %d. Checking each.", len(combinations))
         return [(overrides, self._composer.values(overrides, self._name)) for overrides in combinations]
-
-
-def launch(
-    jobs: Sequence[Sequence[Run]],
-    hydra: DictConfig,
-    config_dirs: Sequence[Path],
-    started: float,
-    tracker_of: Callable[[Run], Tracker] | None = None,
-) -> None:
-    """Take every run to a record, also if its job fails or dies. An interruption is noted and raised.
-
-    A job is one training with its test-time variants. `hydra` is that node of the command's config.
-    """
-    if in_this_process(hydra.launcher):
-        for done, job in enumerate(jobs):
-            trackers = [tracker_of(job[0])] if tracker_of else []
-            execute_together(job, started, len(jobs) - done, trackers)
-    else:
-        launch_elsewhere(jobs, hydra, config_dirs, started)

@@ -102,4 +102,6 @@ class WandbSession:
         with self._client.stdout as output:
             if status == TIMED_OUT:
                 return f"no answer within {self._timeout:g} s"
-            return (output.readline().strip().rstrip(".") or f"exit status {status}") if status else None
+            if status == 0:
+                return None
+            return output.readline().strip().rstrip(".") or f"exit status {status}"

@@ -60,7 +60,7 @@ def analyze_job(config: DictConfig) -> None:
         record,
         output,
         rule=settings.rule,
-        positions=settings.positions and list(dict.fromkeys(settings.positions)),
+        positions=list(dict.fromkeys(settings.positions)) if settings.positions else None,
         images_per_class=settings.images_per_class,
         max_images=settings.max_images,
     )

@@ -21,7 +21,7 @@ def check_job(config: DictConfig) -> None:
     from dgbench.conformance.suite import run_checks
 
     errors = []
-    for outcome in run_checks(method, only and as_list(only)):
+    for outcome in run_checks(method, as_list(only) if only else None):
         print(outcome, flush=True)
         if outcome.error:
             errors.append(outcome.error)

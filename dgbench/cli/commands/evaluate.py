@@ -88,12 +88,10 @@ def _targets(description: Description, data: LoadedDataset, changes: Changes) ->
     """By default those that the run held out, if this is its dataset; else all."""
     everything = [name for name in data.domains if name not in data.sources]
     if "target" not in changes:
-        own = (
-            not {"dataset", "dataset.path"} & changes.keys()
-            and description.targets
-            and set(description.targets) <= set(data.domains)
-        )
-        return description.targets if own else everything
+        is_another = "dataset" in changes or "dataset.path" in changes
+        if is_another or not set(description.targets) <= set(data.domains):
+            return everything
+        return description.targets or everything
     wanted = validated_value(Names, [name for text in changes["target"] for name in as_list(parsed(text))], "target")
     return everything if wanted == ("all",) else match_names(wanted, data.domains, "target")
 
