@@ -13,7 +13,7 @@ from dgbench import api
 def search(trials: int = 12, budget: str = "laptop") -> optuna.Study:
     def objective(trial: optuna.Trial) -> float:
         def report(line: dict[str, Any]) -> None:
-            trial.report(line["val_accuracy"], line["epoch"])
+            trial.report(line["val_accuracy"], line["step"])
             if trial.should_prune():
                 raise optuna.TrialPruned
 

@@ -23,7 +23,7 @@ def validated_value(kind: Any, value: Any, key: str) -> Any:
     try:
         return adapter.dump_python(adapter.validate_python(value), mode="json")
     except ValidationError as error:
-        raise UserError(f"{key}={value} is not allowed: {_reason(error.errors()[0])}.") from None
+        raise UserError(_refusal(key, value, error.errors()[0])) from None
 
 
 def _explain(error: ErrorDetails, prefix: str, model: type[BaseModel]) -> str:
@@ -41,7 +41,16 @@ def _explain(error: ErrorDetails, prefix: str, model: type[BaseModel]) -> str:
         return f"Unknown key {key}. {suggest(path[-1], model.model_fields)}"
     if error["type"] == "missing":
         return f"{key} has no value. Give one as {key}=VALUE."
-    return f"{key}={error['input']} is not allowed: {_reason(error)}."
+    return _refusal(key, error["input"], error)
+
+
+def _refusal(key: str, value: Any, error: ErrorDetails) -> str:
+    message = f"{key}={value} is not allowed: {_reason(error)}."
+    wants_one_value = error["type"] in ("int_type", "float_type", "bool_type", "literal_error")
+    has_several = isinstance(error["input"], list) and len(error["input"]) > 1
+    if key.startswith(("train.", "method.")) and wants_one_value and has_several:
+        return f"{message} To sweep, write {key}={','.join(map(str, error['input']))}."
+    return message
 
 
 def _reason(error: ErrorDetails) -> str:

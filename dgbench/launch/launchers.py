@@ -26,6 +26,7 @@ from dgbench.launch.job import Job
 from dgbench.launch.slots import Slots, jobs_at_once, visible_gpus
 from dgbench.launch.supervisor import job_file, marked_alive, supervise
 from dgbench.plugins import is_in_memory
+from dgbench.runs.record import TO_RESUME
 from dgbench.settings import BackboneSettings, DatasetSettings, MethodSettings
 from dgbench.tracking.base import Tracker
 
@@ -134,7 +135,7 @@ def _run_launcher(jobs: Sequence[Job], config: DictConfig, loader: ConfigLoader,
 
     if _kind(options) == "SlurmLauncher":
         slurm.submit_and_wait(run_all, folder / "slurm")
-        return f"Slurm ended its job early (the logs are in {folder / 'slurm'}); repeat the command to resume"
+        return f"Slurm ended its job early (the logs are in {folder / 'slurm'}); {TO_RESUME}"
     try:
         with marked_alive(folder):
             run_all()
@@ -144,8 +145,8 @@ def _run_launcher(jobs: Sequence[Job], config: DictConfig, loader: ConfigLoader,
     except Exception as error:
         _let_killed_workers_go(jobs)
         reason = f"{type(error).__name__}: {error}".partition("\n")[0]
-        return f"the launcher broke down ({reason}); repeat the command to resume"
-    return "its job ended without a result; repeat the command to resume"
+        return f"the launcher broke down ({reason}); {TO_RESUME}"
+    return f"its job ended without a result; {TO_RESUME}"
 
 
 def _let_killed_workers_go(jobs: Sequence[Job]) -> None:

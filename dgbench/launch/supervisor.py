@@ -23,6 +23,7 @@ from dgbench.files import is_locked, locked
 from dgbench.launch import slurm
 from dgbench.launch.job import Job
 from dgbench.launch.slots import Slots
+from dgbench.runs.record import TO_RESUME
 
 log = logging.getLogger(__name__)
 
@@ -115,4 +116,4 @@ def _cause_of_death(status: int) -> str:
         how = f"died of signal {-status} ({signal.strsignal(-status)})"
     else:
         how = f"ended with exit status {status}"
-    return f"its process {how}; repeat the command to resume"
+    return f"its process {how}; {TO_RESUME}"

@@ -1,7 +1,12 @@
+import re
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 import torch
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from dgbench import UserError, api
+from tests.support.commands import CHECKOUT
 
 
 def test_it_sees_source_validation_only_and_changes_nothing(train):
@@ -48,3 +53,30 @@ def test_true_ends_the_training_which_is_scored_but_never_taken_for_the_whole_ru
 
 def test_true_after_the_last_validation_cuts_nothing_short(train):
     assert train(on_evaluation=lambda line: True)[0].status == "done"
+
+
+def test_counted_in_steps_it_stops_within_an_epoch_and_a_repeat_goes_further(dgbench, small):
+    """From a thread, with a method that logs: the callback and TensorBoard get each line once."""
+    words = [
+        *small,
+        "method=irm",
+        "train.epochs=null",
+        "train.steps=6",
+        "train.eval_every=1",
+        "train.batch_per_domain=2",
+    ]
+    seen = []
+
+    def from_the_second_step(line):
+        seen.append(line)
+        return line["step"] >= 2
+
+    keys = {"config_dir": CHECKOUT / "examples/own_method", "logger": "tensorboard"}
+    with ThreadPoolExecutor(1) as thread:
+        for steps_done in (2, 3):
+            (run,) = thread.submit(api.train, *words, on_evaluation=from_the_second_step, **keys).result()
+            assert (run.status, len(run.history)) == ("stopped", steps_done)
+    assert [(line["epoch"], line["step"]) for line in seen] == [(1, 1), (1, 2), (1, 3)]
+    assert re.search("stopped +3/6 steps", dgbench.ok("runs").out)
+    points = EventAccumulator(str(run.path.parents[2] / "tensorboard")).Reload().Scalars("penalty")
+    assert [point.value for point in points] == pytest.approx([line["penalty"] for line in seen])

@@ -104,6 +104,8 @@ def test_a_crash_is_raised_once_the_others_are_done_and_divergence_is_an_outcome
         ([], {"seed": object()}, "Give a number"),
         ([], {"overrides": ["seed=1"]}, "overrides is a dict"),
         ([], {"overrides": {"train.lr": -1}}, "train.lr=-1 is not allowed"),
+        ([], {"overrides": {"train.lr": [0.1, 0.2]}}, "To sweep, write train.lr=0.1,0.2."),
+        ([], {"method": "csu", "overrides": {"method.p": [0.1, 0.5]}}, "To sweep, write method.p=0.1,0.5."),
         ([], {"method": "csu+mixpu"}, "Did you mean mixup?"),
         ([], {"method": torch.nn.Linear}, "derived from dgbench.methods.Method"),
         ([], {"backbone": torch.nn.Linear}, "lambda: MyNet(...)"),
