@@ -75,7 +75,7 @@ def test_validating_more_often_changes_no_step(dgbench, small, method):
 
 def test_patience_ends_a_run_that_no_longer_improves_on_source_validation(dgbench, small):
     command = [*small, "method=erm", "train.epochs=30", "train.patience=2"]
-    dgbench.train(*command)
+    assert "ended early by train.patience" in dgbench.train(*command).err
     record = dgbench.record()
     best = int(np.argmax(column(record, "val_accuracy"))) + 1
     assert (record["status"], len(record["history"])) == ("done", best + 2)

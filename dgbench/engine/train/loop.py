@@ -1,5 +1,6 @@
 """The training loop. It knows no method by name."""
 
+import logging
 from collections.abc import Callable
 
 from dgbench.engine.assembly import Assembly
@@ -9,6 +10,8 @@ from dgbench.engine.train.state import TrainingState
 from dgbench.engine.train.trainer import Diverged
 from dgbench.runs.record import TrainingRecord, TrainingStatus
 from dgbench.tracking.base import Tracker
+
+log = logging.getLogger(__name__)
 
 
 def train(assembly: Assembly, tracker: Tracker, after_checkpoint: Callable[[TrainingRecord], None]) -> TrainingRecord:
@@ -26,6 +29,8 @@ def train(assembly: Assembly, tracker: Tracker, after_checkpoint: Callable[[Trai
             return state.finish("diverged", f"{cause} in epoch {state.clock.epoch_of(state.step - 1) + 1}")
     if status == "stopped":
         return state.finish(status, f"stopped by a callback after {state.step:,} of {state.clock.steps:,} steps")
+    if state.step < state.clock.steps:
+        log.info("  ended early by train.patience, after step %d of %d", state.step, state.clock.steps)
     return state.finish(status)
 
 
