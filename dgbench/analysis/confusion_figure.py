@@ -66,7 +66,7 @@ def _draw(panel: Axes, score: DomainScore, classes: Sequence[str]) -> AxesImage:
     if len(classes) <= _MOST_WITH_NAMES:
         names = [shortened(name, 16) for name in classes]
         size = 7 if len(classes) <= _MOST_WITH_NUMBERS else 5
-        panel.set_xticks(range(len(names)), names, fontsize=size, rotation=90 * (max(map(len, names)) > 2))
+        panel.set_xticks(range(len(names)), names, fontsize=size, rotation=90 if max(map(len, names)) > 2 else 0)
         panel.set_yticks(range(len(names)), names, fontsize=size)
         panel.tick_params(length=0)
     if len(classes) <= _MOST_WITH_NUMBERS:

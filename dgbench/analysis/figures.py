@@ -1,7 +1,6 @@
 """The papers' figures that need images or weights. Each takes an experiment's runs, and gives file stem → figure."""
 
 import re
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
@@ -18,6 +17,7 @@ from dgbench.analysis.trained import trained_method
 from dgbench.analysis.tsne_figure import tsne_figure
 from dgbench.engine.assembly import Assembly
 from dgbench.engine.plan import Run
+from dgbench.reports.collect.settings import grouped
 from dgbench.reports.labels import unused_name
 
 #: Where the CSU paper measures, and ConstStyle's last layer on PACS.
@@ -43,7 +43,7 @@ def style_correlation(runs: Sequence[Run]) -> dict[str, Figure]:
 
 def domain_examples(runs: Sequence[Run]) -> dict[str, Figure]:
     """One figure per dataset. Nothing need be trained."""
-    groups = _grouped(runs, _dataset)
+    groups = grouped(runs, _dataset).values()
     return _named((["domain_examples", run.settings.dataset.name], examples_figure(run)) for run, *_ in groups)
 
 
@@ -54,7 +54,7 @@ def tsne(runs: Sequence[Run]) -> dict[str, Figure]:
 
 def seen_and_unseen_styles(runs: Sequence[Run]) -> dict[str, Figure]:
     """One figure per dataset, held-out set and seed, with its finished runs side by side."""
-    groups = _grouped(runs, lambda run: (_dataset(run), *run.sources, None, *run.targets, run.settings.seed))
+    groups = grouped(runs, lambda run: (_dataset(run), *run.sources, None, *run.targets, run.settings.seed)).values()
     return _named((["seen_and_unseen_styles", *_setting(group[0])], _side_by_side(group)) for group in groups)
 
 
@@ -85,7 +85,7 @@ def _side_by_side(runs: Sequence[Run]) -> Figure:
         for assembly, method, sample in zip(assemblies, methods, samples, strict=True)
     ]
     models.sort(key=lambda model: model[1].unified is not None)
-    setups = _grouped(runs, lambda run: (captions.of_network(run), captions.of_training(run)))
+    setups = grouped(runs, lambda run: (captions.of_network(run), captions.of_training(run))).values()
     caption = [captions.of_data(runs[0])]
     for group in setups:
         whose = f"For {', '.join(run.settings.method.name for run in group)}. " if len(setups) > 1 else ""
@@ -100,13 +100,6 @@ def _dataset(run: Run) -> str:
 def _setting(run: Run) -> list[str]:
     targets = run.targets if len(run.targets) <= 3 else [f"{len(run.targets)}_targets"]
     return [run.settings.dataset.name, *targets, f"seed{run.settings.seed}"]
-
-
-def _grouped(runs: Sequence[Run], key: Callable[[Run], object]) -> list[list[Run]]:
-    groups = defaultdict(list)
-    for run in runs:
-        groups[key(run)].append(run)
-    return list(groups.values())
 
 
 def _named(figures: Iterable[tuple[Sequence[str], Figure]]) -> dict[str, Figure]:

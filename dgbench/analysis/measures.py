@@ -64,10 +64,6 @@ def correlation(values: Vectors) -> Correlation:
     return Correlation(matrix, np.linalg.eigvalsh(among_varying)[::-1][: len(values) - 1])
 
 
-def principal_plane(vectors: Vectors) -> PCA:
-    return PCA(2, random_state=0).fit(vectors)
-
-
 def tsne(features: Vectors) -> Vectors:
     if not np.ptp(features, axis=0).any():  # a collapsed network; scikit-learn's start would divide by zero
         return np.zeros((len(features), 2))

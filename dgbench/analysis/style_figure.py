@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from sklearn.decomposition import PCA
 
-from dgbench.analysis.measures import principal_plane
 from dgbench.analysis.probe import Styles
 from dgbench.analysis.sample import Sample
 from dgbench.analysis.scatter import domain_colours, domain_keys, key, legend_above, scatter
@@ -21,7 +21,7 @@ def styles_by_position(styles: Sequence[Styles], sample: Sample, caption: str) -
     """A column per position; a second row if any position aligns."""
     aligns = any(each.after is not None for each in styles)
     panel = (max(2.5, 5 / len(styles)), 2.4)
-    figure, axes = new_figure(1 + aligns, len(styles), panel, sharex="col", sharey="col")
+    figure, axes = new_figure(2 if aligns else 1, len(styles), panel, sharex="col", sharey="col")
     for column, each in zip(axes.T, styles, strict=True):
         _draw_states(column, each, sample, f"Position {each.position}")
     if aligns:
@@ -45,7 +45,7 @@ def styles_by_model(models: Sequence[tuple[str, Styles]], sample: Sample, captio
 def _draw_states(panels: Sequence[Axes], styles: Styles, sample: Sample, title: str, separator: str = ", ") -> None:
     reach = np.linalg.norm(styles.before - np.median(styles.before, axis=0), axis=1)
     typical = reach <= np.quantile(reach, 1 - _OUTLYING_SHARE, method="higher")
-    plane = principal_plane(styles.before[typical])
+    plane = PCA(2, random_state=0).fit(styles.before[typical])
     states = {title: styles.before}
     if styles.after is not None:
         states = {

@@ -39,20 +39,26 @@ class Contest:
 def hold_contest(name: str, contenders: Mapping[str, Contender], rounds: int, warm_up: bool = True) -> Contest:
     """Each contender has a process of its own, since the allocator's settings and state are a process's."""
     contest = Contest({contender: [] for contender in contenders})
-    with ExitStack() as cleanup, counting(f"Timing {name}", len(contenders) * (rounds + warm_up)) as advance:
+    # Round 0 warms up, and is not kept.
+    numbers = range(0 if warm_up else 1, rounds + 1)
+    with ExitStack() as cleanup, counting(f"Timing {name}", len(contenders) * len(numbers)) as advance:
         processes = {each: cleanup.enter_context(ProcessPoolExecutor(1, get_context("spawn"))) for each in contenders}
-        for number in range(-warm_up, rounds):
-            for contender in list(contest.rounds)[:: -1 if number % 2 else 1]:
+        for number in numbers:
+            order = list(contest.rounds)
+            if number % 2 == 0:
+                order.reverse()
+            for contender in order:
                 try:
-                    if number == -warm_up:
+                    if number == numbers[0]:
                         processes[contender].submit(_set_up, contenders[contender]).result()
-                    measured = processes[contender].submit(_run, number + 1).result()
+                    measured = processes[contender].submit(_run, number).result()
                 except Exception as error:  # such as a lack of memory, or an untried option; the others go on
                     contest.failures[contender] = f"{type(error).__name__}: {error}".partition("\n")[0]
                     log.error("%s, %s: %s", name, contender, contest.failures[contender])
                     del contest.rounds[contender]
                 else:
-                    contest.rounds[contender] += [measured] * (number >= 0)
+                    if number > 0:
+                        contest.rounds[contender].append(measured)
                 advance(1)
     return contest
 

@@ -48,9 +48,10 @@ def as_table(figures: Sequence[Figure]) -> Table:
     table = Table("Case", "What", "Median", "Ratio (least to most)", box=None)
     for place, figure in enumerate(figures):
         value = f"{_number(figure.value.median)} {figure.unit}" if figure.value else "not measured"
-        ratio = figure.ratio and f"{figure.ratio.median:.2f}× ({figure.ratio.low:.2f}-{figure.ratio.high:.2f})"
+        ratio = figure.ratio
+        comparison = f"{ratio.median:.2f}× ({ratio.low:.2f}-{ratio.high:.2f}) {figure.meaning}" if ratio else ""
         case = "" if place and figures[place - 1].case == figure.case else figure.case
-        table.add_row(*map(Text, (case, figure.what, value, f"{ratio} {figure.meaning}" if ratio else "")))
+        table.add_row(*map(Text, (case, figure.what, value, comparison)))
     return table
 
 

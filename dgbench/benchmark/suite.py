@@ -77,9 +77,10 @@ class Suite:
             contest = self._hold(case, contenders)
 
             seconds = {name: contest.series(name) / contest.series(name, "images") for name in contenders}
-            for name in contenders if method == "ConstStyle" else ():
-                refits = self._refit_contest[1].series(BASELINE if name == BASELINE else OURS)
-                seconds[name] += refits.mean() * _REFITS_PER_IMAGE
+            if method == "ConstStyle":
+                _, refits = self._refit_contest
+                for name in contenders:
+                    seconds[name] += refits.series(BASELINE if name == BASELINE else OURS).mean() * _REFITS_PER_IMAGE
             for name, each in seconds.items():
                 yield _figure(case, name, 1 / each, "images/s", seconds[BASELINE] / each if name != BASELINE else None)
             erm = contest.series(OURS, "unstyled_seconds") / contest.series(OURS, "images")

@@ -32,7 +32,11 @@ def steps(settings: Settings, count: int, also_unstyled: bool = False) -> Worklo
     device, random = assembly.runtime.device, np.random.default_rng(0)
 
     def train_on(order: list[Indices]) -> float:
-        return seconds_of(lambda: deque(map(trainer.step, trainer.sources.batches(order, random)), 0), device)
+        return seconds_of(lambda: _train(trainer, order, random), device)
+
+    def only_load(order: list[Indices]) -> None:
+        for _ in trainer.sources.batches(order, random):
+            pass
 
     train_on(batch_order(assembly, method, _STEPS_TO_SETTLE))
 
@@ -49,7 +53,7 @@ def steps(settings: Settings, count: int, also_unstyled: bool = False) -> Worklo
                 with nullcontext() if way == "seconds" else suspended(method):
                     measured[way] += train_on(some)
             ways.rotate()
-        return measured | {"data_seconds": seconds_of(lambda: deque(trainer.sources.batches(order, random), 0), device)}
+        return measured | {"data_seconds": seconds_of(lambda: only_load(order), device)}
 
     return one_round
 
@@ -79,7 +83,7 @@ def epoch_and_refit(settings: Settings) -> Workload:
     def one_round(seed: int) -> Round:
         order = assembly.sources.epoch_order(method, random)
         trainer.begin_epoch(0)
-        training = seconds_of(lambda: deque(map(trainer.step, trainer.sources.batches(order, random)), 0), device)
+        training = seconds_of(lambda: _train(trainer, order, random), device)
         stored = sum(layer.store.rows.nbytes for layer in layers)
         fitting = seconds_of(lambda: trainer.end_epoch(0), device)
         return {
@@ -109,6 +113,11 @@ def batch_order(assembly: Assembly, method: Method, count: int) -> list[Indices]
     while len(order) < count:
         order += assembly.sources.epoch_order(method, random)
     return order[:count]
+
+
+def _train(trainer: Trainer, order: list[Indices], random: np.random.Generator) -> None:
+    for batch in trainer.sources.batches(order, random):
+        trainer.step(batch)
 
 
 def _private_bytes() -> float:

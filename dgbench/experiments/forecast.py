@@ -14,16 +14,15 @@ from dgbench.reports.layout.sheet import Entry, Line, Sheet
 def forecast(plan: Plan, shown: set[str], counted: set[str]) -> Sheet:
     """`counted` holds the ids of the trainings that an earlier line or experiment has paid for, and gains these."""
     lines, totals = [], [0.0] * 5
-    varying = [key for key in dict.fromkeys(key for point, _ in plan.runs for key in point.values) if key not in shown]
-    for point, runs in plan.runs if plan.experiment.trains else ():
+    named = [key for key in dict.fromkeys(key for point, _ in plan.runs for key in point.values) if key not in shown]
+    for point, runs in plan.runs_to_train:
         needed = [run for run in runs if finished_record(run, started=time()) is None]
         training = [job[0] for job in as_jobs(needed) if job[0].id not in counted and not _is_trained(job[0])]
         counted.update(run.id for run in training)
         figures = [len(runs), len(runs) - len(needed), len(training), *_cost(training, needed)]
         totals = [total + figure for total, figure in zip(totals, figures, strict=True)]
-        lines.append(
-            Line(" ".join(f"{key}={point.values[key]}" for key in varying if key in point.values), _entries(figures))
-        )
+        label = " ".join(f"{key}={point.values[key]}" for key in named if key in point.values)
+        lines.append(Line(label, _entries(figures)))
     lines.append(Line("total", _entries(totals)))
     notes = [str(error) for error in plan.lacking.values()]
     if totals[3]:

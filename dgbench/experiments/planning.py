@@ -27,9 +27,13 @@ class Plan:
     def all_runs(self) -> list[Run]:
         return distinct([run for _, runs in self.runs for run in runs])
 
+    @property
+    def runs_to_train(self) -> list[tuple[Point, list[Run]]]:
+        return self.runs if self.experiment.trains else []
+
     def manifest(self, runs_dir: Path, budget: str, command: str) -> Manifest:
         groups: dict[tuple[int, tuple[str, ...]], list[Run]] = defaultdict(list)
-        for point, runs in self.runs if self.experiment.trains else ():
+        for point, runs in self.runs_to_train:
             groups[point.grid, point.searched] += runs
         return Manifest(
             experiment=self.experiment,

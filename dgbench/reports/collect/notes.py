@@ -3,6 +3,7 @@
 import re
 import shlex
 from collections.abc import Mapping, Sequence
+from itertools import product
 
 import pandas as pd
 
@@ -61,10 +62,10 @@ def _setup_notes(setup: Setup, records: Sequence[Record], latest: Mapping[str, s
 
 def _gaps(row: Row, problems: Mapping[tuple[Row, str, int], Problem | None]) -> Gaps:
     gaps = {}
-    for targets in row.expected:
-        for seed in row.seeds:
-            if (key := (row, row.setup.column_name(targets), seed)) in problems:
-                gaps[targets, seed] = problems[key]
+    for targets, seed in product(row.expected, row.seeds):
+        key = (row, row.setup.column_name(targets), seed)
+        if key in problems:
+            gaps[targets, seed] = problems[key]
     return gaps
 
 

@@ -3,7 +3,6 @@ nothing is ever pooled.
 """
 
 import math
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
@@ -12,7 +11,7 @@ import pandas as pd
 
 from dgbench.errors import listing
 from dgbench.reports.collect.scores import LOWER_IS_BETTER
-from dgbench.reports.collect.settings import GROUPS, differing_settings
+from dgbench.reports.collect.settings import GROUPS, differing_settings, grouped
 from dgbench.reports.collect.setups import AVERAGE, Setup
 from dgbench.reports.frame import Cell, Notes, listed, value_of
 from dgbench.reports.labels import as_settings, as_text, span
@@ -130,12 +129,10 @@ def _leading_headings(view: View) -> list[str]:
 def _setup_differences(cells: Sequence[Cell], view: View) -> dict[Setup, dict[str, Any]]:
     """What tells apart the setups that the axes do not."""
     spanning = [key for key in _OF_THE_SETUP if key in view.axes]
-    groups: dict[Position, set[Setup]] = defaultdict(set)
-    for cell in cells:
-        groups[_position(cell, spanning)].add(cell["row"].setup)
+    groups = [{cell["row"].setup for cell in own} for own in grouped(cells, lambda c: _position(c, spanning)).values()]
     return {
         setup: {key: v for key, v in asdict(setup).items() if any(getattr(other, key) != v for other in group)}
-        for group in groups.values()
+        for group in groups
         for setup in group
     }
 

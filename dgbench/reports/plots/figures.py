@@ -1,6 +1,5 @@
 """Plots of the same cells that a table shows."""
 
-from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from itertools import groupby
@@ -12,6 +11,7 @@ from matplotlib.figure import Figure
 
 from dgbench.errors import UserError
 from dgbench.reports.collect.scores import SECONDS_PER_EPOCH
+from dgbench.reports.collect.settings import grouped
 from dgbench.reports.collect.setups import AVERAGE
 from dgbench.reports.frame import Cell, Notes, listed, value_of
 from dgbench.reports.labels import as_settings, as_text, span, unused_name
@@ -70,10 +70,12 @@ def _small_print(cells: Sequence[Cell], key: str) -> str:
 
 def _series(cells: Sequence[Cell], key: str, view: View) -> tuple[dict[str, list[Cell]], list[Cell]]:
     """The swept cells by their other settings, and the baseline's lone values."""
-    series = defaultdict(list)
-    for cell in cells:
+
+    def label(cell: Cell) -> str:
         others = {name: value for name, value in cell["row"].varied.items() if name != key}
-        series[" ".join([cell["row"].method, *as_settings(others)])].append(cell)
+        return " ".join([cell["row"].method, *as_settings(others)])
+
+    series = grouped(cells, label)
     levels = [
         name
         for name, (first, *more) in series.items()
@@ -188,8 +190,8 @@ def _distribution(panel: Any, cells: Sequence[Cell], key: str, view: View) -> No
 
 def _timing(panel: Any, cells: Sequence[Cell], key: str, view: View, notes: Notes) -> None:
     """With a fitted straight line, whose slope the table's notes get too."""
-    for place, method in enumerate(dict.fromkeys(cell["row"].method for cell in cells)):
-        members = _along_numbers([cell for cell in cells if cell["row"].method == method], key)
+    for place, (method, own) in enumerate(grouped(cells, lambda cell: cell["row"].method).items()):
+        members = _along_numbers(own, key)
         xs, ys = _numbers(members, "x"), _numbers(members, "mean")
         panel.plot(xs, ys, "o", color=colour(place), label=method)
         if len(set(xs)) > 1:
