@@ -80,6 +80,12 @@ def test_an_average_stands_at_the_mean_size_of_its_training_sets(add, report):
     assert report(columns="train_images").sheets[0].header[1] == "300"
 
 
+def test_a_plot_along_the_rules_shows_each_of_them(add, report):
+    add("a", 10, scores__last__metrics__accuracy=20)
+    (panel,) = report(rule="all", plot="bars").figures["bars-rule"].axes
+    assert [bar.get_height() for bar in panel.patches] == [10, 20]
+
+
 def test_the_labels_of_many_boxes_stay_apart(add, report):
     for method in ("erm", "csu", "dsu"):
         for seed in (0, 1):

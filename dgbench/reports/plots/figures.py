@@ -26,7 +26,10 @@ _INCHES_PER_BOX = 0.9
 
 
 def plot(frame: pd.DataFrame, view: View, notes: Notes) -> dict[str, Figure]:
-    """A panel for each table of the first rule and metric. The cells gain `x`, their place along the axis."""
+    """A panel for each setup, of the first metric; and unless rules are along the axis, of the first rule.
+
+    The cells gain `x`, their place along the axis.
+    """
     if frame.empty:
         return {}
     if view.plot == "curves":
@@ -35,12 +38,15 @@ def plot(frame: pd.DataFrame, view: View, notes: Notes) -> dict[str, Figure]:
             figures[unused_name("curves", figures)] = learning_curves(table)
         return figures
     key, metric = view.plot_along or (*view.column_keys, "target")[0], view.metric[0]
-    frame = frame[(frame.rule == frame.rule.iloc[0]) & (frame.metric == metric) & (frame.n > 0)]
+    if key != "rule":
+        frame = frame[frame.rule == frame.rule.iloc[0]]
+    frame = frame[(frame.metric == metric) & (frame.n > 0)]
     if key != "target":
         frame = frame[frame.is_summary]
     if key == "severity" and key in frame:
         frame = frame[frame.severity != POOLED]
-    panels = [[cell | {"x": value_of(cell, key)} for cell in listed(table)] for _, table in frame.groupby("table")]
+    placed = [cell | {"x": value_of(cell, key)} for cell in listed(frame)]
+    panels = list(grouped(placed, lambda cell: cell["row"].setup).values())
     if not panels:
         return {}
     plots: dict[str | None, Callable[[Any, Sequence[Cell], str, View], None]]
@@ -54,7 +60,7 @@ def plot(frame: pd.DataFrame, view: View, notes: Notes) -> dict[str, Figure]:
         panel.set(title=cells[0]["row"].subject, xlabel=key, ylabel=unit)
         plots[view.plot](panel, cells, key, view)
     make_room_for_legends(figure)
-    add_caption(figure, _small_print(listed(frame), key))
+    add_caption(figure, _small_print(placed, key))
     return {f"{view.plot}-{key}": figure}
 
 
