@@ -3,6 +3,7 @@
 import numpy as np
 import torch
 from matplotlib.figure import Figure
+from scipy.stats import pearsonr
 
 from dgbench.analysis.probe import Vectors
 from dgbench.analysis.scatter import key, legend_above
@@ -48,4 +49,4 @@ def draws_figure() -> Figure:
 
 
 def _pearson(points: Vectors) -> float:
-    return float(np.corrcoef(points.T)[0, 1])
+    return float(pearsonr(*points.T).statistic)
