@@ -90,9 +90,11 @@ def test_a_sweep_killed_half_way_finishes_with_the_same_run_ids(dgbench, sweep, 
     process = dgbench.start(*sweep, *launcher, start_new_session=True)
     at_half_way(dgbench, gate, process)
     os.killpg(process.pid, signal.SIGKILL)
+    expected = {"done", "killed"}
     if "slurm" in request.node.callspec.id:
-        request.getfixturevalue("slurm").cancel("--signal=KILL")
-    wait_for_other_processes(lambda: {run.status for run in run_states(dgbench.folder / "runs")} == {"done", "killed"})
+        request.getfixturevalue("slurm").cancel("--signal=KILL")  # which gives notice first
+        expected = {"done", "stopped"}
+    wait_for_other_processes(lambda: {run.status for run in run_states(dgbench.folder / "runs")} == expected)
     before = training_log(dgbench, dgbench.finish(process))
     assert "epoch 1/" in before
 
