@@ -23,7 +23,7 @@ def test_the_tutorial_shows_the_example_and_its_commands_work(dgbench, folder):
     for file in (folder / "style_noise.py", folder / "method" / "style_noise.yaml"):
         assert file.read_text() in TUTORIAL
     commands = [shlex.split(line, comments=True)[1:] for line in re.findall(r"^dgbench .*", TUTORIAL, re.MULTILINE)]
-    check, *_, report = [dgbench.ok(*each, *["budget=smoke"] * (each[0] == "train")) for each in commands]
+    check, _, _, report, *_ = [dgbench.ok(*each, *["budget=smoke"] * (each[0] == "train")) for each in commands]
     assert "style_noise passes" in check.out
     assert all(row in report.out for row in ("csu", "style_noise, chalk: chose strength=", "style_noise+mixup"))
 

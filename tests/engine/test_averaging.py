@@ -11,6 +11,7 @@ from dgbench.engine.train.averaging import SWAD
 from dgbench.engine.train.loop import train
 from dgbench.engine.train.trainer import Trainer
 from dgbench.settings import TrainSettings
+from dgbench.tracking.base import Tracker
 from tests.support.settings import run_for
 
 HEAD = "network.head.weight"
@@ -107,6 +108,6 @@ def test_it_resumes_exactly(dgbench, small, method, average):
     dgbench.train(*command, "train.lr=0.1", "runs_dir=unbroken")
     for _ in range(4):
         with suppress(KeyboardInterrupt):
-            train(Assembly(run_for(*command, "train.lr=0.1")), 1, stop)
+            train(Assembly(run_for(*command, "train.lr=0.1")), Tracker(), stop)
     assert "resuming after epoch 4" in dgbench.train(*command, "train.lr=0.1").err
     assert dgbench.weights() == dgbench.weights("unbroken")
