@@ -98,3 +98,18 @@ def test_it_imports_no_torch(dgbench, add_run):
     result = dgbench.finish(dgbench.start("runs", before=["-X", "importtime"]))
     assert "1 done" in result.out
     assert "torch" not in result.out.split()
+
+
+def test_a_run_stopped_between_validations_shows_the_step_of_its_checkpoint(dgbench, small):
+    class Stopping(Tracker):
+        def stepped(self, step, images, mean_loss):
+            if step == 4:
+                raise KeyboardInterrupt
+
+    in_steps = ["train.epochs=null", "train.steps=50", "train.eval_every=50", "speed.checkpoint_seconds=0"]
+    run = run_for(*small, "method=erm", *in_steps)
+    with pytest.raises(KeyboardInterrupt):
+        execute_together([run], 0, trackers=[Stopping()])
+    assert re.search("stopped +3/50 steps", dgbench.ok("runs").out)
+    run.folder.resume.write_text("damaged")
+    assert re.search("stopped +0/50 steps", dgbench.ok("runs").out)

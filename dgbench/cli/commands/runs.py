@@ -5,6 +5,7 @@ from pathlib import Path
 
 from omegaconf import DictConfig
 from rich.filesize import decimal
+from safetensors import SafetensorError, safe_open
 
 from dgbench.config.composer import plain
 from dgbench.console import duration
@@ -56,6 +57,15 @@ def _how_far(state: RunState) -> str:
         step, epoch = state.progress.step, state.progress.epochs_done
     else:
         lines = [line for record in state.records for line in record.history]
-        step = max((int(line.get("step") or 0) for line in lines), default=0)
+        step = max([_checkpointed_step(state.folder.resume), *(int(line.get("step") or 0) for line in lines)])
         epoch = max((int(line["epoch"] or 0) for line in lines), default=0)
     return f"{step}/{train['steps']} steps" if train.get("steps") else f"{epoch}/{train['epochs']}"
+
+
+def _checkpointed_step(checkpoint: Path) -> int:
+    """It may lie far past the last validation. Only the file's header is read, which needs no torch."""
+    try:
+        with safe_open(checkpoint, framework="numpy") as file:
+            return int((file.metadata() or {}).get("step", 0))
+    except (OSError, SafetensorError):
+        return 0
