@@ -10,6 +10,8 @@ from tests.support.trees import write_tree
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("quick")
 
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # onnxruntime would report to its makers
+
 _REAL_DATA = os.environ.get("DGBENCH_DATA") and Path(os.environ["DGBENCH_DATA"]).resolve()
 
 

@@ -98,7 +98,7 @@ class ConsoleTracker(Tracker):
 
 
 def _introduce(outline: Outline) -> None:
-    settings, train = outline.settings, outline.settings.train
+    settings, train = outline.settings, outline.clock.settings
     height, width = settings.dataset.size
     batch = f"{train.batch_per_domain} per domain" if train.batch_per_domain else train.batch_size
     log.info("%s", outline.title)

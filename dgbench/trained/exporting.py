@@ -2,6 +2,7 @@
 
 import json
 import logging
+import os
 import warnings
 from importlib.util import find_spec
 
@@ -68,6 +69,7 @@ def as_onnx(model: TrainedModel, rule: str) -> tuple[bytes, float]:
 
 
 def _difference(model: TrainedModel, content: bytes) -> float:
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # else the check would report to Microsoft
     import onnxruntime
 
     session = onnxruntime.InferenceSession(content, providers=["CPUExecutionProvider"])

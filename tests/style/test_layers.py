@@ -197,4 +197,9 @@ def test_importing_the_layers_loads_nothing_heavy_but_torch():
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
     names = set(loaded.stdout.split())
     assert not names & {"sklearn", "timm", "hydra", "omegaconf", "torch._dynamo"}
-    assert {name.split(".")[1] for name in names if name.startswith("dgbench.")} == {"style", "devices", "errors"}
+    assert {name.split(".")[1] for name in names if name.startswith("dgbench.")} == {
+        "style",
+        "devices",
+        "errors",
+        "moved",
+    }
