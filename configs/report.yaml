@@ -39,7 +39,7 @@ hydra:
       output       a file to write, instead of standard output
       experiment   the tables of this experiment, as `dgbench reproduce` last planned it
       rule         which epoch is scored: source_val (default), last, oracle (selected on test data), or all
-      metric       accuracy (default), any other that the runs recorded, seconds_per_epoch, or a list
+      metric       accuracy or any other that the runs recorded (default: their eval.metric), seconds_per_epoch, or a list
       rows         any config key or list of keys (default: method)
       columns      likewise (default: target); also rule, metric, seed, part, severity
       worst        true adds each seed's worst held-out domain

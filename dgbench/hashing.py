@@ -36,8 +36,9 @@ def stat_signature(paths: Iterable[Path | str]) -> str:
 def remembered(cache_dir: Path, signature: str, compute: Callable[[], str]) -> str:
     """What `compute` gave the last time for this signature, such as the hash of files that have not changed."""
     memo = cache_dir / "hashes" / signature
-    if memo.is_file() and (known := memo.read_text()):
-        return known
+    known = memo.read_bytes() if memo.is_file() else b""
+    if known and known.isascii() and known.decode().isprintable():  # a crash may leave the file empty, or full of zeros
+        return known.decode()
     digest = compute()
     write_atomically(memo, digest)
     return digest

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from dgbench.config.arguments import own_config_dirs, prepare_arguments, quoted
+from dgbench.config.arguments import own_config_dirs, prepare_arguments
 from dgbench.config.composer import Composer
 from dgbench.config.resolve import load_settings
 from dgbench.data.loaded import LoadedDataset
@@ -12,6 +12,7 @@ from dgbench.engine.plan import Run
 from dgbench.errors import UserError, listing
 from dgbench.models.weights import fetch_weights
 from dgbench.plugins import require_trusted, search_in
+from dgbench.printed_commands import quoted
 from dgbench.reports.collect.settings import flat
 from dgbench.runs.record import Record
 from dgbench.settings import Settings

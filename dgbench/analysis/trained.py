@@ -4,10 +4,14 @@ from dgbench.engine.assembly import Assembly
 from dgbench.methods import Method
 from dgbench.runs.checkpoint import load_weights
 from dgbench.runs.folder import RunFolder
+from dgbench.runs.integrity import require_whole_weights
 
 
 def trained_method(assembly: Assembly, rule: str = "source_val", folder: RunFolder | None = None) -> Method:
     """`folder` is where the run lies, if it was moved out of its `runs_dir`."""
     method = assembly.method(training=False)
-    load_weights(method, (folder or assembly.run.folder).weights(rule))
+    folder = folder or assembly.run.folder
+    training = folder.read_training()
+    require_whole_weights(folder, rule, training.file_hashes if training else {})
+    load_weights(method, folder.weights(rule))
     return method.eval()

@@ -18,6 +18,7 @@ from dgbench.analysis.scores import DomainScore, source_scores, target_scores
 from dgbench.analysis.style_figure import styles_by_position
 from dgbench.analysis.trained import trained_method
 from dgbench.analysis.tsne_figure import tsne_figure
+from dgbench.cautions import as_sentences
 from dgbench.engine.assembly import Assembly
 from dgbench.engine.plan import Run
 from dgbench.files import write_atomically
@@ -54,7 +55,7 @@ def analyse(
         save_figure(figure, output / stem)
         log.info("  %s", output / f"{stem}.{{png,pdf}}")
 
-    caption = " ".join([captions.of_run(run, rule), *(f"Warning: {each}." for each in record.warnings)])
+    caption = " ".join([captions.of_run(run, rule), *(f"Warning: {as_sentences(each)}" for each in record.warnings)])
     sampled = f"{sample.description} {caption}"
     metric = "Rank 1" if run.is_retrieval else "Accuracy"
     found = [distances(each, sample.images.domains, sample.held_out) for each in observed.styles]

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from dgbench.config.arguments import quoted
 from dgbench.errors import UserError
+from dgbench.printed_commands import quoted
 
 #: None of these can hold a list, so a list of them is a sweep.
 SWEPT_BY_A_LIST = ("method", "dataset", "backbone", "recipe", "budget", "augment", "preset", "seed", "precision")

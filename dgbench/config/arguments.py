@@ -10,10 +10,11 @@ from typing import NoReturn, Self
 
 from hydra._internal.utils import get_args_parser
 from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.core.override_parser.types import Override, Quote, QuotedString
+from hydra.core.override_parser.types import Override
 from hydra.errors import HydraException
 
 from dgbench.errors import UserError
+from dgbench.printed_commands import quoted
 
 _OVERRIDE = re.compile(r"(?P<key>[+~]*[\w.@/]+)=(?P<value>.*)", re.DOTALL)
 _PATH_KEYS = ("path", "data_root", "cache_dir", "runs_dir", "output")
@@ -72,10 +73,6 @@ def parse_override(argument: str) -> Override:
 
 def parsed(text: str) -> object:
     return parse_override(f"key={text}").value()
-
-
-def quoted(text: str) -> str:
-    return QuotedString(text.replace("${", r"\${"), Quote.single).with_quotes()
 
 
 def _as_hydra_reads(argument: str, sweeping: bool) -> str:

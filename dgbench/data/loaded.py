@@ -1,11 +1,12 @@
 """A dataset as a command uses it: read, fingerprinted, and decoded on demand."""
 
-import logging
 from collections.abc import Sequence
 from pathlib import Path
 
+from dgbench.cautions import caution, collecting
 from dgbench.data.counts import differences
-from dgbench.data.images.cache import Decoded, decoded
+from dgbench.data.images.cache import DECODER_REVISION, Decoded, decoded
+from dgbench.data.images.digests import Digests, digests_of
 from dgbench.data.images.image_set import class_union
 from dgbench.data.layouts.locate import MissingDataset
 from dgbench.data.names import name_key
@@ -15,18 +16,14 @@ from dgbench.hashing import hash_value
 from dgbench.plugins import locate
 from dgbench.settings import DatasetSettings
 
-log = logging.getLogger(__name__)
-
 
 class LoadedDataset:
     def __init__(self, settings: DatasetSettings, data_root: Path, cache_dir: Path, trains: bool = True) -> None:
         request = Request(settings.name, settings.path, data_root, cache_dir, settings.domains, trains)
-        try:
-            dataset: SampleTable = locate(settings.import_path)(request, **settings.layout, **settings.options)
-        except MissingDataset as error:
-            raise MissingDataset(f"{error}{_how_to_get(settings)}") from None
-        if settings.task == "classification":
-            _warn_of_missing_classes(dataset.domains)
+        #: What the reader warned of.
+        self.cautions: list[str] = []
+        with collecting(self.cautions):
+            dataset = _read(settings, request)
         self.settings = settings
         self.cache_dir = cache_dir
         self.domains = {d.name: d.limited(settings.limit) if settings.limit else d for d in dataset.domains}
@@ -40,6 +37,7 @@ class LoadedDataset:
             self.notes.append(f"A subset: at most {settings.limit} images per domain and split.")
         self._content_hashes: dict[str, str] = {}
         self._split_hashes: dict[str, str] = {}
+        self._digests: dict[str, Digests] = {}
 
     @property
     def table_notes(self) -> list[str]:
@@ -77,10 +75,28 @@ class LoadedDataset:
             )
         return images
 
+    def digests(self, name: str) -> Digests:
+        """A number for each of the domain's images, which is equal for copies."""
+        if name not in self._digests:
+            key = hash_value([self._content_hash(name), self.settings.size, self.settings.resample, DECODER_REVISION])
+            (images,) = self.decode([name])
+            self._digests[name] = digests_of(images.pixels, self.cache_dir / "digests" / key, name)
+        return self._digests[name]
+
     def _content_hash(self, name: str) -> str:
         if name not in self._content_hashes:
             self._content_hashes[name] = self.domains[name].images.content_hash(self.cache_dir)
         return self._content_hashes[name]
+
+
+def _read(settings: DatasetSettings, request: Request) -> SampleTable:
+    try:
+        dataset: SampleTable = locate(settings.import_path)(request, **settings.layout, **settings.options)
+    except MissingDataset as error:
+        raise MissingDataset(f"{error}{_how_to_get(settings)}") from None
+    if settings.task == "classification":
+        _warn_of_missing_classes(dataset.domains)
+    return dataset
 
 
 def _how_to_get(settings: DatasetSettings) -> str:
@@ -98,4 +114,7 @@ def _warn_of_missing_classes(domains: Sequence[Domain]) -> None:
     for domain in domains:
         own = {name_key(name) for name in domain.classes}
         if absent := [name for name in classes if name_key(name) not in own]:
-            log.warning("The domain %s has no images of the class %s.", domain.name, listing(absent, limit=10))
+            caution(
+                f"The domain {domain.name} has no images of the class {listing(absent, limit=10)}. "
+                "If it should, check how the class is spelt there."
+            )

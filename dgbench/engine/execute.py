@@ -4,6 +4,7 @@ import logging
 import traceback
 from collections.abc import Sequence
 
+from dgbench.cautions import collecting
 from dgbench.engine.plan import Run
 from dgbench.errors import UserError
 from dgbench.files import full_disk, remove_leftovers, require_writable, write_atomically
@@ -44,10 +45,13 @@ def check(runs: Sequence[Run], started: float, here: bool = True) -> None:
         run.data.decode(run.sources + run.targets)
         from dgbench.engine.assembly import Assembly
         from dgbench.engine.device import available_device
+        from dgbench.engine.doubts import raise_doubts
 
         if here:
             available_device(run.settings.device)
-        Assembly(run, device="cpu").check()
+        assembly = Assembly(run, device="cpu")
+        assembly.check()
+        raise_doubts(assembly)
 
 
 def _kind(run: Run) -> tuple[str, ...]:
@@ -108,7 +112,8 @@ def _logger(run: Run) -> Tracker:
 
 def _attempt(run: Run, record: Record, started: float, tracker: Tracker, callers: Trackers) -> None:
     try:
-        _train_and_score(run, record, started, tracker)
+        with collecting(record.warnings):
+            _train_and_score(run, record, started, tracker)
     except KeyboardInterrupt:
         note_failure(run.folder, record, STOPPED)
         raise
@@ -127,6 +132,7 @@ def _train_and_score(run: Run, record: Record, started: float, tracker: Tracker)
         record.history = earlier.history  # the checkpoint's lines, should this attempt add none
 
     from dgbench.engine.assembly import Assembly
+    from dgbench.engine.doubts import raise_doubts
     from dgbench.engine.scoring import score
     from dgbench.engine.train.loop import train
 
@@ -138,7 +144,7 @@ def _train_and_score(run: Run, record: Record, started: float, tracker: Tracker)
     folder.stop_mark.unlink(missing_ok=True)
     path.with_name("traceback.txt").unlink(missing_ok=True)
     assembly = Assembly(run)
-    record.counts = assembly.counts()
+    record.counts = assembly.counts() | raise_doubts(assembly)
     record.save(path)
 
     training = _finished_training(run, started)

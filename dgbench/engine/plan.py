@@ -97,6 +97,7 @@ class Run:
             domains=[name for name in self.data.domains if name not in self.data.sources],
             classes=self.classes,
             notes=self.data.table_notes,
+            warnings=list(self.data.cautions),
             config=config,
             provenance={
                 "overrides": list(settings.overrides),
@@ -110,7 +111,7 @@ class Run:
             },
         )
 
-    def description(self, epochs: int, steps: int) -> Description:
+    def description(self, epochs: int, steps: int, file_hashes: dict[str, str]) -> Description:
         settings, method = self.settings, self.settings.method
         recorded = [record.config["method"] for record in self.folder.finished_records()]
         disputed = [name for name in method.test_time if any(each[name] != method.options[name] for each in recorded)]
@@ -126,6 +127,7 @@ class Run:
             targets=self.targets,
             epochs=epochs,
             steps=steps,
+            file_hashes=file_hashes,
             precision=settings.precision,
             code=identity.code_version(settings),
         )

@@ -11,11 +11,13 @@ import numpy as np
 from dgbench.data.images.image_set import ImageSet
 from dgbench.engine.assembly import Assembly
 from dgbench.engine.tasks.task import Answers, Task
-from dgbench.errors import listing
 from dgbench.files import write_atomically
+from dgbench.history import metric_text
 from dgbench.runs.checkpoint import load_weights
+from dgbench.runs.integrity import require_whole
 from dgbench.runs.record import POOLED, Epoch, Metrics, Part, Record, Score, TrainingRecord
 from dgbench.runs.rules import FAIR_RULES
+from dgbench.settings import Settings
 
 log = logging.getLogger(__name__)
 
@@ -25,6 +27,7 @@ def score(assembly: Assembly, training: TrainingRecord, record: Record) -> None:
     started = perf_counter()
     run, task, val = assembly.run, assembly.task, assembly.sources.val
     target = assembly.target if run.targets else None
+    require_whole(run.folder, training)
     method = assembly.method(training=False)
     outputs: dict[str, Answers] = {}
     by_line: dict[int, tuple[Answers, Score]] = {}
@@ -42,18 +45,22 @@ def score(assembly: Assembly, training: TrainingRecord, record: Record) -> None:
         val_metrics = {name: line[f"val_{name}"] for name in ("accuracy", run.settings.eval.metric)}
         record.scores["oracle"] = _score(task, line, outputs["oracle"], target, val_metrics)
 
-    run.description(method.context.epochs, method.context.steps).save(run.folder.description)
+    run.description(method.context.epochs, method.context.steps, training.file_hashes).save(run.folder.description)
     if target:
         path = run.folder.record(run.score_id).with_name("predictions.npz")
         _save_predictions(path, target, run.class_names("test"), task.predictions(outputs, target))
     record.provenance["timings"] = {**record.provenance["timings"], "score_seconds": perf_counter() - started}
-    record.warnings = _warnings(assembly, record)
-    chosen = record.scores["source_val"]
-    held_out = f", held out {chosen.accuracy:.1f}%" if target else ""
-    position = f"step {chosen.step}" if run.settings.train.eval_every else f"epoch {chosen.epoch}"
-    log.info("  selected %s: validation %.1f%%%s", position, chosen.val_accuracy, held_out)
-    for warning in record.warnings:
-        log.warning("%s: %s.", run, warning)
+    _say_what_was_selected(record.scores["source_val"], run.settings)
+    _warn_if_nothing_was_learnt(assembly, record)
+
+
+def _say_what_was_selected(chosen: Score, settings: Settings) -> None:
+    metric = settings.eval.metric
+    scores = f"validation {metric_text(metric, chosen.val_metrics[metric])}"
+    if chosen.metrics:
+        scores += f", held out {metric_text(metric, chosen.metrics[metric])}"
+    position = f"step {chosen.step}" if settings.train.eval_every else f"epoch {chosen.epoch}"
+    log.info("  selected %s: %s", position, scores)
 
 
 def target_metrics(task: Task, answers: Answers, target: ImageSet) -> tuple[Metrics, dict[str, Part]]:
@@ -94,13 +101,12 @@ def _save_predictions(path: Path, target: ImageSet, classes: list[str], predicti
     write_atomically(path, buffer.getvalue())
 
 
-def _warnings(assembly: Assembly, record: Record) -> list[str]:
-    warnings = []
+def _warn_if_nothing_was_learnt(assembly: Assembly, record: Record) -> None:
     trivial, how = assembly.task.trivial_accuracy(assembly.sources.val)
     if (reached := record.scores["last"].val_accuracy) <= trivial + 1e-9:
-        warnings.append(f"validation accuracy ended at {reached:.1f}%, no better than {how} ({trivial:.1f}%)")
-    if unseen := assembly.run.unseen_classes:
-        warnings.append(f"no source has the class {listing(unseen)}, so those held-out images count as errors")
-    if skipped := record.counts.get("skipped"):
-        warnings.append(f"{skipped} unreadable images were skipped")
-    return warnings
+        warning = (
+            f"validation accuracy ended at {reached:.1f}%, no better than {how} ({trivial:.1f}%). "
+            "Train for longer, try another train.lr, or check the labels."
+        )
+        record.warnings.append(warning)
+        log.warning("%s: %s", assembly.run, warning)

@@ -2,11 +2,13 @@
 
 import logging
 import re
+import shlex
 from pathlib import Path
 
 from pydantic import BaseModel
 
 from dgbench.experiments.definition import Experiment
+from dgbench.printed_commands import in_runs_dir
 from dgbench.runs.folder import read_if_whole
 from dgbench.runs.record import Stored
 
@@ -33,13 +35,16 @@ class Manifest(Stored):
     #: A record with the oracle → that of the same training without it, which is shown until the first is done.
     without_oracle: dict[str, str] = {}
 
+    def command_in(self, runs_dir: Path) -> str:
+        return shlex.join(in_runs_dir(shlex.split(self.command), runs_dir))
+
     def replace_stored(self, runs_dir: Path) -> None:
         path = experiment_folder(runs_dir, self.experiment.name) / self.budget / NAME
         earlier = read_if_whole(Manifest, path)
         if earlier and (dropped := earlier._records() - self._records() - set(self.without_oracle.values())):
             log.warning(
                 f"The tables of {self.experiment.name} will leave out {len(dropped)} records that they had. "
-                f"The runs are kept, and this brings them back: {earlier.command}"
+                f"The runs are kept, and this brings them back: {earlier.command_in(runs_dir)}"
             )
         self.save(path)
 

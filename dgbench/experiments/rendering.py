@@ -1,6 +1,7 @@
 """An experiment's tables and figures, from its manifest and records."""
 
 import logging
+import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -8,6 +9,7 @@ from dgbench.errors import UserError
 from dgbench.experiments.definition import load_experiment
 from dgbench.experiments.manifest import NAME, Group, Manifest, experiment_folder
 from dgbench.files import write_atomically
+from dgbench.printed_commands import as_value, in_runs_dir
 from dgbench.reports.build import Report, build_report
 from dgbench.reports.collect.choice import choose
 from dgbench.reports.collect.filters import matches
@@ -28,7 +30,7 @@ def experiment_report(manifest: Manifest, runs_dir: Path, changes: View | None =
     notes, commands = list(manifest.notes), []
     if absent:
         notes.append(f"Runs without a readable record: {absent}.")
-        commands.append(f"To train them: {manifest.command}")
+        commands.append(f"To train them: {manifest.command_in(runs_dir)}")
     for view in experiment.tables:
         if records and not any(matches(record, view.where) for record in records):
             log.warning("A table of %s is left out, since no run fits its filter.", experiment.name)
@@ -72,7 +74,10 @@ def stored_report(name: str, own_dirs: Sequence[Path], runs_dir: Path, changes: 
     ]
     if not reports:
         experiment = load_experiment(name, own_dirs)
-        absence = f"{runs_dir} has no runs of {experiment.name}. To make them: dgbench reproduce experiment={name}"
+        words = ["dgbench", "reproduce", f"experiment={as_value(name)}", *(f"--config-dir={each}" for each in own_dirs)]
+        absence = (
+            f"{runs_dir} has no runs of {experiment.name}. To make them: {shlex.join(in_runs_dir(words, runs_dir))}"
+        )
         if not experiment.published:
             raise UserError(absence)
         log.warning("%s", absence)

@@ -10,7 +10,7 @@ from typing import Annotated
 import pandas as pd
 from pydantic import BeforeValidator, Field
 
-from dgbench.config.arguments import Arguments, parsed, prepare_arguments, quoted
+from dgbench.config.arguments import Arguments, parsed, prepare_arguments
 from dgbench.config.composer import Composer, Nodes, plain
 from dgbench.config.foreign_keys import split_arguments, values_by_key
 from dgbench.config.resolve import load_settings
@@ -27,6 +27,7 @@ from dgbench.experiments.rendering import experiment_report, save_report
 from dgbench.files import require_writable
 from dgbench.launch.ending import stored_record
 from dgbench.launch.launchers import check_launch, launch
+from dgbench.printed_commands import quoted
 from dgbench.reports.build import Report, check_view, tidy_frame
 from dgbench.reports.formats.text import print_sheets
 from dgbench.reports.statistics.published import sources_named

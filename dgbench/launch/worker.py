@@ -10,6 +10,7 @@ import traceback
 from contextlib import suppress
 from pathlib import Path
 
+from dgbench.cautions import leave_the_console_to_the_command
 from dgbench.console import show_messages
 from dgbench.engine.execute import cause_of, execute_together
 from dgbench.launch import slurm
@@ -20,6 +21,7 @@ log = logging.getLogger("dgbench.launch.worker")
 
 def main(job_file: Path, crash_file: Path) -> None:
     show_messages()
+    leave_the_console_to_the_command()
     job = Job.load(job_file)
     with crash_file.open("w") as crash:
         faulthandler.enable(crash)

@@ -1,6 +1,5 @@
 """The contract between a method and the training loop."""
 
-import logging
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
@@ -9,13 +8,12 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from dgbench.cautions import caution
 from dgbench.errors import UserError
 from dgbench.history import is_logged_name
 from dgbench.methods.batch import Batch
 from dgbench.methods.triplet import batch_hard_triplet
 from dgbench.models.network import Network, Outputs
-
-log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -42,7 +40,7 @@ class Context:
 
     def warn_of_one_domain(self, method: str) -> None:
         if self.domains < 2:
-            log.warning("%s compares source domains. With only one, it trains as ERM does.", method)
+            caution(f"{method} compares source domains. With only one, it trains as ERM does. Give it two or more.")
 
 
 #: Each call gives a new pass over training batches.

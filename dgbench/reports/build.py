@@ -21,7 +21,7 @@ from dgbench.reports.layout.sheet import Sheet
 from dgbench.reports.statistics.cells import cell_frame
 from dgbench.reports.statistics.comparison import stand_ins, with_differences, with_oracle_gains
 from dgbench.reports.statistics.published import Source, with_published
-from dgbench.reports.view import View
+from dgbench.reports.view import AUTO, View
 from dgbench.runs.record import Record
 from dgbench.runs.rules import RULES, Oracle, SourceValidation
 
@@ -65,6 +65,7 @@ def build_report(records: Sequence[Record], view: View, *, list_gaps: bool, orde
         return Report()
     check_view(records, view)
     records = _selected(records, view)
+    view = _with_the_runs_metric(view, records)
     scored = [rule for rule in RULES if any(rule in record.scores for record in records)]
     rules = (scored or [SourceValidation.name]) if view.rule == "all" else [view.rule]
     list_gaps = list_gaps and "target" not in view.where
@@ -103,7 +104,7 @@ def tidy_frame(report: Report) -> pd.DataFrame:
 
 def check_view(records: Sequence[Record], view: View) -> None:
     recorded = dict.fromkeys(name for record in records for score in record.scores.values() for name in score.metrics)
-    _require("metric", view.metric, [*(recorded or _METRICS), VAL_ACCURACY, SECONDS_PER_EPOCH])
+    _require("metric", view.metric, [*(recorded or _METRICS), VAL_ACCURACY, SECONDS_PER_EPOCH, AUTO])
     kinds = {(record.method, record.dataset, len(record.config["train"])): record for record in records}.values()
     keys = list(dict.fromkeys([*GROUPS, *(key for record in kinds for key in flat(record.config))]))
     _require("key", [*view.axes, view.plot_along] if view.plot_along else view.axes, [*_ONLY_AXES, *keys])
@@ -116,6 +117,12 @@ def check_view(records: Sequence[Record], view: View) -> None:
     methods = dict.fromkeys(record.method for record in records)
     if view.baseline not in (None, View().baseline, *methods):
         raise UserError(f"baseline={view.baseline} has no run. {suggest(str(view.baseline), methods)}")
+
+
+def _with_the_runs_metric(view: View, records: Sequence[Record]) -> View:
+    selecting = {record.config["eval"]["metric"] for record in records}
+    own = selecting.pop() if len(selecting) == 1 else "accuracy"
+    return view.model_copy(update={"metric": tuple(own if name == AUTO else name for name in view.metric)})
 
 
 def _require(kind: str, asked: Iterable[str], valid: Sequence[str]) -> None:

@@ -9,13 +9,15 @@ from dgbench.runs.rules import RULES, SourceValidation
 Keys = Annotated[tuple[str, ...], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
 #: A domain may be called 2019, which the command line reads as a number.
 Name = Annotated[str, Field(coerce_numbers_to_str=True)]
+#: As a metric: the one that selected the runs' epochs, or accuracy if they differ in that.
+AUTO = "auto"
 
 
 class View(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     rule: Literal[*RULES, "all"] = SourceValidation.name  # type: ignore[valid-type]
-    metric: Annotated[Keys, Field(min_length=1)] = ("accuracy",)
+    metric: Annotated[Keys, Field(min_length=1)] = (AUTO,)
     rows: Keys = ("method",)
     #: Default: the rules or the metrics, where there are several, and else the held-out domains.
     columns: Keys | None = None

@@ -1,5 +1,6 @@
 """Weights and resume state as safetensors, each written whole or not at all."""
 
+import zlib
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -37,6 +38,29 @@ def load_tensors(path: Path) -> tuple[Tensors, dict[str, str]]:
             return {name: file.get_tensor(name).clone() for name in file.keys()}, file.metadata()  # noqa: SIM118
     except (OSError, SafetensorError) as error:
         raise DamagedFile(f"{path} is absent or damaged ({error})") from None
+
+
+def save_checked(path: Path, tensors: Tensors, **metadata: str) -> None:
+    """For a file that no record has the hash of."""
+    save_tensors(path, tensors, checksum=_checksum(tensors, metadata), **metadata)
+
+
+def load_checked(path: Path) -> tuple[Tensors, dict[str, str]]:
+    """A file of dgbench 0.1 has no checksum."""
+    tensors, metadata = load_tensors(path)
+    metadata.pop("dgbench_format", None)
+    expected = metadata.pop("checksum", None)
+    if expected is not None and expected != _checksum(tensors, metadata):
+        raise DamagedFile(f"{path} is damaged (its checksum differs)")
+    return tensors, metadata
+
+
+def _checksum(tensors: Tensors, metadata: Mapping[str, str]) -> str:
+    checksum = zlib.crc32(repr(sorted(metadata.items())).encode())
+    for name in sorted(tensors):
+        checksum = zlib.crc32(name.encode(), checksum)
+        checksum = zlib.crc32(tensors[name].reshape(-1).view(torch.uint8).numpy().data, checksum)
+    return str(checksum)
 
 
 def load_weights(module: nn.Module, path: Path) -> None:

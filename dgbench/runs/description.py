@@ -19,6 +19,8 @@ class Description(Stored):
     epochs: int
     #: 0 for a run of dgbench 0.1.
     steps: int = 0
+    #: As in training.json.
+    file_hashes: dict[str, str] = {}
     precision: str
     #: As in a record's provenance.
     code: dict[str, Any]

@@ -9,5 +9,5 @@ class Progress(Stored):
     step: int
     epochs_done: int
     #: None until the first validation, and until the first steps are timed.
-    val_accuracy: float | None
+    validation: str | None
     seconds_left: float | None

@@ -15,6 +15,13 @@ POOLED = "all"
 #: Under rerun=true, a repeat would start from the first epoch.
 TO_RESUME = "repeat the command to resume (without any rerun=true)"
 
+#: What every version has written into the free-form parts of a record, and readers count on.
+_ALWAYS_STORED = (
+    *(f"config.{key}" for key in ("recipe", "budget", "precision", "target", "augment", "train.epochs", "method.name")),
+    *(f"config.{key}" for key in ("dataset.path", "backbone.name", "backbone.weights", "eval.metric", "eval.oracle")),
+    *(f"provenance.{key}" for key in ("overrides", "code", "data", "split", "initial_weights_hash")),
+)
+
 Status = Literal["running", "done", "failed", "diverged"]
 #: A training that a callback stopped is scored, but its record is never done.
 TrainingStatus = Literal["running", "done", "stopped", "diverged"]
@@ -89,6 +96,8 @@ class TrainingRecord(Stored):
     selected: dict[str, int] = {}
     diagnostics: dict[str, float] = {}
     weights_hash: str | None = None
+    #: The name of each file of weights or outputs → its SHA-256. Empty for a training of dgbench 0.1.
+    file_hashes: dict[str, str] = {}
     #: Seconds since the Unix epoch.
     finished: float = 0.0
     provenance: dict[str, Any] = {}
@@ -118,3 +127,24 @@ class Record(Stored):
     error: str | None = None
     config: dict[str, Any]
     provenance: dict[str, Any]
+
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        record = super().load(path)
+        sections = {"config": record.config, "provenance": record.provenance}
+        absent = [key for key in _ALWAYS_STORED if not _holds(sections, key)]
+        if any(name not in line for line in record.history for name in ("epoch", "train_loss", "val_accuracy")):
+            absent.append("a column of history")
+        if record.status == "done" and not record.scores:
+            absent.append("scores")
+        if absent:
+            raise DamagedFile(f"not a dgbench record ({absent[0]} is absent or malformed)")
+        return record
+
+
+def _holds(node: Any, dotted_key: str) -> bool:
+    for key in dotted_key.split("."):
+        if not isinstance(node, dict) or key not in node:
+            return False
+        node = node[key]
+    return True

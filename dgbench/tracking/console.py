@@ -7,7 +7,7 @@ from time import monotonic
 from rich.progress import BarColumn, Progress, TextColumn
 
 from dgbench.console import PLAIN_LINE_SECONDS, can_draw, console, duration
-from dgbench.history import is_logged_name
+from dgbench.history import is_logged_name, validation_text
 from dgbench.runs.record import Epoch, Record
 from dgbench.tracking.base import Outline, Tracker
 from dgbench.tracking.pace import STEPS_FOR_ESTIMATE, Pace
@@ -80,8 +80,8 @@ class ConsoleTracker(Tracker):
 
     def _status(self, loss: float, speed: float) -> str:
         parts = [f"loss {loss:.3f}", *self._logged]
-        if self._pace.val_accuracy is not None:
-            parts.append(f"val {self._pace.val_accuracy:.1f}%")
+        if self._pace.line is not None:
+            parts.append(f"val {validation_text(self._pace.line, self._pace.metric)}")
         return ", ".join([*parts, f"{speed:.0f} img/s", f"{duration(self._pace.seconds_left())} left"])
 
     def _announce_expected_time(self) -> None:

@@ -19,7 +19,9 @@ class Pace:
         self._images, self._seconds = 0, 0.0
         self.step = outline.first_step
         self.timed_steps = 0
-        self.val_accuracy = outline.history[-1]["val_accuracy"] if outline.history else None
+        self.metric = outline.settings.eval.metric
+        #: The latest validation.
+        self.line = outline.history[-1] if outline.history else None
 
     def stepped(self, step: int, images: int) -> None:
         now = monotonic()
@@ -30,7 +32,7 @@ class Pace:
         self.step, self._last_step = step, now
 
     def evaluated(self, line: Epoch) -> None:
-        self.val_accuracy = line["val_accuracy"]
+        self.line = line
         self._evaluations_left -= 1
         self._last_step = monotonic()
 

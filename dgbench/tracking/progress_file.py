@@ -5,6 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 from time import monotonic
 
+from dgbench.history import validation_text
 from dgbench.runs.progress import Progress
 from dgbench.runs.record import Epoch
 from dgbench.tracking.base import Outline, Tracker
@@ -38,7 +39,7 @@ class ProgressFile(Tracker):
         progress = Progress(
             step=pace.step,
             epochs_done=self._clock.epoch_of(pace.step),
-            val_accuracy=pace.val_accuracy,
+            validation=validation_text(pace.line, pace.metric) if pace.line else None,
             seconds_left=pace.seconds_left() if pace.timed_steps else None,
         )
         with suppress(OSError):  # no reason to end a training

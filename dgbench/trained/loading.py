@@ -13,10 +13,12 @@ from dgbench.methods import Context
 from dgbench.methods.combination import build_method
 from dgbench.models.network import build_network
 from dgbench.plugins import require_trusted
+from dgbench.printed_commands import default_runs_dir
 from dgbench.runs.checkpoint import load_weights
 from dgbench.runs.description import Description
 from dgbench.runs.finding import find_run
 from dgbench.runs.folder import RunFolder
+from dgbench.runs.integrity import require_whole_weights
 from dgbench.runs.record import DamagedFile, Record
 from dgbench.runs.rules import FAIR_RULES
 from dgbench.settings import MethodSettings
@@ -43,9 +45,7 @@ def load(
         test_time: such as ConstStyle's `alpha`. By default, that of the run's record; or if it has records with
             several values, the one at which its epoch was selected.
     """
-    return load_model(
-        os.fspath(run), rule, Path(runs_dir or os.environ.get("DGBENCH_RUNS", "runs")), own_code, test_time
-    )
+    return load_model(os.fspath(run), rule, Path(runs_dir or default_runs_dir()), own_code, test_time)
 
 
 def load_model(
@@ -86,6 +86,7 @@ def load_model(
             method = build_method(description.method, context, training=False)
         except ValueError as error:
             raise UserError(f"{description.method.name} cannot be built with {options}: {error}") from None
+    require_whole_weights(folder, rule, description.file_hashes)
     load_weights(method, folder.weights(rule))
     return TrainedModel(method, description).to(memory_format=torch.channels_last).eval()  # type: ignore[call-overload]
 

@@ -42,8 +42,8 @@ def _row(state: RunState, runs_dir: Path) -> list[str]:
         held_out = listing(dict.fromkeys(listing(record.targets, 3, " + ") or "none" for record in records), 2)
         seed, epochs = str(records[0].seed), _how_far(state)
     val = left = ""
-    if progress and progress.val_accuracy is not None:
-        val = f"{progress.val_accuracy:.1f}%"
+    if progress and progress.validation is not None:
+        val = progress.validation
     if progress and progress.seconds_left is not None:
         left = duration(progress.seconds_left)
     scores = str(sum(record.status == "done" for record in records))

@@ -4,6 +4,7 @@ import shlex
 
 from dgbench import api
 from dgbench.errors import listing
+from dgbench.history import metric_text
 from dgbench.launch.ending import require_scores
 from dgbench.runs.record import Record
 
@@ -25,18 +26,22 @@ def _print_tables(records: list[Record]) -> None:
     from dgbench.reports.view import View
 
     ranked = [record for record in records if record.config["dataset"].get("task") == "retrieval"]
+    classified = [record for record in records if record.config["dataset"].get("task") != "retrieval"]
     views = [View(baseline=None, published=False)]
     if any("oracle" in record.scores for record in records):
         views.append(View(baseline=None, published=False, rule="oracle"))
     for view in views:
-        print_sheets(build_report(records, view, list_gaps=False).sheets)
-        print_sheets(build_report(ranked, view.model_copy(update={"metric": ("mAP",)}), list_gaps=False).sheets)
+        print_sheets(build_report(classified, view, list_gaps=False).sheets)
+        for metric in ("accuracy", "mAP"):
+            print_sheets(build_report(ranked, view.model_copy(update={"metric": (metric,)}), list_gaps=False).sheets)
 
 
 def _say_how_to_use(record: Record) -> None:
     given = [each for each in record.provenance["overrides"] if each.startswith("runs_dir=")]
+    metric = record.config["eval"]["metric"]
+    validation = metric_text(metric, record.scores["source_val"].val_metrics[metric])
     print(
         f"{record.method} trained on {listing(record.sources)}, with no domain held out: "
-        f"{record.scores['source_val'].val_accuracy:.1f}% on their validation images. To use it:\n"
+        f"{validation} on their validation images. To use it:\n"
         f"  {shlex.join(['dgbench', 'predict', f'run={record.run_id}', *given, 'images=FOLDER'])}"
     )

@@ -33,11 +33,15 @@ class ImageSet:
     def take(self, chosen: Indices | Mask) -> "ImageSet":
         return replace(self, domains=self.domains[chosen], rows=self.rows[chosen], labels=self.labels[chosen])
 
-    def column(self, name: Literal["parts", "cameras", "roles"]) -> Indices:
+    def column(self, name: Literal["parts", "groups", "cameras", "roles"]) -> Indices:
         """Per image; 0 where its domain has no such column."""
+        return self.per_image([getattr(domain, name) for domain in self.members])
+
+    def per_image(self, columns: Sequence[Indices | None]) -> Indices:
+        """From a column for each of the members."""
         values = np.zeros(len(self), np.int64)
-        for place, domain in enumerate(self.members):
-            if (column := getattr(domain, name)) is not None:
+        for place, column in enumerate(columns):
+            if column is not None:
                 own = self.domains == place
                 values[own] = column[self.rows[own]]
         return values

@@ -8,7 +8,7 @@ from dgbench.engine.seeds import random_states
 from dgbench.engine.train.plain_attributes import fingerprint_attributes
 from dgbench.engine.train.state import TrainingState
 from dgbench.errors import listing
-from dgbench.runs.checkpoint import copied, load_tensors, save_tensors, snapshot, under_prefix, with_prefix
+from dgbench.runs.checkpoint import copied, load_checked, save_checked, snapshot, under_prefix, with_prefix
 from dgbench.runs.record import DamagedFile, TrainingRecord
 from dgbench.style import ConstStyle
 
@@ -46,7 +46,7 @@ class Checkpoints:
                 **{rule: kept for rule, kept in state.selection.kept.items() if rule != "last"},
             }
             tensors = {name: t for part, each in parts.items() for name, t in with_prefix(part, each).items()}
-            save_tensors(self.path, tensors, training=state.training.model_dump_json(), step=str(state.step))
+            save_checked(self.path, tensors, training=state.training.model_dump_json(), step=str(state.step))
             self.after_saving(state.training)
         self.saved_at = perf_counter()
 
@@ -54,7 +54,7 @@ class Checkpoints:
         if not self.path.is_file():
             return
         try:
-            tensors, metadata = load_tensors(self.path)
+            tensors, metadata = load_checked(self.path)
         except DamagedFile as reason:
             log.warning("%s. Training starts over.", reason)
             return

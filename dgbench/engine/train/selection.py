@@ -7,9 +7,9 @@ import torch
 
 from dgbench.engine.assembly import Assembly
 from dgbench.files import write_atomically
-from dgbench.hashing import hash_file, hash_value
 from dgbench.methods import Method
 from dgbench.runs.checkpoint import Tensors, save_tensors, snapshot
+from dgbench.runs.integrity import note_hashes
 from dgbench.runs.record import Epoch, TrainingRecord
 from dgbench.runs.rules import FAIR_RULES, RULES
 
@@ -46,7 +46,7 @@ class Selection:
             buffer = io.BytesIO()
             np.save(buffer, self.kept["oracle"]["outputs"].numpy())
             write_atomically(folder.oracle_outputs, buffer.getvalue())
-        self.training.weights_hash = hash_value([hash_file(folder.weights(rule)) for rule in FAIR_RULES])[:16]
+        note_hashes(folder, self.training)
 
     def _score_target(self, line: Epoch, model: Method) -> Tensors:
         task, target = self.assembly.task, self.assembly.target

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.random import Generator
 
+from dgbench.cautions import caution
 from dgbench.data.batching.feeding import Feed, OnDemand, resident_or_prefetched
 from dgbench.data.batching.preprocessing import Preprocessor
 from dgbench.data.batching.sampling import (
@@ -24,6 +25,9 @@ from dgbench.errors import UserError, suggest
 from dgbench.methods import Batch, Method
 from dgbench.runs.clock import Clock
 from dgbench.settings import TrainSettings
+
+#: On PACS, a pass that is split by domain takes over half of the images.
+_LEAST_SHARE_OF_A_PASS = 0.25
 
 
 @dataclass(frozen=True)
@@ -47,6 +51,8 @@ class Sources:
         def length_of_epoch(epoch: int) -> int:
             return len(self._epoch_order(domains_per_batch, data_generator(seed, epoch)))
 
+        if domains_per_batch is not None and not self.settings.batch_per_domain:
+            self._warn_if_a_source_cuts_the_epoch_short(domains_per_batch)
         # An epoch that draws some of the domains for each batch ends when one of them runs out.
         if domains_per_batch is not None and domains_per_batch < len(self.train.members):
             return Clock.of(self.settings, length_of_epoch)
@@ -78,6 +84,18 @@ class Sources:
                 domains=domains,
                 step=step,
                 _host_copy=(domains, self.train.domains[indices]),
+            )
+
+    def _warn_if_a_source_cuts_the_epoch_short(self, domains_per_batch: int) -> None:
+        used = sum(map(len, self._one_pass(domains_per_batch, np.random.default_rng(0))))
+        if used < _LEAST_SHARE_OF_A_PASS * len(self.train):
+            places, sizes = np.unique(self.train.domains, return_counts=True)
+            share = self.settings.batch_size // domains_per_batch
+            caution(
+                f"The source {self.train.members[places[sizes.argmin()]].name} has only {sizes.min():,} training "
+                f"images, and this method's pass over the data ends when they run out: after {used:,} of "
+                f"{len(self.train):,} images. Set train.batch_per_domain={share}, "
+                "which repeats a small source, or leave it out of sources."
             )
 
     def _epoch_order(self, domains_per_batch: int | None, random: Generator) -> list[Indices]:

@@ -10,6 +10,7 @@ from collections.abc import Iterable, Sequence
 from statistics import fmean
 from typing import Any
 
+from dgbench.printed_commands import as_names
 from dgbench.reports.collect.settings import (
     CHOSEN,
     OWN_CODE,
@@ -20,7 +21,7 @@ from dgbench.reports.collect.settings import (
     neutral_values,
 )
 from dgbench.reports.collect.setups import by_setup
-from dgbench.reports.labels import as_settings, as_text, counted
+from dgbench.reports.labels import as_settings, counted
 from dgbench.runs.record import Record
 from dgbench.runs.rules import SourceValidation
 
@@ -111,7 +112,7 @@ def _best(
 
 
 def _inner_targets(record: Record) -> str:
-    return shlex.quote("target=" + ",".join(as_text([*record.targets, name]) for name in record.sources))
+    return shlex.quote("target=" + ",".join(as_names([*record.targets, name]) for name in record.sources))
 
 
 def _as_chosen(record: Record, keys: Iterable[str], **changes: Any) -> Record:

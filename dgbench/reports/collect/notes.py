@@ -2,18 +2,20 @@
 
 import re
 import shlex
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from itertools import product
 
 import pandas as pd
 
+from dgbench.cautions import as_sentences
 from dgbench.errors import listing
+from dgbench.printed_commands import as_names
 from dgbench.reports.collect.rows import Row
 from dgbench.reports.collect.scores import Problem
 from dgbench.reports.collect.settings import CHOSEN, OWN_CODE, edited_methods
 from dgbench.reports.collect.setups import Setup, Targets
 from dgbench.reports.frame import Notes, listed
-from dgbench.reports.labels import as_text
 from dgbench.runs.record import POOLED, Record
 from dgbench.runs.rules import RULES
 
@@ -48,6 +50,7 @@ def notes_and_commands(
             outdated = row.method in latest and row.settings.get(OWN_CODE) != latest[row.method]
             if to_run and not outdated:  # no command trains older code
                 commands[number].append(_fill_command(row, to_run, rule))
+        notes[number] += _warnings(list(table.row.unique()))
     return notes, commands
 
 
@@ -79,10 +82,29 @@ def _row_notes(row: Row, gaps: Gaps) -> list[str]:
             absent.append(f"{column} seed {seed}" if len(row.seeds) > 1 else column)
     if absent:
         notes.append(f"{row.label}: no readable record for {listing(absent)}.")
-    for record in row.records:
-        for warning in record.warnings:
-            notes.append(f"{row.label}, {row.setup.column_name(record.targets)}, seed {record.seed}: {warning}.")
     return notes
+
+
+def _warnings(rows: Sequence[Row]) -> list[str]:
+    """Each once, with the runs that it concerns unless that is all of them."""
+    runs = [(row, record) for row in rows for record in row.records]
+    concerned = defaultdict(list)
+    for row, record in runs:
+        for warning in record.warnings:
+            concerned[as_sentences(warning)].append((row, record))
+    return [
+        warning if len(own) == len(runs) > 1 else f"{_named(own, runs)}: {warning}"
+        for warning, own in concerned.items()
+    ]
+
+
+def _named(runs: Sequence[tuple[Row, Record]], all_runs: Sequence[tuple[Row, Record]]) -> str:
+    columns = dict.fromkeys(row.setup.column_name(record.targets) for row, record in runs)
+    of_those_columns = sum(row.setup.column_name(record.targets) in columns for row, record in all_runs)
+    if len(runs) == of_those_columns > 1:
+        return listing(columns)
+    names = (f"{row.label}, {row.setup.column_name(record.targets)}, seed {record.seed}" for row, record in runs)
+    return listing(names, limit=3, separator="; ")
 
 
 def _fill_command(row: Row, to_run: Sequence[tuple[Targets, int]], rule: str) -> str:
@@ -91,9 +113,7 @@ def _fill_command(row: Row, to_run: Sequence[tuple[Targets, int]], rule: str) ->
         # Another held-out set's choice has validated on this one's images.
         return f"To fill the row {row.label}, repeat its whole sweep for the missing held-out sets and seeds."
     record = row.records[0]
-    targets = dict.fromkeys(
-        "all" if list(each) == record.domains else as_text(each if len(each) > 1 else each[0]) for each, _ in to_run
-    )
+    targets = dict.fromkeys("all" if list(each) == record.domains else as_names(each) for each, _ in to_run)
     seeds = dict.fromkeys(str(seed) for _, seed in to_run)
     replaced = ("target=", "holdout=", "seed=", "rerun=", "eval.oracle=")
     kept = [each for each in record.provenance.get("overrides", []) if not each.startswith(replaced)]

@@ -1,0 +1,35 @@
+"""The words of the commands that dgbench suggests, which must run as they are printed."""
+
+import os
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+_PLAIN_WORD = re.compile(r"(?!(null|true|false|inf|nan)$)[a-z_/][\w./-]*", re.ASCII | re.IGNORECASE)
+
+
+def quoted(text: str) -> str:
+    """In Hydra's grammar, where a backslash is special only before a quote or a `${`."""
+    escaped = re.sub(r"(\\*)\$\{", r"\1\1\\${", text)
+    escaped = re.sub(r"(\\*)'", r"\1\1\\'", escaped)
+    return "'" + re.sub(r"(\\+)\Z", r"\1\1", escaped) + "'"
+
+
+def as_value(text: str) -> str:
+    return text if _PLAIN_WORD.fullmatch(text) else quoted(text)
+
+
+def as_names(names: Sequence[str]) -> str:
+    """One name, or a list of several."""
+    return as_value(names[0]) if len(names) == 1 else f"[{','.join(map(as_value, names))}]"
+
+
+def default_runs_dir() -> Path:
+    return Path(os.environ.get("DGBENCH_RUNS", "runs")).expanduser()
+
+
+def in_runs_dir(words: Sequence[str], runs_dir: Path) -> list[str]:
+    """A recorded command, for the folder where its runs lie now."""
+    kept = [word for word in words if not word.startswith("runs_dir=")]
+    is_default = runs_dir.resolve() == default_runs_dir().resolve()
+    return kept if is_default else [*kept, f"runs_dir={as_value(str(runs_dir))}"]

@@ -1,0 +1,49 @@
+"""Every command that a table suggests runs as it is printed."""
+
+import shlex
+import shutil
+
+from hypothesis import given
+from hypothesis import strategies as st
+from omegaconf import OmegaConf
+
+from dgbench.config.arguments import parsed
+from dgbench.printed_commands import as_value
+
+
+def run_the_advice(dgbench, output, start):
+    (advice,) = [line for line in output.splitlines() if start in line]
+    return dgbench.ok(*shlex.split(advice[advice.index(start) :])[1:])
+
+
+@given(
+    st.text("a1e_-.,:= '\"\\${}[]()é*?", min_size=1, max_size=6) | st.sampled_from(["null", "True", "nan", r"\${x}"])
+)
+def test_hydra_reads_any_name_back(name):
+    assert OmegaConf.create({"key": parsed(as_value(name))}).key == name or name == "???"
+
+
+def test_a_row_is_filled_whatever_the_domains_are_called_and_wherever_the_runs_have_moved(dgbench, small, tree):
+    (tree / "a").rename(tree / "Boston, MA")
+    (tree / "b").rename(tree / "St. John's (2019)")
+    dgbench.train(*small, "method=erm", "train.epochs=1", "runs_dir=old")
+    shutil.move("old", "new, moved")
+    run_the_advice(dgbench, dgbench.ok("report", "runs_dir=new, moved").out, "dgbench train")
+    assert sorted(each["targets"] for each in dgbench.records("new, moved")) == [
+        ["Boston, MA"],
+        ["St. John's (2019)"],
+        ["c"],
+    ]
+    assert not (dgbench.folder / "old").exists()
+
+
+def test_an_experiment_is_made_and_completed_where_the_runs_are(dgbench):
+    (dgbench.folder / "own plan.yaml").write_text(
+        "title: Own\nseeds: [0]\nruns:\n  - {dataset: demo, method: erm, target: chalk, train.steps: 1}\ntables: [{}]\n"
+    )
+    advice = dgbench("report", "experiment=own plan.yaml", "runs_dir=old").err
+    run_the_advice(dgbench, advice, "dgbench reproduce")
+    shutil.move("old", "new")
+    shutil.rmtree("new/demo")
+    run_the_advice(dgbench, dgbench.ok("report", "experiment=own plan.yaml", "runs_dir=new").err, "dgbench reproduce")
+    assert dgbench.record("new")["status"] == "done"
