@@ -120,6 +120,18 @@ def test_timing_draws_nothing_and_prefers_the_faster(monkeypatch):
     assert torch.equal(state, torch.get_rng_state())
 
 
+def test_two_threads_are_timed_as_one_and_given_back(monkeypatch, tmp_path):
+    counts, before = set(), torch.get_num_threads()
+    monkeypatch.setattr(convolutions, "_seconds", lambda *_: counts.add(torch.get_num_threads()) or 1.0)
+    monkeypatch.setattr(convolutions, "_fastest", convolutions._fastest.__wrapped__)
+    torch.set_num_threads(2)
+    try:
+        assert not convolutions.winograd_gains(64, tmp_path)  # a tie
+        assert (counts, torch.get_num_threads()) == ({1}, 2)
+    finally:
+        torch.set_num_threads(before)
+
+
 def test_scoring_takes_the_batch_size_asked_for_and_names_it_if_memory_runs_out(dgbench, small, monkeypatch):
     def forward(self, images):
         return self.network(images) if len(images) <= 2 else torch.empty(1 << 60, dtype=torch.uint8)
