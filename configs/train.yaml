@@ -26,6 +26,7 @@ dataset:
   domains: null          # use only these domains
   image_size: null       # one side, or [height, width]
   resample: null         # bilinear or bicubic
+  value_range: null      # [black, white] of images with more than 8 bits, such as [0, 4095]
   limit: null            # at most this many images per domain and split
   skip_unreadable: false
 

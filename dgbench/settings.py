@@ -93,6 +93,12 @@ class About(Section):
     counts: dict[str, dict[Literal["train", "val", "test", "all"], int]] = {}
 
 
+def _rising(value_range: tuple[float, float]) -> tuple[float, float]:
+    if value_range[0] >= value_range[1]:
+        raise ValueError("black must be below white, as in [0,4095]")
+    return value_range
+
+
 class DatasetSettings(Section):
     name: str
     import_path: ImportPath
@@ -107,6 +113,8 @@ class DatasetSettings(Section):
     #: One side, or height and width.
     image_size: Annotated[Side | tuple[Side, Side], Field(union_mode="left_to_right")]
     resample: Literal["bilinear", "bicubic"] = "bilinear"
+    #: The values that become black and white, in images of more than 8 bits.
+    value_range: Annotated[tuple[FiniteFloat, FiniteFloat], AfterValidator(_rising)] | None = None
     limit: Count | None = None
     skip_unreadable: bool = False
 
@@ -276,6 +284,7 @@ class Settings(Section):
         """By dotted key: what a record that was written before the key existed implies."""
         values = {f"method.{name}": value for name, value in self.method.neutral.items()}
         values["dataset.resample"] = DatasetSettings.model_fields["resample"].default
+        values["dataset.value_range"] = None
         for key, section in (("augment", AugmentSettings), ("backbone", BackboneSettings), ("train", TrainSettings)):
             fields = [(name, field) for name, field in section.model_fields.items() if name != "options"]
             values |= {f"{key}.{name}": field.default for name, field in fields if not field.is_required()}

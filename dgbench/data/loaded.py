@@ -1,6 +1,7 @@
 """A dataset as a command uses it: read, fingerprinted, and decoded on demand."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from dgbench.cautions import caution, collecting
@@ -8,6 +9,7 @@ from dgbench.data.counts import differences
 from dgbench.data.images.cache import DECODER_REVISION, Decoded, decoded
 from dgbench.data.images.digests import Digests, digests_of
 from dgbench.data.images.image_set import class_union
+from dgbench.data.images.losses import in_words
 from dgbench.data.layouts.locate import MissingDataset
 from dgbench.data.names import name_key
 from dgbench.data.table import Domain, Request, SampleTable
@@ -26,7 +28,7 @@ class LoadedDataset:
             dataset = _read(settings, request)
         self.settings = settings
         self.cache_dir = cache_dir
-        self.domains = {d.name: d.limited(settings.limit) if settings.limit else d for d in dataset.domains}
+        self.domains = {domain.name: _as_asked(domain, settings) for domain in dataset.domains}
         self.official_split = all(domain.official_split for domain in dataset.domains)
         self.sources = list(dataset.sources)
         self.notes = list(dataset.notes)
@@ -37,6 +39,7 @@ class LoadedDataset:
             self.notes.append(f"A subset: at most {settings.limit} images per domain and split.")
         self._content_hashes: dict[str, str] = {}
         self._split_hashes: dict[str, str] = {}
+        self._decoded: dict[str, Decoded] = {}
         self._digests: dict[str, Digests] = {}
 
     @property
@@ -57,11 +60,7 @@ class LoadedDataset:
 
     def decode(self, names: Sequence[str]) -> list[Decoded]:
         """The domains' pixels. Unreadable images are an error, unless the user asked to skip them."""
-        size, resample = self.settings.size, self.settings.resample
-        images = [
-            decoded(self.domains[name].images, self._content_hash(name), size, self.cache_dir, name, resample)
-            for name in names
-        ]
+        images = [self._decode(name) for name in names]
         unreadable = [
             f"{self.domains[name].images.name(index)} ({reason})"
             for name, each in zip(names, images, strict=True)
@@ -75,13 +74,32 @@ class LoadedDataset:
             )
         return images
 
+    def warn_of_losses(self, names: Collection[str]) -> None:
+        """Gives a caution for each kind of content that these domains' images lose on the way to 8-bit RGB."""
+        domains = [domain for domain in self.domains.values() if domain.name in names]
+        findings = [(self._decode(domain.name).findings, domain.images.name) for domain in domains]
+        by_the_reader = "value_range" in self.settings.layout
+        for warning in in_words(findings, has_value_range=bool(self.settings.value_range) and not by_the_reader):
+            caution(warning)
+
     def digests(self, name: str) -> Digests:
         """A number for each of the domain's images, which is equal for copies."""
         if name not in self._digests:
-            key = hash_value([self._content_hash(name), self.settings.size, self.settings.resample, DECODER_REVISION])
             (images,) = self.decode([name])
+            how = [self.settings.size, self.settings.resample, DECODER_REVISION]
+            key = hash_value([self._pixels_hash(name), how, sorted(images.unreadable)])
             self._digests[name] = digests_of(images.pixels, self.cache_dir / "digests" / key, name)
         return self._digests[name]
+
+    def _decode(self, name: str) -> Decoded:
+        if name not in self._decoded:
+            images, size, resample = self.domains[name].images, self.settings.size, self.settings.resample
+            self._decoded[name] = decoded(images, self._pixels_hash(name), size, self.cache_dir, name, resample)
+        return self._decoded[name]
+
+    def _pixels_hash(self, name: str) -> str:
+        value_range = self.settings.value_range
+        return hash_value([self._content_hash(name), value_range]) if value_range else self._content_hash(name)
 
     def _content_hash(self, name: str) -> str:
         if name not in self._content_hashes:
@@ -97,6 +115,12 @@ def _read(settings: DatasetSettings, request: Request) -> SampleTable:
     if settings.task == "classification":
         _warn_of_missing_classes(dataset.domains)
     return dataset
+
+
+def _as_asked(domain: Domain, settings: DatasetSettings) -> Domain:
+    if settings.value_range:
+        domain = replace(domain, images=domain.images.within(settings.value_range))
+    return domain.limited(settings.limit) if settings.limit else domain
 
 
 def _how_to_get(settings: DatasetSettings) -> str:

@@ -12,6 +12,7 @@ _HARMLESS_SHARE_OF_VALIDATION = 0.05
 def raise_doubts(assembly: Assembly) -> dict[str, int]:
     """Gives a caution for each. Returns the leaks that it found, for a record's counts."""
     _check_classes(assembly)
+    assembly.run.data.warn_of_losses([*assembly.run.sources, *assembly.run.targets])
     if skipped := assembly.counts().get("skipped"):
         caution(f"{skipped} unreadable images were skipped. `dgbench data check` names them.")
     counts = {"val_copies": _check_validation(assembly)}

@@ -35,6 +35,8 @@ def run_id(settings: Settings, sources: Mapping[str, str], weights: str | None, 
     }
     if settings.dataset.resample != "bilinear":
         determinants["resample"] = settings.dataset.resample
+    if settings.dataset.value_range:
+        determinants["value_range"] = settings.dataset.value_range
     return hash_value(determinants)[:16]
 
 

@@ -79,6 +79,7 @@ def _test_images(model: TrainedModel, data: LoadedDataset, targets: Sequence[str
             log.warning("The run does not know the class %s, so those images count as errors.", listing(unknown))
         classes = model.classes + unknown
     decoded = data.decode(targets)
+    data.warn_of_losses(targets)
     if skipped := sum(len(each.unreadable) for each in decoded):
         log.warning("%d unreadable images are skipped.", skipped)
     return pooled(domains, decoded, "test", classes)

@@ -62,6 +62,7 @@ def as_onnx(model: TrainedModel, rule: str) -> tuple[bytes, float]:
         "classes": None if model.embeds else model.classes,
         "image_size": model.image_size,
         "resample": description.dataset.resample,
+        "value_range": description.dataset.value_range,
     }
     onnx.helper.set_model_props(proto, {key: json.dumps(value) for key, value in metadata.items()})
     content = proto.SerializeToString()

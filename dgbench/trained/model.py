@@ -9,6 +9,7 @@ from PIL import Image
 from torch import Tensor, nn
 
 from dgbench.data.images.decode import UnreadableImage, open_rgb, resized, upright_rgb
+from dgbench.data.images.losses import Findings, in_words, reading_of
 from dgbench.methods import Method
 from dgbench.runs.description import Description
 
@@ -49,9 +50,24 @@ class TrainedModel(nn.Module):
     def preprocess(self, image: str | os.PathLike[str] | Image.Image) -> Tensor:
         """A file or a PIL image as 3×H×W values from 0 to 1, made as its training images were."""
         try:
-            rgb = upright_rgb(image.copy()) if isinstance(image, Image.Image) else open_rgb(os.fspath(image))
+            rgb = self.open(image)
         except UnreadableImage as reason:
             raise ValueError(f"{image} cannot be read: {reason}.") from reason
+        findings = Findings()
+        findings.add(reading_of(rgb))
+        for warning in in_words([(findings, lambda _: "the one given to preprocess")]):
+            warnings.warn(warning, stacklevel=2)
+        return self.as_input(rgb)
+
+    def open(self, image: str | os.PathLike[str] | Image.Image) -> Image.Image:
+        """The first half of `preprocess`: to RGB, at its own size."""
+        value_range = self.description.dataset.value_range
+        if isinstance(image, Image.Image):
+            return upright_rgb(image, value_range)
+        return open_rgb(os.fspath(image), value_range)
+
+    def as_input(self, rgb: Image.Image) -> Tensor:
+        """The second half of `preprocess`."""
         pixels = np.array(resized(rgb, self.image_size, self.description.dataset.resample))
         return torch.from_numpy(pixels).permute(2, 0, 1) / 255
 

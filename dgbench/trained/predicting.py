@@ -10,6 +10,8 @@ from torch import Tensor
 
 from dgbench.console import counting
 from dgbench.data.images.cache import cores
+from dgbench.data.images.decode import UnreadableImage
+from dgbench.data.images.losses import Findings, Reading, in_words, reading_of
 from dgbench.data.names import readable
 from dgbench.engine.device import Runtime
 from dgbench.engine.tasks.task import images_per_batch
@@ -23,8 +25,9 @@ log = logging.getLogger(__name__)
 def label_images(model: TrainedModel, folder: Path, names: Sequence[str], runtime: Runtime) -> str:
     """A line for each file. One that cannot be read has the reason in place of numbers."""
     rows = [["image", "prediction", "confidence", *(f"p({name})" for name in model.classes), "problem"]]
-    unreadable = []
-    for name, answer in zip(map(readable, names), _answers(model, [folder / n for n in names], runtime), strict=True):
+    unreadable, findings = [], Findings()
+    answers = _answers(model, [folder / name for name in names], runtime, findings)
+    for name, answer in zip(map(readable, names), answers, strict=True):
         if isinstance(answer, str):
             unreadable.append(f"{name} ({answer})")
             cells = [*[""] * (2 + len(model.classes)), answer]
@@ -38,23 +41,29 @@ def label_images(model: TrainedModel, folder: Path, names: Sequence[str], runtim
         log.warning(
             "%d of %d files cannot be read, and have no label: %s", len(unreadable), len(names), listing(unreadable)
         )
+    for warning in in_words([(findings, lambda index: readable(names[index]))]):
+        log.warning("%s", warning)
     return csv_text(rows)
 
 
-def _answers(model: TrainedModel, files: Sequence[Path], runtime: Runtime) -> Iterator[Tensor | str]:
-    """Each file's probabilities, or why it cannot be read."""
+def _answers(model: TrainedModel, files: Sequence[Path], runtime: Runtime, findings: Findings) -> Iterator[Tensor | str]:
+    """Each file's probabilities, or why it cannot be read. Adds to `findings` how each was read."""
 
-    def read(file: Path) -> Tensor | str:
+    def read(file: Path) -> tuple[Tensor | str, Reading | str]:
         try:
-            return model.preprocess(file)
-        except ValueError as error:
-            return str(error.__cause__ or error)
+            rgb = model.open(file)
+        except UnreadableImage as error:
+            return str(error), str(error)
+        return model.as_input(rgb), reading_of(rgb)
 
     model.to(runtime.device)
     size = images_per_batch(model.image_size, runtime)
     with ThreadPoolExecutor(cores()) as pool, counting("Labelling", len(files)) as advance:
         for start in range(0, len(files), size):
-            images = list(pool.map(read, files[start : start + size]))
+            images = []
+            for image, outcome in pool.map(read, files[start : start + size]):
+                images.append(image)
+                findings.add(outcome)
             rows: Iterator[Tensor] = iter(())
             if usable := [image for image in images if isinstance(image, Tensor)]:
                 batch = torch.stack(usable).to(runtime.device, memory_format=torch.channels_last)

@@ -73,7 +73,10 @@ def _dataset(description: Description, changes: Changes, own_code: Path | None) 
     overrides = [f"{key}={value}" for key, (value,) in given.items() if name or key in _FOLDERS]
     source = configs.source(name or "demo", overrides)  # if none is named, only for the folders
     if name:
-        settings = source.settings.model_copy(update={"image_size": trained.image_size, "resample": trained.resample})
+        inherited: dict[str, Any] = {"image_size": trained.image_size, "resample": trained.resample}
+        if "dataset.value_range" not in given and source.settings.value_range is None:
+            inherited["value_range"] = trained.value_range
+        settings = source.settings.model_copy(update=inherited)
     else:
         require_trusted(trained.import_path, "dgbench.data.readers", own_code)
         fields = trained.model_dump()

@@ -4,24 +4,25 @@ An entry is named by the content of its images, so changed files get a new one. 
 appending, so a killed build goes on where it stopped, and is renamed into place when whole.
 """
 
-import json
 import os
 import shutil
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
 import numpy as np
+from pydantic import ValidationError
 
 from dgbench.console import counting
 from dgbench.data.images.decode import UnreadableImage, resized
+from dgbench.data.images.losses import Findings, Reading, reading_of
 from dgbench.data.images.sources import Images, Pixels
 from dgbench.errors import UserError
 from dgbench.files import locked, write_atomically
 
-#: Raise this, and the engine's revision, when decoding gives other pixels.
-DECODER_REVISION = 1
+#: Raise this when decoding gives other pixels or notes, and the engine's revision if it does so for ordinary images.
+DECODER_REVISION = 2
 _CHUNK_BYTES = 32 << 20
 _MAX_CHUNK = 2048
 
@@ -30,72 +31,110 @@ _MAX_CHUNK = 2048
 class Decoded:
     #: N×H×W×3, read-only. An unreadable image is black.
     pixels: Pixels
-    #: Index → reason.
-    unreadable: dict[int, str]
+    findings: Findings = field(default_factory=Findings)
+
+    @property
+    def unreadable(self) -> dict[int, str]:
+        return self.findings.unreadable
 
 
 def decoded(
     images: Images, content_hash: str, size: tuple[int, int], cache_dir: Path, label: str, resample: str = "bilinear"
 ) -> Decoded:
+    """`content_hash` must change with anything else that changes the pixels."""
     if (pixels := images.as_array(size)) is not None:
-        return Decoded(pixels, {})
-    shape = (len(images), *size, 3)
+        return Decoded(pixels, Findings(count=len(images)))
     path = cache_dir / "images" / f"{content_hash[:24]}-{size[0]}x{size[1]}-{resample}-r{DECODER_REVISION}.u8"
-    if not _is_whole(path, shape):
-        with locked(path.with_suffix(".lock"), f"the image cache of {label}"):
-            if not _is_whole(path, shape):
-                _build(images, size, resample, path, label)
-    return Decoded(np.memmap(path, np.uint8, "r", shape=shape), _read_unreadable(path))
+    if entry := _entry(images, size, path):
+        return entry
+    with locked(path.with_suffix(".lock"), f"the image cache of {label}"):
+        return _entry(images, size, path) or _build(images, size, resample, path, label)
 
 
-def _is_whole(path: Path, shape: tuple[int, ...]) -> bool:
-    return path.is_file() and path.stat().st_size == np.prod(shape) and path.with_suffix(".json").is_file()
+def _entry(images: Images, size: tuple[int, int], path: Path) -> Decoded | None:
+    """`None` unless it is whole and still true."""
+    shape = (len(images), *size, 3)
+    if not path.is_file() or path.stat().st_size != np.prod(shape):
+        return None
+    findings = _notes(path)
+    if findings.count != len(images) or _can_be_read_now(images, findings):
+        return None
+    return Decoded(_mapped(path, shape), findings)
 
 
-def _read_unreadable(path: Path) -> dict[int, str]:
-    return {int(index): reason for index, reason in json.loads(path.with_suffix(".json").read_text()).items()}
+def _notes(path: Path) -> Findings:
+    try:
+        return Findings.model_validate_json(path.with_suffix(".json").read_bytes())
+    except (FileNotFoundError, ValidationError):  # a crash may leave the file empty
+        return Findings()
 
 
-def _build(images: Images, size: tuple[int, int], resample: str, path: Path, label: str) -> None:
-    partial_path, notes = path.with_suffix(".partial"), path.with_suffix(".json")
-    image_bytes = size[0] * size[1] * 3
-    resumable = partial_path.is_file() and notes.is_file()
-    done = partial_path.stat().st_size // image_bytes if resumable else 0
-    unreadable = {index: why for index, why in _read_unreadable(path).items() if index < done} if resumable else {}
-    _require_space(path.parent, (len(images) - done) * image_bytes, label)
-    write_atomically(notes, json.dumps(unreadable))
+def _can_be_read_now(images: Images, findings: Findings) -> bool:
+    """Any of the unreadable images, as when their disk was away for a moment."""
+    for index in findings.unreadable:
+        try:
+            images.open(index)
+        except UnreadableImage:
+            continue
+        return True
+    return False
+
+
+def _mapped(path: Path, shape: tuple[int, ...]) -> Pixels:
+    """NumPy's own map would keep a file open for each domain, and macOS allows 256."""
+    import pyarrow
+
+    with pyarrow.memory_map(os.fsdecode(path)) as file:
+        return np.frombuffer(file.read_buffer(), np.uint8).reshape(shape)
+
+
+def _build(images: Images, size: tuple[int, int], resample: str, path: Path, label: str) -> Decoded:
+    path.unlink(missing_ok=True)
+    partial_path, image_bytes = path.with_suffix(".partial"), size[0] * size[1] * 3
+    findings = _notes(path)
+    written = partial_path.stat().st_size if partial_path.is_file() else 0
+    if written < findings.count * image_bytes or _can_be_read_now(images, findings):
+        findings = Findings()
+    _require_space(path.parent, (len(images) - findings.count) * image_bytes, label)
 
     workers = cores()
     chunk = min(_MAX_CHUNK, max(workers, _CHUNK_BYTES // image_bytes))
+    decode = partial(_decode, images, size, resample)
     # Threads suffice, since Pillow decodes and resizes without the GIL.
     with (
         partial_path.open("ab") as file,
         ThreadPoolExecutor(workers) as pool,
-        counting(f"Decoding {label}", len(images) - done) as advance,
+        counting(f"Decoding {label}", len(images) - findings.count) as advance,
     ):
-        file.truncate(done * image_bytes)
-        for start in range(done, len(images), chunk):
+        file.truncate(findings.count * image_bytes)
+        for start in range(findings.count, len(images), chunk):
             parts = np.array_split(np.arange(start, min(start + chunk, len(images))), workers)
-            for pixels, failed in pool.map(partial(_decode, images, size, resample), (part.tolist() for part in parts)):
-                if failed:  # noted before the pixels are, so that a resumed build knows of them
-                    unreadable |= failed
-                    write_atomically(notes, json.dumps(unreadable))
+            for pixels, outcomes in pool.map(decode, (part.tolist() for part in parts)):
                 file.write(pixels.tobytes())
+                for outcome in outcomes:
+                    findings.add(outcome)
                 advance(len(pixels))
-        file.flush()
+            file.flush()
+            write_atomically(path.with_suffix(".json"), findings.model_dump_json())
         os.fsync(file.fileno())
     partial_path.replace(path)
+    return Decoded(_mapped(path, (len(images), *size, 3)), findings)
 
 
-def _decode(images: Images, size: tuple[int, int], resample: str, indices: list[int]) -> tuple[Pixels, dict[int, str]]:
+def _decode(
+    images: Images, size: tuple[int, int], resample: str, indices: list[int]
+) -> tuple[Pixels, list[Reading | str]]:
     pixels = np.zeros((len(indices), *size, 3), np.uint8)
-    failed = {}
+    outcomes: list[Reading | str] = []
     for row, index in enumerate(indices):
         try:
-            pixels[row] = np.asarray(resized(images.open(index), size, resample))
+            image = images.open(index)
         except UnreadableImage as error:
-            failed[index] = str(error)
-    return pixels, failed
+            outcomes.append(str(error))
+        else:
+            pixels[row] = np.asarray(resized(image, size, resample))
+            outcomes.append(reading_of(image))
+    return pixels, outcomes
 
 
 def _require_space(folder: Path, needed: int, label: str) -> None:

@@ -1,9 +1,10 @@
 """Where a domain's images come from: files, or an array."""
 
 import hashlib
+import os
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +13,8 @@ from PIL import Image
 
 from dgbench.console import counting
 from dgbench.data.images.decode import may_pass, open_rgb
+from dgbench.data.images.depth import ValueRange
+from dgbench.errors import UserError
 from dgbench.hashing import hash_file, remembered, stat_signature
 
 Indices = NDArray[np.int64]
@@ -42,12 +45,17 @@ class Images(ABC):
         """The pixels, if they already have this size and so need no cache."""
         return None
 
+    def within(self, value_range: ValueRange | None) -> "Images":
+        """The same images, with these values as black and white if they have more than 8 bits."""
+        return self
+
 
 @dataclass(frozen=True)
 class ImageFiles(Images):
     root: Path
     #: Relative to `root`, or absolute.
     files: Sequence[str]
+    value_range: ValueRange | None = None
 
     def __len__(self) -> int:
         return len(self.files)
@@ -60,26 +68,36 @@ class ImageFiles(Images):
         return file if file.startswith("/") or file[1:2] == ":" else f"{self.root}/{file}"
 
     def open(self, index: int) -> Image.Image:
-        return open_rgb(self.path(index))
+        return open_rgb(self.path(index), self.value_range)
 
     def take(self, indices: Indices) -> "ImageFiles":
-        return ImageFiles(self.root, [self.files[index] for index in indices])
+        return replace(self, files=[self.files[index] for index in indices])
+
+    def within(self, value_range: ValueRange | None) -> "ImageFiles":
+        return replace(self, value_range=value_range)
 
     def content_hash(self, cache_dir: Path) -> str:
-        signature = stat_signature(map(self.path, range(len(self))))
-        return remembered(cache_dir, signature, self._hash_files)
+        signature = self._signature()
+        return remembered(cache_dir, signature, lambda: self._hash_files(signature))
 
-    def _hash_files(self) -> str:
-        digest = hashlib.sha256()
+    def _signature(self) -> str:
+        return stat_signature(map(self.path, range(len(self))))
+
+    def _hash_files(self, signature: str) -> str:
+        digest, missed = hashlib.sha256(), []
         with counting("Reading images", len(self)) as advance:
-            for index in range(len(self)):
+            for path in map(self.path, range(len(self))):
                 try:
-                    digest.update(hash_file(self.path(index)).encode())
+                    digest.update(hash_file(path).encode())
                 except OSError as error:
                     if may_pass(error):
                         raise
                     digest.update(b"unreadable")  # decoding names it
+                    missed.append(Path(path))
                 advance(1)
+        # The hash is remembered, so it must not be of files that were away for a moment.
+        if self._signature() != signature or any(os.access(path, os.R_OK) and path.is_file() for path in missed):
+            raise UserError(f"The images in {self.root} changed while they were read. Run again once they are at rest.")
         return digest.hexdigest()
 
 

@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import chain
 from pathlib import Path
 
@@ -10,6 +11,7 @@ import numpy as np
 
 from dgbench.data.counts import SPLITS, differences, official_sizes, split_sizes
 from dgbench.data.images.image_set import class_union
+from dgbench.data.images.losses import in_words
 from dgbench.data.loaded import LoadedDataset
 from dgbench.data.manage.contact_sheet import contact_sheet
 from dgbench.data.manage.inspection import Copies, copies_across_domains, copies_across_splits, inspect
@@ -38,6 +40,8 @@ def check_dataset(source: Source, output: Path | None) -> int:
         f"{_name(each.domain, index)} ({reason})" for each in inspected for index, reason in each.unreadable.items()
     ]
     _show_findings("Unreadable images", unreadable)
+    findings = [(each.findings, partial(_name, each.domain)) for each in inspected]
+    _show_findings("Kinds of content that reading loses", in_words(findings, bool(dataset.settings.value_range)))
     across_splits = chain.from_iterable(map(copies_across_splits, inspected))
     _show_findings("Images in both train and val", map(_describe, across_splits))
     _show_findings("Images in several domains", map(_describe, copies_across_domains(inspected)))

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from dgbench.console import counting
 from dgbench.data.images.cache import cores
 from dgbench.data.images.decode import UnreadableImage
+from dgbench.data.images.losses import Findings, Reading, reading_of
 from dgbench.data.images.sources import Images
 from dgbench.data.table import Domain
 
@@ -26,8 +27,11 @@ class Inspected:
     domain: Domain
     #: Of each image's decoded pixels, so that a copy in another lossless format counts as the same.
     digests: NDArray[np.bytes_]
-    #: Index → reason.
-    unreadable: dict[int, str]
+    findings: Findings
+
+    @property
+    def unreadable(self) -> dict[int, str]:
+        return self.findings.unreadable
 
 
 #: Identical images, each as its domain and its index there.
@@ -37,18 +41,19 @@ Copies = list[tuple[Domain, int]]
 def inspect(domain: Domain) -> Inspected:
     count = len(domain.images)
     digests = np.zeros(count, f"S{_DIGEST_BYTES}")
-    unreadable: dict[int, str] = {}
+    findings = Findings()
     tasks = [range(start, min(start + _IMAGES_PER_TASK, count)) for start in range(0, count, _IMAGES_PER_TASK)]
     pool = ThreadPoolExecutor(min(_MAX_THREADS, cores()))
     try:
         with counting(f"Checking {domain.name}", count) as advance:
-            for task, (found, failed) in zip(tasks, pool.map(partial(_digests, domain.images), tasks), strict=True):
+            for task, (found, outcomes) in zip(tasks, pool.map(partial(_digests, domain.images), tasks), strict=True):
                 digests[task.start : task.stop] = found
-                unreadable |= failed
+                for outcome in outcomes:
+                    findings.add(outcome)
                 advance(len(task))
     finally:
         pool.shutdown(cancel_futures=True)  # else Ctrl-C would wait for the whole domain
-    return Inspected(domain, digests, unreadable)
+    return Inspected(domain, digests, findings)
 
 
 def copies_across_splits(inspected: Inspected) -> Iterator[Copies]:
@@ -83,16 +88,18 @@ def _straddling(digests: NDArray[np.bytes_], sides: NDArray[np.int64]) -> Iterat
         yield order[starts[group] : stops[group]]
 
 
-def _digests(images: Images, indices: range) -> tuple[list[bytes], dict[int, str]]:
-    digests, failed = [], {}
+def _digests(images: Images, indices: range) -> tuple[list[bytes], list[Reading | str]]:
+    digests = []
+    outcomes: list[Reading | str] = []
     for index in indices:
         try:
             image = images.open(index)
         except UnreadableImage as error:
-            failed[index] = str(error)
+            outcomes.append(str(error))
             digests.append(b"")
         else:
             digest = hashlib.sha256(str(image.size).encode())
             digest.update(image.tobytes())
             digests.append(digest.digest()[:_DIGEST_BYTES])
-    return digests, failed
+            outcomes.append(reading_of(image))
+    return digests, outcomes

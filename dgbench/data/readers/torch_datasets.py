@@ -4,6 +4,7 @@ Each item is read once and kept at the run's size, so the fingerprint is of the 
 """
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -12,8 +13,11 @@ import torch
 from PIL import Image
 from torch.utils.data import IterableDataset, Subset
 
+from dgbench.cautions import caution
 from dgbench.console import counting
 from dgbench.data.images.decode import resized, upright_rgb
+from dgbench.data.images.depth import ValueRange
+from dgbench.data.images.losses import Findings, in_words, reading_of
 from dgbench.data.images.sources import ImageArray, Pixels
 from dgbench.data.names import match_names, name_key
 from dgbench.data.table import Request, SampleTable, make_domain
@@ -24,7 +28,7 @@ _CHANNELS = (1, 3, 4)
 _SLACK = 0.01
 
 
-def read(datasets: Any, request: Request, size: tuple[int, int], resample: str) -> SampleTable:
+def read(datasets: Any, request: Request, size: tuple[int, int], resample: str, value_range: ValueRange | None = None) -> SampleTable:
     if not isinstance(datasets, Mapping) or len(datasets) < 2:
         raise UserError(
             'dataset takes a name, a DataFrame, or a dict of two or more domains: {"a": dataset_a, "b": dataset_b}.'
@@ -33,7 +37,11 @@ def read(datasets: Any, request: Request, size: tuple[int, int], resample: str) 
     if len(set(map(name_key, by_name))) < len(datasets):
         raise UserError(f"Two of the domains {', '.join(by_name)} differ only in spelling. Rename one.")
     wanted = match_names(request.domains or by_name, by_name, "dataset.domains")
-    items = {name: _read_items(name, by_name[name], size, resample) for name in wanted}
+    findings = {name: Findings() for name in wanted}
+    items = {name: _read_items(name, by_name[name], size, resample, value_range, findings[name]) for name in wanted}
+    named = [(found, partial("item {1} of {0}".format, name)) for name, found in findings.items()]
+    for warning in in_words(named, has_value_range=bool(value_range)):
+        caution(warning)
     # A number means the same class in every domain, unless each of them says what its numbers stand for.
     own_names = {name: _class_names(by_name[name]) for name in wanted}
     numbers = [label for _, labels in items.values() for label in labels if isinstance(label, int)]
@@ -61,7 +69,7 @@ def _class_names(dataset: Any) -> Sequence[Any]:
     return [] if getattr(dataset, "target_transform", None) else list(getattr(dataset, "classes", []))
 
 
-def _read_items(name: str, dataset: Any, size: tuple[int, int], resample: str) -> tuple[Pixels, list[int | str]]:
+def _read_items(name: str, dataset: Any, size: tuple[int, int], resample: str, value_range: ValueRange | None, findings: Findings) -> tuple[Pixels, list[int | str]]:
     indexed = hasattr(dataset, "__getitem__") and not isinstance(dataset, str)
     if not (indexed and hasattr(dataset, "__len__") and len(dataset)):
         raise UserError(
@@ -76,7 +84,9 @@ def _read_items(name: str, dataset: Any, size: tuple[int, int], resample: str) -
             where = f"Item {index} of the dataset {name}"
             if not isinstance(item, tuple | list) or len(item) != 2:
                 raise UserError(f"{where} is no pair. Make each item (image, label).")
-            pixels[index] = np.asarray(resized(_as_image(item[0], where), size, resample))
+            image = upright_rgb(_as_image(item[0], where), value_range)
+            findings.add(reading_of(image))
+            pixels[index] = np.asarray(resized(image, size, resample))
             labels.append(_as_label(item[1], where))
             advance(1)
     return pixels[: len(labels)], labels
@@ -84,7 +94,7 @@ def _read_items(name: str, dataset: Any, size: tuple[int, int], resample: str) -
 
 def _as_image(image: Any, where: str) -> Image.Image:
     if isinstance(image, Image.Image):
-        return upright_rgb(image.copy())
+        return image
     if not isinstance(image, np.ndarray | torch.Tensor):
         raise UserError(f"{where} has a {type(image).__name__} as its image. Give a PIL image, an array or a tensor.")
     is_tensor = isinstance(image, torch.Tensor)
@@ -97,7 +107,7 @@ def _as_image(image: Any, where: str) -> Image.Image:
         values = values.transpose(1, 2, 0)
     if values.ndim != 3 or values.shape[2] not in _CHANNELS:
         raise UserError(f"{where} has the shape {image.shape}. Give C×H×W or H×W×C with 1, 3 or 4 channels, or H×W.")
-    return upright_rgb(Image.fromarray(values[..., 0] if values.shape[2] == 1 else values))
+    return Image.fromarray(values[..., 0] if values.shape[2] == 1 else values)
 
 
 def _as_bytes(values: np.ndarray, where: str) -> Pixels:
