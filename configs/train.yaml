@@ -24,11 +24,12 @@ seed: 0
 dataset:
   path: null             # default: found under data_root
   domains: null          # use only these domains
-  image_size: null       # one side, or [height, width]
+  image_size: null       # one side, [height, width], or native: the size that the weights were trained at
   resample: null         # bilinear or bicubic
   value_range: null      # [black, white] of images with more than 8 bits, such as [0, 4095]
   limit: null            # at most this many images per domain and split
   skip_unreadable: false
+  encoding: null         # of a manifest or split lists that are not Unicode, such as cp1251
 
 backbone:
   weights: null          # auto (the default), a timm tag, a file, or none

@@ -12,6 +12,7 @@ _collected: ContextVar[list[str] | None] = ContextVar("cautions", default=None)
 
 def caution(message: str) -> None:
     """`message` is whole sentences that say what to do. Tables print it, so it names files by relative paths."""
+    message = message.encode(errors="replace").decode()  # a file's name may hold bytes that no record can
     log.warning("%s", message)
     collected = _collected.get()
     if collected is not None and message not in collected:

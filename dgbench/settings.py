@@ -4,11 +4,13 @@ A field's default is its neutral value, at which it is left out of run ids. So a
 default that changes no result, and a default never changes.
 """
 
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StrictBool, model_validator
+import yaml
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, FiniteFloat, StrictBool, model_validator
 
 from dgbench.errors import UserError
 
@@ -152,6 +154,17 @@ class AugmentSettings(Section):
     grey: Probability = 0.0
 
 
+def _weights_by_name(value: object) -> object:
+    """From text such as `{bénin:3, "a, b":2}`, in which a name is always text."""
+    if not (isinstance(value, str) and value.startswith("{")):
+        return value
+    try:
+        weights = yaml.load(re.sub(r":(?=[-+.\deE]+\s*[,}])", ": ", value), yaml.BaseLoader)
+        return {name: float(weight) for name, weight in weights.items()}
+    except (yaml.YAMLError, ValueError, TypeError, AttributeError):
+        raise ValueError('write it as {name:3,other:0.5}, with double quotes round a name that has punctuation') from None
+
+
 class TrainSettings(Section):
     #: Exactly one of these two is given.
     epochs: Count | None = None
@@ -188,7 +201,7 @@ class TrainSettings(Section):
     backbone_lr_scale: NonNegative = 1.0
     balance: Literal["none", "class", "domain", "both"] = "none"
     #: Or a weight per class name, where 1 is the default.
-    class_weights: Literal["none", "balanced"] | dict[str, Positive] = "none"
+    class_weights: Annotated[Literal["none", "balanced"] | dict[str, Positive], BeforeValidator(_weights_by_name)] = "none"
     average: Literal["none", "ema", "swad"] = "none"
     ema_decay: Annotated[float, Field(gt=0, lt=1)] = 0.999
     swad_patience: Count = 3

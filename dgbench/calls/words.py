@@ -1,5 +1,6 @@
 """Python values as the command line writes them."""
 
+import json
 import os
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -37,6 +38,8 @@ def _literal(key: str, value: Any) -> str:
         return str(value).lower()
     if isinstance(value, str | os.PathLike):
         return quoted(os.fsdecode(value))
+    if isinstance(value, Mapping) and key == "train.class_weights":  # its keys may be any text
+        return json.dumps({str(name): weight for name, weight in value.items()}, ensure_ascii=False, default=float)
     if isinstance(value, Mapping):
         return "{" + ",".join(f"{name}:{_literal(key, each)}" for name, each in value.items()) + "}"
     if is_list(value):

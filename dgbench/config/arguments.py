@@ -23,6 +23,9 @@ _TEXT_KEYS = ("run", "images", "own_code")
 _NAME_KEYS = ("target", "sources", "dataset.domains")
 #: Hydra would read the domain 2019_01 as the number 201901, and 1.10 as 1.1.
 _NOT_READ_AS_TEXT = re.compile(r"(?<![^\[,\s])(?<!\w\s)([-+]?\d[\d_.e]*|true|false)(?=\s*(?:[,\]]|$))", re.IGNORECASE)
+#: Hydra takes no accent or quote in a key, and reads 1_0 as 10. Other weights go as text, which the settings read.
+_PLAIN_WEIGHTS = re.compile(r"(,?\{(,?\s*(?!(true|false|null|inf|nan)\b)[a-z]\w*:\s*[\w.+-]+)*\})+", re.ASCII | re.IGNORECASE)
+_BRACES = re.compile(r"\{.*?\}(?=,|$)|(?<=,)[a-z]+")
 #: With these flags Hydra prints something, and runs no job.
 _QUESTIONS = ("help", "hydra_help", "cfg", "info", "resolve", "shell_completion", "experimental_rerun")
 
@@ -82,6 +85,8 @@ def _as_hydra_reads(argument: str, sweeping: bool) -> str:
     is_bare = value != "null" and not value.startswith(("'", '"', "${"))
     if takes_text and is_bare and not (sweeping and "," in value):
         return f"{key}={quoted(value)}"
+    if key.lstrip("+") == "train.class_weights" and value.startswith("{") and not _PLAIN_WEIGHTS.fullmatch(value):
+        return f"{key}={','.join(map(quoted, _BRACES.findall(value) if sweeping else [value]))}"
     if key in _NAME_KEYS and not set(value) & set("'\"()"):
         argument = key + "=" + _NOT_READ_AS_TEXT.sub(r"'\1'", value)
     if _parses(argument):

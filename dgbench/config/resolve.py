@@ -12,7 +12,7 @@ from dgbench.config.method_options import method_settings, without_own_values
 from dgbench.config.validation import validated
 from dgbench.errors import UserError, suggest
 from dgbench.files import require_writable
-from dgbench.models.weights import NONE, PAPERS_TAG, choose_weights, normalisation, require_papers_weights
+from dgbench.models.weights import NONE, PAPERS_TAG, TIMM_BACKBONE, choose_weights, native_size, normalisation, require_papers_weights
 from dgbench.settings import MethodSettings, Settings, TrainSettings
 
 log = logging.getLogger(__name__)
@@ -43,13 +43,18 @@ def load_settings(config: Node, overrides: Sequence[str] = (), papers_weights: b
     """
     recipe, *budgets = layers = _layers(config)
     backbone = {"weights": "auto", **_section("backbone", layers, config["backbone"])}
+    is_native = _section("dataset", layers, config["dataset"]).get("image_size") == "native"
+    if is_native:  # any size will do until the weights are chosen
+        config = {**config, "dataset": {**config["dataset"], "image_size": 224}}
     settings = _checked(config, layers, backbone, overrides)
 
     require_writable(settings.cache_dir, "cache_dir")
     weights = _choose_weights(settings, config, backbone, papers_weights)
-    trained_with = normalisation(settings.backbone.name, weights)
+    trained_with = normalisation(settings.backbone.name, weights, settings.cache_dir)
     inputs = {key: tuple(map(float, values)) for key, values in trained_with.items() if key not in backbone}
     chosen: dict[str, Any] = {"backbone": settings.backbone.model_copy(update={"weights": weights, **inputs})}
+    if is_native:
+        chosen["dataset"] = settings.dataset.model_copy(update={"image_size": _native_size(settings, weights)})
     if weights in config["weights_settings"]:
         layers = [recipe, config["weights_settings"][weights], *budgets]
         chosen["train"] = validated(TrainSettings, _train(config, layers), "train")
@@ -98,11 +103,18 @@ def _choose_weights(settings: Settings, config: Node, backbone: Node, papers_wei
     # Here a null is a value, which merging has dropped: it says to ask timm.
     tags = backbone.get("tags", config["backbone"].get("tags", []))
     if papers_weights and settings.budget == "paper" and wanted == "auto" and PAPERS_TAG in (tags or ()):
-        wanted = require_papers_weights(name)
+        wanted = require_papers_weights(name, settings.cache_dir)
     weights = choose_weights(name, wanted, tags, config["budget"].get("pinned_tag"), settings.cache_dir)
     if (wanted, weights) == ("auto", NONE) and "from_scratch_warning" in backbone:
         log.warning("%s starts from scratch. %s", name, backbone["from_scratch_warning"])
     return weights
+
+
+def _native_size(settings: Settings, weights: str) -> int | tuple[int, int]:
+    if settings.backbone.import_path != TIMM_BACKBONE:
+        raise UserError(f"dataset.image_size=native asks timm, which does not know {settings.backbone.name}. Give a size.")
+    height, width = native_size(settings.backbone.name, weights, settings.cache_dir)
+    return height if height == width else (height, width)
 
 
 def _method(node: Node, layers: Sequence[Node]) -> MethodSettings:

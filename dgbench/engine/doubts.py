@@ -4,6 +4,9 @@ from dgbench.cautions import caution
 from dgbench.data import leaks
 from dgbench.engine.assembly import Assembly
 from dgbench.errors import listing
+from dgbench.models.hub import published
+from dgbench.models.weights import IMAGENET, TIMM_BACKBONE, is_file
+from dgbench.settings import Settings
 
 #: Below this share, validation images that repeat training images hardly move the choice of an epoch.
 _HARMLESS_SHARE_OF_VALIDATION = 0.05
@@ -12,6 +15,7 @@ _HARMLESS_SHARE_OF_VALIDATION = 0.05
 def raise_doubts(assembly: Assembly) -> dict[str, int]:
     """Gives a caution for each. Returns the leaks that it found, for a record's counts."""
     _check_classes(assembly)
+    _check_normalisation(assembly.run.settings)
     assembly.run.data.warn_of_losses([*assembly.run.sources, *assembly.run.targets])
     if skipped := assembly.counts().get("skipped"):
         caution(f"{skipped} unreadable images were skipped. `dgbench data check` names them.")
@@ -36,6 +40,20 @@ def _check_classes(assembly: Assembly) -> None:
             f"No training image has the class {listing(untrained)}, so all its images count as errors. "
             "If it is a folder of unlabelled images, sort them into classes or move them out of the dataset."
         )
+
+
+def _check_normalisation(settings: Settings) -> None:
+    backbone = settings.backbone
+    is_given = any(word.lstrip("+").startswith("backbone.mean=") for word in settings.overrides)
+    is_assumed = is_file(backbone.weights) and list(backbone.mean) == IMAGENET["mean"] and not is_given
+    if is_assumed and backbone.import_path == TIMM_BACKBONE:
+        usual = published(backbone.name, None, settings.cache_dir)
+        if {"mean": usual.mean, "std": usual.std} != IMAGENET:
+            caution(
+                f"A weights file does not say how its images were normalised, so ImageNet's values are used. timm's "
+                f"{backbone.name} has the mean {usual.mean} and the deviation {usual.std}. Give the file's own in "
+                "backbone.mean and backbone.std."
+            )
 
 
 def _check_validation(assembly: Assembly) -> int:

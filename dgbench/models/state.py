@@ -1,40 +1,134 @@
 """Reading a user's weights file without running any code that it holds."""
 
-from collections.abc import Callable, Mapping
+import re
+import tarfile
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
 import torch
 from safetensors.torch import load_file
 from torch import Tensor, nn
 
+from dgbench.cautions import caution
 from dgbench.errors import UserError, listing
+from dgbench.file_kinds import first_bytes, true_kind
 
 State = dict[str, Tensor]
+#: Renames the keys of an older or foreign checkpoint, and resizes what depends on the image size.
+Adapter = Callable[[State, nn.Module], State]
+
+#: Where several sets of weights fit, the first of these is taken.
+_USUAL_PREFIXES = tuple(
+    wrapper + parallel for wrapper in ("", "state_dict.model.", "state_dict.", "model.") for parallel in ("", "module.")
+)
+#: So that a file of very many prefixes is refused quickly.
+_MAX_PREFIXES = 64
 
 
-def _read_state(file: Path) -> State:
-    try:
-        with file.open("rb") as stream:
-            is_safetensors = stream.read(9).endswith(b"{")  # a length, then a JSON header
-        state = load_file(file) if is_safetensors else torch.load(file, map_location="cpu", weights_only=True)
-    except Exception:  # a damaged pickle can raise nearly anything
-        state = None
-    for wrapper in ("state_dict", "model"):
-        if isinstance(state, Mapping) and isinstance(state.get(wrapper), Mapping):
-            state = state[wrapper]
-    if not (isinstance(state, Mapping) and state and all(isinstance(t, Tensor) for t in state.values())):
-        raise UserError(
-            f"{file} is not a readable state dict. dgbench loads only plain tensors: "
-            "save model.state_dict() with safetensors or a current torch.save, and try again."
-        )
-    return {name.removeprefix("module."): tensor for name, tensor in state.items()}
-
-
-def load_state(model: nn.Module, file: Path, adapt: Callable[[State, nn.Module], State] | None = None) -> None:
+def load_state(model: nn.Module, file: Path, adapt: Adapter | None = None) -> None:
     """Fill every tensor of `model` from `file`. What else the file holds, such as a classifier, is ignored."""
-    state = _read_state(file) if adapt is None else adapt(_read_state(file), model)
     needed = {name: t for name, t in model.state_dict().items() if not name.endswith("num_batches_tracked")}
-    unfit = [name for name, tensor in needed.items() if name not in state or state[name].shape != tensor.shape]
-    if unfit:
-        raise UserError(f"{file} does not fit this backbone: {listing(unfit)} absent or of another shape.")
+    tensors = _read_tensors(file)
+    readings = {prefix: _adapted(_under(prefix, tensors), model, adapt) for prefix in _prefixes(tensors, len(needed))}
+    fitting = {prefix: state for prefix, state in readings.items() if not _unfit(state, needed)}
+    if not fitting:
+        closest = min(readings.values(), key=lambda state: (len(needed.keys() - state), len(_unfit(state, needed))))
+        raise UserError(f"{file} does not fit this backbone: {_why_unfit(closest, needed)}")
+    (prefix, state), *others = fitting.items()
+    if differing := [other for other, values in others if any(not values[name].equal(state[name]) for name in needed)]:
+        caution(
+            f"{file.name} holds several sets of weights that fit. Those under {prefix!r} are taken, and not those "
+            f"under {listing(map(repr, differing))}. To take another, save it alone."
+        )
+    if surplus := _further_layers(state, model):
+        caution(
+            f"{file.name} has layers that this backbone lacks, such as {listing(surplus, 3)}, and they are left out. "
+            "So it is of a deeper network, or of another variant: set backbone to that one."
+        )
     model.load_state_dict({name: state[name] for name in needed}, strict=False)
+
+
+def _read_tensors(file: Path) -> State:
+    try:
+        is_safetensors = first_bytes(file)[8:9] == b"{"  # a length, then a JSON header
+        content = load_file(file) if is_safetensors else torch.load(file, map_location="cpu", weights_only=True)
+    except Exception as error:  # a damaged pickle can raise nearly anything
+        raise UserError(f"{file} is not a readable state dict: {_why_unreadable(file, error)}.") from None
+    # torch.compile puts its name wherever it was applied.
+    tensors = {name.replace("_orig_mod.", ""): tensor for name, tensor in _flattened(content, "")}
+    if not tensors:
+        raise UserError(f"{file} is not a readable state dict: it names no tensors. Save model.state_dict().")
+    return tensors
+
+
+def _flattened(content: object, prefix: str) -> Iterator[tuple[str, Tensor]]:
+    for key, value in content.items() if isinstance(content, Mapping) else ():
+        if isinstance(value, Tensor):
+            yield f"{prefix}{key}", value
+        else:
+            yield from _flattened(value, f"{prefix}{key}.")
+
+
+def _why_unreadable(file: Path, error: Exception) -> str:
+    if isinstance(error, PermissionError):
+        return "you may not read it. Change its permissions"
+    if kind := true_kind(file):
+        return f"it is {kind}"
+    if first_bytes(file)[257:262] == tarfile.POSIX_MAGIC[:5]:
+        return (
+            "it is a tar archive, like PyTorch's first format, which cannot be opened safely. torchvision now has the "
+            "same weights as resnet18-f37072fd.pth and resnet50-0676ba61.pth, at download.pytorch.org/models/"
+        )
+    if found := re.search(r"GLOBAL (\S+)", str(error)):
+        return (
+            f"it holds a {found[1]}, and opening that could run code. dgbench loads only plain tensors: "
+            "save model.state_dict() alone, with safetensors or torch.save"
+        )
+    return "it is damaged or cut short, or holds more than plain tensors. Fetch it again, or save model.state_dict()"
+
+
+def _prefixes(tensors: State, needed: int) -> list[str]:
+    """Those with about enough tensors below them, the usual ones first."""
+    sizes = Counter(name[: dot.end()] for name in tensors for dot in re.finditer(r"\.", name))
+    large = [prefix for prefix, size in sizes.most_common(_MAX_PREFIXES) if 2 * size > needed]
+    usual = [prefix for prefix in _USUAL_PREFIXES if not prefix or prefix in sizes]
+    return list(dict.fromkeys([*usual, *large]))
+
+
+def _under(prefix: str, tensors: State) -> State:
+    return {name.removeprefix(prefix): tensor for name, tensor in tensors.items() if name.startswith(prefix)}
+
+
+def _adapted(state: State, model: nn.Module, adapt: Adapter | None) -> State:
+    try:
+        return adapt(dict(state), model) if adapt else state
+    except (LookupError, AttributeError, AssertionError, RuntimeError, ValueError):  # it expects a file that fits
+        return state
+
+
+def _unfit(state: State, needed: State) -> list[str]:
+    return [name for name, tensor in needed.items() if name not in state or state[name].shape != tensor.shape]
+
+
+def _why_unfit(state: State, needed: State) -> str:
+    absent = [name for name in needed if name not in state]
+    if len(absent) == len(needed):
+        return (
+            f"its tensors have names like {listing(state, 2)}, and the backbone's like {listing(needed, 2)}. "
+            "Set backbone to the network that it was saved from, or rename its keys."
+        )
+    cure = "Set backbone, and any backbone.options, to the network that it was saved from."
+    if absent:
+        return f"it lacks {len(absent)} of the {len(needed)} tensors, such as {listing(absent, 3)}. {cure}"
+    first, *others = _unfit(state, needed)
+    more = f", and {len(others)} more differ" if others else ""
+    return f"its {first} has the shape {list(state[first].shape)}, not {list(needed[first].shape)}{more}. {cure}"
+
+
+def _further_layers(state: State, model: nn.Module) -> list[str]:
+    """The file's modules that lie within a stack of numbered blocks, as no classifier does, and that `model` lacks."""
+    modules = dict(model.named_modules(remove_duplicate=False))
+    stacks = tuple(f"{name}." for name in modules if f"{name}.0" in modules)
+    owners = (name.rpartition(".")[0] for name in state if name.startswith(stacks))
+    return list(dict.fromkeys(owner for owner in owners if owner not in modules))

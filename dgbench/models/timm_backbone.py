@@ -9,12 +9,14 @@ import timm
 from timm.models import ResNet
 from torch import nn
 
+from dgbench.cautions import caution
 from dgbench.errors import UserError
 from dgbench.models.network import Backbone
 from dgbench.models.state import load_state
 
 # As in CSU's code, position 0 is the stem's convolution, before its BatchNorm and ReLU.
 RESNET_POSITIONS = {0: "conv1", 1: "maxpool", 2: "layer1", 3: "layer2", 4: "layer3", 5: "layer4"}
+_HARMLESS_WASTE = 0.02
 
 
 def require_model(name: str) -> None:
@@ -38,12 +40,29 @@ def build(name: str, image_size: tuple[int, int], weights: Path | None, **option
         raise UserError(
             f"timm could not build {name} ({error}). Check backbone.options and dataset.image_size."
         ) from None
+    _warn_of_a_wasted_border(model, image_size)
     if weights is not None:
         # Not through timm's own loading, which leaves random whatever a file lacks. Its filter for this
         # family of models renames old keys and resizes position embeddings.
         adapt = getattr(sys.modules[type(model).__module__], "checkpoint_filter_fn", None)
         load_state(model, weights, adapt)
     return Backbone(model, timm_positions(model))
+
+
+def _warn_of_a_wasted_border(model: nn.Module, image_size: tuple[int, int]) -> None:
+    """A network that cuts the image into patches drops what is left over at the right and the bottom."""
+    first = next((module for module in model.modules() if isinstance(module, nn.Conv2d)), None)
+    pads = any(getattr(module, "dynamic_img_pad", False) for module in model.modules())
+    if first is None or first.kernel_size != first.stride or first.padding != (0, 0) or pads:
+        return
+    patch = first.stride[0]
+    height, width = (side - side % patch for side in image_size)
+    wasted = 1 - height * width / (image_size[0] * image_size[1])
+    if wasted > _HARMLESS_WASTE:
+        caution(
+            f"The backbone's patches of {patch} px cover only {height}×{width} of the {image_size[0]}×{image_size[1]} "
+            f"pixels, so it ignores {wasted:.0%} of each image. Set dataset.image_size to a multiple of {patch}."
+        )
 
 
 def timm_positions(model: nn.Module) -> dict[int, str]:

@@ -2,7 +2,8 @@
 
 On a CPU, allocating a large tensor costs as much as ten passes over it, so each direction allocates one:
 the forward pass squares the deviations in a workspace and then writes the output over them, and the
-backward pass does the same with its products and the gradient.
+backward pass does the same with its products and the gradient. A backward pass that is itself
+differentiated, as for a penalty on gradients, works in no place and so allocates more.
 """
 
 from collections.abc import Callable
@@ -10,7 +11,6 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.autograd.function import once_differentiable
 
 from dgbench.devices import without_autocast
 from dgbench.style.workspace import new_workspace
@@ -33,7 +33,7 @@ def restyle(x: Tensor, new_style: StyleMap, *, detach: bool = False, eps: float 
         workspace, mean, std = _Measure.apply(x, eps, detach)
         new_mean, new_std = new_style(mean, std)
         scale = new_std / std
-        return _Affine.apply(workspace, x.detach(), scale, new_mean - scale * mean)
+        return _Affine.apply(workspace, x, scale, new_mean - scale * mean)
 
 
 def statistics(x: Tensor, eps: float = EPS) -> tuple[Tensor, Tensor]:
@@ -83,7 +83,6 @@ class _Measure(torch.autograd.Function):
         return workspace, mean, std
 
     @staticmethod
-    @once_differentiable
     def backward(ctx: Any, grad_x: Tensor, grad_mean: Tensor, grad_std: Tensor) -> tuple[Tensor, None, None]:
         if not ctx.detach:
             x, mean, std = ctx.saved_tensors
@@ -91,12 +90,15 @@ class _Measure(torch.autograd.Function):
             # ∂μ/∂x = 1 / HW and ∂σ/∂x = (x − μ) / (σ·(HW − 1)): together, affine in x.
             slope = grad_std / (std * (area - 1))
             offset = grad_mean / area - slope * mean
-            grad_x.addcmul_(x, _per_channel(slope)).add_(_per_channel(offset))
+            if torch.is_grad_enabled():
+                grad_x = grad_x + x * _per_channel(slope) + _per_channel(offset)
+            else:
+                grad_x.addcmul_(x, _per_channel(slope)).add_(_per_channel(offset))
         return grad_x.to(ctx.dtype), None, None
 
 
 class _Affine(torch.autograd.Function):
-    """(workspace, x, a, b) → a·x + b, written over the workspace."""
+    """(workspace, x, a, b) → a·x + b, written over the workspace, through which x's gradient goes back."""
 
     @staticmethod
     def forward(ctx: Any, workspace: Tensor, x: Tensor, scale: Tensor, shift: Tensor) -> Tensor:
@@ -109,11 +111,15 @@ class _Affine(torch.autograd.Function):
         return workspace
 
     @staticmethod
-    @once_differentiable
     def backward(ctx: Any, grad_y: Tensor) -> tuple[Tensor, None, Tensor | None, Tensor | None]:
         scale, x = ctx.saved_tensors
-        workspace = new_workspace(grad_y, ctx.dtype, ctx.strides)
         grad_scale = grad_shift = None
+        if torch.is_grad_enabled():
+            values = grad_y.to(ctx.dtype)
+            if x is not None:
+                grad_scale, grad_shift = (values * x).sum(_SPATIAL), values.sum(_SPATIAL)
+            return values * _per_channel(scale), None, grad_scale, grad_shift
+        workspace = new_workspace(grad_y, ctx.dtype, ctx.strides)
         if x is not None:
             values = _widened(grad_y, workspace)
             grad_shift = values.sum(_SPATIAL)

@@ -84,7 +84,7 @@ def test_an_interrupted_build_resumes_and_remembers_unreadable_images(images, lo
             load(images)
     opened.clear()
     result = load(images)
-    assert (min(opened), list(result.unreadable)) == (48, [5])
+    assert (sorted(opened)[:2], list(result.unreadable)) == ([5, 48], [5])
     np.testing.assert_array_equal(result.pixels, pixels)
 
 

@@ -13,6 +13,7 @@ from dgbench.cli.run_choice import Changes, RunChoice, variants
 from dgbench.config.arguments import own_config_dirs, parsed
 from dgbench.config.composer import plain
 from dgbench.config.dataset_files import DatasetConfigs
+from dgbench.config.dataset_options import dataset_settings
 from dgbench.config.validation import validated, validated_value
 from dgbench.data.loaded import LoadedDataset
 from dgbench.data.names import match_names
@@ -21,7 +22,7 @@ from dgbench.files import write_atomically
 from dgbench.plain_text import csv_text, show, table
 from dgbench.plugins import require_trusted
 from dgbench.runs.description import Description
-from dgbench.settings import DatasetSettings, Names, as_list
+from dgbench.settings import Names, as_list
 
 log = logging.getLogger(__name__)
 
@@ -79,11 +80,12 @@ def _dataset(description: Description, changes: Changes, own_code: Path | None) 
         settings = source.settings.model_copy(update=inherited)
     else:
         require_trusted(trained.import_path, "dgbench.data.readers", own_code)
-        fields = trained.model_dump()
+        values = trained.model_dump(by_alias=False, exclude={"options"}) | trained.options
         for key in given.keys() - set(_FOLDERS):
-            field = key.removeprefix("dataset.")
-            (fields["options"] if field in trained.options else fields)[field] = parsed(given[key][0])
-        settings = validated(DatasetSettings, fields, "dataset")
+            field, _, inner = key.removeprefix("dataset.").partition(".")
+            value = parsed(given[key][0])
+            values[field] = {**(values.get(field) or {}), inner: value} if inner else value
+        settings = dataset_settings(values)
     return LoadedDataset(settings, source.data_root, source.cache_dir, trains=False)
 
 

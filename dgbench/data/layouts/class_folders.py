@@ -1,19 +1,17 @@
 """One domain from `<class>/<image>` folders, with or without `train`, `val` and `test` above them."""
 
-import logging
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
+from dgbench.cautions import caution
 from dgbench.data.images.sources import ImageFiles, Indices
-from dgbench.data.layouts.tree import file_order, image_folders, loose_images, walk_images
+from dgbench.data.layouts.tree import file_order, image_folders, loose_images, short_name, walk_images
 from dgbench.data.names import name_key, readable
 from dgbench.data.table import Domain, make_domain
 from dgbench.errors import UserError
-
-log = logging.getLogger(__name__)
 
 SPLIT_NAMES = {
     **dict.fromkeys(["train", "training"], "train"),
@@ -39,7 +37,7 @@ def split_folders(folder: Path) -> dict[Path, str]:
     if 2 * len(splits) < len(children) or not any(map(image_folders, splits)):
         return {}
     for other in sorted(set(children) - set(splits)):
-        log.warning("%s is not a train, val or test folder, and is left out.", other)
+        caution(f"{short_name(other)} is not a train, val or test folder, and is left out. To use it, move it into one.")
     return splits
 
 
@@ -65,15 +63,12 @@ def domain_from_samples(name: str, root: Path, samples: Sequence[Sample]) -> Dom
 
 def scan_classes(root: Path, folder: Path, splits: tuple[str, ...]) -> list[Sample]:
     if loose := loose_images(folder):
-        log.warning(
-            "Left out, as they are in no class folder: %d images in %s, such as %s.", len(loose), folder, loose[0]
+        caution(
+            f"Left out, as they are in no class folder: {len(loose)} images in {short_name(folder)}, such as "
+            f"{loose[0]}. Move them into one."
         )
     samples = []
-    first_spelling: dict[str, Path] = {}
     for class_folder in image_folders(folder):
         prefix, class_name = class_folder.relative_to(root).as_posix(), readable(class_folder.name)
-        twin = first_spelling.setdefault(name_key(class_name), class_folder)
-        if twin != class_folder:
-            log.warning("%s and %s are read as one class. If they are two, rename one.", twin, class_name)
         samples += [Sample(f"{prefix}/{name}", class_name, name, splits) for name in walk_images(class_folder)]
     return samples

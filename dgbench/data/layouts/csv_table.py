@@ -8,20 +8,18 @@ from pathlib import Path
 import pandas as pd
 
 from dgbench.data.layouts.text import read_text
-from dgbench.data.layouts.text_table import Columns, TextTable, plain, quoted
+from dgbench.data.layouts.text_table import HEADER_SEARCH, Columns, TextTable, plain, quoted
 from dgbench.errors import UserError
 
 _SEPARATORS = ",;\t|"
-#: Titles and comments may stand above the header, within this many lines.
-_HEADER_SEARCH = 50
 #: So many columns past the header's last are read too, to notice a separator inside a value.
 _SPARE_COLUMNS = 3
 
 
-def read_csv(path: Path, columns: Columns) -> TextTable:
+def read_csv(path: Path, columns: Columns, encoding: str | None = None) -> TextTable:
     """`columns` tells the header from the headings above it."""
-    lines = read_text(path).split("\n", _HEADER_SEARCH)
-    header_line, separator, header = _find_header(path, lines[:_HEADER_SEARCH], columns)
+    lines = read_text(path, encoding).split("\n", HEADER_SEARCH)
+    header_line, separator, header = _find_header(path, lines[:HEADER_SEARCH], columns)
     if columns.absent(header):  # the rest may be no table at all, and `rows` says what is absent
         return TextTable(pd.DataFrame(columns=header), str(path), header_line)
     width, body = len(header), "\n".join(lines[header_line:])
@@ -71,7 +69,7 @@ def _find_header(path: Path, lines: Sequence[str], columns: Columns) -> tuple[in
     ]
     if not candidates:
         raise UserError(f"{path} is empty. Expected a header that names the columns {', '.join(columns.required)}.")
-    return min(candidates, key=lambda each: len(columns.absent(each[2])))
+    return min(candidates, key=lambda each: columns.misfit(each[2]))
 
 
 def _titles(line: str, separator: str) -> list[str]:

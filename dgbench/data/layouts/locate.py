@@ -3,6 +3,7 @@
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
+from dgbench.cautions import caution
 from dgbench.data.layouts.tree import find_folder, subfolders
 from dgbench.data.names import match_names, name_key
 from dgbench.data.table import Request
@@ -72,6 +73,10 @@ def locate_domains(
     found = present(root)
     if len(found) < len(wanted):
         raise lacking_domains(root, wanted, found, tree)
+    for child in subfolders(root):
+        name = domain_of.get(name_key(child.name))
+        if name and child != found[name] and not child.samefile(found[name]):
+            caution(f"{child.name} and {found[name].name} both stand for {name}, and only the second is read. Keep one.")
     return root, {name: found[name] for name in wanted}
 
 

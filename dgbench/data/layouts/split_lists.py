@@ -1,20 +1,18 @@
 """Official splits given as lists of `<domain>/<class>/<image> <label>` lines."""
 
-import logging
 import re
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from dgbench.cautions import caution
 from dgbench.data.images.decode import SUFFIXES
 from dgbench.data.layouts.class_folders import Sample
 from dgbench.data.layouts.text import read_text
 from dgbench.data.layouts.tree import file_order
 from dgbench.data.names import name_key
 from dgbench.errors import UserError, listing
-
-log = logging.getLogger(__name__)
 
 _SUFFIX = f"(?:{'|'.join(map(re.escape, SUFFIXES))})"
 _LINE = re.compile(
@@ -29,14 +27,14 @@ _TWO_ENTRIES = re.compile(rf"{_SUFFIX}[\s,;]+\d.*{_SUFFIX}", re.IGNORECASE)
 Key = tuple[str, str]
 
 
-def apply_lists(samples: Sequence[Sample], lists: Mapping[str, Path], domain_folder: str) -> list[Sample]:
+def apply_lists(samples: Sequence[Sample], lists: Mapping[str, Path], domain_folder: str, encoding: str | None = None) -> list[Sample]:
     """The samples that `lists` (split → file) name, each with its splits. Labels come from the folders."""
     # The exact name goes first, since two files may differ in letter case alone.
     exact = {(name_key(sample.class_name), sample.name): sample for sample in samples}
     alike = {_key(sample.class_name, sample.name): sample for sample in samples}
     splits: dict[Sample, set[str]] = defaultdict(set)
     for split, path in lists.items():
-        entries = _read_list(path, domain_folder)
+        entries = _read_list(path, domain_folder, encoding)
         _check_labels(path, entries)
         for _, class_name, name, _ in entries:
             sample = exact.get((name_key(class_name), name))
@@ -47,7 +45,7 @@ def apply_lists(samples: Sequence[Sample], lists: Mapping[str, Path], domain_fol
     if both := [sample.file for sample, named in splits.items() if {"train", "val"} <= named]:
         raise UserError(f"{lists['train']} and {lists['val'].name} both list {listing(both)}. Restore the lists.")
     if unlisted := [sample.file for sample in samples if sample not in splits]:
-        log.warning("Left out, since no split list names them: %s.", listing(sorted(unlisted), limit=3))
+        caution(f"Left out, since no split list names them: {listing(sorted(unlisted), limit=3)}. List or remove them.")
     return [replace(sample, splits=named) for sample, named in splits.items()]
 
 
@@ -55,12 +53,12 @@ def _key(class_name: str, name: str) -> Key:
     return name_key(class_name), f"{file_order(name)[0]}.{name.rpartition('.')[2].lower()}"
 
 
-def _read_list(path: Path, domain_folder: str) -> list[tuple[int, str, str, int | None]]:
+def _read_list(path: Path, domain_folder: str, encoding: str | None) -> list[tuple[int, str, str, int | None]]:
     """Line number, class folder, file name and label of each entry."""
     entries = []
     # A line that names the domain's folder but no image was cut short, and is no heading.
     looks_listed = re.compile(rf"{_SUFFIX}|{re.escape(domain_folder)}[/\\]", re.IGNORECASE)
-    for number, line in enumerate(read_text(path).split("\n"), start=1):
+    for number, line in enumerate(read_text(path, encoding).split("\n"), start=1):
         line = line.strip()
         if line.startswith("#") or not looks_listed.search(line):
             continue  # blank, a comment or a heading

@@ -8,6 +8,9 @@ import pandas as pd
 from dgbench.data.names import name_key
 from dgbench.errors import UserError, listing
 
+#: Titles and comments may stand above the header, within this many lines.
+HEADER_SEARCH = 50
+
 
 @dataclass(frozen=True)
 class Columns:
@@ -16,20 +19,38 @@ class Columns:
     required: Sequence[str]
     optional: Sequence[str] = ()
     synonyms: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    #: The user's own title for a column, from `dataset.columns`. None if the reader takes no such key.
+    own_titles: Mapping[str, str] | None = None
 
     def places(self, header: Sequence[str]) -> dict[str, int]:
         """Where each column stands, if it is there. Its own name wins over its synonyms."""
         keys = [name_key(title) for title in header]
+        own = {name: name_key(title) for name, title in (self.own_titles or {}).items()}
         places = {}
         for name in (*self.required, *self.optional):
-            spellings = map(name_key, (name, *self.synonyms.get(name, ())))
+            usual = [key for key in map(name_key, (name, *self.synonyms.get(name, ()))) if key not in own.values()]
+            spellings = [own[name]] if name in own else usual
             if found := [keys.index(spelling) for spelling in spellings if spelling in keys]:
                 places[name] = found[0]
         return places
 
     def absent(self, header: Sequence[str]) -> list[str]:
+        """The columns that must be there, and are not."""
         places = self.places(header)
-        return [name for name in self.required if name not in places]
+        return [name for name in dict.fromkeys([*self.required, *(self.own_titles or ())]) if name not in places]
+
+    def misfit(self, header: Sequence[str]) -> tuple[int, int]:
+        """Least for the line that is most likely the header: without any known title, the first of the widest."""
+        return len(self.absent(header)), 0 if self.places(header) else -sum(map(bool, header))
+
+    def cure(self, name: str) -> str:
+        """For a header that lacks this column."""
+        if self.own_titles and name in self.own_titles:
+            return f"dataset.columns.{name} names {self.own_titles[name]!r}. Change it to one of those titles."
+        expected = f"Expected a header that names the columns {', '.join(self.required)}."
+        if self.own_titles is None:
+            return expected
+        return f"{expected} Or give your own title: dataset.columns.{name}=TITLE."
 
 
 @dataclass(frozen=True)
@@ -76,11 +97,8 @@ class TextTable:
 
     def _places(self, columns: Columns) -> list[int | None]:
         if absent := columns.absent(self.header):
-            raise self.error(
-                self.header_line,
-                f"{quoted(self.header)} has no column {listing(absent, 10)}. "
-                f"Expected a header that names the columns {', '.join(columns.required)}.",
-            )
+            problem = f"{quoted(self.header)} has no column {listing(absent, 10)}."
+            raise self.error(self.header_line, f"{problem} {columns.cure(absent[0])}")
         places, keys = columns.places(self.header), [name_key(title) for title in self.header]
         if twice := [name for name, place in places.items() if keys.count(keys[place]) > 1]:
             raise self.error(self.header_line, f"two columns are named {twice[0]}. Remove or rename one.")

@@ -1,18 +1,23 @@
 """Walking folders as people really keep them."""
 
-import logging
 import os
+import re
 import unicodedata
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+from dgbench.cautions import caution
 from dgbench.data.images.decode import SUFFIXES, UNSUPPORTED
 from dgbench.errors import UserError
 
-log = logging.getLogger(__name__)
-
 _CLUTTER = {"__macosx", "__pycache__", "@eadir", "$recycle.bin", "system volume information", "lost+found"}
+_LIKE_A_FILE = re.compile(r"\.[a-z]\w{1,4}$", re.IGNORECASE)
 SEARCH_DEPTH = 4
+
+
+def short_name(path: Path) -> str:
+    """Enough to find it, in a note that is printed under a table."""
+    return f"{path.parent.name}/{path.name}"
 
 
 def subfolders(folder: Path) -> list[Path]:
@@ -21,6 +26,8 @@ def subfolders(folder: Path) -> list[Path]:
 
 def image_folders(folder: Path) -> list[Path]:
     """The subfolders that hold an image at any depth."""
+    for entry in _entries(folder):
+        _warn_if_dangling(entry)
     return [child for child in subfolders(folder) if next(walk_images(child), None) is not None]
 
 
@@ -36,7 +43,7 @@ def walk_images(folder: Path, suffixes: tuple[str, ...] = SUFFIXES) -> Iterator[
             yield name
         elif name.lower().endswith(UNSUPPORTED):
             suffix = Path(name).suffix.lower()
-            log.warning("%s files cannot be read, and are left out. Convert them to JPEG or PNG.", suffix)
+            caution(f"{suffix} files cannot be read, and are left out. Convert them to JPEG or PNG.")
 
 
 def file_order(name: str) -> tuple[str, str]:
@@ -62,7 +69,17 @@ def _walk_files(folder: Path, above: frozenset[Path]) -> Iterator[str]:
         if entry.is_dir():
             yield from (f"{entry.name}/{name}" for name in _walk_files(Path(entry.path), above | {real}))
         else:
+            _warn_if_dangling(entry)
             yield entry.name
+
+
+def _warn_if_dangling(entry: os.DirEntry[str]) -> None:
+    """If it was a folder's link. An image's is named as unreadable, and other files do not matter."""
+    if entry.is_symlink() and not _LIKE_A_FILE.search(entry.name) and not os.access(entry.path, os.F_OK):
+        caution(
+            f"{short_name(Path(entry.path))} is a link to something that is not there, and is left out. "
+            "Mount its disk, or mend or remove the link."
+        )
 
 
 def _is_image(entry: os.DirEntry[str]) -> bool:

@@ -8,6 +8,7 @@ from dgbench.data.layouts.class_folders import domain_from_samples, scan_domain
 from dgbench.data.layouts.locate import locate_domains
 from dgbench.data.layouts.split_lists import apply_lists
 from dgbench.data.layouts.tree import subfolders
+from dgbench.data.lookalikes import warn_of_lookalikes
 from dgbench.data.names import name_key
 from dgbench.data.table import Request, SampleTable
 from dgbench.errors import UserError, listing
@@ -21,16 +22,17 @@ def read(
     domains: Mapping[str, Sequence[str]],
     lists: Mapping[str, str] | None = None,
     exclude: Sequence[str] = (),
+    encoding: str | None = None,
 ) -> SampleTable:
     """`folders` are the dataset's usual names, and `lists` the file name pattern of each split's list."""
     root, found = locate_domains(request, folders, domains, below="<class>/<image>")
     excluded = {name_key(file) for file in exclude}
-    result = []
+    result, class_names = [], set()
     for name, folder in found.items():
         samples = scan_domain(root, folder)
         files = _find_lists(root, name, lists) if lists else {}
         if files:
-            samples = apply_lists(samples, files, folder.name)
+            samples = apply_lists(samples, files, folder.name, encoding)
         elif lists:
             log.warning(
                 "%s has no split lists beside its images, so a fixed tenth of each class validates. "
@@ -39,6 +41,8 @@ def read(
             )
         kept = [sample for sample in samples if not excluded or name_key(sample.file) not in excluded]
         result.append(domain_from_samples(name, root, kept))
+        class_names |= {sample.class_name for sample in kept}
+    warn_of_lookalikes("class", class_names)
     return SampleTable(tuple(result))
 
 

@@ -1,6 +1,5 @@
 """Camelyon17-WILDS: patches of lymph node slides from five hospitals, listed in `metadata.csv`."""
 
-import logging
 import re
 from array import array
 from collections.abc import Sequence
@@ -19,9 +18,8 @@ from dgbench.data.layouts.tree import find_folder
 from dgbench.data.names import match_names
 from dgbench.data.splits.groups import validate_balanced
 from dgbench.data.table import Domain, Request, SampleTable, make_domain
+from dgbench.cautions import caution
 from dgbench.errors import UserError
-
-log = logging.getLogger(__name__)
 
 CLASSES = ("normal", "tumor")
 CENTERS = tuple(f"center_{number}" for number in range(5))
@@ -37,10 +35,10 @@ _PLAIN_DIGITS = re.compile(r"['+]?(\d{1,18})(?:[.,]0*)?")
 Patches = dict[str, Indices]
 
 
-def read(request: Request, folders: Sequence[str], split: Literal["patients", "wilds"] = "patients") -> SampleTable:
+def read(request: Request, folders: Sequence[str], split: Literal["patients", "wilds"] = "patients", encoding: str | None = None) -> SampleTable:
     """`split` is `patients` to leave any hospital out, or `wilds` for the one split that WILDS defines."""
     metadata = _locate(request, folders)
-    patches = _read_metadata(metadata, [name for name in _LARGEST if name != "split" or split == "wilds"])
+    patches = _read_metadata(metadata, [name for name in _LARGEST if name != "split" or split == "wilds"], encoding)
     wanted = match_names(request.domains or CENTERS, CENTERS, "dataset.domains")
     domains = []
     for name in wanted:
@@ -96,10 +94,10 @@ def _hospital(name: str, root: Path, patches: Patches, split: str) -> Domain:
     return replace(domain, official_split=split == "wilds")
 
 
-def _read_metadata(path: Path, names: Sequence[str]) -> Patches:
+def _read_metadata(path: Path, names: Sequence[str], encoding: str | None) -> Patches:
     """Sorted by patch, so that the order of the rows changes nothing."""
     columns = Columns(required=names)
-    table = read_csv(path, columns)
+    table = read_csv(path, columns, encoding)
     numbers = array("q")
     for line, cells in table.rows(columns):
         numbers.append(line)
@@ -124,7 +122,7 @@ def _read_metadata(path: Path, names: Sequence[str]) -> Patches:
                 f"{patches[name][row]}. Correct one, or restore the file from the archive.",
             )
     if repeated.any():
-        log.warning("%s repeats %d of its rows. Each patch is used once.", path, repeated.sum())
+        caution(f"{path.name} repeats {repeated.sum()} of its rows. Each patch is used once, so remove the repeats.")
     return {name: column[np.append(True, ~repeated)] for name, column in patches.items()}
 
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from dgbench.data.readers.manifest import read_frame
+from dgbench.data.readers.manifest import OwnTitles, read_frame
 from dgbench.data.table import Request, SampleTable
 from dgbench.errors import UserError
 from dgbench.files import write_atomically
@@ -20,8 +20,8 @@ def save(frame: pd.DataFrame, cache_dir: Path) -> Path:
     return path
 
 
-def read(request: Request, root: str) -> SampleTable:
+def read(request: Request, root: str, columns: OwnTitles | None = None) -> SampleTable:
     """Relative paths start at `root`."""
     if request.path is None or not request.path.is_file():
         raise UserError(f"The run's DataFrame, {request.path}, is gone. Pass it to api.train again.")
-    return read_frame(pd.read_csv(request.path, dtype=str, keep_default_na=False), Path(root), request)
+    return read_frame(pd.read_csv(request.path, dtype=str, keep_default_na=False), Path(root), request, columns)

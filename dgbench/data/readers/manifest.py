@@ -1,20 +1,25 @@
-"""A user's own images, listed in a CSV file with a `path`, a `label` and a `domain` each."""
+"""A user's own images, listed in a table with a `path`, a `label` and a `domain` each."""
 
 import logging
 import os
 import re
+import shlex
 import unicodedata
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 import pandas as pd
 
+from dgbench.cautions import caution
 from dgbench.data.layouts.class_folders import SPLIT_NAMES, Sample, domain_from_samples
 from dgbench.data.layouts.csv_table import read_csv
 from dgbench.data.layouts.text_table import Columns, TextTable
+from dgbench.data.layouts.typed_tables import read_parquet, read_workbook
+from dgbench.data.lookalikes import warn_of_lookalikes
 from dgbench.data.names import match_names, name_key
 from dgbench.data.splits.groups import group_number, validate_by_name
 from dgbench.data.table import Domain, Request, SampleTable
@@ -33,6 +38,11 @@ _COLUMNS = Columns(
         "group": ("groups", "group_id"),
     },
 )
+#: Titles of columns whose images are alike, and so must stay on one side of a split.
+_LIKE_A_GROUP = re.compile(r"(patient|subject|participant|person|case|study|slide|lesion|video|animal)(id|no|number)?|pid")
+
+#: `dataset.columns`.
+OwnTitles = Mapping[Literal["path", "label", "domain", "split", "group"], str]
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,19 +57,34 @@ class _Row:
     group: str
 
 
-def read_manifest(path: Path, request: Request) -> SampleTable:
-    return _read_table(read_csv(path, _COLUMNS), path.parent, request)
+def read_manifest(
+    path: Path, request: Request, own_titles: OwnTitles | None = None, encoding: str | None = None
+) -> SampleTable:
+    columns = _columns(own_titles)
+    if path.suffix.lower() in (".xlsx", ".xlsm"):
+        table = read_workbook(path, columns)
+    elif path.suffix.lower() in (".parquet", ".pq"):
+        table = read_parquet(path)
+    else:
+        table = read_csv(path, columns, encoding)
+    return _read_table(table, columns, path.parent, request)
 
 
-def read_frame(cells: pd.DataFrame, root: Path, request: Request) -> SampleTable:
+def read_frame(cells: pd.DataFrame, root: Path, request: Request, own_titles: OwnTitles | None = None) -> SampleTable:
     """A manifest in memory. Every cell is text, an empty one "", and relative paths start at `root`."""
-    return _read_table(TextTable(cells, "The DataFrame"), root, request)
+    return _read_table(TextTable(cells, "The DataFrame"), _columns(own_titles), root, request)
 
 
-def _read_table(table: TextTable, root: Path, request: Request) -> SampleTable:
-    if unused := table.unused(_COLUMNS):
-        log.info("%s: not using the column %s. Only split and group are optional.", table.name, listing(unused))
-    rows = _read_rows(table, root)
+def _columns(own_titles: OwnTitles | None) -> Columns:
+    return replace(_COLUMNS, own_titles={name: title for name, title in (own_titles or {}).items()})
+
+
+def _read_table(table: TextTable, columns: Columns, root: Path, request: Request) -> SampleTable:
+    rows = _read_rows(table, columns, root)
+    _report_unused(table, columns)
+    warn_of_lookalikes("class", (row.label for row in rows.values()))
+    warn_of_lookalikes("domain", (row.domain for row in rows.values()))
+    warn_of_lookalikes("group", (row.group for row in rows.values()))
     spellings = defaultdict(list)
     for row in rows.values():
         spellings[name_key(row.domain)].append(row)
@@ -74,10 +99,22 @@ def _read_table(table: TextTable, root: Path, request: Request) -> SampleTable:
     return SampleTable(tuple(domains))
 
 
-def _read_rows(table: TextTable, root: Path) -> dict[str, _Row]:
+def _report_unused(table: TextTable, columns: Columns) -> None:
+    unused = table.unused(columns)
+    like_a_group = [title for title in unused if _LIKE_A_GROUP.fullmatch(name_key(title))]
+    if like_a_group and "group" not in columns.places(table.header):
+        caution(
+            f"The column {like_a_group[0]} is not used, so images that share its value can both train and validate. "
+            f"To keep them together, add {shlex.quote(f'dataset.columns.group={like_a_group[0]}')}."
+        )
+    elif unused:
+        log.info("%s: not using the column %s. Only split and group are optional.", table.name, listing(unused))
+
+
+def _read_rows(table: TextTable, columns: Columns, root: Path) -> dict[str, _Row]:
     rows: dict[str, _Row] = {}
     repeats = 0
-    for line, (path, label, domain, split, group) in table.rows(_COLUMNS):
+    for line, (path, label, domain, split, group) in table.rows(columns):
         if split and name_key(split) not in SPLIT_NAMES:
             raise table.error(line, f"split is {split!r}. Change it to train, val or test.")
         row = _Row(line, _file(root, path), label, domain, SPLIT_NAMES.get(name_key(split), ""), group)
@@ -94,7 +131,7 @@ def _read_rows(table: TextTable, root: Path) -> dict[str, _Row]:
                     f"{path} has the {column} {here!r}, but {there!r} on {table.place(first.line)}. Remove one row.",
                 )
     if repeats:
-        log.warning("%s repeats %d of its rows. Each image is used once.", table.name, repeats)
+        caution(f"The manifest repeats {repeats} of its rows. Each image is used once, so remove the repeats.")
     if not any((root / file).is_file() for file in rows):
         first = next(iter(rows.values()))
         raise table.error(
@@ -133,7 +170,7 @@ def _domain(table: TextTable, root: Path, name: str, rows: Sequence[_Row]) -> Do
     if not groups:
         return domain
     if ungrouped := [table.place(row.line) for row in rows if not row.group]:
-        log.warning("%s: no group on %s, so each such image is a group by itself.", table.name, listing(ungrouped))
+        caution(f"The manifest has no group on {listing(ungrouped)}, so each such image is a group by itself. Fill it in.")
     own = (groups.get(domain.images.name(index)) for index in range(len(domain.labels)))
     domain = replace(domain, groups=np.array([group_number(group) if group else 0 for group in own]))
     pool = np.union1d(domain.train, domain.val)
@@ -144,7 +181,7 @@ def _domain(table: TextTable, root: Path, name: str, rows: Sequence[_Row]) -> Do
     names = [groups.get(file, f"image {place}") for place, file in enumerate(files)]
     held = validate_by_name(names, domain.labels[pool])
     if not held.any():
-        log.warning("The domain %s has too few groups to spare one, so none of its images validate.", name)
+        caution(f"The domain {name} has too few groups to spare one, so none of its images validate. Add groups.")
     return replace(domain, train=pool[~held], val=pool[held])
 
 

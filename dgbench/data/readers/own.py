@@ -1,41 +1,45 @@
 """A user's own `<domain>/<class>/<image>` tree, or a manifest in its place."""
 
-import logging
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from dgbench.cautions import caution
 from dgbench.data.layouts.class_folders import Sample, domain_from_samples, scan_classes, scan_domain, split_folders
-from dgbench.data.layouts.tree import SEARCH_DEPTH, image_folders
+from dgbench.data.layouts.tree import SEARCH_DEPTH, image_folders, short_name
+from dgbench.data.lookalikes import warn_of_lookalikes
 from dgbench.data.names import match_names, name_key, readable
-from dgbench.data.readers.manifest import read_manifest
+from dgbench.data.readers.manifest import OwnTitles, read_manifest
 from dgbench.data.table import Request, SampleTable
 from dgbench.errors import UserError, listing
-
-log = logging.getLogger(__name__)
 
 _TREE = "<dataset.path>/<domain>/<class>/<image>"
 _MANIFEST = "a CSV file with the columns path, label and domain"
 
 
-def read(request: Request) -> SampleTable:
+def read(request: Request, columns: OwnTitles | None = None, encoding: str | None = None) -> SampleTable:
+    """`columns` and `encoding` are a manifest's."""
     if request.path is None:
         raise UserError(f"dataset=folder needs dataset.path=FOLDER, laid out as {_TREE}, or {_MANIFEST}.")
     path = request.path.expanduser().absolute()
     if path.is_file():
-        return read_manifest(path, request)
+        return read_manifest(path, request, columns, encoding)
     if not path.is_dir():
         raise UserError(f"dataset.path={request.path} does not exist. Expected {_TREE}, or {_MANIFEST}.")
+    if columns:
+        raise UserError(f"dataset.columns is for a manifest, but {path} is a folder. Name the manifest in dataset.path.")
     root = _skip_wrappers(path)
     children = image_folders(root)
     if not request.trains and children and not any(map(image_folders, children)):  # one domain's class folders
-        return SampleTable((domain_from_samples(readable(root.name), root.parent, scan_domain(root.parent, root)),))
+        samples = scan_domain(root.parent, root)
+        warn_of_lookalikes("class", (sample.class_name for sample in samples))
+        return SampleTable((domain_from_samples(readable(root.name), root.parent, samples),))
     found = _domain_folders(root)
     if len(found) < (2 if request.trains else 1):
         raise UserError(
             f"{path} holds fewer than two domains with class folders, and one must be held out. Expected {_TREE}."
         )
-    domains = []
+    domains, class_names = [], set()
     for name in match_names(request.domains or found, found, "dataset.domains"):
         samples = [
             sample
@@ -44,6 +48,9 @@ def read(request: Request) -> SampleTable:
         ]
         _check_depth(root, name, samples)
         domains.append(domain_from_samples(name, root, samples))
+        class_names |= {sample.class_name for sample in samples}
+    warn_of_lookalikes("class", class_names)
+    warn_of_lookalikes("domain", (readable(folder.name) for folders in found.values() for folder, _ in folders))
     return SampleTable(tuple(domains))
 
 
@@ -57,7 +64,7 @@ def _domain_folders(root: Path) -> dict[str, list[tuple[Path, str | None]]]:
             if image_folders(folder):
                 spellings[name_key(readable(folder.name))].append((folder, split))
             else:
-                log.warning("%s has images but no class folders, and is left out.", folder)
+                caution(f"{short_name(folder)} has images but no class folders, and is left out. Sort them into classes.")
     if splits and not spellings:
         raise UserError(f"{root} has train and val folders, but no domain folders in them. Expected {_TREE}.")
     return {readable(same[0][0].name): same for _, same in sorted(spellings.items())}

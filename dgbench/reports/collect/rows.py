@@ -14,7 +14,7 @@ from dgbench.runs.record import Record
 
 #: Keys that vary within a row.
 _NOT_OF_THE_ROW = ("seed", "target", "holdout", "eval.oracle")
-_RESIZING = ("dataset.image_size", "dataset.resample")
+_OF_THE_PIXELS = ("dataset.image_size", "dataset.resample", "dataset.value_range")
 _MAX_EMPTY_COLUMNS = 12
 
 
@@ -81,7 +81,7 @@ def _row(
 def _row_settings(record: Record) -> dict[str, Any]:
     settings = {key: value for key, value in flat(record.config).items() if key not in _NOT_OF_THE_ROW}
     # The dataset's other keys only choose images, and other images give another table.
-    settings = {key: v for key, v in settings.items() if not key.startswith("dataset.") or key in _RESIZING}
+    settings = {key: v for key, v in settings.items() if not key.startswith("dataset.") or key in _OF_THE_PIXELS}
     trains_on_the_rest = set(record.domains) <= {*record.sources, *record.targets}
     settings["sources"] = None if trains_on_the_rest else record.sources
     return settings | code_settings(record)

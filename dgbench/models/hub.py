@@ -1,0 +1,92 @@
+"""What timm says of its pretrained weights, and their download. Its answers are kept, since asking imports torch."""
+
+import json
+from dataclasses import asdict, dataclass
+from importlib import metadata
+from pathlib import Path
+
+from dgbench.errors import UserError, suggest
+from dgbench.hashing import hash_value, remembered
+
+#: The safetensors files that stand beside the pickles which timm names.
+_SAFE_TWINS = {"pytorch_model.bin": "model.safetensors", "open_clip_pytorch_model.bin": "open_clip_model.safetensors"}
+
+
+@dataclass(frozen=True)
+class Published:
+    tag: str
+    #: On huggingface.co. If there is none, the weights are at `url`.
+    repository: str | None
+    file_name: str
+    url: str
+    mean: list[float]
+    std: list[float]
+    #: Height and width.
+    image_size: list[int]
+
+
+def tags_of(model: str, cache_dir: Path) -> list[str]:
+    """Those that have weights, with timm's default first."""
+    return [each.tag for each in _catalogue(model, cache_dir) if each.repository or each.url]
+
+
+def published(model: str, tag: str | None, cache_dir: Path) -> Published:
+    """Without a tag, timm's default."""
+    for each in _catalogue(model, cache_dir):
+        if tag in (None, each.tag):
+            return each
+    hint = suggest(str(tag), tags_of(model, cache_dir))
+    raise UserError(f"backbone.weights={tag} is no file, and no tag that timm has for {model}. {hint}")
+
+
+def download(model: str, tag: str, cache_dir: Path) -> Path:
+    from huggingface_hub import errors, hf_hub_download, try_to_load_from_cache
+
+    source = published(model, tag, cache_dir)
+    if not source.repository:
+        way = f"Download {source.url}, and pass it as" if source.url else "Choose another tag, or pass"
+        raise UserError(f"The weights {model}.{tag} are not on huggingface.co. {way} backbone.weights=FILE.")
+    repository, _, revision = source.repository.partition("@")
+    safe_name = _SAFE_TWINS.get(source.file_name, source.file_name)
+    for name in (safe_name, source.file_name):
+        if isinstance(cached := try_to_load_from_cache(repository, name, revision=revision or None), str):
+            return Path(cached)
+    try:
+        try:
+            return Path(hf_hub_download(repository, safe_name, revision=revision or None))
+        except errors.RemoteEntryNotFoundError:
+            return Path(hf_hub_download(repository, source.file_name, revision=revision or None))
+    except Exception as error:  # the hub's client raises its own, its HTTP library's and the system's
+        cause = str(error.__cause__ or error).strip().partition("\n")[0]
+        raise UserError(
+            f"Could not download the weights {repository} from huggingface.co ({cause.rstrip('.')}). "
+            "Check the tag and the connection, or set backbone.weights to another tag, a file or none."
+        ) from None
+
+
+def _catalogue(model: str, cache_dir: Path) -> list[Published]:
+    question = hash_value(["catalogue", model, metadata.version("timm")])
+    answer = remembered(cache_dir, question, lambda: json.dumps([asdict(each) for each in _ask_timm(model)]))
+    return [Published(**each) for each in json.loads(answer)]
+
+
+def _ask_timm(model: str) -> list[Published]:
+    from timm.models import PretrainedCfg, get_arch_pretrained_cfgs, get_pretrained_cfg
+
+    from dgbench.models.timm_backbone import require_model
+
+    require_model(model)
+    default = get_pretrained_cfg(model) or PretrainedCfg()
+    others = [each for each in get_arch_pretrained_cfgs(model).values() if each.tag != default.tag]
+    return [
+        Published(
+            each.tag or "",
+            each.hf_hub_id or None,
+            each.hf_hub_filename or "pytorch_model.bin",
+            each.url if isinstance(each.url, str) else "",
+            list(each.mean),
+            list(each.std),
+            list(each.input_size[1:]),
+        )
+        for each in (default, *others)
+    ]
