@@ -10,7 +10,16 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 import yaml
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, FiniteFloat, StrictBool, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    FiniteFloat,
+    StrictBool,
+    model_validator,
+)
 
 from dgbench.errors import UserError
 
@@ -162,7 +171,9 @@ def _weights_by_name(value: object) -> object:
         weights = yaml.load(re.sub(r":(?=[-+.\deE]+\s*[,}])", ": ", value), yaml.BaseLoader)
         return {name: float(weight) for name, weight in weights.items()}
     except (yaml.YAMLError, ValueError, TypeError, AttributeError):
-        raise ValueError('write it as {name:3,other:0.5}, with double quotes round a name that has punctuation') from None
+        raise ValueError(
+            "write it as {name:3,other:0.5}, with double quotes round a name that has punctuation"
+        ) from None
 
 
 class TrainSettings(Section):
@@ -201,7 +212,9 @@ class TrainSettings(Section):
     backbone_lr_scale: NonNegative = 1.0
     balance: Literal["none", "class", "domain", "both"] = "none"
     #: Or a weight per class name, where 1 is the default.
-    class_weights: Annotated[Literal["none", "balanced"] | dict[str, Positive], BeforeValidator(_weights_by_name)] = "none"
+    class_weights: Annotated[Literal["none", "balanced"] | dict[str, Positive], BeforeValidator(_weights_by_name)] = (
+        "none"
+    )
     average: Literal["none", "ema", "swad"] = "none"
     ema_decay: Annotated[float, Field(gt=0, lt=1)] = 0.999
     swad_patience: Count = 3

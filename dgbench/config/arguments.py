@@ -24,7 +24,9 @@ _NAME_KEYS = ("target", "sources", "dataset.domains")
 #: Hydra would read the domain 2019_01 as the number 201901, and 1.10 as 1.1.
 _NOT_READ_AS_TEXT = re.compile(r"(?<![^\[,\s])(?<!\w\s)([-+]?\d[\d_.e]*|true|false)(?=\s*(?:[,\]]|$))", re.IGNORECASE)
 #: Hydra takes no accent or quote in a key, and reads 1_0 as 10. Other weights go as text, which the settings read.
-_PLAIN_WEIGHTS = re.compile(r"(,?\{(,?\s*(?!(true|false|null|inf|nan)\b)[a-z]\w*:\s*[\w.+-]+)*\})+", re.ASCII | re.IGNORECASE)
+_PLAIN_WEIGHTS = re.compile(
+    r"(,?\{(,?\s*(?!(true|false|null|inf|nan)\b)[a-z]\w*:\s*[\w.+-]+)*\})+", re.ASCII | re.IGNORECASE
+)
 _BRACES = re.compile(r"\{.*?\}(?=,|$)|(?<=,)[a-z]+")
 #: With these flags Hydra prints something, and runs no job.
 _QUESTIONS = ("help", "hydra_help", "cfg", "info", "resolve", "shell_completion", "experimental_rerun")

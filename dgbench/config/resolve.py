@@ -12,7 +12,15 @@ from dgbench.config.method_options import method_settings, without_own_values
 from dgbench.config.validation import validated
 from dgbench.errors import UserError, suggest
 from dgbench.files import require_writable
-from dgbench.models.weights import NONE, PAPERS_TAG, TIMM_BACKBONE, choose_weights, native_size, normalisation, require_papers_weights
+from dgbench.models.weights import (
+    NONE,
+    PAPERS_TAG,
+    TIMM_BACKBONE,
+    choose_weights,
+    native_size,
+    normalisation,
+    require_papers_weights,
+)
 from dgbench.settings import MethodSettings, Settings, TrainSettings
 
 log = logging.getLogger(__name__)
@@ -112,7 +120,9 @@ def _choose_weights(settings: Settings, config: Node, backbone: Node, papers_wei
 
 def _native_size(settings: Settings, weights: str) -> int | tuple[int, int]:
     if settings.backbone.import_path != TIMM_BACKBONE:
-        raise UserError(f"dataset.image_size=native asks timm, which does not know {settings.backbone.name}. Give a size.")
+        raise UserError(
+            f"dataset.image_size=native asks timm, which does not know {settings.backbone.name}. Give a size."
+        )
     height, width = native_size(settings.backbone.name, weights, settings.cache_dir)
     return height if height == width else (height, width)
 

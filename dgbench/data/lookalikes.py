@@ -23,7 +23,9 @@ def warn_of_lookalikes(kind: str, names: Iterable[str]) -> None:
         )
     distinct = {name_key(name): name for name in spellings}.values()
     if apart := _sets_of_several(distinct, _looks):
-        caution(f"{listing(apart, 5, '; ')} look alike, but each is a {kind} of its own. If they are one, spell them alike.")
+        caution(
+            f"{listing(apart, 5, '; ')} look alike, but each is a {kind} of its own. If they are one, spell them alike."
+        )
 
 
 def _sets_of_several(names: Iterable[str], key: Callable[[str], object]) -> list[str]:

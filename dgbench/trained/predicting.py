@@ -46,7 +46,9 @@ def label_images(model: TrainedModel, folder: Path, names: Sequence[str], runtim
     return csv_text(rows)
 
 
-def _answers(model: TrainedModel, files: Sequence[Path], runtime: Runtime, findings: Findings) -> Iterator[Tensor | str]:
+def _answers(
+    model: TrainedModel, files: Sequence[Path], runtime: Runtime, findings: Findings
+) -> Iterator[Tensor | str]:
     """Each file's probabilities, or why it cannot be read. Adds to `findings` how each was read."""
 
     def read(file: Path) -> tuple[Tensor | str, Reading | str]:

@@ -147,7 +147,11 @@ def _ended_jpeg(path: str) -> Image.Image:
 def _orientation(image: Image.Image) -> object:
     try:
         return image.getexif().get(ExifTags.Base.Orientation)
-    except (SyntaxError, ValueError, struct.error):  # viewers show a picture whose EXIF block is damaged as it is stored
+    except (
+        SyntaxError,
+        ValueError,
+        struct.error,
+    ):  # viewers show a picture whose EXIF block is damaged as it is stored
         return None
 
 

@@ -37,7 +37,9 @@ def split_folders(folder: Path) -> dict[Path, str]:
     if 2 * len(splits) < len(children) or not any(map(image_folders, splits)):
         return {}
     for other in sorted(set(children) - set(splits)):
-        caution(f"{short_name(other)} is not a train, val or test folder, and is left out. To use it, move it into one.")
+        caution(
+            f"{short_name(other)} is not a train, val or test folder, and is left out. To use it, move it into one."
+        )
     return splits
 
 

@@ -76,7 +76,9 @@ def locate_domains(
     for child in subfolders(root):
         name = domain_of.get(name_key(child.name))
         if name and child != found[name] and not child.samefile(found[name]):
-            caution(f"{child.name} and {found[name].name} both stand for {name}, and only the second is read. Keep one.")
+            caution(
+                f"{child.name} and {found[name].name} both stand for {name}, and only the second is read. Keep one."
+            )
     return root, {name: found[name] for name in wanted}
 
 

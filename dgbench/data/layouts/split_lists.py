@@ -27,7 +27,9 @@ _TWO_ENTRIES = re.compile(rf"{_SUFFIX}[\s,;]+\d.*{_SUFFIX}", re.IGNORECASE)
 Key = tuple[str, str]
 
 
-def apply_lists(samples: Sequence[Sample], lists: Mapping[str, Path], domain_folder: str, encoding: str | None = None) -> list[Sample]:
+def apply_lists(
+    samples: Sequence[Sample], lists: Mapping[str, Path], domain_folder: str, encoding: str | None = None
+) -> list[Sample]:
     """The samples that `lists` (split → file) name, each with its splits. Labels come from the folders."""
     # The exact name goes first, since two files may differ in letter case alone.
     exact = {(name_key(sample.class_name), sample.name): sample for sample in samples}

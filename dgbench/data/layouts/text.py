@@ -12,7 +12,9 @@ from dgbench.errors import UserError
 
 #: The first two need a byte-order mark. Nearly any bytes pass for the last three.
 _ENCODINGS = ("utf_32", "utf_16", "utf_8", "cp1252", "utf_16_le", "utf_16_be")
-_EXAMPLES = "Common ones are utf-8, cp1250 (Central European), cp1251 (Cyrillic), gbk (Chinese) and shift_jis (Japanese)."
+_EXAMPLES = (
+    "Common ones are utf-8, cp1250 (Central European), cp1251 (Cyrillic), gbk (Chinese) and shift_jis (Japanese)."
+)
 _LINE_END = re.compile(r"\r+\n|\r|\n")
 
 
@@ -41,8 +43,12 @@ def _detected(path: Path, raw: bytes) -> str:
     with_lines = [text for text in texts if _LINE_END.search(text)]
     if not texts or (not with_lines and b"\n" in raw):
         if b"\0" in raw:
-            raise UserError(f"{path} is a workbook, an archive or otherwise not text. Save it as CSV UTF-8, or unpack it.")
-        raise UserError(f"{path} is not Unicode. Save it as UTF-8, or name its encoding in dataset.encoding. {_EXAMPLES}")
+            raise UserError(
+                f"{path} is a workbook, an archive or otherwise not text. Save it as CSV UTF-8, or unpack it."
+            )
+        raise UserError(
+            f"{path} is not Unicode. Save it as UTF-8, or name its encoding in dataset.encoding. {_EXAMPLES}"
+        )
     text = (with_lines or texts)[0]
     is_western_guess = len(text) == len(raw) and not text.isascii()
     if is_western_guess:

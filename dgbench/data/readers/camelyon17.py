@@ -10,6 +10,7 @@ from typing import Literal
 
 import numpy as np
 
+from dgbench.cautions import caution
 from dgbench.data.images.sources import ImageFiles, Indices
 from dgbench.data.layouts.csv_table import read_csv
 from dgbench.data.layouts.locate import missing, starting_points
@@ -18,7 +19,6 @@ from dgbench.data.layouts.tree import find_folder
 from dgbench.data.names import match_names
 from dgbench.data.splits.groups import validate_balanced
 from dgbench.data.table import Domain, Request, SampleTable, make_domain
-from dgbench.cautions import caution
 from dgbench.errors import UserError
 
 CLASSES = ("normal", "tumor")
@@ -35,7 +35,12 @@ _PLAIN_DIGITS = re.compile(r"['+]?(\d{1,18})(?:[.,]0*)?")
 Patches = dict[str, Indices]
 
 
-def read(request: Request, folders: Sequence[str], split: Literal["patients", "wilds"] = "patients", encoding: str | None = None) -> SampleTable:
+def read(
+    request: Request,
+    folders: Sequence[str],
+    split: Literal["patients", "wilds"] = "patients",
+    encoding: str | None = None,
+) -> SampleTable:
     """`split` is `patients` to leave any hospital out, or `wilds` for the one split that WILDS defines."""
     metadata = _locate(request, folders)
     patches = _read_metadata(metadata, [name for name in _LARGEST if name != "split" or split == "wilds"], encoding)

@@ -39,7 +39,9 @@ _COLUMNS = Columns(
     },
 )
 #: Titles of columns whose images are alike, and so must stay on one side of a split.
-_LIKE_A_GROUP = re.compile(r"(patient|subject|participant|person|case|study|slide|lesion|video|animal)(id|no|number)?|pid")
+_LIKE_A_GROUP = re.compile(
+    r"(patient|subject|participant|person|case|study|slide|lesion|video|animal)(id|no|number)?|pid"
+)
 
 #: `dataset.columns`.
 OwnTitles = Mapping[Literal["path", "label", "domain", "split", "group"], str]
@@ -170,7 +172,9 @@ def _domain(table: TextTable, root: Path, name: str, rows: Sequence[_Row]) -> Do
     if not groups:
         return domain
     if ungrouped := [table.place(row.line) for row in rows if not row.group]:
-        caution(f"The manifest has no group on {listing(ungrouped)}, so each such image is a group by itself. Fill it in.")
+        caution(
+            f"The manifest has no group on {listing(ungrouped)}, so each such image is a group by itself. Fill it in."
+        )
     own = (groups.get(domain.images.name(index)) for index in range(len(domain.labels)))
     domain = replace(domain, groups=np.array([group_number(group) if group else 0 for group in own]))
     pool = np.union1d(domain.train, domain.val)

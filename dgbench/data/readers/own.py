@@ -27,7 +27,9 @@ def read(request: Request, columns: OwnTitles | None = None, encoding: str | Non
     if not path.is_dir():
         raise UserError(f"dataset.path={request.path} does not exist. Expected {_TREE}, or {_MANIFEST}.")
     if columns:
-        raise UserError(f"dataset.columns is for a manifest, but {path} is a folder. Name the manifest in dataset.path.")
+        raise UserError(
+            f"dataset.columns is for a manifest, but {path} is a folder. Name the manifest in dataset.path."
+        )
     root = _skip_wrappers(path)
     children = image_folders(root)
     if not request.trains and children and not any(map(image_folders, children)):  # one domain's class folders
@@ -64,7 +66,9 @@ def _domain_folders(root: Path) -> dict[str, list[tuple[Path, str | None]]]:
             if image_folders(folder):
                 spellings[name_key(readable(folder.name))].append((folder, split))
             else:
-                caution(f"{short_name(folder)} has images but no class folders, and is left out. Sort them into classes.")
+                caution(
+                    f"{short_name(folder)} has images but no class folders, and is left out. Sort them into classes."
+                )
     if splits and not spellings:
         raise UserError(f"{root} has train and val folders, but no domain folders in them. Expected {_TREE}.")
     return {readable(same[0][0].name): same for _, same in sorted(spellings.items())}

@@ -28,7 +28,9 @@ _CHANNELS = (1, 3, 4)
 _SLACK = 0.01
 
 
-def read(datasets: Any, request: Request, size: tuple[int, int], resample: str, value_range: ValueRange | None = None) -> SampleTable:
+def read(
+    datasets: Any, request: Request, size: tuple[int, int], resample: str, value_range: ValueRange | None = None
+) -> SampleTable:
     if not isinstance(datasets, Mapping) or len(datasets) < 2:
         raise UserError(
             'dataset takes a name, a DataFrame, or a dict of two or more domains: {"a": dataset_a, "b": dataset_b}.'
@@ -69,7 +71,9 @@ def _class_names(dataset: Any) -> Sequence[Any]:
     return [] if getattr(dataset, "target_transform", None) else list(getattr(dataset, "classes", []))
 
 
-def _read_items(name: str, dataset: Any, size: tuple[int, int], resample: str, value_range: ValueRange | None, findings: Findings) -> tuple[Pixels, list[int | str]]:
+def _read_items(
+    name: str, dataset: Any, size: tuple[int, int], resample: str, value_range: ValueRange | None, findings: Findings
+) -> tuple[Pixels, list[int | str]]:
     indexed = hasattr(dataset, "__getitem__") and not isinstance(dataset, str)
     if not (indexed and hasattr(dataset, "__len__") and len(dataset)):
         raise UserError(

@@ -24,6 +24,8 @@ class RecipeOptimisers:
         groups = {name: _as_groups(members, settings) for name, members in method.parameter_sets().items()}
         networks = [module for module in method.modules() if isinstance(module, Network)]
         in_backbones = {parameter for network in networks for parameter in network.backbone.parameters()}
+        if settings.backbone_lr_scale == 0:  # it is frozen, so what can still learn in it was attached by the method
+            in_backbones = set()
         self.scheduled = {name: _optimiser(each, in_backbones, settings, runtime) for name, each in groups.items()}
         own = method.own_optimisers()
         if both := sorted(own.keys() & self.scheduled.keys()):
