@@ -28,6 +28,10 @@ def default_runs_dir() -> Path:
     return Path(os.environ.get("DGBENCH_RUNS", "runs")).expanduser()
 
 
+def default_data_root() -> Path:
+    return Path(os.environ.get("DGBENCH_DATA", "data")).expanduser()
+
+
 def in_runs_dir(words: Sequence[str], runs_dir: Path) -> list[str]:
     """A recorded command, for the folder where its runs lie now."""
     kept = [word for word in words if not word.startswith("runs_dir=")]

@@ -89,6 +89,13 @@ class Download(Section):
     checksum: str | None = None
 
 
+class HubCopy(Section):
+    """A dataset's Parquet files on Hugging Face."""
+
+    repository: str
+    revision: str = "main"
+
+
 class About(Section):
     """What is published of a dataset. None of it changes a run."""
 
@@ -98,6 +105,7 @@ class About(Section):
     #: Where a person can get it by hand.
     page: str | None = None
     downloads: tuple[Download, ...] = ()
+    hub: HubCopy | None = None
     classes: int | None = None
     #: Domain → `train`, `val`, `test` or `all` → images, as the reader gives them from a whole copy.
     #: `train` and `val` hold for the official split only.

@@ -20,6 +20,7 @@ dataset:
     downloads:
       - url: https://worksheets.codalab.org/rest/bundles/0xe45e15f39fb54e9d9e919556af67aabe/contents/blob/
         file: camelyon17_v1.0.tar.gz
+    hub: {repository: wltjr1007/Camelyon17-WILDS, revision: d784d5344ba6c967f83f9f3d9b2f1e2a4d6eb78f}
     classes: 2
     counts:
       center_0: {test: 59436, all: 59436}

@@ -22,6 +22,8 @@ dataset:
       - url: https://www.cs.toronto.edu/~kriz/cifar-100-python.tar.gz
         file: cifar-100-python.tar.gz
         checksum: md5:eb9058c3a382ffc7106e4002c42a8d85
-      - {url: "https://zenodo.org/record/3555552/files/CIFAR-100-C.tar", file: CIFAR-100-C.tar}
+      - url: https://zenodo.org/record/3555552/files/CIFAR-100-C.tar
+        file: CIFAR-100-C.tar
+        checksum: md5:11f0ed0f1191edbf9fa23466ae6021d3
     classes: 100
     counts: {clean: {all: 50000}}

@@ -22,6 +22,8 @@ dataset:
       - url: https://www.cs.toronto.edu/~kriz/cifar-10-python.tar.gz
         file: cifar-10-python.tar.gz
         checksum: md5:c58f30108f718f92721af3b95e74349a
-      - {url: "https://zenodo.org/record/2535967/files/CIFAR-10-C.tar", file: CIFAR-10-C.tar}
+      - url: https://zenodo.org/record/2535967/files/CIFAR-10-C.tar
+        file: CIFAR-10-C.tar
+        checksum: md5:56bf5dcef84df0e2308c6dcbcbbd8499
     classes: 10
     counts: {clean: {all: 50000}}

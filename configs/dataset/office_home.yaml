@@ -15,5 +15,6 @@ dataset:
     page: http://hemanthdv.org/OfficeHome-Dataset/
     downloads:
       - {url: "https://drive.google.com/uc?id=1gkbf_KaxoBws-GWT3XIPZ7BnkqbAxIFa", file: office_home_dg.zip}
+    hub: {repository: flwrlabs/office-home}
     classes: 65
     counts: {art: {all: 2427}, clipart: {all: 4365}, product: {all: 4439}, real_world: {all: 4357}}

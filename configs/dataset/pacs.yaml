@@ -20,6 +20,7 @@ dataset:
     terms: Treat it as for non-commercial research; its authors set the terms.
     downloads:
       - {url: "https://drive.google.com/uc?id=1m4X4fROCCXMO0lRLrr6Zz9Vb3974NWhE", file: pacs.zip}
+    hub: {repository: flwrlabs/pacs, revision: 394113073258ead631f617d2e13bb377c0715c4b}
     classes: 7
     counts:
       art_painting: {train: 1840, val: 208, test: 2048, all: 2048}

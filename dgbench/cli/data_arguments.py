@@ -15,7 +15,7 @@ List, check, import and download datasets.
 
   dgbench data list                          what is known, and what is found under the data root
   dgbench data check NAME                    counts, unreadable files, duplicates and a contact sheet
-  dgbench data import ARCHIVE dataset=NAME   unpack a zip or tar file into the data root
+  dgbench data import ARCHIVE dataset=NAME   unpack zip, tar or Parquet files into the data root
   dgbench data download NAME                 fetch, verify and import the published archives
 
 NAME and dataset=NAME mean the same. Set these with KEY=VALUE:
@@ -24,10 +24,12 @@ data_root         where datasets are kept (default: DGBENCH_DATA, else ./data)
 cache_dir         default: DGBENCH_CACHE, else the user's cache folder
 dataset.path      the dataset's own place, if it is not under data_root
 dataset.domains   only these domains; a dataset's other options work as in training
-output            check only: the contact sheet's PNG file (default: in cache_dir)"""
+output            check only: the contact sheet's PNG file (default: in cache_dir)
+from              download only: authors, hub (a copy on Hugging Face), or auto for both in turn"""
 
 _ACTIONS = ("list", "check", "import", "download")
-_KEYS = ("dataset", "data_root", "cache_dir", "dataset.path", "dataset.domains", "output")
+_KEYS = ("dataset", "data_root", "cache_dir", "dataset.path", "dataset.domains", "output", "from")
+_ORIGINS = ("auto", "authors", "hub")
 _SETTING = re.compile(r"\+*(?P<key>[\w.]+)=(?P<value>.*)", re.DOTALL)
 
 
@@ -37,6 +39,7 @@ class DataArguments:
     dataset: str | None = None
     archives: list[Path] = field(default_factory=list)
     output: Path | None = None
+    origin: str = "auto"
     overrides: list[str] = field(default_factory=list)
     config_dirs: list[Path] = field(default_factory=list)
 
@@ -89,6 +92,10 @@ def _set(parsed: DataArguments, key: str, value: str) -> None:
         if parsed.action != "check":
             raise UserError("output names the contact sheet of `dgbench data check`. Datasets go to data_root.")
         parsed.output = Path(value)
+    elif key == "from":
+        if parsed.action != "download" or value not in _ORIGINS:
+            raise UserError(f"from is for `dgbench data download`, and takes {', '.join(_ORIGINS)}.")
+        parsed.origin = value
     elif key in _KEYS or key.startswith("dataset."):
         parsed.overrides.append(f"{key}={value}")
     else:

@@ -1,5 +1,6 @@
 """A dataset as a command uses it: read, fingerprinted, and decoded on demand."""
 
+import shlex
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -16,6 +17,7 @@ from dgbench.data.table import Domain, Request, SampleTable
 from dgbench.errors import UserError, listing
 from dgbench.hashing import hash_value
 from dgbench.plugins import locate
+from dgbench.printed_commands import default_data_root
 from dgbench.settings import DatasetSettings
 
 
@@ -111,7 +113,7 @@ def _read(settings: DatasetSettings, request: Request) -> SampleTable:
     try:
         dataset: SampleTable = locate(settings.import_path)(request, **settings.layout, **settings.options)
     except MissingDataset as error:
-        raise MissingDataset(f"{error}{_how_to_get(settings)}") from None
+        raise MissingDataset(f"{error}{_how_to_get(settings, request)}") from None
     if settings.task == "classification":
         _warn_of_missing_classes(dataset.domains)
     return dataset
@@ -123,13 +125,16 @@ def _as_asked(domain: Domain, settings: DatasetSettings) -> Domain:
     return domain.limited(settings.limit) if settings.limit else domain
 
 
-def _how_to_get(settings: DatasetSettings) -> str:
+def _how_to_get(settings: DatasetSettings, request: Request) -> str:
     about, routes = settings.about, []
-    if about is not None and about.downloads:
-        routes.append(f"To download it: dgbench data download {settings.name}")
+    place = [f"dataset.path={settings.path}"] if settings.path else []
+    if not place and request.data_root.resolve() != default_data_root().resolve():
+        place = [f"data_root={request.data_root}"]
+    if about is not None and (about.downloads or about.hub):
+        routes.append(f"To download it: {shlex.join(['dgbench', 'data', 'download', settings.name, *place])}")
     if about is not None and (about.page or about.downloads):
         routes.append(f"To get it by hand: {about.page or about.downloads[0].url}")
-        routes.append(f"  and then: dgbench data import ARCHIVE dataset={settings.name}")
+        routes.append(f"  and then: dgbench data import ARCHIVE {shlex.join([f'dataset={settings.name}', *place])}")
     return "".join(f"\n{route}" for route in routes)
 
 

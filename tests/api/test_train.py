@@ -21,7 +21,7 @@ def test_the_contracts_examples_run_as_written(dgbench, tmp_path, monkeypatch):
 
     write_tree(tmp_path / "data/PACS", ("art_painting", "cartoon", "photo", "sketch"), count=2)
     save_file(timm.create_model("resnet18").state_dict(), tmp_path / "weights.safetensors")
-    monkeypatch.setattr("dgbench.models.weights._download", lambda *_: tmp_path / "weights.safetensors")
+    monkeypatch.setattr("dgbench.models.weights.download", lambda *_: tmp_path / "weights.safetensors")
     quick = {"dataset.image_size": 32, "train.epochs": 1, "target": "photo", "train.batch_size": 8}
 
     runs = api.train("method=csu", "dataset=pacs", "budget=laptop", overrides=quick)

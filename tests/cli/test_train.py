@@ -93,13 +93,9 @@ def test_help_mistakes_repeats_and_reports_need_no_torch(dgbench, small):
 
 def test_a_timm_backbone_gets_its_default_weights_and_timm_is_asked_once(dgbench):
     arguments = ["train", "dataset=pacs", "backbone=resnet10t", "print_config=true"]
-    hub = "dgbench.models.weights"
-    with (
-        mock.patch(f"{hub}._download"),
-        mock.patch("dgbench.config.resolve.normalisation", return_value={"mean": [0] * 3, "std": [1] * 3}),
-    ):
+    with mock.patch("dgbench.models.weights.download"):
         first = dgbench.ok(*arguments).out
-        with mock.patch(f"{hub}._timm_tags", side_effect=AssertionError):
+        with mock.patch("dgbench.models.hub._ask_timm", side_effect=AssertionError):
             assert dgbench.ok(*arguments).out == first
     assert "weights: c3_in1k" in first
 

@@ -129,10 +129,10 @@ def test_a_missing_dataset_stops_it_before_any_job_unless_it_may_be_skipped(dgbe
 
 
 def test_at_the_papers_budget_no_other_weights_stand_in(dgbench, monkeypatch):
-    def unreachable(model, tag):
+    def unreachable(*_):
         raise UserError("offline")
 
-    monkeypatch.setattr("dgbench.models.weights._download", unreachable)
+    monkeypatch.setattr("dgbench.models.weights.download", unreachable)
     assert "backbone.weights=FILE" in dgbench.refused("reproduce", "experiment=csu_table1")
 
 

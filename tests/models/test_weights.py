@@ -18,12 +18,12 @@ def hub(monkeypatch, tmp_path):
     """The tags that a stand-in for the hub serves."""
     served = set()
 
-    def download(repository, name):
+    def download(repository, name, revision):
         if repository.rpartition(".")[2] not in served:
             raise OSError("403 Forbidden")
         return tmp_path / name
 
-    monkeypatch.setattr(huggingface_hub, "try_to_load_from_cache", lambda *_: None)
+    monkeypatch.setattr(huggingface_hub, "try_to_load_from_cache", lambda *_, **__: None)
     monkeypatch.setattr(huggingface_hub, "hf_hub_download", download)
     return served
 

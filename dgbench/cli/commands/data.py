@@ -2,7 +2,9 @@
 
 import logging
 import sys
+from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 
 from dgbench.cli.app import as_command
 from dgbench.cli.data_arguments import DataArguments, parse_data_arguments
@@ -48,10 +50,20 @@ def _run(arguments: DataArguments) -> None:
     if arguments.action == "download":
         from dgbench.data.manage.download import download_dataset  # only this action needs gdown, which loads slowly
 
-        download_dataset(source)
-    for archive in arguments.archives:
-        import_archive(archive, source)
+        download_dataset(source, arguments.origin)
+    else:
+        _import(arguments.archives, source)
     _say_whether_found(source)
+
+
+def _import(paths: Sequence[Path], source: Source) -> None:
+    from dgbench.data.manage.parquet_import import import_parquet, parquet_files
+
+    shards = {path: parquet_files(path) for path in paths}
+    for archive in (path for path in paths if not shards[path]):
+        import_archive(archive, source)
+    if files := [file for each in shards.values() for file in each]:
+        import_parquet(files, source)
 
 
 def _infer_dataset(arguments: DataArguments, configs: DatasetConfigs) -> str:

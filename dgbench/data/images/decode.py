@@ -151,7 +151,7 @@ def _orientation(image: Image.Image) -> object:
         SyntaxError,
         ValueError,
         struct.error,
-    ):  # viewers show a picture whose EXIF block is damaged as it is stored
+    ):  # the EXIF block is damaged, and viewers ignore it
         return None
 
 

@@ -113,7 +113,7 @@ def in_words(domains: Sequence[Named], has_value_range: bool = False) -> Iterato
             f"image. So equal values get unequal brightness. The values run {values}. {_SET_THE_RANGE}."
         )
     if has_value_range and extent is None:
-        yield "dataset.value_range has no effect: it is for images of more than 8 bits, and there is none. Leave it out."
+        yield "dataset.value_range has no effect: no image has more than 8 bits. Leave it out."
 
 
 def _widest(extents: Sequence[tuple[float, float] | None]) -> tuple[float, float] | None:

@@ -12,9 +12,7 @@ from dgbench.errors import UserError
 
 #: The first two need a byte-order mark. Nearly any bytes pass for the last three.
 _ENCODINGS = ("utf_32", "utf_16", "utf_8", "cp1252", "utf_16_le", "utf_16_be")
-_EXAMPLES = (
-    "Common ones are utf-8, cp1250 (Central European), cp1251 (Cyrillic), gbk (Chinese) and shift_jis (Japanese)."
-)
+_EXAMPLES = "Common ones: utf-8, cp1250 (Central European), cp1251 (Cyrillic), gbk (Chinese), cp932 (Japanese)."
 _LINE_END = re.compile(r"\r+\n|\r|\n")
 
 

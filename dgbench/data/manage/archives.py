@@ -16,13 +16,14 @@ from pathlib import Path, PurePosixPath, PureWindowsPath
 
 from dgbench.console import counting
 from dgbench.errors import UserError
+from dgbench.file_kinds import true_kind
 from dgbench.plain_text import printable
 
 MAX_MEMBERS = 2_000_000
 MAX_BYTES = 200 * 10**9
 
 #: What even the smallest file takes of a usual disk.
-_DISK_BLOCK = 4096
+DISK_BLOCK = 4096
 _MAX_TAR_PADDING = 16 << 20
 _DAMAGE = (zipfile.BadZipFile, tarfile.TarError, EOFError, zlib.error, lzma.LZMAError, ValueError)
 
@@ -60,21 +61,25 @@ def survey(archive: Path, free_bytes: int) -> Contents:
     with _reading(archive):
         for count, member in enumerate(_members(archive), start=1):
             path = _safe_path(archive, member)
-            needed += max(1, math.ceil(member.size / _DISK_BLOCK)) * _DISK_BLOCK
-            if count > MAX_MEMBERS or needed > MAX_BYTES:
-                limit = f"{MAX_MEMBERS:,} members" if count > MAX_MEMBERS else f"{MAX_BYTES / 1e9:g} GB unpacked"
-                raise UserError(f"{archive} passes the limit of {limit}. If you trust it, unpack it yourself.")
-            if needed > free_bytes:
-                raise UserError(
-                    f"{archive} unpacks to more than the {free_bytes / 1e9:.2f} GB that are free. "
-                    "Free some space, or set data_root to another disk."
-                )
+            needed += max(1, math.ceil(member.size / DISK_BLOCK)) * DISK_BLOCK
+            require_room(archive, count, needed, free_bytes)
             if path is not None:
                 files += 1
                 names.add(path.parts[0])
     if not files:
         raise BadArchive(archive, "holds no files", "Download it again.")
     return Contents(files, tuple(sorted(names)))
+
+
+def require_room(archive: Path, members: int, needed: int, free_bytes: float) -> None:
+    if members > MAX_MEMBERS or needed > MAX_BYTES:
+        limit = f"{MAX_MEMBERS:,} members" if members > MAX_MEMBERS else f"{MAX_BYTES / 1e9:g} GB unpacked"
+        raise UserError(f"{archive} passes the limit of {limit}. If you trust it, unpack it yourself.")
+    if needed > free_bytes:
+        raise UserError(
+            f"{archive} unpacks to more than the {free_bytes / 1e9:.2f} GB that are free. "
+            "Free some space, or set data_root to another disk."
+        )
 
 
 def unpack(archive: Path, contents: Contents, folder: Path) -> None:
@@ -138,12 +143,17 @@ def _members(archive: Path) -> Iterator[_Member]:
         fault = "is empty"
     elif web_page_title(archive) is not None:
         fault = "is a web page, not an archive"
+    elif kind := true_kind(archive):
+        fault = f"is {kind}"
     else:
         fault = "is damaged or cut short, or is not a zip or tar file"
     raise BadArchive(archive, fault, "Download it again, or unpack it yourself.")
 
 
 def _zip_members(archive: Path) -> Iterator[_Member]:
+    with archive.open("rb") as file:  # ZipFile would first list every member, which takes a minute for millions
+        stated = zipfile._EndRecData(file)[zipfile._ECD_ENTRIES_TOTAL]  # type: ignore[attr-defined]
+    require_room(archive, stated, 0, math.inf)
     try:  # many tools write UTF-8 names without saying so
         opened = zipfile.ZipFile(archive, metadata_encoding="utf-8")
     except UnicodeDecodeError:

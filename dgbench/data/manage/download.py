@@ -6,6 +6,7 @@ from pathlib import Path
 
 from dgbench.data.manage.archives import BadArchive, web_page_title
 from dgbench.data.manage.fetching import FetchFailed, fetch
+from dgbench.data.manage.hub_download import download_copy
 from dgbench.data.manage.importing import AlreadyThere, import_archive, is_imported, workplace
 from dgbench.data.manage.source import Source
 from dgbench.data.manage.status import status_of
@@ -20,30 +21,51 @@ _ALGORITHMS = ("md5", "sha1", "sha256", "sha512")
 _SECONDS_TO_LOOK = 30.0
 
 
-def download_dataset(source: Source) -> None:
+class _LinkFailed(UserError):
+    """Another source may still work."""
+
+
+def download_dataset(source: Source, origin: str = "auto") -> None:
+    """`origin` is "authors", "hub", or "auto" for the hub's copy only if the authors' link fails."""
     about = source.about
+    copy = None if origin == "authors" else about.hub
+    if origin == "hub" and copy is None:
+        raise UserError(f"No copy of {source.name} on Hugging Face is known. Leave out from=hub.")
     if not source.published:
         raise UserError(f"There is nothing to download for {source.name} ({about.title}).")
     for heading, text in (("Dataset", about.title), ("Credit", about.credit), ("Terms", about.terms)):
         if text:
             show(f"{heading}: {text}")
-    if not about.downloads:
+    if not about.downloads and copy is None:
         raise UserError(f"{source.name} has no direct link. {source.manual_route()}")
     for download in about.downloads:
         if download.checksum and download.checksum.partition(":")[0] not in _ALGORITHMS:
             raise UserError(f"The checksum of {download.file} must start with one of {':, '.join(_ALGORITHMS)}:.")
     # Of several archives, a reader may do with some, so being found does not mean that all are there.
-    if len(about.downloads) == 1 and status_of(source, _SECONDS_TO_LOOK).state in ("found", "present"):
+    if len(about.downloads) <= 1 and status_of(source, _SECONDS_TO_LOOK).state in ("found", "present"):
         log.info("%s is already there, so nothing is downloaded.", source.name)
         return
-    folder = workplace(source)
-    with locked(folder / "download.lock", f"the download of {source.name}"):
-        for download in about.downloads:
-            archive = folder / Path(download.file).name
-            if is_imported(source, archive.name):
-                log.info("%s is already imported. To get it afresh, move %s away.", archive.name, source.folder)
+    with locked(workplace(source) / "download.lock", f"the download of {source.name}"):
+        if about.downloads and origin != "hub":
+            try:
+                _download_archives(source)
+            except _LinkFailed as error:
+                if copy is None:
+                    raise
+                log.warning("%s", error)
             else:
-                _download_and_import(download, archive, source)
+                return
+        if copy is not None:
+            download_copy(copy, source)
+
+
+def _download_archives(source: Source) -> None:
+    for download in source.about.downloads:
+        archive = workplace(source) / Path(download.file).name
+        if is_imported(source, archive.name):
+            log.info("%s is already imported. To get it afresh, move %s away.", archive.name, source.folder)
+        else:
+            _download_and_import(download, archive, source)
 
 
 def _download_and_import(download: Download, archive: Path, source: Source) -> None:
@@ -59,7 +81,7 @@ def _download_and_import(download: Download, archive: Path, source: Source) -> N
     except (FetchFailed, BadArchive) as error:
         archive.unlink(missing_ok=True)
         cause = f"what the server sent {error.fault}" if isinstance(error, BadArchive) else printable(str(error))
-        raise UserError(f"Cannot download {archive.name}: {cause}.\n{source.manual_route(download.url)}") from None
+        raise _LinkFailed(f"Cannot download {archive.name}: {cause}.\n{source.manual_route(download.url)}") from None
     archive.unlink()
 
 

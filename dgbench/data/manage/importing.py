@@ -9,7 +9,8 @@ import logging
 import os
 import re
 import shutil
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 
 from dgbench.data.manage.archives import Contents, survey, unpack
@@ -30,11 +31,15 @@ def import_archive(archive: Path, source: Source) -> None:
     if not archive.is_file():
         hint = "A folder needs no import: pass it as dataset.path." if archive.is_dir() else "Check the path."
         raise UserError(f"{archive} is not a file. {hint}")
+    log.info("Reading %s.", archive)
+    contents = survey(archive, free_bytes(source.folder))
+    install(archive, contents, partial(unpack, archive, contents), source)
+
+
+def install(archive: Path, contents: Contents, unpack_into: Callable[[Path], None], source: Source) -> None:
     folder = source.folder
     if os.path.lexists(folder) and not folder.is_dir():
         raise UserError(f"{folder} is not a folder. Move it away, or set data_root to another place.")
-    log.info("Reading %s.", archive)
-    contents = survey(archive, free_bytes(folder))
     beside = workplace(source)
     with locked(beside / "import.lock", str(folder)):
         inside, outside = folder / ".dgbench-unpacking", beside / "unpacking"
@@ -45,7 +50,7 @@ def import_archive(archive: Path, source: Source) -> None:
         unpacked, target = _final_rename(archive, contents, staging, folder)
         try:
             staging.mkdir()
-            unpack(archive, contents, staging)
+            unpack_into(staging)
             _require_vacant(archive, [target])
             unpacked.rename(target)
         finally:
@@ -57,8 +62,11 @@ def import_archive(archive: Path, source: Source) -> None:
 
 def is_imported(source: Source, file_name: str) -> bool:
     """Whether an archive of this name was imported, and what it brought is still there."""
-    receipt = _receipt(source, file_name)
-    return receipt.is_file() and all((source.folder / name).exists() for name in json.loads(receipt.read_text()))
+    try:
+        placed = json.loads(_receipt(source, file_name).read_bytes())
+    except (FileNotFoundError, ValueError):  # a crash may leave it empty
+        return False
+    return all((source.folder / name).exists() for name in placed)
 
 
 def datasets_named_by(archive: Path, sources: Sequence[Source]) -> list[Source]:
@@ -112,4 +120,4 @@ def _receipt(source: Source, file_name: str) -> Path:
 
 def _stem(file_name: str) -> str:
     """Without extensions, or the number that a browser gives a second copy."""
-    return re.sub(r"( ?\(\d+\)|\.(zip|tar|tgz|gz|bz2|xz))+$", "", file_name, flags=re.IGNORECASE)
+    return re.sub(r"( ?\(\d+\)|\.(parquet|zip|tar|tgz|gz|bz2|xz))+$", "", file_name, flags=re.IGNORECASE)

@@ -27,7 +27,7 @@ class Source:
     @property
     def published(self) -> bool:
         """False for generated data and a user's own, which have no place under the data root."""
-        return bool(self.about.page or self.about.downloads)
+        return bool(self.about.page or self.about.downloads or self.about.hub)
 
     @property
     def folder(self) -> Path:

@@ -65,6 +65,10 @@ def read(
     )
 
 
+def patch_file(patient: int, node: int, x: int, y: int) -> str:
+    return f"patches/patient_{patient:03}_node_{node}/patch_patient_{patient:03}_node_{node}_x_{x}_y_{y}.png"
+
+
 def _locate(request: Request, folders: Sequence[str]) -> Path:
     for start in starting_points(request, folders):
         if start.is_file() and request.path is not None:
@@ -90,10 +94,7 @@ def _hospital(name: str, root: Path, patches: Patches, split: str) -> Domain:
     else:
         val = np.full(len(patches["split"]), name == _WILDS_VAL)
         train = (patches["split"] == 0) & (name in _WILDS_TRAIN)
-    files = [
-        f"patches/patient_{patient:03}_node_{node}/patch_patient_{patient:03}_node_{node}_x_{x}_y_{y}.png"
-        for patient, node, x, y in zip(*(patches[column].tolist() for column in _PLACE), strict=True)
-    ]
+    files = list(map(patch_file, *(patches[column].tolist() for column in _PLACE)))
     class_names = [CLASSES[tumor] for tumor in patches["tumor"].tolist()]
     domain = make_domain(name, ImageFiles(root, files), class_names, np.flatnonzero(train), np.flatnonzero(val))
     return replace(domain, official_split=split == "wilds")

@@ -78,7 +78,7 @@ def read_frame(cells: pd.DataFrame, root: Path, request: Request, own_titles: Ow
 
 
 def _columns(own_titles: OwnTitles | None) -> Columns:
-    return replace(_COLUMNS, own_titles={name: title for name, title in (own_titles or {}).items()})
+    return replace(_COLUMNS, own_titles={str(name): title for name, title in (own_titles or {}).items()})
 
 
 def _read_table(table: TextTable, columns: Columns, root: Path, request: Request) -> SampleTable:

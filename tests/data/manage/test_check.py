@@ -43,7 +43,7 @@ def test_unreadable_files_are_named_and_fail_the_check(dgbench, toy, root):
     (root / "b/rows/03.bmp").write_bytes(b"")
     result = dgbench("data", "check", *toy())
     assert result.code == 1
-    assert "a/bars/[red].png (empty, or not an image)" in result.out
+    assert "a/bars/[red].png (it is not an image)" in result.out
     assert "b/rows/03.bmp" in result.out
     assert "Images in several domains: none" in result.out
 

@@ -46,6 +46,7 @@ def server(monkeypatch):
 
     monkeypatch.setattr(HTTPAdapter, "send", send_here)
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        monkeypatch.setattr("huggingface_hub.constants.ENDPOINT", f"http://127.0.0.1:{server.server_port}")
         server.files, server.requests = {}, []
         server.resumes, server.states_length, server.stops_at = True, True, None
         server.url = f"http://127.0.0.1:{server.server_port}"
