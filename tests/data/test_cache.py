@@ -101,3 +101,33 @@ def test_a_cache_larger_than_the_free_disk_is_refused_before_decoding(images, lo
     with pytest.raises(UserError, match="set cache_dir to another disk"):
         load(images)
     assert not opened
+
+
+@pytest.mark.parametrize("content", [b"", bytes(20), b"{}"])
+def test_damaged_notes_are_made_again(images, load, tmp_path, content):
+    load(images)
+    next((tmp_path / "cache/images").glob("*.json")).write_bytes(content)
+    np.testing.assert_array_equal(load(images).pixels, expected(images))
+
+
+def test_images_that_were_away_for_a_moment_are_read_again(images, tmp_path):
+    arguments = (images, images.content_hash(tmp_path / "cache"), (12, 10), tmp_path / "cache", "a")
+    away = images.root.rename(tmp_path / "away")
+    assert len(cache.decoded(*arguments).unreadable) == len(images)
+    away.rename(images.root)
+    np.testing.assert_array_equal(cache.decoded(*arguments).pixels, expected(images))
+
+
+def test_no_hash_is_remembered_of_files_that_were_away(images, tmp_path, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr("dgbench.data.images.sources.hash_file", Mock(side_effect=OSError(errno.ENOENT, "gone")))
+        with pytest.raises(UserError, match="changed while"):
+            images.content_hash(tmp_path / "cache")
+    assert images.content_hash(tmp_path / "cache") == images.content_hash(tmp_path / "other")
+
+
+def test_entries_keep_no_file_open(images, load):
+    load(images)
+    before = len(os.listdir("/dev/fd"))  # noqa: PTH208
+    entries = [load(images) for _ in range(20)]
+    assert len(os.listdir("/dev/fd")) < before + len(entries) / 2  # noqa: PTH208

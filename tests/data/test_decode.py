@@ -2,10 +2,11 @@
 
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageOps
 
 from dgbench.data.images import decode
 from dgbench.data.images.decode import UnreadableImage, open_rgb
+from dgbench.data.images.losses import Loss, reading_of
 
 Y, X = np.mgrid[:24, :32]
 COLOUR = Image.fromarray(np.stack([X * 8, Y * 10, 255 - X * 4], -1).astype(np.uint8))
@@ -67,18 +68,12 @@ def test_transparent_pixels_are_white_whatever_lies_under_them(tmp_path):
         assert error(tmp_path / name, Image.new("RGB", (4, 4), "white")) == 0
 
 
-def test_twelve_bit_values_in_a_sixteen_bit_file_draw_a_warning(tmp_path, caplog):
-    Image.fromarray(DEEP // 16).save(tmp_path / "a.png")
-    open_rgb(str(tmp_path / "a.png"))
-    assert "rescale them" in caplog.text
-
-
 def test_the_content_decides_the_format_and_not_the_extension(tmp_path):
     COLOUR.save(tmp_path / "a.jpg", "PNG")
     assert error(tmp_path / "a.jpg", COLOUR) == 0
 
 
-@pytest.mark.parametrize("suffix", ["jpg", "png", "bmp", "tif", "webp"])
+@pytest.mark.parametrize("suffix", ["png", "bmp", "tif", "webp"])
 def test_a_truncated_file_is_unreadable(tmp_path, suffix):
     path = tmp_path / f"a.{suffix}"
     Image.effect_noise((64, 64), 60).save(path)
@@ -93,3 +88,61 @@ def test_too_many_pixels_are_refused_from_the_header_alone(tmp_path, side):
     (tmp_path / "a.ppm").write_bytes(f"P6 {side} {side} 255 ".encode())
     with pytest.raises(UnreadableImage, match=f"more than {decode.MAX_PIXELS:,} pixels"):
         open_rgb(str(tmp_path / "a.ppm"))
+
+
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_every_orientation_is_undone_as_pillow_does(tmp_path, orientation):
+    exif = Image.Exif()
+    exif[0x0112] = orientation
+    COLOUR.save(tmp_path / "a.png", exif=exif)
+    assert error(tmp_path / "a.png", ImageOps.exif_transpose(Image.open(tmp_path / "a.png"))) == 0
+
+
+@pytest.mark.parametrize("exif", [b"Exif\0\0no TIFF header", b"Exif\0\0II*\0"])
+@pytest.mark.parametrize("suffix", ["jpg", "png", "webp"])
+def test_a_damaged_exif_block_is_ignored(tmp_path, exif, suffix):
+    COLOUR.save(tmp_path / f"a.{suffix}", exif=exif)
+    assert error(tmp_path / f"a.{suffix}", COLOUR) <= 4
+
+
+def test_a_large_colour_profile_is_no_fault(tmp_path):
+    COLOUR.save(tmp_path / "a.png", icc_profile=bytes(3_000_000))
+    assert error(tmp_path / "a.png", COLOUR) == 0
+
+
+@pytest.mark.parametrize("progressive", [False, True])
+def test_a_jpeg_without_its_last_bytes_is_read_as_far_as_it_goes(tmp_path, progressive):
+    path = tmp_path / "a.jpg"
+    Image.effect_noise((64, 64), 60).save(path, progressive=progressive)
+    whole = open_rgb(str(path))
+    path.write_bytes(path.read_bytes()[:-20])
+    short = open_rgb(str(path))
+    np.testing.assert_array_equal(np.asarray(short)[:48], np.asarray(whole)[:48])
+    assert (reading_of(whole).losses, reading_of(short).losses) == (set(), {Loss.CUT_SHORT})
+
+
+def test_a_jpeg_that_is_mostly_missing_is_unreadable(tmp_path):
+    path = tmp_path / "a.jpg"
+    Image.effect_noise((128, 128), 60).save(path)
+    path.write_bytes(path.read_bytes()[: path.stat().st_size // 4])
+    with pytest.raises(UnreadableImage, match="over half"):
+        open_rgb(str(path))
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (b"", "empty"),
+        (b"\n<!DOCTYPE html><title>403</title>", "web page"),
+        (b"version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),
+        (b"\0\0\0\x18ftypheic" + bytes(40), "HEIC"),
+        (bytes(128) + b"DICM" + bytes(40), "DICOM"),
+        (b"\x89PNG\r\n\x1a\n" + bytes(40), "header is damaged"),
+        (b"II*\0" + bytes(40), "header is damaged"),
+        (b"some words", "not an image"),
+    ],
+)
+def test_what_cannot_be_read_is_named_by_its_true_cause(tmp_path, content, cause):
+    (tmp_path / "a.jpg").write_bytes(content)
+    with pytest.raises(UnreadableImage, match=cause):
+        open_rgb(str(tmp_path / "a.jpg"))

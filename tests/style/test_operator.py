@@ -107,3 +107,29 @@ def test_a_workspace_from_numpy_gives_the_same_result(feature_map, monkeypatch, 
     monkeypatch.setattr("dgbench.style.workspace._LARGE_BYTES", 0)
     assert not output_and_gradient()[0].untyped_storage().resizable()
     torch.testing.assert_close(output_and_gradient(), usual, atol=0, rtol=0)
+
+
+@pytest.mark.parametrize("memory_format", [torch.contiguous_format, torch.channels_last])
+def test_second_derivatives_are_right(memory_format):
+    torch.manual_seed(0)
+    x = torch.randn(2, 2, 3, 3, dtype=torch.float64).contiguous(memory_format=memory_format).requires_grad_()
+    gain = torch.rand(2, dtype=torch.float64, requires_grad=True)
+
+    def swapped(x, gain):
+        return restyle(x, lambda mean, std: (mean.flip(0), std.flip(0) * gain))
+
+    assert torch.autograd.gradgradcheck(swapped, (x, gain))
+
+
+def test_second_derivatives_hold_detached_statistics_constant():
+    torch.manual_seed(0)
+    x = torch.randn(2, 2, 3, 3, dtype=torch.float64, requires_grad=True)
+    gain = torch.rand(2, 2, dtype=torch.float64, requires_grad=True)
+    mean, std = (each.detach()[..., None, None] for each in (x.mean((2, 3)), (x.var((2, 3)) + 1e-6).sqrt()))
+
+    def penalty_gradients(y):
+        (slope,) = torch.autograd.grad(y.tanh().sum(), x, create_graph=True)
+        return torch.autograd.grad(slope.square().sum(), [x, gain])
+
+    ours = penalty_gradients(restyle(x, lambda mean, _: (mean, gain), detach=True))
+    torch.testing.assert_close(ours, penalty_gradients((x - mean) / std * gain[..., None, None] + mean))

@@ -80,12 +80,12 @@ def _dataset(description: Description, changes: Changes, own_code: Path | None) 
         settings = source.settings.model_copy(update=inherited)
     else:
         require_trusted(trained.import_path, "dgbench.data.readers", own_code)
-        values = trained.model_dump(by_alias=False, exclude={"options"}) | trained.options
+        fields = trained.model_dump(by_alias=False, exclude={"options"}) | trained.options
         for key in given.keys() - set(_FOLDERS):
             field, _, inner = key.removeprefix("dataset.").partition(".")
             value = parsed(given[key][0])
-            values[field] = {**(values.get(field) or {}), inner: value} if inner else value
-        settings = dataset_settings(values)
+            fields[field] = {**(fields.get(field) or {}), inner: value} if inner else value
+        settings = dataset_settings(fields)
     return LoadedDataset(settings, source.data_root, source.cache_dir, trains=False)
 
 
