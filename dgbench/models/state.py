@@ -85,7 +85,10 @@ def _why_unreadable(file: Path, error: Exception) -> str:
             f"it holds a {found[1]}, and opening that could run code. dgbench loads only plain tensors: "
             "save model.state_dict() alone, with safetensors or torch.save"
         )
-    return "it is damaged or cut short, or holds more than plain tensors. Fetch it again, or save model.state_dict()"
+    return (
+        "it is damaged or cut short, or holds other objects, and dgbench loads only plain tensors. "
+        "Fetch it again, or save model.state_dict() alone"
+    )
 
 
 def _prefixes(tensors: State, needed: int) -> list[str]:

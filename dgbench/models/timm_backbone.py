@@ -52,8 +52,10 @@ def build(name: str, image_size: tuple[int, int], weights: Path | None, **option
 def _warn_of_a_wasted_border(model: nn.Module, image_size: tuple[int, int]) -> None:
     """A network that cuts the image into patches drops what is left over at the right and the bottom."""
     first = next((module for module in model.modules() if isinstance(module, nn.Conv2d)), None)
-    pads = any(getattr(module, "dynamic_img_pad", False) for module in model.modules())
-    if first is None or first.kernel_size != first.stride or first.padding != (0, 0) or pads:
+    pads_or_refuses = getattr(model, "dynamic_img_size", False) or any(
+        getattr(module, "dynamic_img_pad", False) for module in model.modules()
+    )
+    if first is None or first.kernel_size != first.stride or first.padding != (0, 0) or pads_or_refuses:
         return
     patch = first.stride[0]
     height, width = (side - side % patch for side in image_size)

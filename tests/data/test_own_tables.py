@@ -74,7 +74,8 @@ def test_a_patient_column_is_not_dropped_in_silence(dgbench, small, frame, tmp_p
     dgbench.train(*arguments, "dataset.columns.group=Patient ID", "runs_dir=grouped")
     assert dgbench.record("grouped")["warnings"] == []
     frame.rename(columns={"site": "place"}).to_csv(tmp_path / "b.csv", index=False)
-    dgbench.ok("evaluate", "runs_dir=grouped", "dataset.path=b.csv", "dataset.columns.domain=place")
+    run = dgbench.record("grouped")["run_id"]
+    dgbench.ok("evaluate", f"run={run}", "runs_dir=grouped", "dataset.path=b.csv", "dataset.columns.domain=place")
 
 
 @pytest.mark.parametrize(("encoding", "name"), [("cp1251", "кошка"), ("cp1252", "bénin"), ("cp932", "猫、犬")])

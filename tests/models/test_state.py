@@ -94,6 +94,7 @@ def test_the_native_size_is_the_weights_own(dgbench):
 def test_a_file_of_any_name_loads_and_an_assumed_normalisation_and_wasted_border_are_said(dgbench, small, tmp_path):
     torch.save(state_of("test_vit"), tmp_path / "model.pth.tar-60")
     backbone = ["backbone=test_vit", "backbone.weights=model.pth.tar-60", "dataset.image_size=46"]
+    backbone.append("+backbone.options.dynamic_img_size=false")
     dgbench.train(*small, *backbone, "method=erm", "train.epochs=1")
     said = " ".join(dgbench.record()["warnings"])
     assert "ignores 52% of each image" in said

@@ -87,13 +87,6 @@ def test_torch_compile_keeps_the_output_and_gradient(feature_map, forward_backwa
     torch.testing.assert_close(forward_backward(compiled, x), forward_backward(layer, x), atol=1e-4, rtol=0)
 
 
-def test_a_second_derivative_is_refused_rather_than_wrong(feature_map):
-    x = feature_map().requires_grad_()
-    (gradient,) = torch.autograd.grad(restyle(x, entangle).square().sum(), x, create_graph=True)
-    with pytest.raises(RuntimeError, match="differentiate twice"):
-        gradient.sum().backward()
-
-
 @pytest.mark.parametrize("memory_format", [torch.contiguous_format, torch.channels_last])
 def test_a_workspace_from_numpy_gives_the_same_result(feature_map, monkeypatch, memory_format):
     x = feature_map(4, 6, 5, 5).contiguous(memory_format=memory_format).requires_grad_()

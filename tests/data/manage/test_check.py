@@ -26,7 +26,7 @@ def test_a_whole_dataset_has_no_findings_and_is_not_touched(dgbench, toy, root):
     result = dgbench.ok("data", "check", *toy())
     assert "a 27 3 30 30" in words(result.out)
     assert "bars 10 10" in words(result.out)
-    assert result.out.count(": none") == 4
+    assert result.out.count(": none") == 5
     assert Path("cache/sheets/toy.png").is_file()
     assert contents(root.parent) == before
 
@@ -43,7 +43,7 @@ def test_unreadable_files_are_named_and_fail_the_check(dgbench, toy, root):
     (root / "b/rows/03.bmp").write_bytes(b"")
     result = dgbench("data", "check", *toy())
     assert result.code == 1
-    assert "a/bars/[red].png (it is not an image)" in result.out
+    assert "a/bars/[red].png (it is empty; fetch it again)" in result.out
     assert "b/rows/03.bmp" in result.out
     assert "Images in several domains: none" in result.out
 

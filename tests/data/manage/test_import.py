@@ -136,6 +136,13 @@ def test_limits(dgbench, toy, toy_files, pack, monkeypatch, name, value, message
     assert not Path("data").exists()
 
 
+def test_too_many_members_are_refused_before_they_are_listed(dgbench, toy, toy_files, pack, monkeypatch):
+    archive = saved(pack(toy_files))
+    monkeypatch.setattr(archives, "MAX_MEMBERS", 59)
+    monkeypatch.delattr("zipfile.ZipFile")
+    assert "limit of 59 members" in dgbench.refused("data", "import", archive, *toy())
+
+
 def test_a_huge_member_is_refused_by_its_header(dgbench, toy):
     member = tarfile.TarInfo("huge")
     member.size = archives.MAX_BYTES + 1

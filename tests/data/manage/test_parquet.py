@@ -12,7 +12,7 @@ import pytest
 from pyarrow import parquet
 
 from dgbench.config.dataset_files import DatasetConfigs
-from tests.support.trees import contents, write_tree
+from tests.support.trees import write_tree
 
 
 def write_shard(path, rows, **class_names):
@@ -36,6 +36,10 @@ def write_copy(path, files):
     return write_shard(path, rows_of(files), label=sorted({file.parent.name for file in files}, reverse=True))
 
 
+def images_in(root):
+    return {file.relative_to(root): file.read_bytes() for file in root.rglob("*.bmp")}
+
+
 def read(name, root, cache, *overrides):
     return DatasetConfigs([]).source(name, [f"data_root={root}", f"cache_dir={cache}", *overrides]).read()
 
@@ -52,7 +56,7 @@ def shard(two_domains, tmp_path):
 
 @pytest.mark.slow
 def test_real_pacs_comes_back_whole_and_takes_its_official_lists(dgbench, real_data, tmp_path):
-    pacs = real_data("pacs") / "pacs" if (real_data("pacs") / "pacs").is_dir() else real_data("pacs")
+    pacs = real_data("pacs")
     write_copy(tmp_path / "train-00000-of-00001.parquet", sorted((pacs / "images").glob("*/*/*")))
     result = dgbench.ok("data", "import", "train-00000-of-00001.parquet", "dataset=pacs", "data_root=mine")
     assert "9,990 images in 4 domains, with validation images chosen by dgbench" in result.out
@@ -65,7 +69,7 @@ def test_real_pacs_comes_back_whole_and_takes_its_official_lists(dgbench, real_d
 
 def test_a_folder_of_shards_gives_the_same_files_and_is_counted(dgbench, toy, shard, two_domains, tmp_path):
     assert "toy is found: 60 images" in dgbench.ok("data", "import", "copy", *toy()).out
-    assert contents(tmp_path / "data/toy/images") == contents(two_domains)
+    assert images_in(tmp_path / "data/toy/images") == images_in(two_domains)
     assert "nothing was imported" in dgbench.refused("data", "import", "copy", *toy())
 
 
@@ -149,6 +153,8 @@ def hub(shard, monkeypatch):
     with ThreadingHTTPServer(("127.0.0.1", 0), Hub) as server:
         server.shard, url = shard.read_bytes(), f"http://127.0.0.1:{server.server_port}"
         monkeypatch.setattr("huggingface_hub.constants.ENDPOINT", url)
+        template = url + "/{repo_id}/resolve/{revision}/{filename}"
+        monkeypatch.setattr("huggingface_hub.constants.HUGGINGFACE_CO_URL_TEMPLATE", template)
         monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", False)
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         yield url
@@ -159,7 +165,7 @@ def test_the_copy_is_taken_when_the_authors_link_fails(dgbench, toy, hub, two_do
     arguments = toy(downloads=[{"url": f"{hub}/toy.zip", "file": "toy.zip"}], hub={"repository": "some/toy"})
     assert "Cannot download toy.zip" in dgbench.refused("data", "download", *arguments, "from=authors")
     assert "toy is found" in dgbench.ok("data", "download", *arguments).out
-    assert contents(tmp_path / "data/toy/images") == contents(two_domains)
+    assert images_in(tmp_path / "data/toy/images") == images_in(two_domains)
     assert len(stored()) == 60
 
 
