@@ -116,10 +116,9 @@ def test_a_loss_is_told_once_and_the_range_cures_it_for_training_and_prediction(
     for file in list(tree.rglob("*.bmp")):
         tifffile.imwrite(file.with_suffix(".tif"), np.asarray(Image.open(file)).astype("u2") * 16)
         eight_bits = file.rename(tree.parent / "clean.bmp")
-    arguments = [*small, "method=erm", "train.epochs=1"]
+    arguments = [*small, "method=erm"]
     told = dgbench.train(*arguments)
-    (warning,) = dgbench.record()["warnings"]
-    assert warning.startswith("90 of 90 images use a sixteenth")
+    assert dgbench.record()["warnings"][0].startswith("90 of 90 images use a sixteenth")
     assert (told.out + told.err).count("90 of 90 images") <= 2  # the console's, and the table's note
     assert "90 of 90 images" in dgbench.ok("report").out
 

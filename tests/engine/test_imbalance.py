@@ -6,6 +6,7 @@ from safetensors.torch import load_file
 from dgbench.engine.assembly import Assembly
 from dgbench.engine.train.trainer import Trainer
 from dgbench.methods import Batch
+from dgbench.style import attach
 from tests.support.settings import run_for
 
 
@@ -52,6 +53,18 @@ def test_a_frozen_backbone_keeps_its_weights_and_statistics_while_its_layers_wor
         "network.head.bias",
     }
     assert [bool(tensor) for name, tensor in trained.items() if name.endswith("has_unified")] == [True, True]
+
+
+def test_a_layer_that_is_attached_to_a_frozen_backbone_learns(assemble):
+    assembly = assemble("train.backbone_lr_scale=0")
+    method, random = assembly.method(training=True), np.random.default_rng(0)
+    layer = torch.nn.PReLU()
+    attach(method.network.backbone, {"conv": layer})
+    before = layer.weight.item()
+    trainer = Trainer(method, assembly.sources, assembly.task, seed=0, metric="accuracy")
+    trainer.optimisers.set_learning_rate(0.1)
+    trainer.step(next(assembly.sources.batches(assembly.sources.epoch_order(method, random), random)))
+    assert layer.weight.item() != before
 
 
 def test_a_slower_backbone_moves_by_its_share(assemble):
