@@ -1,0 +1,11 @@
+# @package _global_
+defaults:
+  - override /recipe: lighting
+
+dataset:
+  name: lighting
+  _target_: dgbench.data.readers.lighting.read
+  budgets:
+    laptop: {dataset: {image_size: 32}, train: {batch_size: 32}}
+  about:
+    title: Generated house numbers in four kinds of light; a demo, not a benchmark

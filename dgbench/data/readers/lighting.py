@@ -1,0 +1,62 @@
+"""House numbers on a wall, in four kinds of light. Generated, to show what domain generalization is.
+
+All domains draw their scenes in the same way, and no scene is used twice. The light only scales and shifts each colour
+channel, which changes its mean and its deviation: the very thing that style methods call style.
+"""
+
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+from numpy.random import RandomState
+from PIL import Image
+
+from dgbench.data.glyphs import SANS_FONTS, SERIF_FONTS, SIDE, Floats, blend, digit_domain, glyphs, placed
+from dgbench.data.names import match_names
+from dgbench.data.table import Domain, Request, SampleTable
+
+PER_CLASS = 36
+
+
+class Light(NamedTuple):
+    #: The share of red, green and blue that reaches the camera.
+    gain: tuple[float, float, float]
+    #: What the air adds to each.
+    haze: tuple[float, float, float]
+
+
+LIGHTS = {
+    "day": Light(gain=(1.0, 1.0, 0.95), haze=(0.0, 0.0, 0.0)),
+    "dusk": Light(gain=(0.8, 0.45, 0.25), haze=(0.12, 0.04, 0.02)),
+    "fog": Light(gain=(0.3, 0.3, 0.3), haze=(0.58, 0.6, 0.62)),
+    "night": Light(gain=(0.15, 0.2, 0.35), haze=(0.0, 0.01, 0.05)),
+}
+_CAMERA_NOISE = 0.01
+
+
+def read(request: Request) -> SampleTable:
+    domains = {domain.name: domain for domain in _domains()}
+    names = match_names(request.domains or domains, domains, "dataset.domains")
+    return SampleTable(tuple(domains[name] for name in names), notes=("Generated demo data, not a benchmark.",))
+
+
+@cache
+def _domains() -> tuple[Domain, ...]:
+    random = RandomState(0)
+    shapes = list(glyphs((*SERIF_FONTS, *SANS_FONTS), PER_CLASS))
+    return tuple(
+        digit_domain(name, [_photographed(_scene(shape, random), light, random) for shape in shapes])
+        for name, light in LIGHTS.items()
+    )
+
+
+def _scene(shape: Image.Image, random: RandomState) -> Floats:
+    """A dark digit on a pale, stained wall."""
+    stains = Image.fromarray(random.uniform(0.7, 1, (5, 5)).astype(np.float32))
+    shade = np.asarray(stains.resize((SIDE, SIDE), Image.Resampling.BICUBIC))[..., None]
+    return blend(placed(shape, random), ink=random.uniform(0.05, 0.3, 3), ground=shade * random.uniform(0.8, 1, 3))
+
+
+def _photographed(scene: Floats, light: Light, random: RandomState) -> Floats:
+    exposure = random.uniform(0.85, 1.15)
+    return scene * light.gain * exposure + light.haze + random.normal(0, _CAMERA_NOISE, scene.shape)
