@@ -9,6 +9,7 @@ positions: null        # default: where the method aligns, else 1, 2 and 3
 images_per_class: 64   # in each domain
 max_images: 5000       # in all
 output: null           # a folder; default: analysis/ beside the record
+bare: false
 
 runs_dir: ${oc.env:DGBENCH_RUNS,runs}
 data_root: null        # default: the run's own if it is still there, else as in `dgbench train`
@@ -37,6 +38,7 @@ hydra:
       images_per_class  in each domain (default: 64)
       max_images        in all (default: 5000)
       output            a folder (default: analysis/ beside the record)
+      bare              true leaves the small print off the figures, and writes it beside them
       runs_dir          where ids are looked up (default: DGBENCH_RUNS, else ./runs)
       own_code          the folder of your own method, backbone or dataset, if the run has one
       data_root, dataset.path, cache_dir    where these are, if they have moved

@@ -6,6 +6,7 @@ defaults:
 runs_dir: ${oc.env:DGBENCH_RUNS,runs}
 format: null
 output: null
+bare: false
 
 rule: null
 metric: null
@@ -37,6 +38,7 @@ hydra:
       runs_dir     where the runs are (default: DGBENCH_RUNS, else ./runs)
       format       terminal, markdown, csv, latex or html (default: by the output's suffix, else terminal)
       output       a file to write, instead of standard output
+      bare         true writes only LaTeX's tabular, and figures without title and small print
       experiment   the tables of this experiment, as `dgbench reproduce` last planned it
       rule         which epoch is scored: source_val (default), last, oracle (selected on test data), or all
       metric       accuracy or any other that the runs recorded (default: their eval.metric), seconds_per_epoch, or a list
@@ -50,6 +52,6 @@ hydra:
       published_as line (default), under each row; or column, beside the rules of rule=all
       plot         lines, bars, distribution, timing or curves
       plot_along   the key on its x-axis (default: the first of the columns)
-      names        what the tables call methods and domains: 'names={csu:CSU,art_painting:Art}'
+      names        other display names, as 'names={csu:Ours}'; or raw, for the ids
 
       Any other KEY=VALUE keeps only the runs that have that value, or one of several: seed=0,1

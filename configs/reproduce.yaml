@@ -11,6 +11,8 @@ dry_run: false
 skip_missing: false
 runs_dir: ${oc.env:DGBENCH_RUNS,runs}
 output: null
+bare: false
+verify: false
 
 hydra:
   output_subdir: null
@@ -33,5 +35,7 @@ hydra:
       skip_missing   true leaves out the datasets that you do not have
       runs_dir       where the runs are (default: DGBENCH_RUNS, else ./runs)
       output         the folder for the experiments' tables and figures (default: runs_dir/experiments)
+      bare           true writes only LaTeX's tabular, and figures without title and small print
+      verify         true trains every run again, keeps the stored ones, and says which cells match
 
       Any key of `dgbench train` applies to every run. hydra/launcher=joblib or submitit_slurm runs them in parallel.

@@ -93,6 +93,8 @@ def reproduce(
         trained = [TrainedRun(run, call.arguments.config_dirs) for run in runs]
     if as_command:
         require_scores([run.stored for run in trained], reproduction.runs_dir)
+        if "verdict" in table and (differing := (table.verdict == "differs").sum()):
+            raise RunFailed(f"{differing} of {len(table)} cells differ from the stored ones.")
     raise_if_failed(trained)
     return table
 

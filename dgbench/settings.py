@@ -51,6 +51,8 @@ class MethodSettings(Section):
     name: str
     import_path: ImportPath
     revision: Count = 1
+    #: What tables and figures call it.
+    display_name: str | None = None
     options: dict[str, Any] = {}
     #: Options that only affect scoring, each with the option that stands in for it during training.
     test_time: dict[str, str] = {}
@@ -99,7 +101,9 @@ class HubCopy(Section):
 class About(Section):
     """What is published of a dataset. None of it changes a run."""
 
-    title: str
+    title: str = ""
+    #: What tables and figures call the dataset and its domains.
+    display_names: dict[str, str] = {}
     credit: str = ""
     terms: str = ""
     #: Where a person can get it by hand.
@@ -302,17 +306,23 @@ class Settings(Section):
     overrides: tuple[str, ...] = ()
     #: The keys of `method` and `train` that were given another value than recipe, weights and budget give them.
     changed: tuple[str, ...] = ()
+    #: Those of its arguments that tell it from the other runs of its sweep, beyond method, dataset, target and seed.
+    swept: tuple[str, ...] = ()
 
     def as_config(self) -> dict[str, Any]:
         """The settings that bear on results, under the keys that the command line uses."""
         folders, steering = {"data_root", "cache_dir", "runs_dir"}, {"rerun", "device", "speed", "logger"}
-        config = self.model_dump(mode="json", exclude={*folders, *steering, "overrides", "changed"})
+        config = self.model_dump(mode="json", exclude={*folders, *steering, "overrides", "changed", "swept"})
         config["method"] = {"name": self.method.name, **self.method.options}
         for internal in ("target", "layout", "options", "about"):
             del config["dataset"][internal]
         config["dataset"] |= self.dataset.options
         del config["backbone"]["target"]
         return config
+
+    def display_names(self) -> dict[str, str]:
+        methods = {part.name: part.display_name for part in self.method.members if part.display_name}
+        return methods | (self.dataset.about.display_names if self.dataset.about else {})
 
     def neutral_values(self) -> dict[str, Any]:
         """By dotted key: what a record that was written before the key existed implies."""

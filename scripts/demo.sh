@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# Sets everything up, then compares five methods on the demo data. Arguments go to `dgbench train`.
+# Sets everything up, then compares five methods on the demo data. Arguments go to `dgbench reproduce`.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 scripts/setup.sh
-exec .venv/bin/dgbench train -m dataset=demo method=erm,mixstyle,dsu,csu,conststyle "$@"
+exec .venv/bin/dgbench reproduce experiment=demo "$@"

@@ -15,6 +15,13 @@ dataset:
     laptop: {dataset: {limit: 2000}}
   about:
     title: Camelyon17-WILDS
+    display_names:
+      camelyon17: Camelyon17
+      center_0: Centre 0
+      center_1: Centre 1
+      center_2: Centre 2
+      center_3: Centre 3
+      center_4: Centre 4
     credit: Bandi et al. 2018; this version by Koh et al. 2021
     terms: In the public domain (CC0).
     downloads:

@@ -14,6 +14,7 @@ dataset:
     smoke: {dataset: {per_severity: 2}}
   about:
     title: CIFAR-100-C
+    display_names: {cifar100c: CIFAR-100-C}
     credit: Krizhevsky 2009; corruptions by Hendrycks and Dietterich, ICLR 2019
     terms: Cite both sources; their pages state the terms.
     page: https://www.cs.toronto.edu/~kriz/cifar.html and https://zenodo.org/record/3555552

@@ -14,6 +14,7 @@ dataset:
     smoke: {dataset: {per_severity: 2}}
   about:
     title: CIFAR-10-C
+    display_names: {cifar10c: CIFAR-10-C}
     credit: Krizhevsky 2009; corruptions by Hendrycks and Dietterich, ICLR 2019
     terms: Cite both sources; their pages state the terms.
     page: https://www.cs.toronto.edu/~kriz/cifar.html and https://zenodo.org/record/2535967

@@ -9,3 +9,4 @@ dataset:
     laptop: {dataset: {image_size: 32}, train: {batch_size: 32}}
   about:
     title: Four generated digit domains; a demo, not a benchmark
+    display_names: {demo: Demo digits, chalk: Chalk, photo: Photo, print: Print, sign: Sign}

@@ -12,6 +12,7 @@ dataset:
     laptop: {dataset: {image_size: 32}, train: {epochs: 5, optimizer: adamw, lr: 0.001, weight_decay: 0.05}}
   about:
     title: Digit5
+    display_names: {digit5: Digit5, mnist: MNIST, mnist_m: MNIST-M, svhn: SVHN, syn: SYN, usps: USPS}
     credit: The M3SDA project, from MNIST, MNIST-M, SVHN, SYN and USPS
     terms: Treat it as for non-commercial research; each of its five sources sets its own terms.
     page: https://github.com/VisionLearningGroup/VisionLearningGroup.github.io/tree/master/M3SDA/code_MSDA_digit

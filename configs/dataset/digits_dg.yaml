@@ -12,6 +12,7 @@ dataset:
     laptop: {dataset: {image_size: 32}, train: {epochs: 5, optimizer: adamw, lr: 0.001, weight_decay: 0.05}}
   about:
     title: Digits-DG
+    display_names: {digits_dg: Digits-DG, mnist: MNIST, mnist_m: MNIST-M, svhn: SVHN, syn: SYN}
     credit: As distributed with Dassl, from MNIST, MNIST-M, SVHN and SYN
     terms: Treat it as for non-commercial research; each of its four sources sets its own terms.
     downloads:

@@ -11,6 +11,14 @@ dataset:
     lists: {train: "{domain}_train.txt", test: "{domain}_test.txt"}
   about:
     title: DomainNet
+    display_names:
+      domainnet: DomainNet
+      clipart: Clipart
+      infograph: Infograph
+      painting: Painting
+      quickdraw: Quickdraw
+      real: Real
+      sketch: Sketch
     credit: The M3SDA project
     terms: Treat it as for non-commercial research; its page states the terms.
     page: http://ai.bu.edu/M3SDA/

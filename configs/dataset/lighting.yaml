@@ -9,3 +9,4 @@ dataset:
     laptop: {dataset: {image_size: 32}, train: {batch_size: 32}}
   about:
     title: Generated house numbers in four kinds of light; a demo, not a benchmark
+    display_names: {lighting: Lighting, day: Day, dusk: Dusk, fog: Fog, night: Night}

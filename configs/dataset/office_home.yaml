@@ -10,6 +10,7 @@ dataset:
     domains: {art: [], clipart: [], product: [], real_world: []}
   about:
     title: Office-Home
+    display_names: {office_home: Office-Home, art: Art, clipart: Clipart, product: Product, real_world: Real}
     credit: Venkateswara et al., CVPR 2017
     terms: Treat it as for non-commercial research; its page states the terms.
     page: http://hemanthdv.org/OfficeHome-Dataset/

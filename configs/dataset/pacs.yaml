@@ -16,6 +16,7 @@ dataset:
     exclude: [sketch/dog/n02103406_4068-1.png]
   about:
     title: PACS
+    display_names: {pacs: PACS, art_painting: Art, cartoon: Cartoon, photo: Photo, sketch: Sketch}
     credit: Li, Yang, Song and Hospedales, ICCV 2017
     terms: Treat it as for non-commercial research; its authors set the terms.
     downloads:

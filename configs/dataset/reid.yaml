@@ -20,6 +20,7 @@ dataset:
     smoke: {dataset: {image_size: [64, 32]}, train: {lr_warmup: 0, steps_per_epoch: 0}}
   about:
     title: Market-1501 and DukeMTMC-reID
+    display_names: {reid: Re-identification, market1501: Market-1501, dukemtmc: DukeMTMC}
     credit: Zheng et al., ICCV 2015; Ristani et al. 2016, and Zheng, Zheng and Yang, ICCV 2017
     terms: >-
       Market-1501 is for research, and may not be passed on. DukeMTMC-reID was withdrawn by its owners,

@@ -10,6 +10,12 @@ dataset:
     domains: {location_38: [], location_43: [], location_46: [], location_100: []}
   about:
     title: TerraIncognita
+    display_names:
+      terra_incognita: TerraIncognita
+      location_38: L38
+      location_43: L43
+      location_46: L46
+      location_100: L100
     credit: As prepared by DomainBed's download script
     terms: Its publishers set the terms.
     page: https://github.com/facebookresearch/DomainBed

@@ -1,4 +1,5 @@
 name: conststyle
+display_name: ConstStyle
 _target_: dgbench.methods.conststyle.ConstStyleMethod
 revision: 1
 

@@ -1,4 +1,5 @@
 name: coral
+display_name: CORAL
 _target_: dgbench.methods.coral.CORAL
 revision: 1
 

@@ -1,4 +1,5 @@
 name: crossgrad
+display_name: CrossGrad
 _target_: dgbench.methods.crossgrad.CrossGrad
 revision: 1
 

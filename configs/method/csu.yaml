@@ -1,4 +1,5 @@
 name: csu
+display_name: CSU
 _target_: dgbench.methods.csu.CSUMethod
 revision: 1
 

@@ -1,4 +1,5 @@
 name: cutmix
+display_name: CutMix
 _target_: dgbench.methods.cutmix.CutMix
 revision: 1
 

@@ -1,4 +1,5 @@
 name: dropblock
+display_name: DropBlock
 _target_: dgbench.methods.dropblock.DropBlockMethod
 revision: 1
 

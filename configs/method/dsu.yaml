@@ -1,4 +1,5 @@
 name: dsu
+display_name: DSU
 _target_: dgbench.methods.dsu.DSUMethod
 revision: 1
 

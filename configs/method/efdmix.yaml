@@ -1,4 +1,5 @@
 name: efdmix
+display_name: EFDMix
 _target_: dgbench.methods.efdmix.EFDMixMethod
 revision: 1
 

@@ -1,4 +1,5 @@
 name: groupdro
+display_name: GroupDRO
 _target_: dgbench.methods.groupdro.GroupDRO
 revision: 1
 

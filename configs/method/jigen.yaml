@@ -1,4 +1,5 @@
 name: jigen
+display_name: JiGen
 _target_: dgbench.methods.jigen.JiGen
 revision: 1
 

@@ -1,4 +1,5 @@
 name: l2a_ot
+display_name: L2A-OT
 _target_: dgbench.methods.l2a_ot.L2AOT
 revision: 1
 

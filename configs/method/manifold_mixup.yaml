@@ -1,4 +1,5 @@
 name: manifold_mixup
+display_name: Manifold Mixup
 _target_: dgbench.methods.manifold_mixup.ManifoldMixup
 revision: 1
 

@@ -1,4 +1,5 @@
 name: mixstyle
+display_name: MixStyle
 _target_: dgbench.methods.mixstyle.MixStyleMethod
 revision: 1
 

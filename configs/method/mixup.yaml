@@ -1,4 +1,5 @@
 name: mixup
+display_name: Mixup
 _target_: dgbench.methods.mixup.Mixup
 revision: 1
 

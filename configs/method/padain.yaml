@@ -1,4 +1,5 @@
 name: padain
+display_name: pAdaIN
 _target_: dgbench.methods.padain.PAdaINMethod
 revision: 1
 

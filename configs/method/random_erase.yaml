@@ -1,4 +1,5 @@
 name: random_erase
+display_name: Random Erasing
 _target_: dgbench.methods.random_erase.RandomErase
 revision: 1
 

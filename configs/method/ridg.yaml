@@ -1,4 +1,5 @@
 name: ridg
+display_name: RIDG
 _target_: dgbench.methods.ridg.RIDG
 revision: 1
 

@@ -1,4 +1,5 @@
 name: rsc
+display_name: RSC
 _target_: dgbench.methods.rsc.RSC
 revision: 1
 

@@ -1,4 +1,5 @@
 name: sagnet
+display_name: SagNet
 _target_: dgbench.methods.sagnet.SagNet
 revision: 1
 

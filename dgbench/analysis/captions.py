@@ -18,7 +18,8 @@ def of_network(run: Run) -> str:
     height, width = settings.dataset.size
     weights = f"pretrained weights {Path(settings.backbone.weights).name}" if run.weights else "random initial weights"
     budget = "smoke, a test whose results mean nothing" if settings.budget == "smoke" else settings.budget
-    return f"Backbone: {settings.backbone.name}, from {weights}; images of {height}×{width}. Budget: {budget}."
+    reduced = "" if settings.budget == "paper" else f" Budget: {budget}."
+    return f"Backbone: {settings.backbone.name}, from {weights}; images of {height}×{width}.{reduced}"
 
 
 def of_training(run: Run, rule: str = "source_val") -> str:

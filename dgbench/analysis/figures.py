@@ -58,12 +58,21 @@ def seen_and_unseen_styles(runs: Sequence[Run]) -> dict[str, Figure]:
     return _named((["seen_and_unseen_styles", *_setting(group[0])], _side_by_side(group)) for group in groups)
 
 
+def tour(runs: Sequence[Run]) -> dict[str, Figure]:
+    """The domains; and for the last held-out set, the styles under the first method and under the last."""
+    if not runs:
+        return {}
+    shown = [run for run in runs if (run.targets, run.settings.seed) == (runs[-1].targets, runs[0].settings.seed)]
+    return domain_examples(runs) | seen_and_unseen_styles([*shown[:1], *shown[1:][-1:]])
+
+
 FIGURES: dict[str, Callable[[Sequence[Run]], dict[str, Figure]]] = {
     "style_draws": style_draws,
     "style_correlation": style_correlation,
     "domain_examples": domain_examples,
     "tsne": tsne,
     "seen_and_unseen_styles": seen_and_unseen_styles,
+    "tour": tour,
 }
 
 

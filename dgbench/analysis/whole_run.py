@@ -22,7 +22,8 @@ from dgbench.cautions import as_sentences
 from dgbench.engine.assembly import Assembly
 from dgbench.engine.plan import Run
 from dgbench.files import write_atomically
-from dgbench.reports.plots.style import save_figure
+from dgbench.reports.display_names import display_names
+from dgbench.reports.plots.style import rename_in, save_figure
 from dgbench.runs.folder import RunFolder
 from dgbench.runs.record import Record
 
@@ -39,6 +40,7 @@ def analyse(
     positions: Sequence[Position] | None,
     images_per_class: int,
     max_images: int,
+    bare: bool = False,
 ) -> None:
     """Each figure is saved as soon as it is drawn."""
     predictions = None if run.is_retrieval else folder.record(run.score_id).with_name("predictions.npz")
@@ -52,7 +54,7 @@ def analyse(
     scores = [by_name[name] for name in sample.domains]
 
     def save(stem: str, figure: Figure) -> None:
-        save_figure(figure, output / stem)
+        save_figure(rename_in(figure, display_names([record])), output / stem, bare)
         log.info("  %s", output / f"{stem}.{{png,pdf}}")
 
     caption = " ".join([captions.of_run(run, rule), *(f"Warning: {as_sentences(each)}" for each in record.warnings)])

@@ -23,6 +23,7 @@ class ReportSettings(Section):
     runs_dir: Path
     format: Literal["terminal", "markdown", "csv", "latex", "html"] | None
     output: Path | None
+    bare: bool
 
 
 class Results(NamedTuple):
@@ -44,14 +45,20 @@ def read_results(arguments: Arguments) -> Results:
     if where:
         changes["where"] = where
     view, runs_dir = validated(View, changes), settings.runs_dir.expanduser()
-    if experiment is None:
-        return Results(_of_all_runs(runs_dir, view), settings, view)
+    report = _of_all_runs(runs_dir, view) if experiment is None else _of_one(str(experiment), arguments, runs_dir, view)
+    report.names_are_raw = view.names == "raw"
+    return Results(report, settings, view)
+
+
+def _of_one(experiment: str, arguments: Arguments, runs_dir: Path, view: View) -> "Report":
     from dgbench.experiments.rendering import stored_report
 
-    return Results(stored_report(str(experiment), arguments.config_dirs, runs_dir, view), settings, view)
+    return stored_report(experiment, arguments.config_dirs, runs_dir, view)
 
 
 def _of_all_runs(runs_dir: Path, view: View) -> "Report":
+    from dgbench.experiments.manifest import manifests_under
+    from dgbench.experiments.rendering import joined_report
     from dgbench.reports.build import Report, build_report
     from dgbench.reports.collect.load import load_records
     from dgbench.reports.statistics.published import sources
@@ -62,6 +69,8 @@ def _of_all_runs(runs_dir: Path, view: View) -> "Report":
         return build_report(records, view, list_gaps=True)
     if records:
         raise UserError(f"The runs under {runs_dir} hold no domain out. Train one without target=none, to score it.")
+    if manifests := manifests_under(runs_dir):  # an experiment's folder, which has copies of its records
+        return joined_report(manifests, runs_dir, view)
     absence = f"There are no runs under {runs_dir}. Set runs_dir, or start one with `dgbench train`."
     if not view.published:
         raise UserError(absence)

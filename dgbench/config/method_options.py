@@ -20,7 +20,7 @@ from dgbench.settings import (
 )
 
 #: Keys of a method's file that are not options.
-RESERVED = ("name", "_target_", "revision", "options", "parts")
+RESERVED = ("name", "display_name", "_target_", "revision", "options", "parts")
 
 
 def _in_fixed_order(positions: list[int | str]) -> list[int | str]:
@@ -113,6 +113,7 @@ def _single(node: Mapping[str, Any], inherited: Mapping[str, Any], key: str) -> 
     settings = {
         "name": node["name"],
         "import_path": node["_target_"],
+        "display_name": node.get("display_name"),
         "revision": node.get("revision", 1),
         "options": values,
         "test_time": {name: option.test_time for name, option in declared.items() if option.test_time},

@@ -57,7 +57,10 @@ def check(runs: Sequence[Run], started: float, here: bool = True) -> None:
 def _kind(run: Run) -> tuple[str, ...]:
     """One run stands for all that differ only in values which cannot be wrong once they are within their range."""
     rates = {"lr", "momentum", "weight_decay", "label_smoothing"}
-    varying = {"seed": True, "overrides": True, "changed": True, "method": {"options", "parts"}, "train": rates}
+    varying = dict.fromkeys(["seed", "overrides", "changed", "swept"], True) | {
+        "method": {"options", "parts"},
+        "train": rates,
+    }
     options = []
     for part in run.settings.method.members:
         harmless = ("p", "alpha") if part.import_path.startswith("dgbench.") else ()

@@ -34,7 +34,8 @@ class Run:
 
     def __str__(self) -> str:
         settings, targets = self.settings, listing(self.targets, 3) or "nothing"
-        return f"{settings.method.name} on {settings.dataset.name}, {targets} held out, seed {settings.seed}"
+        method = " ".join([settings.method.name, *settings.swept])
+        return f"{method} on {settings.dataset.name}, {targets} held out, seed {settings.seed}"
 
     def domains(self, names: Sequence[str]) -> list[Domain]:
         return [self.data.domains[name] for name in names]
@@ -102,6 +103,7 @@ class Run:
             provenance={
                 "overrides": list(settings.overrides),
                 "changed": list(settings.changed),
+                "display_names": settings.display_names(),
                 "neutral": settings.neutral_values(),
                 "code": identity.code_version(settings),
                 "data": self._fingerprints(used),

@@ -20,7 +20,7 @@ _SET_ELSEWHERE = {
     "runs_dir": "Give it on the command line.",
 }
 
-Analysis = Literal["style_draws", "style_correlation", "domain_examples", "tsne", "seen_and_unseen_styles"]
+Analysis = Literal["style_draws", "style_correlation", "domain_examples", "tsne", "seen_and_unseen_styles", "tour"]
 
 
 class _Loader(yaml.SafeLoader):
@@ -53,6 +53,8 @@ class Grid(Section):
 class Experiment(Section):
     name: str
     title: str = ""
+    #: It opens the page. Each line is a paragraph.
+    description: str = ""
     #: What all its runs share.
     settings: dict[str, Any] = {}
     runs: list[Grid] = []

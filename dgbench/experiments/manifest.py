@@ -5,12 +5,15 @@ import re
 import shlex
 from pathlib import Path
 
-from pydantic import BaseModel
+import yaml
+from pydantic import BaseModel, Field
 
+from dgbench.errors import UserError
 from dgbench.experiments.definition import Experiment
+from dgbench.files import write_atomically
 from dgbench.printed_commands import in_runs_dir
 from dgbench.runs.folder import read_if_whole
-from dgbench.runs.record import Stored
+from dgbench.runs.record import DamagedFile, Stored
 
 log = logging.getLogger(__name__)
 
@@ -34,6 +37,8 @@ class Manifest(Stored):
     notes: list[str] = []
     #: A record with the oracle → that of the same training without it, which is shown until the first is done.
     without_oracle: dict[str, str] = {}
+    #: Where it was read from.
+    folder: Path | None = Field(default=None, exclude=True)
 
     def command_in(self, runs_dir: Path) -> str:
         return shlex.join(in_runs_dir(shlex.split(self.command), runs_dir))
@@ -41,15 +46,54 @@ class Manifest(Stored):
     def replace_stored(self, runs_dir: Path) -> None:
         path = experiment_folder(runs_dir, self.experiment.name) / self.budget / NAME
         earlier = read_if_whole(Manifest, path)
-        if earlier and (dropped := earlier._records() - self._records() - set(self.without_oracle.values())):
+        if earlier and (dropped := earlier.records() - self.records() - set(self.without_oracle.values())):
             log.warning(
                 f"The tables of {self.experiment.name} will leave out {len(dropped)} records that they had. "
                 f"The runs are kept, and this brings them back: {earlier.command_in(runs_dir)}"
             )
         self.save(path)
 
-    def _records(self) -> set[str]:
+    def records(self) -> set[str]:
         return {path for group in self.groups for path in group.records}
+
+    def file_of(self, record: str, runs_dir: Path) -> Path:
+        """The record itself, or else its copy."""
+        original = runs_dir / record
+        return _copy_of(record, self.folder) if self.folder and not original.is_file() else original
+
+    def save_with_records(self, runs_dir: Path, folder: Path) -> None:
+        """So that the folder alone gives the tables, and says how to train their runs."""
+        wanted = self.records() | set(self.without_oracle.values())
+        copies = {_copy_of(each, folder): runs_dir / each for each in wanted if (runs_dir / each).is_file()}
+        for copy, original in copies.items():
+            write_atomically(copy, original.read_bytes())
+        definition = self.experiment.model_dump(mode="json", exclude_defaults=True)
+        write_atomically(folder / "experiment.yaml", yaml.safe_dump(definition, sort_keys=False, allow_unicode=True))
+        self.save(folder / NAME)
+
+
+def manifests_under(folder: Path) -> list[Manifest]:
+    manifests = []
+    for file in sorted(folder.rglob(NAME)):
+        try:
+            manifests.append(Manifest.load(file).model_copy(update={"folder": file.parent}))
+        except DamagedFile as reason:
+            raise UserError(f"{file} is {reason}. Repeat `dgbench reproduce`, which writes it anew.") from None
+    return manifests
+
+
+def manifests_of(name: str, runs_dir: Path) -> list[Manifest]:
+    """One for each budget. `runs_dir` may also be the experiment's folder alone."""
+    own = experiment_folder(runs_dir, name)
+    if own.is_dir():
+        return manifests_under(own)
+    is_alone = not (runs_dir / "experiments").is_dir()
+    return [each for each in manifests_under(runs_dir) if each.experiment.name == name] if is_alone else []
+
+
+def _copy_of(record: str, folder: Path) -> Path:
+    """Under another name, since a report of all runs would count a second result.json twice."""
+    return folder / "records" / f"{'-'.join(Path(record).parts[:-1])}.json"
 
 
 def experiment_folder(runs_dir: Path, name: str) -> Path:

@@ -14,6 +14,7 @@ from dgbench.experiments.expansion import Point
 from dgbench.experiments.manifest import Group, Manifest
 from dgbench.reports.labels import as_text
 from dgbench.settings import Settings
+from dgbench.swept import swept_arguments
 
 
 @dataclass
@@ -60,8 +61,8 @@ def plan_experiment(
     datasets: dict[str, LoadedDataset],
 ) -> Plan:
     plan = Plan(experiment)
-    for point in points:
-        settings = settings_of(point.overrides)
+    for point, swept in zip(points, swept_arguments([point.overrides for point in points]), strict=True):
+        settings = settings_of(point.overrides).model_copy(update={"swept": swept})
         if settings.dataset.name in plan.lacking:
             continue
         try:

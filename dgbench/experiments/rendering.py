@@ -7,17 +7,16 @@ from pathlib import Path
 
 from dgbench.errors import UserError
 from dgbench.experiments.definition import load_experiment
-from dgbench.experiments.manifest import NAME, Group, Manifest, experiment_folder
-from dgbench.files import write_atomically
+from dgbench.experiments.manifest import Group, Manifest, manifests_of
 from dgbench.printed_commands import as_value, in_runs_dir
 from dgbench.reports.build import Report, build_report
 from dgbench.reports.collect.choice import choose
 from dgbench.reports.collect.filters import matches
 from dgbench.reports.collect.load import load_records
-from dgbench.reports.formats.render import FORMATS, render
+from dgbench.reports.formats.render import FORMATS, save_tables
 from dgbench.reports.statistics.published import sources_named
 from dgbench.reports.view import View
-from dgbench.runs.record import DamagedFile, Record
+from dgbench.runs.record import Record
 
 log = logging.getLogger(__name__)
 
@@ -25,7 +24,11 @@ log = logging.getLogger(__name__)
 def experiment_report(manifest: Manifest, runs_dir: Path, changes: View | None = None) -> Report:
     """What was set in `changes` replaces that part of each of the experiment's views."""
     experiment = manifest.experiment
-    report = Report(experiment.title or experiment.name, printed=sources_named(experiment.published))
+    report = Report(
+        experiment.title or experiment.name,
+        printed=sources_named(experiment.published),
+        description=experiment.description,
+    )
     records, absent = _records(manifest, runs_dir)
     notes, commands = list(manifest.notes), []
     if absent:
@@ -58,46 +61,43 @@ def _changed(view: View, changes: View) -> View:
 
 def stored_report(name: str, own_dirs: Sequence[Path], runs_dir: Path, changes: View) -> Report:
     """Of every budget at which the experiment was run; or if there is none, the published tables alone."""
-    files = sorted(experiment_folder(runs_dir, Path(name).stem).glob(f"*/{NAME}"))
-    try:
-        manifests = [Manifest.load(file) for file in files]
-    except DamagedFile as reason:
-        raise UserError(
-            f"A manifest of {name} is {reason}. Repeat `dgbench reproduce`, which writes it anew."
-        ) from None
+    budgets = changes.where.get("budget")
+    if manifests := [each for each in manifests_of(Path(name).stem, runs_dir) if not budgets or each.budget in budgets]:
+        return joined_report(manifests, runs_dir, changes)
+    experiment = load_experiment(name, own_dirs)
+    words = ["dgbench", "reproduce", f"experiment={as_value(name)}", *(f"--config-dir={each}" for each in own_dirs)]
+    absence = f"{runs_dir} has no runs of {experiment.name}. To make them: {shlex.join(in_runs_dir(words, runs_dir))}"
+    if not experiment.published:
+        raise UserError(absence)
+    log.warning("%s", absence)
+    return Report(experiment.title, printed=sources_named(experiment.published))
+
+
+def joined_report(manifests: Sequence[Manifest], runs_dir: Path, changes: View) -> Report:
+    name = manifests[0].experiment.name
     searches = any(group.searched for each in manifests for group in each.groups)
     if searches and "choose_by" in changes.model_fields_set:
         raise UserError(f"{name} chooses among its trials as its own file says. Set choose_by there, and reproduce it.")
-    budgets = changes.where.get("budget")
-    reports = [
-        experiment_report(each, runs_dir, changes) for each in manifests if not budgets or each.budget in budgets
-    ]
-    if not reports:
-        experiment = load_experiment(name, own_dirs)
-        words = ["dgbench", "reproduce", f"experiment={as_value(name)}", *(f"--config-dir={each}" for each in own_dirs)]
-        absence = (
-            f"{runs_dir} has no runs of {experiment.name}. To make them: {shlex.join(in_runs_dir(words, runs_dir))}"
-        )
-        if not experiment.published:
-            raise UserError(absence)
-        log.warning("%s", absence)
-        return Report(experiment.title, printed=sources_named(experiment.published))
-    first, *others = reports
+    report, *others = (experiment_report(each, runs_dir, changes) for each in manifests)
     for other in others:
-        first.extend(other)
-    return first
+        report.extend(other)
+    if not report.all_sheets and not any(_records(each, runs_dir)[0] for each in manifests):
+        raise UserError(
+            f"{runs_dir} holds no record of {name}, so there is no table. Set runs_dir to where its runs are."
+        )
+    return report
 
 
-def save_report(report: Report, folder: Path) -> list[Path]:
+def save_report(report: Report, folder: Path, bare: bool = False) -> list[Path]:
     """In every format, with its figures."""
     from dgbench.reports.plots.style import save_figure
 
-    files = [path for name, figure in report.figures.items() for path in save_figure(figure, folder / name)]
+    for earlier in folder.glob("tables-[0-9]*.tex"):
+        earlier.unlink()
     tables = ["tables.md", "tables.csv", "tables.tex"] if report.all_sheets else []
-    for path in (folder / name for name in (*tables, "index.html")):
-        write_atomically(path, render(report, FORMATS[path.suffix]))
-        files.append(path)
-    return files
+    paths = [folder / name for name in (*tables, "index.html")]
+    files = [file for path in paths for file in save_tables(report, FORMATS[path.suffix], path, bare)]
+    return files + [file for name, each in report.figures.items() for file in save_figure(each, folder / name, bare)]
 
 
 def _records(manifest: Manifest, runs_dir: Path) -> tuple[list[Record], int]:
@@ -114,7 +114,7 @@ def _records(manifest: Manifest, runs_dir: Path) -> tuple[list[Record], int]:
 
 def _record(path: str, manifest: Manifest, runs_dir: Path) -> Record | None:
     """Until a run with the oracle is done, a finished one without it has the same scores under the other rules."""
-    files = [runs_dir / each for each in (path, manifest.without_oracle.get(path)) if each]
+    files = [manifest.file_of(each, runs_dir) for each in (path, manifest.without_oracle.get(path)) if each]
     found = load_records(file for file in files if file.is_file())
     done = [record for record in found if record.status == "done"]
     return next(iter(done or found), None)

@@ -2,6 +2,7 @@
 
 import logging
 import shlex
+import shutil
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from time import time
@@ -13,22 +14,24 @@ from pydantic import BeforeValidator, Field
 from dgbench.config.arguments import Arguments, parsed, prepare_arguments
 from dgbench.config.composer import Composer, Nodes, plain
 from dgbench.config.foreign_keys import split_arguments, values_by_key
-from dgbench.config.resolve import load_settings
+from dgbench.config.resolve import cache_dir_of, load_settings
 from dgbench.config.validation import validated, validated_value
 from dgbench.data.loaded import LoadedDataset
 from dgbench.engine.plan import Run, as_jobs
 from dgbench.errors import UserError
-from dgbench.experiments import manifest
+from dgbench.experiments import manifest, verification
 from dgbench.experiments.definition import experiment_files, load_experiment
 from dgbench.experiments.expansion import expand
 from dgbench.experiments.forecast import forecast
 from dgbench.experiments.planning import Plan, plan_experiment
 from dgbench.experiments.rendering import experiment_report, save_report
 from dgbench.files import require_writable
+from dgbench.hashing import hash_value
 from dgbench.launch.ending import stored_record
 from dgbench.launch.launchers import check_launch, launch
 from dgbench.printed_commands import quoted
 from dgbench.reports.build import Report, check_view, tidy_frame
+from dgbench.reports.display_names import display_names
 from dgbench.reports.formats.text import print_sheets
 from dgbench.reports.statistics.published import sources_named
 from dgbench.settings import Count, Names, Section, Settings, Whole, as_list
@@ -50,6 +53,8 @@ class Request(Section):
     skip_missing: bool
     runs_dir: Path
     output: Path | None
+    bare: bool
+    verify: bool
 
 
 class Reproduction:
@@ -70,6 +75,11 @@ class Reproduction:
             raise UserError("An experiment is run at one budget at a time. Name only one.")
         self._request = validated(Request, plain(config) | {"experiment": names or None, "budget": budget})
         self.runs_dir = self._request.runs_dir.expanduser()
+        #: Where runs are trained. Those of a verification are apart, and are kept only until it has ended.
+        self._training_dir = self._request.runs_dir
+        if self._request.verify:
+            command = hash_value([str(self.runs_dir.absolute()), arguments.overrides])[:12]
+            self._training_dir = self._cache_dir() / "verifying" / command
 
     def run(self) -> tuple[list[Run], pd.DataFrame]:
         """The runs, and the tables' cells. Both are empty if it only lists the experiments, or their cost."""
@@ -86,15 +96,39 @@ class Reproduction:
         runs = [run for plan in plans if plan.experiment.trains for run in plan.all_runs]
         jobs = as_jobs(sorted(runs, key=lambda run: run.settings.seed))  # so that a whole table comes early
         self._check(plans, jobs)
+        if request.verify:
+            return [], self._verify(plans, jobs)
         words = [each for each in self._arguments.words if not each.startswith("rerun=")]
         command = shlex.join(["dgbench", "reproduce", *words])
         manifests = [plan.manifest(self.runs_dir, request.budget, command) for plan in plans]
         for each in manifests:
             each.replace_stored(self.runs_dir)
         launch(jobs, self._hydra, self._dirs, self._started)
-        tables = [tidy_frame(self._render(plan, each)) for plan, each in zip(plans, manifests, strict=True)]
+
+        import matplotlib
+
+        with matplotlib.rc_context():  # a program's own figures keep their look
+            tables = [tidy_frame(self._render(plan, each)) for plan, each in zip(plans, manifests, strict=True)]
         table = pd.concat([each for each in tables if len(each)] or tables, ignore_index=True)
         return [run for job in jobs for run in job], table
+
+    def _verify(self, plans: Sequence[Plan], jobs: Sequence[Sequence[Run]]) -> pd.DataFrame:
+        fresh = [plan.manifest(self._training_dir, self._request.budget, "") for plan in plans if plan.runs_to_train]
+        stored = [verification.stored_twin(each, self.runs_dir) for each in fresh]
+        if not stored:
+            raise UserError("This experiment trains nothing, so there is nothing to verify. Leave out verify=true.")
+        launch(jobs, self._hydra, self._dirs, self._started)
+        tables = []
+        for old, new in zip(stored, fresh, strict=True):
+            reports = experiment_report(old, self.runs_dir), experiment_report(new, self._training_dir)
+            tables.append(verification.compared(*reports))
+            print_sheets([verification.as_sheet(tables[-1], old.experiment.name)])
+        shutil.rmtree(self._training_dir)
+        return pd.concat(tables, ignore_index=True)
+
+    def _cache_dir(self) -> Path:
+        given = [f"cache_dir={value}" for value in self._changes.get("cache_dir", [])[:1]]
+        return cache_dir_of(plain(self._composer.compose(prepare_arguments(given)))).absolute()
 
     def _list_experiments(self) -> None:
         for name in experiment_files(self._dirs):
@@ -134,14 +168,14 @@ class Reproduction:
 
     def _settings(self, overrides: list[str]) -> Settings:
         overrides = prepare_arguments(overrides)
-        values = self._composer.values(overrides) | {"runs_dir": self._request.runs_dir}
+        values = self._composer.values(overrides) | {"runs_dir": self._training_dir}
         given_runs_dir = [each for each in self._own if each.startswith("runs_dir=")]
         recorded = [*overrides, *given_runs_dir, *(f"--config-dir={folder}" for folder in self._dirs)]
         return self._adopt(load_settings(values, recorded, papers_weights=not self._request.dry_run))
 
     def _check(self, plans: Sequence[Plan], jobs: Sequence[Sequence[Run]]) -> None:
-        require_writable(self.runs_dir, "runs_dir")
-        require_writable((self._request.output or self.runs_dir).expanduser(), "output")
+        require_writable(self._training_dir.expanduser(), "runs_dir")
+        require_writable((self._request.output or self._training_dir).expanduser(), "output")
         for plan in plans:
             sources_named(plan.experiment.published)
             if plan.experiment.trains and plan.runs:
@@ -156,14 +190,20 @@ class Reproduction:
         report = experiment_report(stored, self.runs_dir)
         if experiment.analysis and (not experiment.trains or all(stored_record(run).status == "done" for run in runs)):
             from dgbench.analysis.figures import FIGURES
+            from dgbench.reports.plots.style import rename_in
 
-            report.figures |= FIGURES[experiment.analysis](runs)
+            names = report.names or display_names(run.new_record() for run in runs)
+            report.figures |= {
+                name: rename_in(each, names) for name, each in FIGURES[experiment.analysis](runs).items()
+            }
         folder = manifest.experiment_folder(self.runs_dir, experiment.name) / request.budget
         if request.output:
             folder = request.output.expanduser() / folder.parent.name / request.budget
-        files = save_report(report, folder)
+        files = save_report(report, folder, request.bare)
+        stored.save_with_records(self.runs_dir, folder)
         print_sheets(report.sheets)
         log.info("%s: wrote %s to %s", experiment.name, ", ".join(file.name for file in files), folder)
+        log.info("Open this page in a browser: %s", folder / "index.html")
         if runs:
             log_files(runs[0].settings, experiment.name, files)
         return report

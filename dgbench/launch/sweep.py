@@ -20,6 +20,7 @@ from dgbench.engine.plan import Run, as_jobs, plan_runs
 from dgbench.errors import UserError
 from dgbench.launch.launchers import check_launch, in_this_process, launch
 from dgbench.settings import Settings
+from dgbench.swept import swept_arguments
 from dgbench.tracking.base import Tracker
 
 log = logging.getLogger(__name__)
@@ -51,8 +52,10 @@ class Sweep:
         folders = [f"--config-dir={folder}" for folder in self._composer.config_dirs]
         datasets: dict[str, LoadedDataset] = {}
         runs = []
-        for overrides, values in self._combinations():
-            settings = adopt(load_settings(values, [*overrides, *folders]))
+        combinations = self._combinations()
+        all_swept = swept_arguments([overrides for overrides, _ in combinations])
+        for (overrides, values), swept in zip(combinations, all_swept, strict=True):
+            settings = adopt(load_settings(values, [*overrides, *folders])).model_copy(update={"swept": swept})
             if values["print_config"]:
                 print(OmegaConf.to_yaml(settings.as_config()))
             else:

@@ -1,7 +1,7 @@
 """From records and a view to a report: filter, choose, pool the seeds, compare, arrange."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
 import pandas as pd
@@ -14,6 +14,7 @@ from dgbench.reports.collect.rows import find_rows
 from dgbench.reports.collect.scores import SECONDS_PER_EPOCH, VAL_ACCURACY, score_frame
 from dgbench.reports.collect.settings import GROUPS, code_settings, flat
 from dgbench.reports.collect.setups import by_setup
+from dgbench.reports.display_names import display_names
 from dgbench.reports.formats.tidy import tidy
 from dgbench.reports.labels import unused_name
 from dgbench.reports.layout.pivot import pivot
@@ -44,14 +45,21 @@ class Report:
     figures: dict[str, "Figure"] = field(default_factory=dict)
     #: Papers' tables that are shown whole.
     printed: list[Source] = field(default_factory=list)
+    #: Paragraphs that open its page.
+    description: str = ""
+    #: Id → what its figures call it.
+    names: dict[str, str] = field(default_factory=dict)
+    names_are_raw: bool = False
 
     @property
     def all_sheets(self) -> list[Sheet]:
-        return [*self.sheets, *(source.sheet() for source in self.printed)]
+        sheets = [*self.sheets, *(source.sheet() for source in self.printed)]
+        return [replace(sheet, names={}) for sheet in sheets] if self.names_are_raw else sheets
 
     def extend(self, other: "Report") -> None:
         """A figure whose name is taken gets a number."""
         self.sheets += other.sheets
+        self.names |= other.names
         renumbered = other.cells.assign(table=other.cells.table + max(self.cells.table, default=-1) + 1)
         self.cells = pd.concat([self.cells.astype(object), renumbered.astype(object)], ignore_index=True)
         for name, figure in other.figures.items():
@@ -87,14 +95,22 @@ def build_report(records: Sequence[Record], view: View, *, list_gaps: bool, orde
     if view.published and not view.splits:
         cells = with_published(cells, view, notes)
 
-    figures = {}
+    figures, names = {}, names_in(view, records)
     if view.plot:
         from dgbench.reports.plots.figures import plot  # matplotlib takes a second to load
+        from dgbench.reports.plots.style import rename_in
 
-        figures = plot(cells, view, notes)
-    names = {Oracle.name: "oracle (selected on test data)"} if view.has_published_column else {}
-    sheets = [sheet.renamed(names | view.names) for sheet in pivot(cells, view, notes, commands)]
-    return Report(sheets=sheets, cells=cells, figures=figures)
+        figures = {name: rename_in(figure, names) for name, figure in plot(cells, view, notes).items()}
+    # These hold on the terminal too, which otherwise shows the ids that commands take.
+    own = {Oracle.name: "oracle (selected on test data)"} if view.has_published_column else {}
+    own |= {} if view.names == "raw" else view.names
+    displayed = {name: text for name, text in names.items() if name not in own}
+    sheets = [replace(sheet.renamed(own), names=displayed) for sheet in pivot(cells, view, notes, commands, names)]
+    return Report(sheets=sheets, cells=cells, figures=figures, names=names)
+
+
+def names_in(view: View, records: Sequence[Record]) -> dict[str, str]:
+    return {} if view.names == "raw" else display_names(records) | view.names
 
 
 def tidy_frame(report: Report) -> pd.DataFrame:

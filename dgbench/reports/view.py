@@ -34,8 +34,8 @@ class View(BaseModel):
     plot: Literal["lines", "bars", "distribution", "timing", "curves"] | None = None
     #: The key along its x-axis. Default: the first of the columns.
     plot_along: str | None = None
-    #: A method, domain or heading → what the tables call it.
-    names: dict[Name, Name] = {}
+    #: A method, domain or heading → what the tables call it, in place of its display name. "raw" keeps all ids.
+    names: dict[Name, Name] | Literal["raw"] = {}
 
     @property
     def column_keys(self) -> tuple[str, ...]:

@@ -26,6 +26,7 @@ class MovedDataset(Section):
 class AnalyzeSettings(RunChoice):
     positions: Annotated[Positions, BeforeValidator(as_list)] | None
     images_per_class: Count
+    bare: bool
     max_images: Annotated[int, Field(ge=100, strict=True)]
     data_root: Path | None
     dataset: MovedDataset
@@ -63,4 +64,5 @@ def analyze_job(config: DictConfig) -> None:
         positions=list(dict.fromkeys(settings.positions)) if settings.positions else None,
         images_per_class=settings.images_per_class,
         max_images=settings.max_images,
+        bare=settings.bare,
     )

@@ -5,8 +5,7 @@ import sys
 
 from dgbench.calls.results import read_results
 from dgbench.config.arguments import Arguments
-from dgbench.errors import UserError
-from dgbench.files import write_atomically
+from dgbench.errors import UserError, listing
 
 log = logging.getLogger(__name__)
 
@@ -14,7 +13,7 @@ log = logging.getLogger(__name__)
 def report_job(words: list[str]) -> None:
     report, settings, view = read_results(Arguments.parse(words))
 
-    from dgbench.reports.formats.render import FORMATS, render
+    from dgbench.reports.formats.render import FORMATS, render, save_tables
     from dgbench.reports.formats.text import print_sheets
 
     output = settings.output.expanduser() if settings.output else None
@@ -26,12 +25,13 @@ def report_job(words: list[str]) -> None:
     if view.plot and output is None and form != "html":
         raise UserError("A plot is saved beside the table's file. Name one, as output=table.md.")
     if output is not None:
-        write_atomically(output, render(report, form))
+        log.info("Wrote %s", listing(save_tables(report, form, output, settings.bare), limit=10))
         for name, figure in report.figures.items():
             from dgbench.reports.plots.style import save_figure
 
-            log.info("Wrote %s", " and ".join(map(str, save_figure(figure, output.with_name(f"{output.stem}-{name}")))))
+            files = save_figure(figure, output.with_name(f"{output.stem}-{name}"), settings.bare)
+            log.info("Wrote %s", " and ".join(map(str, files)))
     elif form == "terminal":
         print_sheets(report.all_sheets)
     else:
-        sys.stdout.write(render(report, form))
+        sys.stdout.write(render(report, form, settings.bare))

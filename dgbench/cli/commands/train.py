@@ -13,15 +13,17 @@ def train_job(words: list[str]) -> None:
     runs = api.train(*words, as_command=True)
     if runs:
         records = [run.stored for run in runs]
-        _print_tables(records)
+        swept = list(dict.fromkeys(word.partition("=")[0] for run in runs for word in run.settings.swept))
+        _print_tables(records, swept)
         for record in records:
             if not record.targets and record.status == "done":
                 _say_how_to_use(record)
         require_scores(records, runs[0].settings.runs_dir)
 
 
-def _print_tables(records: list[Record]) -> None:
+def _print_tables(records: list[Record], swept: list[str]) -> None:
     from dgbench.reports.build import build_report
+    from dgbench.reports.collect.settings import flat
     from dgbench.reports.formats.text import print_sheets
     from dgbench.reports.view import View
 
@@ -30,6 +32,8 @@ def _print_tables(records: list[Record]) -> None:
     views = [View(baseline=None, published=False)]
     if any("oracle" in record.scores for record in records):
         views.append(View(baseline=None, published=False, rule="oracle"))
+    if len(swept) == 2 and all(key in flat(record.config) for key in swept for record in records):
+        views.append(View(baseline=None, published=False, rows=("method", swept[0]), columns=(swept[1],)))
     for view in views:
         print_sheets(build_report(classified, view, list_gaps=False).sheets)
         for metric in ("accuracy", "mAP"):

@@ -22,7 +22,8 @@ class Source:
 
     @property
     def about(self) -> About:
-        return self.settings.about or About(title=self.name)
+        about = self.settings.about or About()
+        return about.model_copy(update={"title": about.title or self.name})
 
     @property
     def published(self) -> bool:

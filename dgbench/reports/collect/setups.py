@@ -31,9 +31,8 @@ class Setup:
     data_version: int
 
     def __str__(self) -> str:
-        return (
-            f"{self.backbone} (weights {self.weights}), recipe {self.recipe}, budget {self.budget}, {self.split} split"
-        )
+        budget = " in full" if self.budget == "paper" else f", budget {self.budget}"
+        return f"{self.backbone} (weights {self.weights}), recipe {self.recipe}{budget}, {self.split} split"
 
     def column_name(self, targets: Sequence[str]) -> str:
         name = "+".join(targets)

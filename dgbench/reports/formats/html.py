@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 from dgbench.reports.build import Report
 from dgbench.reports.collect.settings import counts_steps
 from dgbench.reports.plots.curves import curve_tables, learning_curves
+from dgbench.reports.plots.style import rename_in
 from dgbench.runs.record import Record
 from dgbench.runs.rules import SourceValidation
 
@@ -23,14 +24,22 @@ def as_html(report: Report) -> str:
     # Under plot=curves they are among the figures already.
     tables = [] if "curves" in report.figures else curve_tables(report.cells)
     curves = {
-        f"Learning curves {number}: {table.row.iloc[0].subject}": learning_curves(table)
+        f"Learning curves {number}: {table.row.iloc[0].subject}": rename_in(learning_curves(table), report.names)
         for number, table in enumerate(tables[:_MAX_CURVES], start=1)
     }
+    figures = {name: _data_url(figure) for name, figure in report.figures.items()}
+
+    def taken(kind: str) -> dict[str, str]:
+        return {name: figures.pop(name) for name in list(figures) if name.startswith(kind)}
+
     return template.render(
         title=report.title,
+        paragraphs=report.description.splitlines(),
         measured=bool(report.sheets),
-        sheets=report.all_sheets,
-        figures={name: _data_url(figure) for name, figure in report.figures.items()},
+        sheets=[sheet.displayed() for sheet in report.all_sheets],
+        domains=taken("domain_examples"),
+        styles=taken("seen_and_unseen_styles"),
+        figures=figures,
         curves={name: _data_url(figure) for name, figure in curves.items()},
         left_out=len(tables) - len(curves),
         outcome=_outcome,

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Sequence
+from dataclasses import replace
 
 from dgbench.reports.labels import unused_name
 from dgbench.reports.layout.sheet import Entry, Line, Sheet
@@ -20,12 +21,18 @@ _ACCENTS = dict(zip("\u0300\u0301\u0302\u0303\u0308\u030a\u030c\u0327", "`'^~\"r
 _PLACES = {1: r"\textbf", 2: r"\underline"}
 
 
-def as_latex(sheets: Sequence[Sheet]) -> str:
+def as_latex(sheets: Sequence[Sheet], bare: bool = False) -> str:
+    return "\n".join(latex_tables(sheets, bare))
+
+
+def latex_tables(sheets: Sequence[Sheet], bare: bool) -> list[str]:
+    """Each can stand in a file of its own. A bare one is only the tabular, with the rest in comments."""
     tables: dict[str, str] = {}
     for sheet in sheets:
         label = unused_name("-".join(re.findall("[a-z0-9]+", sheet.title.lower())), tables)
-        tables[label] = _table(sheet, label)
-    return "% Needs \\usepackage{booktabs,graphicx}.\n" + "\n".join(tables.values())
+        shown = _without_seeds(sheet).displayed()
+        tables[label] = _bare(shown) if bare else _table(shown, label)
+    return list(tables.values())
 
 
 def escaped(text: str) -> str:
@@ -44,28 +51,58 @@ def _character(character: str) -> str:
     return f"(U+{ord(character):04X})"
 
 
+def _without_seeds(sheet: Sheet) -> Sheet:
+    """The caption counts them, if all lines have equally many."""
+    if sheet.header[-1] != "seeds" or len({line.entries[-1].text for line in sheet.lines if not line.is_aside}) > 1:
+        return sheet
+    lines = [replace(line, entries=line.entries[:-1]) for line in sheet.lines]
+    return replace(sheet, header=sheet.header[:-1], lines=lines)
+
+
+def _caption(sheet: Sheet) -> str:
+    places = {entry.place for line in sheet.lines for entry in line.entries}
+    marks = " The best is bold, and the second underlined." if 2 in places else " The best is bold."
+    return escaped(sheet.sentences + (marks if 1 in places else ""))
+
+
+def _notes(sheet: Sheet) -> list[str]:
+    """The caption explains the differences."""
+    return [escaped(note) for note in sheet.notes if not note.startswith("vs ")]
+
+
+def _bare(sheet: Sheet) -> str:
+    comments = [r"Needs \usepackage{booktabs}.", escaped(sheet.caption), _caption(sheet), *_notes(sheet)]
+    return "".join(f"% {comment}\n" for comment in comments) + _tabular(sheet) + "\n"
+
+
 def _table(sheet: Sheet, label: str) -> str:
-    marked = any(entry.place for line in sheet.lines for entry in line.entries)
-    caption = f"{sheet.title}. {sheet.caption}"
-    if marked:
-        caption += " Best in bold, second underlined."
-    notes = [rf"\par\smallskip\raggedright\footnotesize {escaped(note)}" for note in sheet.notes]
+    notes = " ".join(_notes(sheet))
     return "\n".join(
         [
+            r"% Needs \usepackage{booktabs,graphicx}.",
+            f"% {escaped(sheet.caption)}",
             r"\begin{table}",
             r"\centering",
-            rf"\caption{{{escaped(caption)}}}\label{{tab:{label}}}\smallskip",
+            rf"\caption{{{_caption(sheet)}}}\label{{tab:{label}}}\smallskip",
             # It shrinks only if it is too wide.
             r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
-            rf"\begin{{tabular}}{{l{'r' * (len(sheet.header) - 1)}}}",
+            _tabular(sheet) + "}",
+            *([rf"\par\smallskip{{\footnotesize {notes}\par}}"] if notes else []),
+            "\\end{table}\n",
+        ]
+    )
+
+
+def _tabular(sheet: Sheet) -> str:
+    return "\n".join(
+        [
+            rf"\begin{{tabular}}{{l{'c' * (len(sheet.header) - 1)}}}",
             r"\toprule",
             " & ".join(map(_heading, sheet.header)) + r" \\",
             r"\midrule",
             *map(_line, sheet.lines),
             r"\bottomrule",
-            r"\end{tabular}}",
-            *notes,
-            "\\end{table}\n",
+            r"\end{tabular}",
         ]
     )
 
@@ -75,15 +112,19 @@ def _line(line: Line) -> str:
     if line.is_aside:
         texts = [rf"\textit{{{text}}}" if text else "" for text in texts]
     # The braces keep a leading parenthesis from being read as an option of the rule above.
-    return (r"\quad " if line.is_aside else "{}") + " & ".join(texts) + r" \\"
+    start = r"\quad " if line.is_aside else "{}" if line.label.startswith("(") else ""
+    return start + " & ".join(texts) + r" \\"
 
 
 def _heading(name: str) -> str:
     """Domains that are held out together are stacked, or a table of many such sets would be too wide to read."""
     lines = r"\\{}+".join(map(escaped, name.split("+")))
-    return rf"\shortstack[r]{{{lines}}}" if "+" in name else lines
+    return rf"\shortstack{{{lines}}}" if "+" in name else lines
 
 
 def _entry(entry: Entry) -> str:
-    text = escaped(re.sub(r"-(?=\d+\.)", "−", entry.text))
-    return f"{_PLACES[entry.place]}{{{text}}}" if entry.place else text
+    text = re.sub(r"-(?=\d+\.)", "−", entry.brief or entry.text)
+    mean, plus_minus, spread = map(escaped, text.partition(" ± "))
+    if entry.place:
+        mean = f"{_PLACES[entry.place]}{{{mean}}}"
+    return rf"{mean}\,{{\scriptsize{plus_minus}{spread}}}" if spread else mean.replace("{*}", "$^*$")

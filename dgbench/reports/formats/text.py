@@ -42,7 +42,7 @@ def as_terminal(sheets: Sequence[Sheet]) -> str:
 
 def as_markdown(sheets: Sequence[Sheet]) -> str:
     blocks = []
-    for sheet in sheets:
+    for sheet in map(Sheet.displayed, sheets):
         rows = [list(map(_escaped, sheet.header)), [":--", *["--:"] * (len(sheet.header) - 1)]]
         for line in sheet.lines:
             texts = [_escaped(text) for text in (line.label, *(entry.text for entry in line.entries))]

@@ -3,7 +3,7 @@ nothing is ever pooled.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
 
@@ -15,6 +15,7 @@ from dgbench.reports.collect.settings import GROUPS, differing_settings, grouped
 from dgbench.reports.collect.setups import AVERAGE, Setup
 from dgbench.reports.frame import Cell, Notes, listed, value_of
 from dgbench.reports.labels import as_settings, as_text, span
+from dgbench.reports.layout.sentences import sentences
 from dgbench.reports.layout.sheet import Entry, Line, Sheet
 from dgbench.reports.layout.wording import ABSENT, caption, cell_text, remarks, title
 from dgbench.reports.view import View
@@ -29,7 +30,7 @@ _NEED_NO_NAMING = ("dataset", "target", "rule", "metric", "part")
 Position = tuple[str, ...]
 
 
-def pivot(cells: pd.DataFrame, view: View, notes: Notes, commands: Notes) -> list[Sheet]:
+def pivot(cells: pd.DataFrame, view: View, notes: Notes, commands: Notes, names: Mapping[str, str]) -> list[Sheet]:
     if view.by_part and "target" not in view.axes and not cells.is_summary.all():
         view = view.model_copy(update={"rows": (*view.rows, "target")})
     if "target" not in view.axes:
@@ -37,10 +38,11 @@ def pivot(cells: pd.DataFrame, view: View, notes: Notes, commands: Notes) -> lis
     apart = [key for key in ("dataset", "holdout", "rule", "metric") if key not in view.axes]
     spans_setups = any(key in view.axes for key in _OF_THE_SETUP)
     sheets = [(None if spans_setups else cell["row"].setup, _position(cell, apart)) for cell in listed(cells)]
-    return [_sheet(own, view, notes, commands) for _, own in cells.groupby(pd.Series(sheets, cells.index), sort=False)]
+    groups = cells.groupby(pd.Series(sheets, cells.index), sort=False)
+    return [_sheet(own, view, notes, commands, names) for _, own in groups]
 
 
-def _sheet(frame: pd.DataFrame, view: View, notes: Notes, commands: Notes) -> Sheet:
+def _sheet(frame: pd.DataFrame, view: View, notes: Notes, commands: Notes, names: Mapping[str, str]) -> Sheet:
     is_average = frame.target == AVERAGE
     if "target" in view.axes and not frame.records[is_average].map(bool).any():
         frame = frame[~is_average]
@@ -55,7 +57,7 @@ def _sheet(frame: pd.DataFrame, view: View, notes: Notes, commands: Notes) -> Sh
     lines = []
     for place, label in enumerate(labels):
         seeds = span([cell["n"] for cell in present[place] if cell["records"]] or [0])
-        tail = [*(Entry(beside[place].get(name, "")) for name in remarked), Entry(seeds)]
+        tail = [*(beside[place].get(name, Entry("")) for name in remarked), Entry(seeds)]
         text = " ".join(each for each in label if each != ABSENT) or ABSENT
         if view.has_published_column:
             lines.append(Line(text, [_published_entry(present[place]), *entries[place], *tail]))
@@ -68,14 +70,15 @@ def _sheet(frame: pd.DataFrame, view: View, notes: Notes, commands: Notes) -> Sh
         said = [note for note in said if not note.startswith(f"vs {view.baseline}:")]
     if any(key in view.axes for key in _OF_THE_SETUP):
         said += filter(None, (_other_differences(line, view) for line in present))
-    names = [" ".join(column) or cells[0]["metric"] for column in columns]
+    headings = [" ".join(column) or cells[0]["metric"] for column in columns]
     return Sheet(
         title(cells),
         caption(cells, "target" in view.axes),
-        [*_leading_headings(view), *names, *remarked, "seeds"],
+        [*_leading_headings(view), *headings, *remarked, "seeds"],
         lines,
         list(dict.fromkeys(said)),
         list(dict.fromkeys(command for table in tables for command in commands[table])),
+        sentences=sentences(cells, "target" in view.axes, bool(remarked), names),
     )
 
 
@@ -155,7 +158,7 @@ def _entry(cell: Cell | None, view: View) -> Entry:
     return Entry(text, cell["mean"], records=cell["records"])
 
 
-def _remarks(line: Sequence[Cell], view: View) -> dict[str, str]:
+def _remarks(line: Sequence[Cell], view: View) -> dict[str, Entry]:
     """Only where a line is one configuration do they fit beside it."""
     if not set(view.column_keys) <= set(_WITHIN_A_RUN):
         return {}

@@ -1,10 +1,10 @@
 """A table as every format shows it."""
 
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Self
 
+from dgbench.reports.display_names import renamer
 from dgbench.runs.record import Record
 
 
@@ -15,6 +15,8 @@ class Entry:
     value: float | None = None
     place: int | None = None
     records: list[Record] = field(default_factory=list)
+    #: What stands in a paper's table, if that is less than `text`.
+    brief: str | None = None
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,10 @@ class Sheet:
     notes: list[str]
     #: What to run for the missing cells. They are for the author: their paths would name them in a submission.
     commands: list[str] = field(default_factory=list)
+    #: Id → display name, for the formats that are published.
+    names: Mapping[str, str] = field(default_factory=dict)
+    #: Title and caption as a paper would word them.
+    sentences: str = ""
 
     @property
     def notes_and_commands(self) -> list[str]:
@@ -42,13 +48,11 @@ class Sheet:
 
     def renamed(self, names: Mapping[str, str]) -> Self:
         """With other names in its headings and labels, wherever one stands whole, alone or in a combination."""
-        if not names:
-            return self
-        longest_first = "|".join(map(re.escape, sorted(names, key=len, reverse=True)))
-        whole_name = re.compile(rf"(?<![^ +])(?:{longest_first})(?![^ +])")
+        rename = renamer(names)
+        lines = [line if line.is_aside else replace(line, label=rename(line.label)) for line in self.lines]
+        subject, colon, rest = self.title.partition(": ")
+        title = self.title if subject == "Published" else rename(subject) + colon + rest
+        return replace(self, title=title, header=list(map(rename, self.header)), lines=lines)
 
-        def rename(text: str) -> str:
-            return whole_name.sub(lambda found: names[found[0]], text)
-
-        lines = [replace(line, label=rename(line.label)) for line in self.lines]
-        return replace(self, header=list(map(rename, self.header)), lines=lines)
+    def displayed(self) -> Self:
+        return self.renamed(self.names)

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from dgbench.reports.collect.scores import SECONDS_PER_EPOCH, VAL_ACCURACY
 from dgbench.reports.collect.setups import AVERAGE
 from dgbench.reports.frame import Cell
-from dgbench.reports.statistics.comparison import LEAST_SEEDS, stand_ins
+from dgbench.reports.layout.sheet import Entry
+from dgbench.reports.statistics.comparison import CONFIDENCE, LEAST_SEEDS, stand_ins
 from dgbench.runs.record import POOLED
 from dgbench.runs.rules import RULES, Oracle
 
@@ -44,7 +45,7 @@ def cell_text(cell: Cell) -> str:
     return f"{cell['mean']:.1f}{spread}" + (f" ({len(cell['problems'])} {kinds})" if kinds else "")
 
 
-def remarks(cell: Cell, column_keys: Sequence[str]) -> dict[str, str]:
+def remarks(cell: Cell, column_keys: Sequence[str]) -> dict[str, Entry]:
     """The comparisons of a cell, by the heading of the column that each stands in."""
     qualifiers = [cell[key] for key in ("rule", "metric") if key in column_keys]
     found = {}
@@ -53,8 +54,11 @@ def remarks(cell: Cell, column_keys: Sequence[str]) -> dict[str, str]:
             verdict = f"[{cell['ci_low']:+.1f}, {cell['ci_high']:+.1f}] q={cell['q']:.2g}"
         else:
             verdict = "(too few seeds to tell)" if cell["pairs"] < LEAST_SEEDS else "(the same for every seed)"
-        found[" ".join([*qualifiers, f"vs {cell['baseline']}"])] = f"{cell['difference']:+.1f} {verdict}"
+        difference, is_clear = f"{cell['difference']:+.1f}", cell.get("q") is not None and cell["q"] < 1 - CONFIDENCE
+        heading = " ".join([*qualifiers, f"vs {cell['baseline']}"])
+        found[heading] = Entry(f"{difference} {verdict}", brief=difference + ("*" if is_clear else ""))
     if cell.get("gain_from_test_data") is not None:
         heading = " ".join([*(each for each in qualifiers if each != Oracle.name), "gain from test data"])
-        found[heading] = f"{cell['gain_from_test_data']:+.1f}" + (" (see the notes)" if stand_ins(cell["row"]) else "")
+        gain = f"{cell['gain_from_test_data']:+.1f}"
+        found[heading] = Entry(f"{gain} (see the notes)" if stand_ins(cell["row"]) else gain, brief=gain)
     return found

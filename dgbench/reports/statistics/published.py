@@ -4,13 +4,13 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cache
-from pathlib import Path
 from typing import Any
 
 import pandas as pd
 import yaml
 
 from dgbench.errors import UserError, listing, suggest
+from dgbench.reports.display_names import shipped_names
 from dgbench.reports.frame import Cell, Notes, listed, value_of, with_columns
 from dgbench.reports.labels import as_text
 from dgbench.reports.layout.sheet import Entry, Line, Sheet
@@ -18,10 +18,7 @@ from dgbench.reports.statistics.comparison import stand_ins
 from dgbench.reports.view import View
 from dgbench.runs.record import Record
 from dgbench.runs.rules import Oracle
-
-_PACKAGE = Path(__file__).resolve().parents[2]
-#: The wheel holds them inside the package; a checkout holds them with its results.
-FOLDER = _PACKAGE / "published" if (_PACKAGE / "published").is_dir() else _PACKAGE.parent / "results" / "published"
+from dgbench.shipped import PUBLISHED_DIR
 
 _PAPERS_WEIGHTS = "tv_in1k"
 #: Overrides that change nothing of a recipe, or whose effect is checked in the record itself, or stated in a note.
@@ -44,7 +41,7 @@ class Source:
 
     def grid(self) -> pd.DataFrame:
         """As text, so that each value keeps its printed digits."""
-        return pd.read_csv(FOLDER / f"{self.name}.csv", dtype=str)
+        return pd.read_csv(PUBLISHED_DIR / f"{self.name}.csv", dtype=str)
 
     def points(self) -> Iterator[tuple[dict[str, Any], float]]:
         """The values that a run can be set beside, each with the settings that it stands for."""
@@ -61,12 +58,14 @@ class Source:
         lines = [Line(" ".join(row[:leading]), [Entry(text) for text in row[leading:]]) for row in grid.to_numpy()]
         header = [" ".join(self.keys), *grid.columns[leading:]]
         caption = f"As printed in {self.citation}. Not measured by dgbench."
-        return Sheet(f"Published: {self.title} ({self.subject})", caption, header, lines, list(self.notes))
+        title = f"Published: {self.title} ({self.subject})"
+        names = shipped_names(self.fixed.get("dataset"))
+        return Sheet(title, caption, header, lines, list(self.notes), names=names, sentences=f"{title}. {caption}")
 
 
 @cache
 def sources() -> dict[str, Source]:
-    index = yaml.safe_load((FOLDER / "index.yaml").read_text())
+    index = yaml.safe_load((PUBLISHED_DIR / "index.yaml").read_text())
     return {name: Source(name, **index["papers"][each.pop("paper")], **each) for name, each in index["tables"].items()}
 
 
@@ -96,7 +95,7 @@ def with_published(cells: pd.DataFrame, view: View, notes: Notes) -> pd.DataFram
         found[cell["index"]] = {"published": value, "published_in": title, "departures": "; ".join(departures)}
         note = f"published: as printed in {title}, which does not say which epoch it reports."
         if departures:
-            note += f" No difference is shown, because these runs have {listing(departures, 8)}."
+            note += f" No difference is shown, because these runs are not set up as the paper's: {listing(departures, 8, '; ')}."
         elif cell["mean"] is not None:
             found[cell["index"]]["difference_from_published"] = cell["mean"] - value
             if view.has_published_column:
@@ -150,7 +149,7 @@ def _departures(cell: Cell, source: Source, keys: dict[str, Any]) -> list[str]:
         f"{key} {getattr(setup, key)} (not {value})" for key, value in papers.items() if getattr(setup, key) != value
     ]
     if any(record.notes for record in cell["records"]):
-        departures.append("what the notes above say")
+        departures.append("other data (see the notes above)")
     for key in sorted(_changed_keys(cell) - keys.keys()):
         value = value_of(cell, key)
         departures.append(f"{key} set explicitly" if value is None else f"{key}={as_text(value)} set explicitly")

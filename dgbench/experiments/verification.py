@@ -1,0 +1,76 @@
+"""Whether training an experiment's runs again gives the cells of its stored tables."""
+
+from pathlib import Path
+
+import pandas as pd
+
+from dgbench.errors import UserError
+from dgbench.experiments.manifest import Manifest, manifests_of
+from dgbench.reports.build import Report
+from dgbench.reports.frame import Cell, listed
+from dgbench.reports.layout.sheet import Entry, Line, Sheet
+from dgbench.runs.record import POOLED
+
+MATCHES, DIFFERS, NOT_TRAINED = "matches", "differs", "not trained again"
+_COLUMNS = ("dataset", "row", "target", "rule", "metric", "stored", "again", "verdict")
+
+
+def stored_twin(planned: Manifest, runs_dir: Path) -> Manifest:
+    """The stored experiment that these runs can verify."""
+    name, manifests = planned.experiment.name, manifests_of(planned.experiment.name, runs_dir)
+    if not manifests:
+        raise UserError(f"{runs_dir} holds no results of {name} to verify. Set runs_dir to the folder that has them.")
+    for stored in manifests:
+        if any(stored.file_of(record, runs_dir).is_file() for record in stored.records() & planned.records()):
+            return stored
+    raise UserError(
+        f"None of these runs of {name} is among the stored ones, so the settings, the data or the code differ. "
+        f"The stored command, to which you add verify=true, is: {manifests[0].command_in(runs_dir)}"
+    )
+
+
+def compared(stored: Report, again: Report) -> pd.DataFrame:
+    """A line for each stored cell. It matches if both print alike, to one decimal."""
+    new = {_identity(cell): cell["mean"] for cell in _cells(again)}
+    lines = []
+    for identity, cell in {_identity(cell): cell for cell in _cells(stored) if cell["mean"] is not None}.items():
+        mean = new.get(identity)
+        is_equal = mean is not None and f"{mean:.1f}" == f"{cell['mean']:.1f}"
+        verdict = NOT_TRAINED if identity not in new else MATCHES if is_equal else DIFFERS
+        place = (cell["row"].subject, cell["row"].label, _place(cell), cell["rule"], cell["metric"])
+        lines.append((*place, cell["mean"], mean, verdict))
+    return pd.DataFrame(lines, columns=_COLUMNS)
+
+
+def as_sheet(cells: pd.DataFrame, name: str) -> Sheet:
+    def text(value: str | float) -> str:
+        if isinstance(value, str):
+            return value
+        return "-" if pd.isna(value) else f"{value:.1f}"
+
+    lines = [Line(first, [Entry(text(value)) for value in rest]) for first, *rest in cells.itertuples(index=False)]
+    counts = cells.verdict.value_counts()
+    notes = [f"{counts.get(MATCHES, 0)} of {len(cells)} cells match."]
+    if DIFFERS in counts:
+        notes.append(
+            "Equal numbers need the same kind of processor, number of threads and library versions, which each record "
+            "names. Elsewhere, expect about the difference between two seeds."
+        )
+    if NOT_TRAINED in counts:
+        notes.append("The cells that were not trained again are of other runs than this command names.")
+    return Sheet(f"{name}: the stored cells, and those of training again", "", list(_COLUMNS), lines, notes)
+
+
+def _cells(report: Report) -> list[Cell]:
+    """A time is never the same twice."""
+    return [cell for cell in listed(report.cells) if cell["records"] and cell["metric"] != "seconds_per_epoch"]
+
+
+def _place(cell: Cell) -> str:
+    splits = [f"{key} {cell[key]}" for key in ("part", "severity", "seed") if cell.get(key) not in (None, POOLED)]
+    return ", ".join([cell["target"], *splits])
+
+
+def _identity(cell: Cell) -> tuple[object, ...]:
+    runs = frozenset((record.run_id, record.score_id) for record in cell["records"])
+    return runs, _place(cell), cell["rule"], cell["metric"]

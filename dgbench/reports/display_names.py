@@ -1,0 +1,46 @@
+"""What papers call methods, datasets and domains. Records and commands keep the ids."""
+
+import re
+from collections.abc import Callable, Iterable, Mapping
+from functools import cache
+from typing import Any
+
+import yaml
+
+from dgbench.runs.record import Record
+from dgbench.shipped import CONFIG_DIR
+
+#: The words of a table's own frame.
+_HEADINGS = {
+    **{word: word.capitalize() for word in ("method", "average", "worst", "seeds", "published", "dataset")},
+    **{"resnet18": "ResNet-18", "resnet50": "ResNet-50", "osnet": "OSNet", "wrn16_4": "WRN-16-4"},
+}
+
+
+def display_names(records: Iterable[Record]) -> dict[str, str]:
+    """A plug-in's are in its records. dgbench's own also hold for records that are older than they are."""
+    names: dict[str, str] = {}
+    for record in sorted(records, key=lambda record: record.provenance.get("finished", 0)):
+        names |= shipped_names(record.dataset) | record.provenance.get("display_names", {})
+    return names
+
+
+@cache
+def shipped_names(dataset: str | None) -> dict[str, str]:
+    about = _shipped("dataset").get(dataset or "", {}).get("dataset", {}).get("about", {})
+    methods = {name: each["display_name"] for name, each in _shipped("method").items() if "display_name" in each}
+    return _HEADINGS | methods | about.get("display_names", {})
+
+
+def renamer(names: Mapping[str, str]) -> Callable[[str], str]:
+    """Replaces a name wherever it stands whole: alone, in a combination, or before a comma or a colon."""
+    if not names:
+        return lambda text: text
+    longest_first = "|".join(map(re.escape, sorted(names, key=len, reverse=True)))
+    whole_name = re.compile(rf"(?<![^\s+])(?:{longest_first})(?![^\s+,:])")
+    return lambda text: whole_name.sub(lambda found: names[found[0]], text)
+
+
+@cache
+def _shipped(group: str) -> dict[str, Any]:
+    return {file.stem: yaml.safe_load(file.read_bytes()) for file in (CONFIG_DIR / group).glob("*.yaml")}
