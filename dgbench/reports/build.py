@@ -102,10 +102,12 @@ def build_report(records: Sequence[Record], view: View, *, list_gaps: bool, orde
 
         figures = {name: rename_in(figure, names) for name, figure in plot(cells, view, notes).items()}
     # These hold on the terminal too, which otherwise shows the ids that commands take.
-    own = {Oracle.name: "oracle (selected on test data)"} if view.has_published_column else {}
-    own |= {} if view.names == "raw" else view.names
-    displayed = {name: text for name, text in names.items() if name not in own}
-    sheets = [replace(sheet.renamed(own), names=displayed) for sheet in pivot(cells, view, notes, commands, names)]
+    everywhere = {Oracle.name: "oracle (selected on test data)"} if view.has_published_column else {}
+    everywhere |= {} if view.names == "raw" else view.names
+    displayed = {name: text for name, text in names.items() if name not in everywhere}
+    sheets = [
+        replace(sheet.renamed(everywhere), names=displayed) for sheet in pivot(cells, view, notes, commands, names)
+    ]
     return Report(sheets=sheets, cells=cells, figures=figures, names=names)
 
 

@@ -18,7 +18,7 @@ MARKERS = ("o", "s", "^", "D", "v", "P", "X")
 _CAPTION_CHARACTERS_PER_INCH = 18
 _TITLE_AND_AXIS_INCHES = 0.9
 _CAPTION_LINE_INCHES = 0.11
-_LOOK = {
+_LOOK: dict[Any, Any] = {
     "font.size": 9,
     "axes.titlesize": 9,
     "axes.spines.top": False,

@@ -95,7 +95,8 @@ def with_published(cells: pd.DataFrame, view: View, notes: Notes) -> pd.DataFram
         found[cell["index"]] = {"published": value, "published_in": title, "departures": "; ".join(departures)}
         note = f"published: as printed in {title}, which does not say which epoch it reports."
         if departures:
-            note += f" No difference is shown, because these runs are not set up as the paper's: {listing(departures, 8, '; ')}."
+            note += " No difference is shown, because these runs are not set up as the paper's. "
+            note += f"They have {listing(departures, 8)}."
         elif cell["mean"] is not None:
             found[cell["index"]]["difference_from_published"] = cell["mean"] - value
             if view.has_published_column:
