@@ -1,6 +1,6 @@
 defaults:
   - _self_
-  - method: ???
+  - method: null
   - override hydra/job_logging: none
   - override hydra/hydra_logging: none
 
@@ -17,5 +17,8 @@ hydra:
 
         dgbench check method=csu
         dgbench check --config-dir my_folder method=mine method.p=1 only=resumes_exactly
+
+      method   the one to check; method.* sets its options
+      only     one check, or a list of them
 
       The exit status is 1 if any check fails.

@@ -65,5 +65,5 @@ class DatasetConfigs:
 def _load(file: Path) -> DictConfig:
     config = OmegaConf.load(file)
     if not isinstance(config, DictConfig):
-        raise UserError(f"{file} holds a list, but a config holds keys.")
+        raise UserError(f"{file} holds a list, but a config holds keys. Write each line as KEY: VALUE.")
     return config

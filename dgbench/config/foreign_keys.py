@@ -29,7 +29,7 @@ def values_by_key(command: str, foreign: Sequence[str]) -> dict[str, list[str]]:
             raise UserError(f"Unknown key {key}. {suggest(_section(key), known)}")
         override = parse_override(argument)
         if override.is_sweep_override() and not override.is_discrete_sweep():
-            raise UserError(f"{argument} has no end of values. List them: {key}=A,B")
+            raise UserError(f"{argument} names an endless range of values. List them instead: {key}=A,B")
         values[key] = list(override.sweep_string_iterator()) if override.is_sweep_override() else [text]
     return values
 

@@ -27,6 +27,7 @@ log = logging.getLogger(__name__)
 
 Node = Mapping[str, Any]
 
+_CONSTSTYLE = "dgbench.methods.conststyle.ConstStyleMethod"
 #: What a recipe, a budget or a set of weights may hold.
 _LAYER_KEYS = ("name", "pinned_tag", "dataset", "backbone", "train", "methods")
 #: Top-level keys that steer the command or feed the layers, and are no settings themselves.
@@ -56,6 +57,7 @@ def load_settings(config: Node, overrides: Sequence[str] = (), papers_weights: b
         config = {**config, "dataset": {**config["dataset"], "image_size": 224}}
     settings = _checked(config, layers, backbone, overrides)
 
+    _require_epochs_past_the_warmup(settings)
     require_writable(settings.cache_dir, "cache_dir")
     weights = _choose_weights(settings, config, backbone, papers_weights)
     trained_with = normalisation(settings.backbone.name, weights, settings.cache_dir)
@@ -146,6 +148,20 @@ def _changed(settings: Settings, config: Node, layers: Sequence[Node]) -> tuple[
         *(f"method.{name}" for name, value in settings.method.options.items() if value != method.options[name]),
         *(f"train.{name}" for name, value in actual.items() if value not in (usual[name], None)),
     )
+
+
+def _require_epochs_past_the_warmup(settings: Settings) -> None:
+    """Any method's warm-up is checked once it is built. ConstStyle's can be told without that wait."""
+    epochs = settings.train.epochs
+    for part in settings.method.members:
+        warms_up = part.import_path == _CONSTSTYLE and part.options["variant"] != "pretrained_features"
+        if warms_up and epochs and epochs <= (warmup := part.options["warmup"]):
+            key = f"method.{part.name}.warmup" if settings.method.parts else "method.warmup"
+            raise UserError(
+                f"ConstStyle starts to act after its warm-up of {key}={warmup} epochs, but this run ends in epoch "
+                f"{epochs}. Set train.epochs={warmup + 1} or more"
+                + (f", or {key}={epochs - 1}." if epochs > 1 else ".")
+            )
 
 
 def _with_fitting_metric(settings: Settings) -> Settings:

@@ -164,7 +164,7 @@ def as_jobs(runs: Iterable[Run]) -> list[list[Run]]:
 def _partitions(settings: Settings, domains: list[str], own_sources: list[str]) -> list[tuple[list[str], list[str]]]:
     """Each run's sources and targets. `own_sources` are those of the dataset's protocol, if it has one."""
     if own_sources and (settings.sources or settings.holdout > 1):
-        raise UserError(f"Here {listing(own_sources)} always trains. Leave out sources and holdout.")
+        raise UserError(f"In this dataset, {listing(own_sources)} always trains. Leave out sources and holdout.")
     fixed = match_names(settings.sources, domains, "sources") if settings.sources else own_sources
     if settings.target == ("none",) and "none" not in map(name_key, domains):
         if settings.holdout > 1 or settings.eval.oracle:
@@ -196,7 +196,9 @@ def _partitions(settings: Settings, domains: list[str], own_sources: list[str]) 
 def _check_classes(run: Run) -> None:
     sources, targets = listing(run.sources), listing(run.targets)
     if len(run.classes) < 2:
-        raise UserError(f"The sources ({sources}) hold only the class {listing(run.classes)}. Training needs two.")
+        raise UserError(
+            f"The sources ({sources}) hold only the class {listing(run.classes)}. Training needs two, so add a class or change sources."
+        )
     if run.targets and len(run.unseen_classes) == len(class_union(run.domains(run.targets))):
         raise UserError(
             f"{targets} (classes {listing(run.unseen_classes)}) shares no class with {sources} "

@@ -133,7 +133,7 @@ class Method(nn.Module):
         """Put each value's mean over the steps into the history and the logger. The host does not wait for it."""
         for name, value in values.items():
             if not is_logged_name(name):
-                raise UserError(f"dgbench's history has a use of its own for the name {name}. Log it under another")
+                raise UserError(f"dgbench's history has a use of its own for the name {name}. Log it under another.")
             self._logged[name] = torch.as_tensor(value).detach().float().mean()
 
     def parameter_sets(self) -> Mapping[str, Iterable[nn.Parameter] | Iterable[dict[str, Any]]]:

@@ -35,7 +35,7 @@ def build_method(settings: MethodSettings, context: Context, *, training: bool) 
     if context.epochs <= method.warmup_epochs:
         raise UserError(
             f"This run ends in epoch {context.epochs}, so {settings.name} would never leave its warm-up. "
-            f"Set train.epochs={method.warmup_epochs + 1} or more, or shorten the warm-up."
+            f"Set train.epochs={method.warmup_epochs + 1} or more."
         )
     return method
 

@@ -62,7 +62,7 @@ def fetch_weights(model: str, weights: str, cache_dir: Path) -> Weights | None:
         return None
     file = Path(weights).expanduser().resolve() if is_file(weights) else download(model, weights, cache_dir)
     if not file.is_file():
-        raise UserError(f"backbone.weights={weights}: there is no such file.")
+        raise UserError(f"backbone.weights={weights}: there is no such file. Check its path.")
     return Weights(file, remembered(cache_dir, stat_signature([file]), lambda: hash_file(file)))
 
 

@@ -49,9 +49,12 @@ def fit_mixture(
         prior = _covariance_prior(vectors)
     found = SOLVERS[solver](vectors, clusters, prior, seed, device)
     if not found.converged:
-        logger.warning("ConstStyle's mixture has not converged in %d iterations; its last is used.", found.iterations)
-    if len(found.means) < clusters:
         logger.warning(
+            "ConstStyle's clusters had not settled after %d iterations, so the last are used. Fewer clusters settle sooner.",
+            found.iterations,
+        )
+    if len(found.means) < clusters:
+        logger.debug(  # a Bayesian mixture is meant to leave clusters empty
             "ConstStyle's %d style vectors occupy %d of %d clusters; the empty ones are left out.",
             size,
             len(found.means),
@@ -122,7 +125,7 @@ def _covariance_prior(vectors: np.ndarray) -> np.ndarray:
         return covariance
     ridge = max(RIDGE, largest / _MAX_CONDITION)
     size, dimensions = vectors.shape
-    logger.warning(
+    logger.debug(  # usual on a small dataset, and harmless
         "ConstStyle's %d style vectors in %d dimensions have a singular covariance (%s); "
         "the fit adds %.0e to its diagonal.",
         size,

@@ -81,5 +81,5 @@ def _test_images(model: TrainedModel, data: LoadedDataset, targets: Sequence[str
     decoded = data.decode(targets)
     data.warn_of_losses(targets)
     if skipped := sum(len(each.unreadable) for each in decoded):
-        log.warning("%d unreadable images are skipped.", skipped)
+        log.warning("%d unreadable images are skipped. `dgbench data check` names them.", skipped)
     return pooled(domains, decoded, "test", classes)

@@ -37,7 +37,7 @@ def test_predict_takes_an_untidy_folder(dgbench, trained, tree):
     formula, broken, unsupported, accented = rows(result.out)
     assert [formula["image"], accented["image"]] == ["'=1+1.PNG", 'é, "x".png']
     assert formula["prediction"] == accented["prediction"] != broken["prediction"] == ""
-    assert "not an image" in broken["problem"]
+    assert "empty" in broken["problem"]
     assert "convert it to JPEG" in unsupported["problem"]
     assert "2 of 4 files cannot be read" in result.err
 

@@ -11,6 +11,7 @@ from dgbench.cli.app import EXIT_FAILED_RUN
 from dgbench.config.arguments import prepare_arguments
 from dgbench.config.composer import Composer, plain
 from dgbench.config.method_options import method_settings
+from dgbench.errors import UserError
 from dgbench.plugins import search_in
 from dgbench.settings import MethodSettings, as_list
 
@@ -54,4 +55,6 @@ def check_method(
 
 def _settings(config: DictConfig) -> MethodSettings:
     """On the method's own defaults: no recipe has a say."""
+    if "method" not in config:
+        raise UserError("Name a method, as method=NAME.")
     return method_settings(plain(config)["method"], inherited=lambda _: {})

@@ -27,9 +27,9 @@ class Light(NamedTuple):
 
 LIGHTS = {
     "day": Light(gain=(1.0, 1.0, 0.95), haze=(0.0, 0.0, 0.0)),
-    "dusk": Light(gain=(0.8, 0.45, 0.25), haze=(0.12, 0.04, 0.02)),
-    "fog": Light(gain=(0.3, 0.3, 0.3), haze=(0.58, 0.6, 0.62)),
-    "night": Light(gain=(0.15, 0.2, 0.35), haze=(0.0, 0.01, 0.05)),
+    "dusk": Light(gain=(0.85, 0.6, 0.35), haze=(0.08, 0.03, 0.0)),
+    "fog": Light(gain=(0.5, 0.5, 0.5), haze=(0.4, 0.42, 0.45)),
+    "night": Light(gain=(0.28, 0.36, 0.58), haze=(0.0, 0.01, 0.04)),
 }
 _CAMERA_NOISE = 0.01
 

@@ -58,7 +58,7 @@ class CompiledStep:
                 self.optimisers.step(loss)
             except TorchDynamoException as error:
                 reason = str(error).strip().partition("\n")[0]
-                raise UserError(f"torch.compile failed ({reason}). Set speed.compile=none") from error
+                raise UserError(f"torch.compile failed ({reason}). Set speed.compile=none.") from error
         return loss.detach().to(torch.float32, copy=True)  # a replay overwrites its outputs
 
     def _staging(self, images: Tensor) -> Staging:

@@ -40,7 +40,9 @@ class RecipeOptimisers:
 
     def backward(self, loss: Tensor, name: str = "main") -> None:
         if loss.numel() != 1:
-            raise UserError(f"A method's loss must be one number, but has the shape {tuple(loss.shape)}. Take its mean")
+            raise UserError(
+                f"A method's loss must be one number, but has the shape {tuple(loss.shape)}. Take its mean."
+            )
         with self.runtime.autocast(enabled=False):
             self._named(name).zero_grad()
             loss.backward(inputs=self.parameters[name])
@@ -80,7 +82,7 @@ class RecipeOptimisers:
             for key, value in optimiser.state.get(parameter, {}).items()
         }
         if others := [key for key, value in state.items() if not isinstance(value, Tensor)]:
-            raise UserError(f"The optimiser's state {others[0]} is no tensor, so it cannot be saved. Keep it as one")
+            raise UserError(f"The optimiser's state {others[0]} is no tensor, so it cannot be saved. Keep it as one.")
         return copied(state)
 
     def load_state(self, tensors: Tensors) -> None:
