@@ -1,5 +1,6 @@
 # @package _global_
 # About two seconds per run, from scratch. It comes from neither paper.
+# The rate and the length were chosen on source validation: the shortest run in which every method passed 95%.
 defaults:
   - override /backbone: tiny_cnn
   - override /augment: none
@@ -8,7 +9,7 @@ recipe:
   name: lighting
   dataset: {image_size: 32}
   train:
-    {epochs: 6, batch_size: 32, optimizer: adamw, lr: 0.005, weight_decay: 0.05, schedule: cosine, schedule_per: step}
+    {epochs: 8, batch_size: 32, optimizer: adamw, lr: 0.003, weight_decay: 0.05, schedule: cosine, schedule_per: step}
   methods:
     # Straight after the first convolution, where a change of light is still a change of means and deviations.
     conststyle: {positions: [0], interval: 2}

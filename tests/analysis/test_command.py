@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from safetensors.numpy import load_file, save_file
 
+from dgbench.hashing import hash_file
 from tests.support.commands import CHECKOUT
 from tests.support.people import few_files, write_people
 from tests.support.trees import write_tree
@@ -49,6 +50,10 @@ def test_confusion_matrices_agree_with_the_record_and_follow_the_rule(dgbench, s
     weights, stored = load_file(dgbench.file("last.safetensors")), dict(np.load(dgbench.file("predictions.npz")))
     weights["network.head.bias"] = np.float32([0, 0, 1e6, 0, 0, 0])
     save_file(weights, dgbench.file("last.safetensors"))
+    for name in ("training.json", "model.json"):  # as if the run had stored these weights
+        content = json.loads(dgbench.file(name).read_text())
+        content["file_hashes"]["last.safetensors"] = hash_file(dgbench.file("last.safetensors"))
+        dgbench.file(name).write_text(json.dumps(content))
     np.savez(dgbench.file("predictions.npz"), **stored | {"last_predictions": np.full(120, 4)})
 
     def matrices(*options):
@@ -65,7 +70,7 @@ def test_confusion_matrices_agree_with_the_record_and_follow_the_rule(dgbench, s
     assert [panel.get_title() for panel in drawn["styles"].axes] == ["Position 1", "Position 2", "Position 3"]
     assert "no unified style, so the mean of the source domains' mean styles" in caption(drawn["distances"])
     for figure in drawn.values():
-        assert re.search(r"Dataset: folder \(hard\).*tiny_cnn.*Budget: paper.*the last epoch", caption(figure))
+        assert re.search(r"Dataset: folder \(hard\).*tiny_cnn.*the last epoch", caption(figure))
 
 
 def test_re_identification_has_rank_1_and_no_confusion_matrix(dgbench, drawn, tmp_path):

@@ -15,10 +15,12 @@ from tests.support.settings import run_for
 def add_run(dgbench):
     (stored,) = (CHECKOUT / "tests/fixtures/runs/format-1/folder").iterdir()
 
-    def add(name, **changes):
+    def add(name, train=None, **changes):
         folder = shutil.copytree(stored, dgbench.folder / "runs/folder" / name)
         (path,) = folder.rglob("result.json")
-        path.write_text(json.dumps(json.loads(path.read_text()) | changes))
+        record = json.loads(path.read_text())
+        record["config"]["train"] |= train or {}
+        path.write_text(json.dumps(record | changes))
         return folder
 
     return add
@@ -80,9 +82,9 @@ def test_a_stop_is_told_from_a_failure_by_the_records_error(dgbench, add_run):
 
 
 def test_progress_is_read_from_the_lines_and_not_from_their_number(dgbench, add_run):
-    history = [{"epoch": 1, "step": 5}, {"epoch": 1, "step": 10}, {"epoch": 2, "step": 15}]
-    add_run("epochs", history=history, config={"train": {"epochs": 4}})
-    add_run("steps", history=history, config={"train": {"steps": 40}})
+    history = [{"epoch": 1 + step // 15, "step": step, "train_loss": 1, "val_accuracy": 50} for step in (5, 10, 15)]
+    add_run("epochs", history=history, train={"epochs": 4})
+    add_run("steps", history=history, train={"epochs": None, "steps": 40})
     listed = lines(dgbench.ok("runs"))
     assert " 2/4 " in listed["epochs"]
     assert " 15/40 steps " in listed["steps"]

@@ -137,6 +137,7 @@ def test_a_fit_is_decided_by_the_seed(feature_map):
     ],
 )
 def test_awkward_styles_give_a_usable_fit_and_a_note(feature_map, caplog, case, note, average):
+    caplog.set_level("DEBUG", "dgbench")
     x = feature_map({"one vector": 1, "fewer than clusters": 3, "fewer than dimensions": 6}.get(case, 60))
     if case == "identical":
         x[1:] = x[0]

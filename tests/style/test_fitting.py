@@ -47,6 +47,7 @@ def test_the_fit_gives_back_the_threads_it_limited(rng):
 
 
 def test_empty_clusters_are_left_out_with_a_note(rng, caplog):
+    caplog.set_level("DEBUG", "dgbench")
     vectors = rng.normal(size=(400, 2)) + 30 * rng.integers(2, size=(400, 1))
     found = fit_mixture(vectors, clusters=5, seed=0)
     np.testing.assert_allclose(np.sort(found.means, axis=0), [[0, 0], [30, 30]], atol=0.3)
@@ -57,7 +58,7 @@ def test_empty_clusters_are_left_out_with_a_note(rng, caplog):
 def test_a_fit_that_is_cut_short_is_warned_of(rng, caplog, monkeypatch, solver):
     monkeypatch.setattr("dgbench.style.mixture._MAX_ITERATIONS", 2)
     assert not fit_mixture(rng.normal(size=(400, 2)), clusters=3, seed=0, solver=solver).converged
-    assert "has not converged in 2 iterations" in caplog.text
+    assert "had not settled after 2 iterations" in caplog.text
 
 
 def test_the_barycentre_of_commuting_covariances_averages_their_roots():
