@@ -4,92 +4,92 @@
 defaults:
   - _self_
   - train_command
-  - method: conststyle
-  - augment: none
-  - backbone: resnet18
-  - recipe: finetune
-  - dataset: demo        # picks its recipe, which picks the backbone and the augmentation
-  - budget: paper
-  - speed: default
-  - logger: none
-  - preset: null
+  - method: conststyle   # how to train; A+B combines two
+  - augment: none        # random changes to the training images; the recipe picks one
+  - backbone: resnet18   # the network: any timm model's name, or one of dgbench's own; the recipe picks one
+  - recipe: finetune     # a set of training settings; the dataset picks one
+  - dataset: demo        # the images; folder stands for your own
+  - budget: paper        # how much of the recipe to spend: paper, laptop or smoke
+  - speed: default       # or gpu
+  - logger: none         # or tensorboard or wandb
+  - preset: null         # a named set of keys; barycentre is ConstStyle with method.average=barycentre
   - override hydra/job_logging: none
   - override hydra/hydra_logging: none
 
-target: all              # all, a domain, a list of domains held out together, or none
+target: all              # what is held out: all (each in turn), a domain, a list held out together, or none
 holdout: 1               # with target=all: hold out every set of this many domains
 sources: null            # the domains to train on, if not all the others
-seed: 0
+seed: 0                  # under one seed, methods that sample alike see the same batches
 
 dataset:
-  path: null             # default: found under data_root
+  path: null             # where it lies, if not under data_root
   domains: null          # use only these domains
-  image_size: null       # one side, [height, width], or native: the size that the weights were trained at
-  resample: null         # bilinear or bicubic
-  value_range: null      # [black, white] of images with more than 8 bits, such as [0, 4095]
-  limit: null            # at most this many images per domain and split
-  skip_unreadable: false
+  image_size: null       # one side, [height,width], or native for the weights' own; the aspect is not kept
+  resample: null         # bilinear (the default) or bicubic
+  value_range: null      # [black,white] of images with more than 8 bits
+  limit: null            # at most this many images per domain and split, from each class in turn
+  skip_unreadable: false # leave out unreadable images, and count them, instead of stopping
   encoding: null         # of a manifest or split lists that are not Unicode, such as cp1251
 
 backbone:
   weights: null          # auto (the default), a timm tag, a file, or none
-  mean: null             # default: the recipe's, else the weights' own
-  std: null
-  head: null             # linear, embedding or bn_neck
-  unstrided_last_stage: null
+  mean: null             # the input's normalisation; by default the recipe's, else the weights' own
+  std: null              # likewise
+  head: null             # linear (the default), embedding or bn_neck
+  unstrided_last_stage: null    # true keeps the last stage at the resolution of the one before
 
-augment:                 # docs/datasets.md explains each step
-  flip: null
-  quarter_turn: null
-  zoom_crop: null
-  min_area: null
-  pad_crop: null
-  brightness: null
-  contrast: null
-  saturation: null
-  hue: null
-  grey: null
+augment:
+  flip: null             # the probability of a mirror image
+  quarter_turn: null     # the probability of turning by a right angle
+  zoom_crop: null        # the probability of enlarging by an eighth and cropping back
+  min_area: null         # the least share of the area that a random crop keeps
+  pad_crop: null         # pixels of black border, from which a crop is taken
+  brightness: null       # as in torchvision's ColorJitter
+  contrast: null         # likewise
+  saturation: null       # likewise
+  hue: null              # likewise
+  grey: null             # the probability of losing colour
 
 train:
-  epochs: null
-  steps: null            # in place of epochs
+  epochs: null           # passes over the training images
+  steps: null            # optimiser steps, in place of epochs
   eval_every: null       # steps between validations; by default, after each epoch
   patience: null         # stop after this many validations without a better score
-  batch_size: null
+  batch_size: null       # images per step
   batch_per_domain: null # in place of batch_size: images from each source in every batch
   optimizer: null        # sgd, adam or adamw
-  lr: null
-  momentum: null         # sgd only
-  weight_decay: null
-  schedule: null         # cosine, step or constant
-  schedule_per: null     # epoch or step
-  decay_every: null      # under schedule=step, the epochs between divisions by ten
+  lr: null               # the learning rate
+  momentum: null         # sgd only; 0.9
+  weight_decay: null     # the optimiser's
+  schedule: null         # cosine (to 0), step or constant
+  schedule_per: null     # whether the rate moves every epoch or every step
+  decay_every: null      # under schedule=step, the epochs between divisions by ten; 20
   decay_at: null         # or the epochs after which it divides
   lr_warmup: null        # epochs in which the rate rises from a hundredth
-  data_share: null       # train on this share of the training images
+  data_share: null       # train on this share of the training images, a fixed random subset
   steps_per_epoch: null  # 0 is one pass over the images
   images_per_class: null # in each batch; 0 is a plain shuffle
-  label_smoothing: null
+  label_smoothing: null  # as in PyTorch's cross-entropy
   triplet: null          # the weight of the batch-hard triplet loss
-  backbone_lr_scale: null    # 0 freezes the backbone
-  balance: null          # draw evenly from each class, domain or both
-  class_weights: null    # balanced, or {name: weight}
+  backbone_lr_scale: null    # the backbone's share of the rate; 0 freezes it, BatchNorm statistics included
+  balance: null          # class, domain or both: each epoch draws equally many images from each
+  class_weights: null    # in the loss: balanced (by inverse frequency), or {name:weight}
   average: null          # score averaged weights: ema or swad
-  ema_decay: null
-  swad_patience: null
-  swad_overfit_patience: null
-  swad_tolerance: null
+  ema_decay: null        # per step; 0.999
+  swad_patience: null    # epochs that decide where SWAD's valley starts; 3
+  swad_overfit_patience: null    # epochs that decide where it ends; 6
+  swad_tolerance: null   # how far its ceiling is raised; 0.3
 
 eval:
   metric: accuracy       # selects the epoch on source validation; or balanced_accuracy, macro_f1, auroc, mAP
-  oracle: false          # also score the target after every epoch, as the released code does
+  oracle: false          # also score the target at every validation, as the papers' code does
 
-device: auto             # auto, cpu, mps, cuda or cuda:N
-precision: fp32          # or bf16
+device: auto             # CUDA if present, else MPS, else the CPU; or cpu, mps, cuda, cuda:N
+precision: fp32          # or bf16: autocast, with style statistics in fp32
 
-data_root: ${oc.env:DGBENCH_DATA,data}
-cache_dir: ${oc.env:DGBENCH_CACHE,null}    # default: the user's cache folder
-runs_dir: ${oc.env:DGBENCH_RUNS,runs}
+data_root: ${oc.env:DGBENCH_DATA,data}     # where datasets are looked for; training only reads there
+cache_dir: ${oc.env:DGBENCH_CACHE,null}    # decoded images, by default in ~/.cache/dgbench; safe to delete
+runs_dir: ${oc.env:DGBENCH_RUNS,runs}      # records and weights
 
 rerun: false             # train again even if the run is done
 print_config: false      # print the resolved settings instead of training

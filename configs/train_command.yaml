@@ -8,7 +8,7 @@ help:
   template: |
     Train a method on some domains, and score it on the held-out ones.
 
-      dgbench train                                       the demo, with ConstStyle
+      dgbench train                                       ConstStyle on generated digits
       dgbench train method=csu dataset=pacs budget=laptop target=sketch
       dgbench train dataset=folder dataset.path=my_images  a <domain>/<class>/<image> tree
       dgbench train -m method=erm,conststyle seed=0,1,2    a sweep

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Sets everything up, then checks style, types and the import rules.
+# Sets everything up, then checks style, types and the import rules, and builds the manual into site/.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 scripts/setup.sh
@@ -7,3 +7,4 @@ scripts/setup.sh
 .venv/bin/ruff format --check .
 .venv/bin/mypy
 .venv/bin/lint-imports
+.venv/bin/mkdocs build

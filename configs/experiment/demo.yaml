@@ -1,4 +1,4 @@
-title: "A demo: reading house numbers in a light that training never saw"
+title: "A demo: digits in a light that training never saw"
 description: >
   A network that is trained on some kinds of images often fails on a new kind. Domain generalization is the attempt to
   prevent that, without seeing a single image of the new kind. Each kind is called a domain.

@@ -1,6 +1,6 @@
 # @package _global_
 # About two seconds per run, from scratch. It comes from neither paper.
-# The rate and the length were chosen on source validation: the shortest run in which every method passed 95%.
+# The rate and the length were chosen on source validation alone. In fewer epochs, DSU has not yet learnt the sources.
 defaults:
   - override /backbone: tiny_cnn
   - override /augment: none

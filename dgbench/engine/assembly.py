@@ -81,7 +81,8 @@ class Assembly:
             raise UserError(f"The sources ({sources}) have no training images. Check the dataset's splits.")
         if not len(self.sources.val):
             raise UserError(
-                f"The sources ({sources}) leave no validation images. Give each class two images or more, or raise dataset.limit."
+                f"The sources ({sources}) leave no validation images. "
+                f"Give each class two images or more, or raise dataset.limit."
             )
         for place, name in enumerate(self.run.sources):
             if place not in self.sources.train.domains and place not in self.sources.val.domains:
@@ -98,7 +99,8 @@ class Assembly:
                 method.network(self.preprocess(self.sources.train.gather(first)))
             except ValueError:
                 raise UserError(
-                    "BatchNorm cannot train on a batch of one image whose features shrink to one pixel. Raise train.batch_size."
+                    "BatchNorm cannot train on a batch of one image whose features shrink to one pixel. "
+                    "Raise train.batch_size."
                 ) from None
 
     def _pooled(self, names: Sequence[str], split: Literal["train", "val", "test"]) -> ImageSet:

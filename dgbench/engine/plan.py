@@ -197,7 +197,8 @@ def _check_classes(run: Run) -> None:
     sources, targets = listing(run.sources), listing(run.targets)
     if len(run.classes) < 2:
         raise UserError(
-            f"The sources ({sources}) hold only the class {listing(run.classes)}. Training needs two, so add a class or change sources."
+            f"The sources ({sources}) hold only the class {listing(run.classes)}. "
+            f"Training needs two, so add a class or change sources."
         )
     if run.targets and len(run.unseen_classes) == len(class_union(run.domains(run.targets))):
         raise UserError(

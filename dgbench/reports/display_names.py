@@ -14,6 +14,7 @@ from dgbench.shipped import CONFIG_DIR
 _HEADINGS = {
     **{word: word.capitalize() for word in ("method", "average", "worst", "seeds", "published", "dataset")},
     **{"resnet18": "ResNet-18", "resnet50": "ResNet-50", "osnet": "OSNet", "wrn16_4": "WRN-16-4"},
+    **{"tiny_cnn": "TinyCNN", "digit_cnn": "DigitCNN"},
 }
 
 

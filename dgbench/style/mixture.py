@@ -50,7 +50,8 @@ def fit_mixture(
     found = SOLVERS[solver](vectors, clusters, prior, seed, device)
     if not found.converged:
         logger.warning(
-            "ConstStyle's clusters had not settled after %d iterations, so the last are used. Fewer clusters settle sooner.",
+            "ConstStyle's clusters had not settled after %d iterations, so the last are used. "
+            "Fewer clusters settle sooner.",
             found.iterations,
         )
     if len(found.means) < clusters:

@@ -84,5 +84,6 @@ def _in_turns(members: Indices, count: int, random: Generator) -> Indices:
 def _require_domains(needed: int, sources: int) -> None:
     if sources < needed:
         raise UserError(
-            f"This method needs {needed} source domains in each batch, but has {sources} sources. Hold out fewer, or change its method.mix."
+            f"This method needs {needed} source domains in each batch, but has {sources} sources. "
+            f"Hold out fewer, or change its method.mix."
         )

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from dgbench.reports.labels import unused_name
 from dgbench.reports.layout.sheet import Entry, Line, Sheet
+from dgbench.reports.statistics.comparison import CONFIDENCE, LEAST_SEEDS
 
 _SPECIAL = {
     **{character: f"\\{character}" for character in "&%$#_{}"},
@@ -18,6 +19,7 @@ _SPECIAL = {
     **{"ß": r"\ss{}", "ø": r"\o{}", "Ø": r"\O{}", "æ": r"\ae{}", "ł": r"\l{}", "Ł": r"\L{}"},
 }
 _ACCENTS = dict(zip("\u0300\u0301\u0302\u0303\u0308\u030a\u030c\u0327", "`'^~\"rvc", strict=True))
+_TEST = "paired t-test, corrected by Benjamini-Hochberg"
 _PLACES = {1: r"\textbf", 2: r"\underline"}
 
 
@@ -60,9 +62,15 @@ def _without_seeds(sheet: Sheet) -> Sheet:
 
 
 def _caption(sheet: Sheet) -> str:
-    places = {entry.place for line in sheet.lines for entry in line.entries}
-    marks = " The best is bold, and the second underlined." if 2 in places else " The best is bold."
-    return escaped(sheet.sentences + (marks if 1 in places else ""))
+    entries = [entry for line in sheet.lines for entry in line.entries]
+    parts, places = [sheet.sentences], {entry.place for entry in entries}
+    if any(" q=" in entry.text and entry.brief for entry in entries):
+        parts.append(f"A star marks a difference that is significant at {1 - CONFIDENCE:.0%} ({_TEST}).")
+    elif any(note.startswith("vs ") for note in sheet.notes):
+        parts.append(f"Differences are not tested, which takes {LEAST_SEEDS} seeds that differ.")
+    if 1 in places:
+        parts.append("The best is bold, and the second underlined." if 2 in places else "The best is bold.")
+    return escaped(" ".join(parts))
 
 
 def _notes(sheet: Sheet) -> list[str]:

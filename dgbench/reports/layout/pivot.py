@@ -78,7 +78,7 @@ def _sheet(frame: pd.DataFrame, view: View, notes: Notes, commands: Notes, names
         lines,
         list(dict.fromkeys(said)),
         list(dict.fromkeys(command for table in tables for command in commands[table])),
-        sentences=sentences(cells, "target" in view.axes, bool(remarked), names),
+        sentences=sentences(cells, "target" in view.axes, names),
     )
 
 

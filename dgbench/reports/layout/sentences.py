@@ -7,7 +7,6 @@ from dgbench.reports.collect.setups import AVERAGE
 from dgbench.reports.display_names import renamer
 from dgbench.reports.frame import Cell
 from dgbench.reports.labels import span
-from dgbench.reports.statistics.comparison import CONFIDENCE, LEAST_SEEDS
 from dgbench.runs.record import POOLED
 from dgbench.runs.rules import Last, Oracle, SourceValidation
 
@@ -22,9 +21,9 @@ _RULES = {
 }
 
 
-def sentences(cells: Sequence[Cell], by_target: bool, compares: bool, names: Mapping[str, str]) -> str:
-    """`by_target` says whether the held-out domains are on an axis, and `compares` whether differences are shown."""
-    parts = [_what(cells, by_target, names), _seeds(cells), _selection(cells), _test(cells) if compares else ""]
+def sentences(cells: Sequence[Cell], by_target: bool, names: Mapping[str, str]) -> str:
+    """`by_target` says whether the held-out domains are on an axis."""
+    parts = [_what(cells, by_target, names), _seeds(cells), _selection(cells)]
     return " ".join(filter(None, parts))
 
 
@@ -61,15 +60,6 @@ def _selection(cells: Sequence[Cell]) -> str:
     if len(rules) == 1:
         return f"We score {_RULES[rules[0]]}."
     return " ".join(f"The rule {rule} scores {_RULES[rule]}." for rule in rules)
-
-
-def _test(cells: Sequence[Cell]) -> str:
-    if any(cell.get("q") is not None for cell in cells):
-        level = f"{1 - CONFIDENCE:.0%}"
-        return f"A star marks a difference that is significant at {level} (paired t-test, Benjamini-Hochberg)."
-    if any(cell.get("baseline") for cell in cells):
-        return f"Differences are not tested, which takes {LEAST_SEEDS} seeds that differ."
-    return ""
 
 
 def _and(words: Iterable[str]) -> str:

@@ -104,7 +104,8 @@ def _numbers(cells: Sequence[Cell], column: str) -> np.ndarray:
 def _along_numbers(cells: Sequence[Cell], key: str) -> list[Cell]:
     if not all(isinstance(cell["x"], int | float) for cell in cells):
         raise UserError(
-            f"This plot needs numbers along its axis, and {key} has others. Use plot=bars, or set plot_along to another key."
+            f"This plot needs numbers along its axis, and {key} has others. "
+            f"Use plot=bars, or set plot_along to another key."
         )
     return sorted(cells, key=lambda cell: cell["x"])
 

@@ -111,5 +111,6 @@ def _explanation(tests: int) -> str:
     return (
         f"the mean difference and its {CONFIDENCE:.0%} interval, paired by seed, each seed being the mean "
         f"over the held-out domains. q is the paired t-test's p, corrected by Benjamini-Hochberg for "
-        f"{counted(tests, 'comparison')}; the interval is not corrected."
+        f"{counted(tests, 'comparison')}; the interval is not corrected. "
+        f"If q is above {1 - CONFIDENCE:.2f}, the difference may be chance."
     )

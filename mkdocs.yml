@@ -1,0 +1,59 @@
+site_name: dgbench
+strict: true
+use_directory_urls: false    # so that the built site also opens from the disk
+hooks: [scripts/site_hook.py]
+watch: [README.md, CONTRIBUTING.md, results]
+
+theme:
+  name: material
+  font: false
+  features: [navigation.sections, navigation.footer, content.code.copy]
+
+markdown_extensions:
+  - pymdownx.highlight
+  - pymdownx.superfences
+  - toc: {permalink: true}
+
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          options: {show_root_heading: true, show_source: false, heading_level: 3, members_order: source}
+
+validation:
+  anchors: warn
+  unrecognized_links: warn
+
+nav:
+  - dgbench: README.md
+  - Tutorial: docs/tutorial.md
+  - The ideas: docs/ideas.md
+  - How to:
+      - Check a published number: docs/reproducing.md
+      - Compare my method fairly: docs/extending.md
+      - Use my own images: docs/own-images.md
+      - Run on a cluster: docs/sweeps.md
+      - Ship a model: docs/trained-models.md
+      - Work from Python: docs/api.md
+      - Use a style layer alone: docs/style-layers.md
+      - Watch runs: docs/tracking.md
+      - Look inside a run: docs/analysis.md
+  - Reference:
+      - docs/commands.md
+      - docs/keys.md
+      - docs/python.md
+      - docs/configuration.md
+      - docs/datasets.md
+      - docs/methods.md
+      - docs/reid.md
+      - docs/runs.md
+      - docs/tables.md
+      - docs/performance.md
+      - docs/formats.md
+      - docs/glossary.md
+  - Results:
+      - Accuracy: results/README.md
+      - Speed: results/speed/README.md
+      - The papers' values: results/published/README.md
+  - Contributing: CONTRIBUTING.md
