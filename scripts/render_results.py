@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from dgbench.experiments.manifest import NAME, Manifest
+from dgbench.experiments.manifest import NAME, Manifest, manifests_under
 from dgbench.experiments.rendering import experiment_report
 from dgbench.reports.build import Report
 from dgbench.reports.formats.render import render
@@ -23,6 +23,11 @@ def reports(runs: Path = RUNS) -> dict[str, Report]:
     return {name: report for name, report in found if report.sheets}
 
 
+def all_reports() -> dict[str, Report]:
+    (demo,) = manifests_under(ROOT / "results/demo")
+    return reports() | {"demo": experiment_report(demo, ROOT / "results/demo")}
+
+
 def texts(found: dict[str, Report]) -> dict[Path, str]:
     """What each file should hold."""
     files = {
@@ -40,7 +45,7 @@ def texts(found: dict[str, Report]) -> dict[Path, str]:
 
 
 def main() -> None:
-    found = reports()
+    found = all_reports()
     TABLES.mkdir(exist_ok=True)
     for stale in TABLES.iterdir():
         stale.unlink()

@@ -2,6 +2,7 @@
 
 import os
 import re
+import runpy
 import shlex
 import shutil
 import subprocess
@@ -10,14 +11,22 @@ from unittest import mock
 
 import pytest
 import timm
+import yaml
 
 from dgbench.cli.data_arguments import parse_data_arguments
+from dgbench.reports.collect.settings import flat
 from tests.support.commands import CHECKOUT
 from tests.support.settings import names
 
-PAGES = [CHECKOUT / "README.md", *sorted(CHECKOUT.glob("docs/*.md")), *sorted(CHECKOUT.glob("results/**/README.md"))]
+PAGES = [
+    *sorted(CHECKOUT.glob("*.md")),
+    *sorted(CHECKOUT.glob("docs/*.md")),
+    *sorted(CHECKOUT.glob("results/**/README.md")),
+]
 #: These set up or are what runs this test, or belong to other programs.
-NOT_RUN = ("scripts/test.sh", "scripts/lint.sh", "wandb login")
+NOT_RUN = ("scripts/test.sh", "scripts/lint.sh", "wandb login", "source .venv/bin/activate")
+#: Its commands build on each other, so it has a test of its own.
+TUTORIAL = CHECKOUT / "docs/tutorial.md"
 
 
 def blocks(page, language):
@@ -44,6 +53,7 @@ class Reader:
             shutil.copytree(CHECKOUT / name, dgbench.folder / name)
         for name in ("IMAGES", "my_images", "other_images", "new_photos"):
             (dgbench.folder / name).symlink_to(tree)
+        (dgbench.folder / "supplement").symlink_to(CHECKOUT / "results/demo")
         shutil.copy(next(tree.glob("*/*/*")), dgbench.folder / "photo.jpg")
 
     def run_id(self):
@@ -71,7 +81,9 @@ class Reader:
         if "metric=mAP" in words:
             self.dgbench.ok("report", *words, "--cfg", "job")
         else:
-            measured = [] if any(word.startswith("choose") for word in words) else ["runs_dir=results/runs"]
+            measured = (
+                [] if any(word.startswith(("choose", "runs_dir")) for word in words) else ["runs_dir=results/runs"]
+            )
             self.dgbench.ok("report", *words, *measured)
 
     def reproduce(self, *words):
@@ -112,7 +124,7 @@ class Reader:
             self.type(*shlex.split(line))
 
 
-@pages_with(commands)
+@pages_with(lambda page: page != TUTORIAL and commands(page))
 def test_the_commands_work(dgbench, tree, page):
     reader = Reader(dgbench, tree)
     for command in commands(page):
@@ -146,3 +158,34 @@ def test_links_lead_to_a_file_and_a_heading(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", file.read_text(), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings], target
+
+
+def test_the_generated_pages_are_current():
+    script = runpy.run_path(CHECKOUT / "scripts/render_docs.py")
+    assert script["keys_page"]() == (CHECKOUT / "docs/keys.md").read_text()
+    assert script["commands_page"]() == (CHECKOUT / "docs/commands.md").read_text()
+
+
+def test_every_key_of_train_is_on_its_page():
+    config, page = (
+        yaml.safe_load((CHECKOUT / "configs/train.yaml").read_text()),
+        (CHECKOUT / "docs/keys.md").read_text(),
+    )
+    del config["defaults"], config["weights_settings"]
+    assert [key for key in flat(config) if f"| `{key}` |" not in page] == []
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
+def test_the_tutorial_leads_from_a_folder_to_a_pdf(dgbench, tree):
+    """Only its trainings are cut down, and start from no weights."""
+    (dgbench.folder / "examples").symlink_to(CHECKOUT / "examples")
+    (dgbench.folder / "paper.tex").write_text(*blocks(TUTORIAL, "latex"))
+    for program, *words in commands(TUTORIAL)[1:]:  # the first is the README's too
+        if program == "dgbench":
+            quick = ["backbone=tiny_cnn", "dataset.limit=20", "train.epochs=2"] if words[0] == "train" else []
+            dgbench.ok(*words, *quick)
+        else:
+            subprocess.run([program.replace("python", sys.executable), *words], stdin=subprocess.DEVNULL, check=True)
+    assert len(dgbench.records()) == 24
+    assert "Method & Day & dusk & fog & Night & Average" in (dgbench.folder / "table.tex").read_text()
+    assert (dgbench.folder / "paper.pdf").stat().st_size

@@ -1,5 +1,8 @@
 """The one operator that touches the big tensor: measure each channel's (μ, σ), then apply `a·x + b`.
 
+Autograd sees only the B×C maths. Given the output's gradient g, the backward pass takes Σg and Σg·x per channel,
+passes them back through that maths, and returns `a·g + c·x + d`, where c and d carry the gradients of σ and μ.
+
 On a CPU, allocating a large tensor costs as much as ten passes over it, so each direction allocates one:
 the forward pass squares the deviations in a workspace and then writes the output over them, and the
 backward pass does the same with its products and the gradient. A backward pass that is itself

@@ -73,7 +73,9 @@ def test_all_are_listed_here_by_the_command_and_in_the_manual(dgbench):
         == names("experiment")
         == sorted(line.split()[0] for line in dgbench.ok("reproduce").out.splitlines())
     )
-    rows = re.findall(r"^\| `(c\w+)` \|.*?\| (\d+) \|", (CHECKOUT / "docs/reproducing.md").read_text(), re.MULTILINE)
+    rows = re.findall(
+        r"^\| `(c\w+|demo)` \|.*?\| (\d+) \|", (CHECKOUT / "docs/reproducing.md").read_text(), re.MULTILINE
+    )
     assert {name: int(count) for name, count in rows} == {name: trainings for name, (_, trainings) in RUNS.items()}
 
 
