@@ -10,7 +10,7 @@ from dgbench.reports.formats.render import render
 from dgbench.reports.plots.style import save_figure
 
 ROOT = Path(__file__).parents[1]
-RUNS, TABLES = ROOT / "results/runs", ROOT / "results/tables"
+RUNS, DEMO, TABLES = ROOT / "results/runs", ROOT / "results/demo", ROOT / "results/tables"
 QUOTING = (ROOT / "README.md", ROOT / "results/README.md")
 #: Between these two comments stands the first table of that name's file.
 _QUOTE = re.compile(r"(<!-- table: (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
@@ -24,8 +24,8 @@ def reports(runs: Path = RUNS) -> dict[str, Report]:
 
 
 def all_reports() -> dict[str, Report]:
-    (demo,) = manifests_under(ROOT / "results/demo")
-    return reports() | {"demo": experiment_report(demo, ROOT / "results/demo")}
+    (demo,) = manifests_under(DEMO, DEMO)
+    return reports() | {"demo": experiment_report(demo, DEMO)}
 
 
 def texts(found: dict[str, Report]) -> dict[Path, str]:

@@ -17,7 +17,7 @@ def script():
 
 
 def test_tables_and_figures_are_those_of_the_records(script):
-    reports = script["reports"]()
+    reports = script["all_reports"]()
     assert reports
     for path, text in script["texts"](reports).items():
         assert path.read_text() == text, f"{path} is out of date. Run scripts/render_results.sh."

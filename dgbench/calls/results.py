@@ -69,7 +69,7 @@ def _of_all_runs(runs_dir: Path, view: View) -> "Report":
         return build_report(records, view, list_gaps=True)
     if records:
         raise UserError(f"The runs under {runs_dir} hold no domain out. Train one without target=none, to score it.")
-    if manifests := manifests_under(runs_dir):  # an experiment's folder, which has copies of its records
+    if manifests := manifests_under(runs_dir, runs_dir):  # an experiment's folder, which has copies of its records
         return joined_report(manifests, runs_dir, view)
     absence = f"There are no runs under {runs_dir}. Set runs_dir, or start one with `dgbench train`."
     if not view.published:

@@ -37,7 +37,7 @@ class Manifest(Stored):
     notes: list[str] = []
     #: A record with the oracle → that of the same training without it, which is shown until the first is done.
     without_oracle: dict[str, str] = {}
-    #: Where it was read from.
+    #: Where it was read from, if the runs are not there, so that the copies of their records stand in.
     folder: Path | None = Field(default=None, exclude=True)
 
     def command_in(self, runs_dir: Path) -> str:
@@ -57,9 +57,7 @@ class Manifest(Stored):
         return {path for group in self.groups for path in group.records}
 
     def file_of(self, record: str, runs_dir: Path) -> Path:
-        """The record itself, or else its copy."""
-        original = runs_dir / record
-        return _copy_of(record, self.folder) if self.folder and not original.is_file() else original
+        return _copy_of(record, self.folder) if self.folder else runs_dir / record
 
     def save_with_records(self, runs_dir: Path, folder: Path) -> None:
         """So that the folder alone gives the tables, and says how to train their runs."""
@@ -72,13 +70,16 @@ class Manifest(Stored):
         self.save(folder / NAME)
 
 
-def manifests_under(folder: Path) -> list[Manifest]:
+def manifests_under(folder: Path, runs_dir: Path) -> list[Manifest]:
     manifests = []
     for file in sorted(folder.rglob(NAME)):
         try:
-            manifests.append(Manifest.load(file).model_copy(update={"folder": file.parent}))
+            manifest = Manifest.load(file)
         except DamagedFile as reason:
             raise UserError(f"{file} is {reason}. Repeat `dgbench reproduce`, which writes it anew.") from None
+        if not any((runs_dir / each).is_file() for each in (*manifest.records(), *manifest.without_oracle.values())):
+            manifest.folder = file.parent
+        manifests.append(manifest)
     return manifests
 
 
@@ -86,9 +87,9 @@ def manifests_of(name: str, runs_dir: Path) -> list[Manifest]:
     """One for each budget. `runs_dir` may also be the experiment's folder alone."""
     own = experiment_folder(runs_dir, name)
     if own.is_dir():
-        return manifests_under(own)
+        return manifests_under(own, runs_dir)
     is_alone = not (runs_dir / "experiments").is_dir()
-    return [each for each in manifests_under(runs_dir) if each.experiment.name == name] if is_alone else []
+    return [each for each in manifests_under(runs_dir, runs_dir) if each.experiment.name == name] if is_alone else []
 
 
 def _copy_of(record: str, folder: Path) -> Path:

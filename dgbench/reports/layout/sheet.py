@@ -55,4 +55,4 @@ class Sheet:
         return replace(self, title=title, header=list(map(rename, self.header)), lines=lines)
 
     def displayed(self) -> Self:
-        return self.renamed(self.names)
+        return replace(self, title=self.title.removeprefix("folder ")).renamed(self.names) if self.names else self
