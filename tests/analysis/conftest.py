@@ -18,7 +18,9 @@ def trained(dgbench, small):
 def drawn(monkeypatch):
     """Keeps the command's figures by stem instead of saving them, which is most of its time."""
     figures = {}
-    monkeypatch.setattr("dgbench.analysis.whole_run.save_figure", lambda each, stem: figures.update({stem.name: each}))
+    monkeypatch.setattr(
+        "dgbench.analysis.whole_run.save_figure", lambda each, stem, _: figures.update({stem.name: each})
+    )
     return figures
 
 

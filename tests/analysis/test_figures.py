@@ -22,7 +22,7 @@ def test_style_correlation_needs_no_training_and_takes_every_domain(dgbench, sma
     (figure,) = FIGURES["style_correlation"]([run]).values()
     assert not dgbench.records()
     assert figure.axes[0].get_title() == "Position 3: correlation of μ"
-    for fact in ("63 images", "tiny_cnn, from random initial weights", "A subset", "Budget: paper", "Not trained"):
+    for fact in ("63 images", "tiny_cnn, from random initial weights", "A subset", "Not trained"):
         assert fact in caption(figure)
 
 

@@ -1,3 +1,4 @@
+import re
 import sys
 
 import pytest
@@ -25,14 +26,16 @@ def own_method(tmp_path, monkeypatch):
     sys.modules.pop("own_method", None)
 
 
-def test_a_sweep_over_alpha_trains_once_and_ends_with_one_table(dgbench, small):
+def test_a_sweep_over_alpha_trains_once_and_ends_in_its_grid(dgbench, small):
     result = dgbench.train("-m", *small, "method.alpha=0,0.5,1", "method.clusters=1,2")
     assert result.trained == 2
     records = dgbench.records()
     assert len(records) == 6
     assert len({record["run_id"] for record in records}) == 2
     assert len({record["scores"]["last"]["metrics"]["calibration_error"] for record in records}) == 6
-    assert result.out.count("accuracy on the held-out domain") == 1
+    assert result.out.count("accuracy on the held-out domain") == 2
+    assert re.search(r"method, method.alpha / method.clusters +1 +2 ", result.out)
+    assert "conststyle method.alpha=0.5 method.clusters=2 on folder" in result.err
     assert "conststyle alpha=0.5 clusters=2" in result.out
 
 

@@ -116,3 +116,8 @@ def test_a_terminal_gets_a_live_bar_instead_of_lines(dgbench, small):
     assert process.returncode == 0
     assert re.search(r"epoch \d/3 .*━.* loss \d\.\d+.* img/s.* left", screen.decode())
     assert "epoch 1/3:" not in screen.decode()
+
+
+def test_a_run_within_conststyles_warm_up_is_refused_before_its_data_is_looked_for(dgbench):
+    said = dgbench.refused("train", "dataset=pacs", "train.epochs=2", "method.warmup=3")
+    assert "train.epochs=4 or more, or method.warmup=1." in said

@@ -1,9 +1,11 @@
+import itertools
+import re
 from itertools import combinations
 
 import numpy as np
 from sklearn.datasets import load_digits
 
-from dgbench.data.readers import demo
+from dgbench.data.readers import demo, lighting
 from dgbench.data.table import Request
 
 
@@ -21,3 +23,19 @@ def test_the_four_domains_differ_in_style(tmp_path):
     pixels = [domain.images.pixels for domain in domains]
     styles = [np.concatenate([each.mean((0, 1, 2)), each.std((1, 2)).mean(0)]) for each in pixels]
     assert min(np.linalg.norm(one - other) for one, other in combinations(styles, 2)) > 15
+
+
+def test_the_lighting_domains_differ_in_each_channels_mean_and_deviation_alone(tmp_path):
+    domains = lighting.read(Request("lighting", None, tmp_path, tmp_path)).domains
+    pixels = [domain.images.pixels.astype(float) for domain in domains]
+    colours = np.array([each.mean((0, 1, 2)) for each in pixels])
+    assert min(np.abs(a - b).max() for a, b in itertools.combinations(colours, 2)) > 20
+    unstyled = [(each - each.mean((1, 2), keepdims=True)) / each.std((1, 2), keepdims=True) for each in pixels]
+    mean_shapes = [each.reshape(10, -1, *each.shape[1:]).mean(1).ravel() for each in unstyled]
+    assert np.corrcoef(mean_shapes).min() > 0.85
+
+
+def test_the_demo_ends_in_a_page_with_domains_table_curves_and_styles(dgbench, tmp_path):
+    dgbench.ok("reproduce", "experiment=demo", "budget=smoke", "seeds=[0]", "methods=[erm,conststyle]", "target=fog")
+    page = (tmp_path / "runs/experiments/demo/smoke/index.html").read_text()
+    assert re.findall("<h2>(.*?)[<:]", page) == ["The domains", "Lighting", "Learning curves", "Styles"]

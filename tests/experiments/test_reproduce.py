@@ -44,7 +44,7 @@ def test_it_trains_what_is_missing_shares_runs_and_renders_every_format(dgbench,
     assert (first.trained, again.trained, len(dgbench.records()), again.out) == (1, 0, 4, first.out)
     assert totals(dgbench, *command) == ("4", "4", "0", "0 s", "0 MB")
     folder = tmp_path / "runs/experiments/my_study/paper"
-    assert {file.suffix for file in folder.iterdir()} == {".json", ".md", ".csv", ".tex", ".html"}
+    assert {file.suffix for file in folder.glob("*.*")} == {".json", ".yaml", ".md", ".csv", ".tex", ".html"}
     shutil.rmtree(tmp_path / "images")
     assert dgbench.ok("report", command[1], "format=markdown").out == (folder / "tables.md").read_text()
 
@@ -162,7 +162,7 @@ def test_the_manuals_example_is_a_valid_experiment(dgbench, tmp_path):
 
 def test_a_manifest_of_format_1_renders(dgbench):
     assert json.loads(next(FIXTURE.rglob("experiment.json")).read_text())["format"] == 1
-    assert "| erm | " in dgbench.ok("report", "experiment=study", f"runs_dir={FIXTURE}", "format=markdown").out
+    assert "| ERM | " in dgbench.ok("report", "experiment=study", f"runs_dir={FIXTURE}", "format=markdown").out
 
 
 def test_under_a_parallel_launcher_alphas_share_one_job(dgbench, own):

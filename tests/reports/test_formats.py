@@ -20,7 +20,10 @@ def test_latex_marks_the_best_two_and_compiles(dgbench, runs, tmp_path):
     dgbench.ok("report", "output=ours.tex")
     dgbench.ok("report", "runs_dir=none", "output=published.tex")
     table = (tmp_path / "ours.tex").read_text()
-    assert (table.count(r"\textbf{33.0 $\pm$ 3.0}"), table.count(r"\underline{22.0 $\pm$ 2.0}")) == (4, 4)
+    assert (
+        table.count(r"\textbf{33.0}\,{\scriptsize$\pm$3.0}"),
+        table.count(r"\underline{22.0}\,{\scriptsize$\pm$2.0}"),
+    ) == (4, 4)
     if not shutil.which("pdflatex"):
         pytest.skip("needs pdflatex")
     body = r"\input{ours}\input{published}"
@@ -32,7 +35,7 @@ def test_latex_marks_the_best_two_and_compiles(dgbench, runs, tmp_path):
     )
     assert compiled.returncode == 0, compiled.stdout
     labels = re.findall(r"newlabel\{(tab:.*?)\}", (tmp_path / "paper.aux").read_text())
-    assert len(set(labels)) == sum(file.read_text().count(r"\begin{table}") for file in tmp_path.glob("*.tex"))
+    assert len(set(labels)) == 1 + len(list(tmp_path.glob("published-*.tex"))) > 2
 
 
 @pytest.fixture

@@ -71,7 +71,7 @@ def test_variants_of_the_baseline_are_compared_with_its_plain_row(dgbench, add):
 def test_a_folders_path_is_shown_only_where_its_name_is_not_enough(dgbench, add):
     add("a", 10, dataset="folder", config__dataset__path="/home/someone/birds")
     latex = dgbench.ok("report", "format=latex").out
-    assert "folder birds:" in latex
+    assert "on birds with" in latex
     assert "someone" not in latex
     add("a", 10, dataset="folder", config__dataset__path="/mnt/birds", domains=["a", "x", "y"])
     table = markdown(dgbench)

@@ -45,5 +45,8 @@ def test_an_experiment_is_made_and_completed_where_the_runs_are(dgbench):
     run_the_advice(dgbench, advice, "dgbench reproduce")
     shutil.move("old", "new")
     shutil.rmtree("new/demo")
-    run_the_advice(dgbench, dgbench.ok("report", "experiment=own plan.yaml", "runs_dir=new").err, "dgbench reproduce")
+    shutil.rmtree("new/experiments/own_plan/paper/records")
+    without_a_table = dgbench("report", "experiment=own plan.yaml", "runs_dir=new")
+    assert without_a_table.code == 2
+    run_the_advice(dgbench, without_a_table.err, "dgbench reproduce")
     assert dgbench.record("new")["status"] == "done"

@@ -49,7 +49,7 @@ def test_the_papers_setup_gets_a_difference(dgbench, add):
         ({"config__recipe": "conststyle_pacs"}, "recipe conststyle_pacs (not csu_pacs)"),
         ({"config__backbone__weights": "a1_in1k"}, "weights a1_in1k (not tv_in1k)"),
         ({"provenance__split": "unofficial"}, "split unofficial"),
-        ({"notes": ["A subset."]}, "what the notes above say"),
+        ({"notes": ["A subset."]}, "other data (see the notes above)"),
         ({"provenance__overrides": ["train.epochs=3"]}, "train.epochs=3 set explicitly"),
     ],
 )

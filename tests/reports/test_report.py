@@ -31,7 +31,7 @@ def test_cells_are_the_mean_and_sample_deviation_over_seeds(dgbench, add):
         "n",
     ]
     assert (
-        "| conststyle | 20.0 ± 10.0 | 40.0 ± 0.0 | 90.0 ± 20.0 | 50.0 ± 10.0 | 3 |"
+        "| ConstStyle | 20.0 ± 10.0 | 40.0 ± 0.0 | 90.0 ± 20.0 | 50.0 ± 10.0 | 3 |"
         in dgbench.ok("report", "format=markdown").out
     )
 

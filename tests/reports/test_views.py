@@ -225,6 +225,6 @@ def test_names_replace_whole_methods_and_domains_and_stay_text(dgbench, add):
     for method in ("erm", "erm2", "csu+erm"):
         add_row(add, [10] * 3, method=method)
     table = markdown(dgbench, "names={erm:ERM,a:Art work,b:2}")
-    assert "| method | Art work | 2 | c | average | vs ERM |" in table
-    assert all(f"| {label} |" in table for label in ("ERM", "erm2", "csu+ERM"))
-    assert r"{}R\&D & " in dgbench.ok("report", "names={erm:'R&D'}", "format=latex").out
+    assert "| Method | Art work | 2 | c | Average | vs ERM |" in table
+    assert all(f"| {label} |" in table for label in ("ERM", "erm2", "CSU+ERM"))
+    assert r"R\&D & " in dgbench.ok("report", "names={erm:'R&D'}", "format=latex").out

@@ -7,7 +7,8 @@ def lines(dgbench, *arguments):
 
 
 def markdown(dgbench, *arguments):
-    return dgbench.ok("report", "format=markdown", *arguments).out
+    """With the ids, unless other names are given."""
+    return dgbench.ok("report", "format=markdown", "names=raw", *arguments).out
 
 
 def add_row(add, scores, seed=0, **changes):

@@ -1,0 +1,59 @@
+"""Tables and figures that go into a paper as they are."""
+
+import matplotlib
+import pytest
+from PIL import Image
+
+from dgbench import api
+from dgbench.reports.build import build_report
+from dgbench.reports.collect.load import load_records
+from dgbench.reports.view import View
+from tests.support.commands import CHECKOUT
+
+PACS = ["report", f"runs_dir={CHECKOUT / 'results/runs'}", "experiment=pacs"]
+
+
+@pytest.mark.parametrize("form", ["markdown", "latex", "html"])
+def test_records_older_than_display_names_get_them_unless_the_ids_are_asked_for(dgbench, form):
+    shown, raw = (dgbench.ok(*PACS, f"format={form}", *names).out for names in ([], ["names=raw"]))
+    for name in ("Art", "MixStyle", "vs ERM", "PACS"):
+        assert (name in shown.partition("base64")[0], name in raw.partition("base64")[0]) == (True, False)
+
+
+def test_the_terminal_and_csv_keep_the_ids(dgbench):
+    for form in ("terminal", "csv"):
+        assert "MixStyle" not in dgbench.ok(*PACS, f"format={form}").out
+
+
+def test_a_plug_in_has_a_display_name_in_tables_and_plots(dgbench, small):
+    own = ["--config-dir", str(CHECKOUT / "examples/own_method"), "method=style_noise+mixup"]
+    dgbench.train(*small, *own, "train.epochs=1", "+dataset.about.display_names.c=Clinic")
+    assert "| Method | a | b | Clinic | Seeds |" in (table := dgbench.ok("report", "format=markdown").out)
+    assert "| StyleNoise+Mixup |" in table
+    report = build_report(load_records([dgbench.file("result.json")]), View(plot="bars"), list_gaps=False)
+    (panel,) = report.figures["bars-target"].axes
+    assert [text.get_text() for text in panel.get_legend().get_texts()] == ["StyleNoise+Mixup"]
+    assert [label.get_text() for label in panel.get_xticklabels()] == ["Clinic"]
+
+
+def test_latex_has_a_sentence_for_a_caption_and_only_numbers_in_its_cells(dgbench):
+    table = dgbench.ok(*PACS, "format=latex", "rule=source_val").out.partition(r"\end{table}")[0]
+    assert r"\caption{Accuracy (\%) on PACS with each domain held out in turn, using ResNet-18" in table
+    assert r"Method & Art & Cartoon & Photo & Sketch & Average & vs ERM \\" in table
+    assert r"& +4.6 \\" in table
+    assert "A reduced budget (laptop)" in table
+
+
+def test_bare_gives_the_tabular_alone_and_moves_a_figures_small_print_beside_it(dgbench, tmp_path):
+    dgbench.ok(*PACS, "output=full.tex")
+    dgbench.ok(*PACS, "output=bare.tex", "bare=true")
+    lines = [line for line in (tmp_path / "bare-1.tex").read_text().splitlines() if not line.startswith("%")]
+    assert (lines[0], lines[-1]) == (r"\begin{tabular}{lcccccc}", r"\end{tabular}")
+    assert "A reduced budget" in (tmp_path / "bare-bars-target.txt").read_text()
+    assert Image.open(tmp_path / "bare-bars-target.png").height < Image.open(tmp_path / "full-bars-target.png").height
+
+
+def test_a_program_keeps_the_look_of_its_own_figures(dgbench):
+    with matplotlib.rc_context({"font.size": 23}):
+        api.reproduce("csu_fig1")
+        assert matplotlib.rcParams["font.size"] == 23
