@@ -60,7 +60,8 @@ def _say_what_was_selected(chosen: Score, settings: Settings) -> None:
     if chosen.metrics:
         scores += f", held out {metric_text(metric, chosen.metrics[metric])}"
     position = f"step {chosen.step}" if settings.train.eval_every else f"epoch {chosen.epoch}"
-    log.info("  selected %s: %s", position, scores)
+    swept = f" ({' '.join(settings.swept)})" if settings.swept else ""
+    log.info("  selected %s%s: %s", position, swept, scores)
 
 
 def target_metrics(task: Task, answers: Answers, target: ImageSet) -> tuple[Metrics, dict[str, Part]]:

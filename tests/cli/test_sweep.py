@@ -35,7 +35,7 @@ def test_a_sweep_over_alpha_trains_once_and_ends_in_its_grid(dgbench, small):
     assert len({record["scores"]["last"]["metrics"]["calibration_error"] for record in records}) == 6
     assert result.out.count("accuracy on the held-out domain") == 2
     assert re.search(r"method, method.alpha / method.clusters +1 +2 ", result.out)
-    assert "conststyle method.alpha=0.5 method.clusters=2 on folder" in result.err
+    assert "(method.alpha=0.5 method.clusters=2): validation" in result.err
     assert "conststyle alpha=0.5 clusters=2" in result.out
 
 

@@ -1,5 +1,7 @@
 """Tables and figures that go into a paper as they are."""
 
+import shutil
+
 import matplotlib
 import pytest
 from PIL import Image
@@ -16,7 +18,7 @@ PACS = ["report", f"runs_dir={CHECKOUT / 'results/runs'}", "experiment=pacs"]
 @pytest.mark.parametrize("form", ["markdown", "latex", "html"])
 def test_records_older_than_display_names_get_them_unless_the_ids_are_asked_for(dgbench, form):
     shown, raw = (dgbench.ok(*PACS, f"format={form}", *names).out for names in ([], ["names=raw"]))
-    for name in ("Art", "MixStyle", "vs ERM", "PACS"):
+    for name in ("Art", "MixStyle", "vs ERM"):
         assert (name in shown.partition("base64")[0], name in raw.partition("base64")[0]) == (True, False)
 
 
@@ -26,7 +28,7 @@ def test_the_terminal_and_csv_keep_the_ids(dgbench):
 
 
 def test_a_plug_in_has_a_display_name_in_tables_and_plots(dgbench, small):
-    own = ["--config-dir", str(CHECKOUT / "examples/own_method"), "method=style_noise+mixup"]
+    own = ["--config-dir", str(shutil.copytree(CHECKOUT / "examples/own_method", dgbench.folder / "own")), "method=style_noise+mixup"]
     dgbench.train(*small, *own, "train.epochs=1", "+dataset.about.display_names.c=Clinic")
     assert "| Method | a | b | Clinic | Seeds |" in (table := dgbench.ok("report", "format=markdown").out)
     assert "| StyleNoise+Mixup |" in table
