@@ -20,6 +20,7 @@ target: all              # what is held out: all (each in turn), a domain, a lis
 holdout: 1               # with target=all: hold out every set of this many domains
 sources: null            # the domains to train on, if not all the others
 seed: 0                  # under one seed, methods that sample alike see the same batches
+draw: 0                  # under recipe=domainbed: which of its random settings to take; 0 is the defaults
 
 dataset:
   path: null             # where it lies, if not under data_root
@@ -28,6 +29,7 @@ dataset:
   resample: null         # bilinear (the default) or bicubic
   value_range: null      # [black,white] of images with more than 8 bits
   limit: null            # at most this many images per domain and split, from each class in turn
+  protocol: null         # domainbed for DomainBed's splits, in place of the dataset's own
   skip_unreadable: false # leave out unreadable images, and count them, instead of stopping
   encoding: null         # of a manifest or split lists that are not Unicode, such as cp1251
 
@@ -43,6 +45,7 @@ augment:
   quarter_turn: null     # the probability of turning by a right angle
   zoom_crop: null        # the probability of enlarging by an eighth and cropping back
   min_area: null         # the least share of the area that a random crop keeps
+  crop_original: null    # true draws that crop's shape on the image before it was resized
   pad_crop: null         # pixels of black border, from which a crop is taken
   brightness: null       # as in torchvision's ColorJitter
   contrast: null         # likewise
@@ -54,9 +57,13 @@ train:
   epochs: null           # passes over the training images
   steps: null            # optimiser steps, in place of epochs
   eval_every: null       # steps between validations; by default, after each epoch
+  first_eval: null       # the step after which the first of those comes
+  val_by_domain: null    # true averages the sources' validation scores, instead of pooling their images
+  val_augmented: null    # true augments the validation images too
   patience: null         # stop after this many validations without a better score
   batch_size: null       # images per step
   batch_per_domain: null # in place of batch_size: images from each source in every batch
+  replacement: null      # true draws those with replacement
   optimizer: null        # sgd, adam or adamw
   lr: null               # the learning rate
   momentum: null         # sgd only; 0.9
@@ -72,9 +79,11 @@ train:
   label_smoothing: null  # as in PyTorch's cross-entropy
   triplet: null          # the weight of the batch-hard triplet loss
   backbone_lr_scale: null    # the backbone's share of the rate; 0 freezes it, BatchNorm statistics included
+  freeze_bn: null        # true keeps BatchNorm's initial statistics; its scales and shifts still train
+  dropout: null          # on the backbone's features
   balance: null          # class, domain or both: each epoch draws equally many images from each
   class_weights: null    # in the loss: balanced (by inverse frequency), or {name:weight}
-  average: null          # score averaged weights: ema or swad
+  average: null          # score averaged weights: ema, swad or swad_dense
   ema_decay: null        # per step; 0.999
   swad_patience: null    # epochs that decide where SWAD's valley starts; 3
   swad_overfit_patience: null    # epochs that decide where it ends; 6

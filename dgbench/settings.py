@@ -99,7 +99,7 @@ class HubCopy(Section):
 
 
 class About(Section):
-    """What is published of a dataset. None of it changes a run."""
+    """What is published of a dataset. Only `domainbed_order` can change a run."""
 
     title: str = ""
     #: What tables and figures call the dataset and its domains.
@@ -114,6 +114,9 @@ class About(Section):
     #: Domain → `train`, `val`, `test` or `all` → images, as the reader gives them from a whole copy.
     #: `train` and `val` hold for the official split only.
     counts: dict[str, dict[Literal["train", "val", "test", "all"], int]] = {}
+    #: DomainBed's name for it, and its domains in the order in which DomainBed numbers them.
+    domainbed_name: str | None = None
+    domainbed_order: tuple[str, ...] = ()
 
 
 def _rising(value_range: tuple[float, float]) -> tuple[float, float]:
@@ -140,6 +143,9 @@ class DatasetSettings(Section):
     value_range: Annotated[tuple[FiniteFloat, FiniteFloat], AfterValidator(_rising)] | None = None
     limit: Count | None = None
     skip_unreadable: bool = False
+    #: "domainbed" splits every domain anew for each `trial`, which planning sets to the seed.
+    protocol: Literal["own", "domainbed"] = "own"
+    trial: Whole = 0
 
     @property
     def size(self) -> tuple[int, int]:
@@ -166,6 +172,8 @@ class AugmentSettings(Section):
     zoom_crop: Probability = 0.0
     #: The least share of the area that a random resized crop keeps.
     min_area: Annotated[float, Field(gt=0, le=1)] = 1.0
+    #: Whether that crop's shape is drawn on the image before it was resized.
+    crop_original: bool = False
     #: Pixels of black border from which a crop of the original size is taken.
     pad_crop: Whole = 0
     brightness: NonNegative = 0.0
@@ -194,11 +202,18 @@ class TrainSettings(Section):
     steps: Count | None = None
     #: Steps between validations. None validates after each epoch.
     eval_every: Count | None = None
+    #: The step after which the first of those comes, if not after `eval_every`.
+    first_eval: Count | None = None
+    #: Whether validation averages the sources' scores, and does not pool their images.
+    val_by_domain: bool = False
+    val_augmented: bool = False
     #: Training ends after this many validations in a row that are no better than the best.
     patience: Count | None = None
     batch_size: Count
     #: If given, a batch has this many images from each source, whatever `batch_size` says.
     batch_per_domain: Count | None = None
+    #: Whether those are drawn with replacement.
+    replacement: bool = False
     optimizer: Literal["sgd", "adam", "adamw"]
     lr: Positive
     momentum: Annotated[float, Field(ge=0, lt=1)] = 0.9
@@ -222,12 +237,16 @@ class TrainSettings(Section):
     triplet: NonNegative = 0.0
     #: The backbone's share of the learning rate. 0 freezes it, BatchNorm statistics included.
     backbone_lr_scale: NonNegative = 1.0
+    #: BatchNorm keeps its initial statistics. Its scales and shifts still train.
+    freeze_bn: bool = False
+    #: On the backbone's features.
+    dropout: Annotated[float, Field(ge=0, lt=1)] = 0.0
     balance: Literal["none", "class", "domain", "both"] = "none"
     #: Or a weight per class name, where 1 is the default.
     class_weights: Annotated[Literal["none", "balanced"] | dict[str, Positive], BeforeValidator(_weights_by_name)] = (
         "none"
     )
-    average: Literal["none", "ema", "swad"] = "none"
+    average: Literal["none", "ema", "swad", "swad_dense"] = "none"
     ema_decay: Annotated[float, Field(gt=0, lt=1)] = 0.999
     swad_patience: Count = 3
     swad_overfit_patience: Count = 6
@@ -241,8 +260,10 @@ class TrainSettings(Section):
     def _agree(self) -> Self:
         if (self.epochs is None) == (self.steps is None):
             raise UserError("train.epochs and train.steps each say how long to train. Give exactly one of them.")
-        if self.patience and self.average == "swad":
-            raise UserError("train.average=swad has no model to validate until the end. Leave out train.patience.")
+        if self.patience and self.average.startswith("swad"):
+            raise UserError(
+                f"train.average={self.average} has no model to validate until the end. Leave out train.patience."
+            )
         return self
 
 
@@ -294,6 +315,9 @@ class Settings(Section):
     holdout: Count
     sources: Names | None
     seed: Annotated[int, Field(ge=0, lt=2**63, strict=True)]
+    #: Which of the recipe's random settings were drawn, and for which keys. 0 is the defaults.
+    draw: Whole = 0
+    searched: tuple[str, ...] = ()
     device: Annotated[str, Field(pattern=r"^(auto|cpu|mps|cuda(:\d+)?)$")]
     precision: Literal["fp32", "bf16"]
     data_root: Path
@@ -312,9 +336,11 @@ class Settings(Section):
     def as_config(self) -> dict[str, Any]:
         """The settings that bear on results, under the keys that the command line uses."""
         folders, steering = {"data_root", "cache_dir", "runs_dir"}, {"rerun", "device", "speed", "logger"}
-        config = self.model_dump(mode="json", exclude={*folders, *steering, "overrides", "changed", "swept"})
+        config = self.model_dump(
+            mode="json", exclude={*folders, *steering, "overrides", "changed", "swept", "searched"}
+        )
         config["method"] = {"name": self.method.name, **self.method.options}
-        for internal in ("target", "layout", "options", "about"):
+        for internal in ("target", "layout", "options", "about", "trial"):
             del config["dataset"][internal]
         config["dataset"] |= self.dataset.options
         del config["backbone"]["target"]
@@ -328,7 +354,7 @@ class Settings(Section):
         """By dotted key: what a record that was written before the key existed implies."""
         values = {f"method.{name}": value for name, value in self.method.neutral.items()}
         values["dataset.resample"] = DatasetSettings.model_fields["resample"].default
-        values["dataset.value_range"] = None
+        values |= {"dataset.value_range": None, "draw": 0}
         for key, section in (("augment", AugmentSettings), ("backbone", BackboneSettings), ("train", TrainSettings)):
             fields = [(name, field) for name, field in section.model_fields.items() if name != "options"]
             values |= {f"{key}.{name}": field.default for name, field in fields if not field.is_required()}

@@ -31,3 +31,5 @@ dataset:
       quickdraw: {test: 51750, all: 172500}
       real: {test: 52041, all: 172947}
       sketch: {test: 20916, all: 69128}
+    domainbed_name: DomainNet
+    domainbed_order: [clipart, infograph, painting, quickdraw, real, sketch]

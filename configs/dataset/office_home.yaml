@@ -19,3 +19,5 @@ dataset:
     hub: {repository: flwrlabs/office-home}
     classes: 65
     counts: {art: {all: 2427}, clipart: {all: 4365}, product: {all: 4439}, real_world: {all: 4357}}
+    domainbed_name: OfficeHome
+    domainbed_order: [art, clipart, product, real_world]

@@ -28,3 +28,5 @@ dataset:
       cartoon: {train: 2107, val: 237, test: 2344, all: 2344}
       photo: {train: 1499, val: 171, test: 1670, all: 1670}
       sketch: {train: 3530, val: 398, test: 3928, all: 3928}
+    domainbed_name: PACS
+    domainbed_order: [art_painting, cartoon, photo, sketch]

@@ -20,3 +20,5 @@ dataset:
     terms: Its publishers set the terms.
     page: https://github.com/facebookresearch/DomainBed
     classes: 10
+    domainbed_name: TerraIncognita
+    domainbed_order: [location_100, location_38, location_43, location_46]

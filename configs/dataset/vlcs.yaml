@@ -15,3 +15,5 @@ dataset:
     terms: Treat it as for non-commercial research; each of its four sources sets its own terms.
     page: https://github.com/facebookresearch/DomainBed
     classes: 5
+    domainbed_name: VLCS
+    domainbed_order: [caltech, labelme, sun, pascal]

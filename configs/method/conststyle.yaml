@@ -20,7 +20,7 @@ options:
   p: {type: probability, default: 0.5}
   alpha: {type: probability, default: 0.5, test_time: selection_alpha}
   selection_alpha: {type: probability, default: 0.5}
-  clusters: {type: count, default: 4}
+  clusters: {type: count, default: 4, search: {choice: [1, 2, 3, 4, 5]}}
   warmup: {type: count, default: 1}
   interval: {type: count, default: 25}
   variant: {choices: [gmm, domain_label, pretrained_features], default: gmm}

@@ -10,4 +10,4 @@ alpha: null      # each image's perturbation is scaled by a draw from Beta(alpha
 options:
   positions: {type: positions, default: [0, 1, 2, 3, 4, 5]}
   p: {type: probability, default: 0.5}
-  alpha: {type: positive, default: 0.1}
+  alpha: {type: positive, default: 0.1, search: {uniform: [0.1, 0.9]}}

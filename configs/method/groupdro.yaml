@@ -6,4 +6,4 @@ revision: 1
 eta: null  # the step size of the domains' weights
 
 options:
-  eta: {type: non_negative, default: 0.01}
+  eta: {type: non_negative, default: 0.01, search: {name: groupdro_eta, log10: [-3, -1]}}

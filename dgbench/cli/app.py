@@ -18,6 +18,7 @@ from dgbench.config import CONFIG_DIR
 from dgbench.config.arguments import Arguments, own_config_dirs, prepare_arguments
 from dgbench.config.hydra_errors import as_user_errors
 from dgbench.config.offered import offer_names
+from dgbench.config.search_order import goes_first
 from dgbench.console import show_messages
 from dgbench.errors import RunFailed, UserError
 from dgbench.files import full_disk
@@ -82,7 +83,10 @@ def _under_hydra(name: str, job: Callable[[DictConfig], None], words: list[str])
     for folder in own_config_dirs(words):
         search_in(folder, first=True)
     offer_names(ConfigStore.instance(), sys.argv[1:], own_config_dirs(words))
-    hydra.main(config_path=str(CONFIG_DIR), config_name=name, version_base="1.3")(guarded)()
+    first = next(filter(goes_first, own_config_dirs(words)), CONFIG_DIR)
+    if first != CONFIG_DIR:  # the two change places, since Hydra reads the last --config-dir after the main folder
+        sys.argv += ["--config-dir", str(CONFIG_DIR)]
+    hydra.main(config_path=str(first.absolute()), config_name=name, version_base="1.3")(guarded)()
 
 
 @contextmanager

@@ -22,6 +22,7 @@ from dgbench.config import CONFIG_DIR
 from dgbench.config.arguments import parse_override
 from dgbench.config.hydra_errors import as_user_errors
 from dgbench.config.offered import offer_names
+from dgbench.config.search_order import goes_first
 from dgbench.errors import UserError
 
 Values = dict[str, Any]
@@ -48,7 +49,8 @@ class Composer:
         for folder in reversed(self.config_dirs):
             if not folder.is_dir():
                 raise UserError(f"--config-dir {folder} is not a folder. Name the one that holds method/ or the like.")
-            search_path.prepend("command-line", f"file://{folder}", anchor=SearchPathQuery(provider="schema"))
+            before = SearchPathQuery(provider="main" if goes_first(folder) else "schema")
+            search_path.prepend("command-line", f"file://{folder}", anchor=before)
         if not OmegaConf.has_resolver("now"):
             setup_globals()
         self.loader = ConfigLoaderImpl(search_path)

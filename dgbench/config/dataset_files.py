@@ -11,6 +11,7 @@ from dgbench.config import CONFIG_DIR
 from dgbench.config.arguments import prepare_arguments
 from dgbench.config.dataset_options import dataset_settings
 from dgbench.config.resolve import cache_dir_of
+from dgbench.config.search_order import weakest_first
 from dgbench.data.manage.source import Source
 from dgbench.errors import UserError, suggest
 
@@ -26,8 +27,7 @@ class DatasetConfigs:
             if not folder.is_dir():
                 raise UserError(f"--config-dir {folder} is not a folder. Name the one that holds dataset/NAME.yaml.")
         self._flags = [word for folder in own_dirs for word in ("--config-dir", str(folder))]
-        # As in Hydra, dgbench's own file wins over a user's of the same name.
-        self._files = {file.stem: file for each in (*own_dirs, CONFIG_DIR) for file in each.glob("dataset/*.yaml")}
+        self._files = {file.stem: file for each in weakest_first(own_dirs) for file in each.glob("dataset/*.yaml")}
         self._base = OmegaConf.masked_copy(_load(CONFIG_DIR / "train.yaml"), ["dataset", "data_root", "cache_dir"])
 
     @property

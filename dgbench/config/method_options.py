@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, StrictBool, TypeAdapter
 
+from dgbench.config.draws import Range
 from dgbench.config.validation import validated, validated_value
 from dgbench.errors import UserError, suggest
 from dgbench.settings import (
@@ -50,8 +51,12 @@ class Option(Section):
     choices: tuple[str, ...] = ()
     test_time: str | None = None
     neutral: Any = None
+    #: For a recipe with a random search.
+    search: Range | None = None
 
     def check(self, value: Any, key: str) -> Any:
+        if value is None and self.default is None:
+            return None
         return validated_value(_adapter(self.type, self.choices), value, key)
 
 
@@ -84,6 +89,18 @@ def method_settings(node: Mapping[str, Any], inherited: Callable[[str], Mapping[
         "parts": list(parts.values()),
     }
     return validated(MethodSettings, settings, "method")
+
+
+def search_ranges(node: Mapping[str, Any]) -> dict[str, Range]:
+    """By `METHOD.OPTION`, in the order of its file."""
+    ranges = {}
+    for part in [node[name] for name in node["parts"]] if "parts" in node else [node]:
+        for name, declared in part.get("options", {}).items():
+            option = validated(Option, declared, f"method.options.{name}")
+            if option.search:
+                is_whole = option.search.whole or option.type in ("count", "whole")
+                ranges[f"{part['name']}.{name}"] = option.search.model_copy(update={"whole": is_whole})
+    return ranges
 
 
 def without_own_values(node: Mapping[str, Any]) -> dict[str, Any]:

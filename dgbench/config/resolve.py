@@ -9,6 +9,7 @@ from platformdirs import user_cache_path
 
 from dgbench.config.dataset_options import dataset_settings
 from dgbench.config.method_options import method_settings, without_own_values
+from dgbench.config.search_layer import search_layer
 from dgbench.config.validation import validated
 from dgbench.errors import UserError, suggest
 from dgbench.files import require_writable
@@ -29,7 +30,18 @@ Node = Mapping[str, Any]
 
 _CONSTSTYLE = "dgbench.methods.conststyle.ConstStyleMethod"
 #: What a recipe, a budget or a set of weights may hold.
-_LAYER_KEYS = ("name", "pinned_tag", "dataset", "backbone", "train", "methods")
+_LAYER_KEYS = (
+    "name",
+    "pinned_tag",
+    "dataset",
+    "backbone",
+    "train",
+    "methods",
+    "budgets",
+    "datasets",
+    "search",
+    "draws",
+)
 #: Top-level keys that steer the command or feed the layers, and are no settings themselves.
 _NOT_SETTINGS = ("print_config", "weights_settings")
 #: A key of `train` → the one that it replaces in the layers below.
@@ -57,6 +69,10 @@ def load_settings(config: Node, overrides: Sequence[str] = (), papers_weights: b
         config = {**config, "dataset": {**config["dataset"], "image_size": 224}}
     settings = _checked(config, layers, backbone, overrides)
 
+    draw, searched = search_layer(config, settings)
+    if settings.draw:
+        recipe, *budgets = layers = [*layers, draw]
+        settings = _checked(config, layers, backbone, overrides)
     _require_epochs_past_the_warmup(settings)
     require_writable(settings.cache_dir, "cache_dir")
     weights = _choose_weights(settings, config, backbone, papers_weights)
@@ -69,7 +85,7 @@ def load_settings(config: Node, overrides: Sequence[str] = (), papers_weights: b
         layers = [recipe, config["weights_settings"][weights], *budgets]
         chosen["train"] = validated(TrainSettings, _train(config, layers), "train")
     settings = settings.model_copy(update=chosen)
-    return settings.model_copy(update={"changed": _changed(settings, config, layers)})
+    return settings.model_copy(update={"changed": _changed(settings, config, layers), "searched": searched})
 
 
 def cache_dir_of(config: Node) -> Path:
@@ -77,12 +93,13 @@ def cache_dir_of(config: Node) -> Path:
 
 
 def _layers(config: Node) -> list[Node]:
-    """The recipe, the budget, and the dataset's refinement of the budget."""
+    """The recipe, its refinement for the dataset, the budget, and the dataset's and recipe's refinements of that."""
     for section in ("method", "dataset", "backbone", "recipe", "budget", "augment", "train", "eval", "speed"):
         if not isinstance(config.get(section), Mapping):
             raise UserError(f"{section} holds several keys. Set them one by one, as {section}.KEY=VALUE.")
-    refinement = config["dataset"].get("budgets", {}).get(config["budget"]["name"], {})
-    layers = [config["recipe"], config["budget"], refinement]
+    recipe, budget = config["recipe"], config["budget"]
+    refinements = [each.get("budgets", {}).get(budget["name"], {}) for each in (config["dataset"], recipe)]
+    layers = [recipe, recipe.get("datasets", {}).get(config["dataset"].get("name"), {}), budget, *refinements]
     if unknown := [key for layer in layers for key in layer if key not in _LAYER_KEYS]:
         raise UserError(f"Unknown key {unknown[0]} in a recipe or budget. {suggest(unknown[0], _LAYER_KEYS)}")
     return layers
@@ -196,7 +213,11 @@ def _train_section(layers: Sequence[Node], explicit: Node) -> dict[str, Any]:
 def _without_idle_values(layers: Sequence[Node], explicit: Node) -> Node:
     """A value that has no effect would make another run of the same training."""
     train = _train_section(layers, explicit)
-    idle = [key for key, (switch, on) in _NEEDS.items() if explicit.get(key) is not None and train.get(switch) != on]
+    idle = [
+        key
+        for key, (switch, on) in _NEEDS.items()
+        if explicit.get(key) is not None and not str(train.get(switch)).startswith(on)
+    ]
     for key in idle:
         log.warning("train.%s is ignored, since it needs train.%s=%s.", key, *_NEEDS[key])
     if explicit.get("batch_size") is not None and train.get("batch_per_domain"):

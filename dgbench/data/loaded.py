@@ -7,12 +7,14 @@ from pathlib import Path
 
 from dgbench.cautions import caution, collecting
 from dgbench.data.counts import differences
+from dgbench.data.images.aspects import Aspects, aspects_of
 from dgbench.data.images.cache import DECODER_REVISION, Decoded, decoded
 from dgbench.data.images.digests import Digests, digests_of
 from dgbench.data.images.image_set import class_union
 from dgbench.data.images.losses import in_words
 from dgbench.data.layouts.locate import MissingDataset
 from dgbench.data.names import name_key
+from dgbench.data.splits.domainbed import with_domainbed_splits
 from dgbench.data.table import Domain, Request, SampleTable
 from dgbench.errors import UserError, listing
 from dgbench.hashing import hash_value
@@ -28,10 +30,16 @@ class LoadedDataset:
         self.cautions: list[str] = []
         with collecting(self.cautions):
             dataset = _read(settings, request)
+            domains = (
+                with_domainbed_splits(dataset.domains, settings)
+                if settings.protocol == "domainbed"
+                else dataset.domains
+            )
         self.settings = settings
         self.cache_dir = cache_dir
-        self.domains = {domain.name: _as_asked(domain, settings) for domain in dataset.domains}
-        self.official_split = all(domain.official_split for domain in dataset.domains)
+        self.domains = {domain.name: _as_asked(domain, settings) for domain in domains}
+        self.official_split = all(domain.official_split for domain in domains)
+        self._unsplit = {domain.name: domain for domain in dataset.domains}
         self.sources = list(dataset.sources)
         self.notes = list(dataset.notes)
         self._differences = differences(dataset.domains, settings.about) if settings.about else []
@@ -40,6 +48,7 @@ class LoadedDataset:
         if settings.limit:
             self.notes.append(f"A subset: at most {settings.limit} images per domain and split.")
         self._content_hashes: dict[str, str] = {}
+        self._versions: dict[str, str] = {}
         self._split_hashes: dict[str, str] = {}
         self._decoded: dict[str, Decoded] = {}
         self._digests: dict[str, Digests] = {}
@@ -54,6 +63,26 @@ class LoadedDataset:
     def fingerprint(self, name: str) -> str:
         """Changes with any image, label or split of the domain, and with nothing else."""
         return hash_value([self._content_hash(name), self.split_hash(name)])[:16]
+
+    @property
+    def split_name(self) -> str:
+        if self.settings.protocol == "domainbed":
+            return "DomainBed's"
+        return "official" if self.official_split else "unofficial"
+
+    def version(self, name: str) -> str:
+        """The fingerprint, but equal for all of DomainBed's trials, which belong in one table."""
+        if self.settings.protocol == "own":
+            return self.fingerprint(name)
+        if name not in self._versions:
+            domain = self._unsplit[name]
+            contents = [domain.images.content_hash(self.cache_dir), domain.split_hash(), self.settings.limit]
+            self._versions[name] = hash_value(contents)[:16]
+        return self._versions[name]
+
+    def aspects(self, name: str) -> Aspects:
+        """Each image's width over its height, before it was resized."""
+        return aspects_of(self.domains[name].images, self.cache_dir / "aspects" / self._content_hash(name), name)
 
     def split_hash(self, name: str) -> str:
         if name not in self._split_hashes:  # every job of a sweep asks

@@ -1,6 +1,7 @@
 """Builds a planned run's method and image sets."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import Literal
 
@@ -48,6 +49,12 @@ class Assembly:
     @cached_property
     def target(self) -> ImageSet:
         return self._pooled(self.run.targets, "test")
+
+    @property
+    def target_out(self) -> ImageSet:
+        """Under DomainBed's protocol: the held-out images that are not scored, by which its oracle chooses."""
+        names = self.run.targets
+        return pooled(self.run.domains(names), self.run.data.decode(names), "val", self.run.class_names("test"))
 
     @property
     def target_count(self) -> int:
@@ -105,7 +112,10 @@ class Assembly:
 
     def _pooled(self, names: Sequence[str], split: Literal["train", "val", "test"]) -> ImageSet:
         domains = self.run.domains(names) if split == "test" else without_straddling(self.run.domains(names))
-        return pooled(domains, self.run.data.decode(names), split, self.run.class_names(split))
+        images = pooled(domains, self.run.data.decode(names), split, self.run.class_names(split))
+        if self.run.settings.augment.crop_original and names == self.run.sources:
+            return replace(images, aspects=[self.run.data.aspects(name) for name in names])
+        return images
 
 
 def new_method(
@@ -127,6 +137,8 @@ def new_method(
         triplet=settings.train.triplet,
         mean=settings.backbone.mean,
         std=settings.backbone.std,
+        lr=settings.train.lr,
+        weight_decay=settings.train.weight_decay,
     )
     method = build_method(settings.method, context, training=training)
     choose_convolutions(method, runtime, settings.cache_dir)
@@ -140,4 +152,7 @@ def _new_network(run: Run, outputs: int) -> Network:
     )
     if settings.train.backbone_lr_scale == 0:
         network.freeze_backbone()
+    elif settings.train.freeze_bn:
+        network.freeze_batch_norm()
+    network.dropout = settings.train.dropout
     return network

@@ -56,14 +56,15 @@ def check(runs: Sequence[Run], started: float, here: bool = True) -> None:
 
 def _kind(run: Run) -> tuple[str, ...]:
     """One run stands for all that differ only in values which cannot be wrong once they are within their range."""
-    rates = {"lr", "momentum", "weight_decay", "label_smoothing"}
-    varying = dict.fromkeys(["seed", "overrides", "changed", "swept"], True) | {
+    drawn = [key.partition(".")[2] for key in run.settings.searched] if run.settings.draw else []
+    rates = {"lr", "momentum", "weight_decay", "label_smoothing", *drawn}
+    varying = dict.fromkeys(["seed", "overrides", "changed", "swept", "draw"], True) | {
         "method": {"options", "parts"},
         "train": rates,
     }
     options = []
     for part in run.settings.method.members:
-        harmless = ("p", "alpha") if part.import_path.startswith("dgbench.") else ()
+        harmless = ("p", "alpha", *drawn) if part.import_path.startswith("dgbench.") else ()
         options.append({name: value for name, value in part.arguments(training=True).items() if name not in harmless})
     return run.settings.model_dump_json(exclude=varying), repr(options), *run.targets  # type: ignore[arg-type]
 

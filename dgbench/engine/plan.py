@@ -106,8 +106,9 @@ class Run:
                 "display_names": settings.display_names(),
                 "neutral": settings.neutral_values(),
                 "code": identity.code_version(settings),
-                "data": self._fingerprints(used),
-                "split": "official" if self.data.official_split else "unofficial",
+                "searched": list(settings.searched),
+                "data": {name: self.data.version(name) for name in used},
+                "split": self.data.split_name,
                 "split_hash": hash_value([self.data.split_hash(name) for name in self.sources])[:16],
                 "initial_weights_hash": self.weights.sha256 if self.weights else None,
             },
@@ -141,6 +142,8 @@ class Run:
 def plan_runs(settings: Settings, datasets: dict[str, LoadedDataset] | None = None) -> list[Run]:
     """`datasets` keeps what has been read, for a caller that plans many settings."""
     datasets = {} if datasets is None else datasets
+    if settings.dataset.protocol == "domainbed":
+        settings = settings.model_copy(update={"dataset": settings.dataset.model_copy(update={"trial": settings.seed})})
     key = settings.model_dump_json(include={"dataset", "data_root", "cache_dir"})
     if key not in datasets:
         datasets[key] = LoadedDataset(settings.dataset, settings.data_root, settings.cache_dir)

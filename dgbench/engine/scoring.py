@@ -13,6 +13,7 @@ from dgbench.engine.assembly import Assembly
 from dgbench.engine.tasks.task import Answers, Task
 from dgbench.files import write_atomically
 from dgbench.history import metric_text
+from dgbench.methods import Method
 from dgbench.runs.checkpoint import load_weights
 from dgbench.runs.integrity import require_whole
 from dgbench.runs.record import POOLED, Epoch, Metrics, Part, Record, Score, TrainingRecord
@@ -25,7 +26,7 @@ log = logging.getLogger(__name__)
 def score(assembly: Assembly, training: TrainingRecord, record: Record) -> None:
     """Fill in the record's scores, and store the predictions that they come from."""
     started = perf_counter()
-    run, task, val = assembly.run, assembly.task, assembly.sources.val
+    run, task = assembly.run, assembly.task
     target = assembly.target if run.targets else None
     require_whole(run.folder, training)
     method = assembly.method(training=False)
@@ -36,9 +37,12 @@ def score(assembly: Assembly, training: TrainingRecord, record: Record) -> None:
         if number not in by_line:
             load_weights(method, run.folder.weights(rule))
             answers = task.predict(method, target) if target else np.empty(0, np.float32)
-            val_metrics = task.metrics(task.predict(method, val), val)
-            by_line[number] = answers, _score(task, training.history[number - 1], answers, target, val_metrics)
+            line = training.history[number - 1]
+            by_line[number] = answers, _score(task, line, answers, target, _val_metrics(assembly, method, line))
         outputs[rule], record.scores[rule] = by_line[number]
+    if run.settings.dataset.protocol == "domainbed" and len(run.targets) == 1 and len(out := assembly.target_out):
+        load_weights(method, run.folder.weights("last"))
+        record.target_out_accuracy = task.metrics(task.predict(method, out), out, ["accuracy"])["accuracy"]
     if "oracle" in training.selected:
         outputs["oracle"] = np.load(run.folder.oracle_outputs)
         line = training.history[training.selected["oracle"] - 1]
@@ -52,6 +56,13 @@ def score(assembly: Assembly, training: TrainingRecord, record: Record) -> None:
     record.provenance["timings"] = {**record.provenance["timings"], "score_seconds": perf_counter() - started}
     _say_what_was_selected(record.scores["source_val"], run.settings)
     _warn_if_nothing_was_learnt(assembly, record)
+
+
+def _val_metrics(assembly: Assembly, method: Method, line: Epoch) -> Metrics:
+    task, val, settings = assembly.task, assembly.sources.val, assembly.run.settings
+    if settings.train.val_by_domain or settings.train.val_augmented:  # then only those that training measured agree
+        return {name: line[f"val_{name}"] for name in ("accuracy", settings.eval.metric)}
+    return task.metrics(task.predict(method, val), val)
 
 
 def _say_what_was_selected(chosen: Score, settings: Settings) -> None:

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, Self
 import yaml
 from pydantic import ConfigDict, Field, model_validator
 
-from dgbench.config import CONFIG_DIR
+from dgbench.config.search_order import weakest_first
 from dgbench.config.validation import validated
 from dgbench.errors import UserError, suggest
 from dgbench.reports.view import View
@@ -70,8 +70,7 @@ class Experiment(Section):
 
 
 def experiment_files(own_dirs: Sequence[Path]) -> dict[str, Path]:
-    """As in Hydra, dgbench's own file wins over a user's of the same name."""
-    files = {file.stem: file for folder in (*own_dirs, CONFIG_DIR) for file in folder.glob("experiment/*.yaml")}
+    files = {file.stem: file for folder in weakest_first(own_dirs) for file in folder.glob("experiment/*.yaml")}
     return dict(sorted(files.items(), key=lambda pair: re.sub(r"\d+", lambda number: number[0].zfill(4), pair[0])))
 
 

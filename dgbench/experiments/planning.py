@@ -60,13 +60,19 @@ def plan_experiment(
     settings_of: Callable[[list[str]], Settings],
     datasets: dict[str, LoadedDataset],
 ) -> Plan:
+    def seeded(point: Point, settings: Settings, seed: int) -> Settings:
+        if not settings.draw:
+            return _changed(settings, seed=seed)
+        # What is drawn depends on the seed.
+        return settings_of([*point.overrides, f"seed={seed}"]).model_copy(update={"swept": settings.swept})
+
     plan = Plan(experiment)
     for point, swept in zip(points, swept_arguments([point.overrides for point in points]), strict=True):
         settings = settings_of(point.overrides).model_copy(update={"swept": swept})
         if settings.dataset.name in plan.lacking:
             continue
         try:
-            runs = [run for seed in experiment.seeds for run in plan_runs(_changed(settings, seed=seed), datasets)]
+            runs = [run for seed in experiment.seeds for run in plan_runs(seeded(point, settings, seed), datasets)]
         except (MissingDataset, IncompleteDataset) as error:
             plan.lacking[settings.dataset.name] = error
             continue

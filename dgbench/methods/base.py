@@ -37,6 +37,9 @@ class Context:
     #: What the numbers in `batch.labels` and `batch.domains` stand for.
     class_names: Sequence[str] = ()
     domain_names: Sequence[str] = ()
+    #: The recipe's, before any schedule.
+    lr: float = 0.0
+    weight_decay: float = 0.0
 
     def warn_of_one_domain(self, method: str) -> None:
         if self.domains < 2:
@@ -120,6 +123,9 @@ class Method(nn.Module):
         """Sees each training batch first, and may replace it."""
         return batch
 
+    def before_update(self, batch: Batch, optimisers: Optimisers) -> None:
+        """Called just before `update`, for example to reset the optimiser."""
+
     def loss(self, batch: Batch) -> Tensor:
         return self.task_loss(batch.images, batch.labels)
 
@@ -140,7 +146,7 @@ class Method(nn.Module):
         """Each set gets its own optimiser, built from the recipe.
 
         As in PyTorch, a set may be a list of groups, such as `{"params": ..., "lr_scale": 10}`. A group can also have
-        its own `lr` and `weight_decay`. Every rate follows the schedule.
+        its own `lr`, `weight_decay` and, for Adam, `betas`. Every rate follows the schedule.
         """
         return {"main": self.parameters()}
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from dgbench.errors import UserError, listing
 from dgbench.methods.base import Batch, Context, Method
+from dgbench.methods.stepping import Stepper
 from dgbench.plugins import locate
 from dgbench.settings import MethodSettings
 
@@ -21,6 +22,11 @@ def build_method(settings: MethodSettings, context: Context, *, training: bool) 
         raise UserError(
             f"{' and '.join(part.name for part in objectives)} each define the training objective, so they cannot "
             "be combined. Keep one, and add methods that only insert layers or change the images."
+        )
+    steppers = [part.name for part in settings.members if issubclass(_class_of(part), Stepper)]
+    if steppers and objectives and _class_of(objectives[0]).update is not Method.update:
+        raise UserError(
+            f"{steppers[0]} takes its step on one loss, but {objectives[0].name} takes steps of its own. Leave one out."
         )
     first, *others = objectives + [part for part in settings.members if part not in objectives]
     method = _construct(first, context, first.arguments(training=training))

@@ -7,6 +7,7 @@ from typing import NamedTuple, Self
 
 import torch
 from torch import Tensor, nn
+from torch.nn.modules.batchnorm import _BatchNorm
 
 from dgbench.errors import UserError, listing
 from dgbench.models.heads import build_head
@@ -43,6 +44,8 @@ class Network(nn.Module):
         self.image_size = image_size
         self.positions = backbone.positions
         self.backbone = backbone.module
+        #: The probability of zeroing a feature in training.
+        self.dropout = 0.0
         self._frozen: list[nn.Module] = []
         self.feature_width = self._feature_width()
         self.neck, self.head = build_head(head, self.feature_width, classes, backbone.embeds)
@@ -54,6 +57,8 @@ class Network(nn.Module):
         return self.classify(self.backbone(images))
 
     def classify(self, features: Tensor) -> Outputs:
+        if self.dropout:
+            features = nn.functional.dropout(features, self.dropout, self.training)
         embedding = self.neck(features)
         return Outputs(features, embedding, self.head(embedding))
 
@@ -61,6 +66,10 @@ class Network(nn.Module):
         """Keep its weights and BatchNorm statistics as they are. Layers attached afterwards still train."""
         self.backbone.requires_grad_(False)
         self._frozen = list(self.backbone.modules())
+
+    def freeze_batch_norm(self) -> None:
+        """Keep the backbone's statistics as they are. The scales and shifts still train."""
+        self._frozen = [module for module in self.backbone.modules() if isinstance(module, _BatchNorm)]
 
     def train(self, mode: bool = True) -> Self:
         super().train(mode)

@@ -38,7 +38,9 @@ class Clock:
 
     @property
     def validations(self) -> int:
-        return math.ceil(self.steps / self.settings.eval_every) if self.settings.eval_every else self.epochs
+        if not self.settings.eval_every:
+            return self.epochs
+        return 1 + max(0, math.ceil((self.steps - self._first_validation) / self.settings.eval_every))
 
     def first_step(self, epoch: int) -> int:
         return min(self._starts[epoch], self.steps)
@@ -51,7 +53,8 @@ class Clock:
 
     def validates(self, done: int) -> bool:
         if self.settings.eval_every:
-            return done % self.settings.eval_every == 0 or done == self.steps
+            since_first = done - self._first_validation
+            return (since_first >= 0 and since_first % self.settings.eval_every == 0) or done == self.steps
         return self.ends_an_epoch(done)
 
     def learning_rate(self, step: int) -> float:
@@ -72,6 +75,10 @@ class Clock:
     def _in_epochs(self, done: int) -> float:
         epoch = min(self.epoch_of(done), self.epochs - 1)
         return epoch + (done - self._starts[epoch]) / self.epoch_lengths[epoch]
+
+    @property
+    def _first_validation(self) -> int:
+        return self.settings.first_eval or self.settings.eval_every or 0
 
     @cached_property
     def _starts(self) -> list[int]:

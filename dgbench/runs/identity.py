@@ -46,7 +46,7 @@ def score_id(settings: Settings, targets: Mapping[str, str], domains: Sequence[s
     What names a table counts too, so that a run shared by two recipes has a record in the table of each.
     """
     test_time = {name: settings.method.options[name] for name in settings.method.test_time}
-    table = [settings.recipe, settings.budget, list(domains)]
+    table = [settings.recipe, settings.budget, list(domains), *([settings.draw] if settings.draw else [])]
     return hash_value({"targets": dict(targets), "test_time": test_time, "table": table})[:12]
 
 

@@ -10,7 +10,8 @@ from dgbench.plugins import is_in_memory, source_file
 from dgbench.settings import MethodSettings
 
 _METHODS = """erm mixstyle efdmix padain dsu csu conststyle mixup manifold_mixup cutmix crossgrad rsc jigen sagnet
-    ridg l2a_ot random_erase dropblock coral groupdro"""
+    ridg l2a_ot random_erase dropblock coral groupdro irm vrex mmd dann cdann domain_mixup mldg fish sd eqrm miro
+    fourier_mix randconv sam"""
 _MODELS = "timm_backbone tiny_cnn digit_cnn wide_resnet osnet"
 #: Tracked by the method's revision, or for a backbone by the engine's. Any other code is hashed, also in this package.
 _REVISIONED = frozenset(

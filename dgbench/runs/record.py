@@ -119,6 +119,8 @@ class Record(Stored):
     classes: list[str]
     counts: dict[str, int] = {}
     scores: dict[str, Score] = {}
+    #: Under DomainBed's protocol: of the last weights, on the held-out domain's `out` split.
+    target_out_accuracy: float | None = Field(default=None, exclude_if=lambda accuracy: accuracy is None)
     history: list[Epoch] = []
     diagnostics: dict[str, float] = {}
     #: What holds for every run on this data, and what went wrong in this one.

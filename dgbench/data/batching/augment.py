@@ -20,8 +20,8 @@ ZOOM = 1.125
 Maps = NDArray[np.float64]
 
 
-def augment(images: Tensor, settings: AugmentSettings, random: Generator) -> Tensor:
-    """`images` is B×3×H×W, from 0 to 1."""
+def augment(images: Tensor, settings: AugmentSettings, random: Generator, aspects: np.ndarray | None = None) -> Tensor:
+    """`images` is B×3×H×W, from 0 to 1. `aspects` are their originals' widths over heights."""
     count, _, height, width = images.shape
     maps = []
     if settings.flip:
@@ -31,7 +31,7 @@ def augment(images: Tensor, settings: AugmentSettings, random: Generator) -> Ten
     if settings.zoom_crop:
         maps.append(zoom_crop(random.random(count) < settings.zoom_crop, random.random((count, 2)), (height, width)))
     if settings.min_area < 1:
-        maps.append(resized_crop(count, settings.min_area, random))
+        maps.append(resized_crop(count, settings.min_area, random, aspects))
     if maps:
         images = warp(images, maps)
     if settings.pad_crop:
@@ -56,14 +56,18 @@ def shift(pixels: NDArray[np.int64], size: tuple[int, int]) -> Maps:
     return _window(pixels / size[::-1], np.ones(pixels.shape))
 
 
-def resized_crop(count: int, min_area: float, random: Generator) -> Maps:
-    """As torchvision's RandomResizedCrop: the first of ten random boxes that fits, or else the whole image."""
+def resized_crop(count: int, min_area: float, random: Generator, aspects: np.ndarray | None = None) -> Maps:
+    """As torchvision's RandomResizedCrop: the first of ten random boxes that fits, or else the largest central one."""
+    own = np.ones((count, 1)) if aspects is None else aspects[:, None]
     area = random.uniform(min_area, 1, (count, 10))
-    aspect = np.exp(random.uniform(np.log(3 / 4), np.log(4 / 3), (count, 10)))
+    aspect = np.exp(random.uniform(np.log(3 / 4), np.log(4 / 3), (count, 10))) / own
     tries = np.sqrt(np.stack([area * aspect, area / aspect], axis=-1))
-    tries = np.concatenate([tries, np.ones((count, 1, 2))], axis=1)
-    extent = tries[np.arange(count), (tries <= 1).all(axis=-1).argmax(axis=1)]
-    return _window(random.random((count, 2)) * (1 - extent), extent)
+    central = np.stack([4 / 3 / own, 4 / 3 * own], axis=-1).clip(max=1)
+    tries = np.concatenate([tries, central], axis=1)
+    first = (tries <= 1).all(axis=-1).argmax(axis=1)
+    extent, places = tries[np.arange(count), first], random.random((count, 2))
+    places[first == 10] = 0.5
+    return _window(places * (1 - extent), extent)
 
 
 def zoom_crop(chosen: NDArray[np.bool_], places: NDArray[np.float64], size: tuple[int, int]) -> Maps:

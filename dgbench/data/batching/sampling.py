@@ -41,17 +41,21 @@ def batches_by_domain(domains: Indices, batch_size: int, per_batch: int, random:
     return batches
 
 
-def batches_per_domain(domains: Indices, per_domain: int, per_batch: int | None, random: Generator) -> list[Indices]:
+def batches_per_domain(
+    domains: Indices, per_domain: int, per_batch: int | None, random: Generator, replacement: bool = False
+) -> list[Indices]:
     """`per_domain` images from each domain, or from `per_batch` random ones.
 
     The epoch has about as many images as there are. A domain is shuffled anew once it is used up, so that a small
-    one repeats and a large one is not seen whole.
+    one repeats and a large one is not seen whole. With `replacement`, every image is drawn afresh instead.
     """
     members = [np.flatnonzero(domains == domain) for domain in np.unique(domains)]
     per_batch = per_batch or len(members)
     _require_domains(per_batch, len(members))
     steps = max(1, len(domains) // (per_domain * per_batch))
-    parts = [_in_turns(each, steps * per_domain, random).reshape(steps, per_domain) for each in members]
+    count = steps * per_domain
+    drawn = [random.choice(each, count) if replacement else _in_turns(each, count, random) for each in members]
+    parts = [each.reshape(steps, per_domain) for each in drawn]
     batches = []
     for step in range(steps):
         chosen = np.sort(random.choice(len(members), per_batch, replace=False))

@@ -20,6 +20,8 @@ class ImageSet:
     domains: Indices
     rows: Indices
     labels: Indices
+    #: For each member, its images' width over height before resizing. Only where augmentation needs them.
+    aspects: Sequence[np.ndarray] = ()
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -29,6 +31,10 @@ class ImageSet:
         for place, (domain, row) in enumerate(zip(self.domains[indices], self.rows[indices], strict=True)):
             batch[place] = self.pixels[domain][row]
         return batch
+
+    def aspects_at(self, indices: Indices) -> np.ndarray | None:
+        pairs = zip(self.domains[indices], self.rows[indices], strict=True)
+        return np.array([self.aspects[domain][row] for domain, row in pairs]) if self.aspects else None
 
     def take(self, chosen: Indices | Mask) -> "ImageSet":
         return replace(self, domains=self.domains[chosen], rows=self.rows[chosen], labels=self.labels[chosen])

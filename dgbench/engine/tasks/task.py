@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 import torch
+from numpy.random import Generator
 from numpy.typing import NDArray
 from torch import Tensor
 
@@ -40,22 +41,25 @@ class Task(ABC):
         self.runtime = runtime
 
     @torch.no_grad()
-    def predict(self, method: Method, images: ImageSet, feed: Feed | None = None) -> Answers:
-        """Every module is left in the mode that it was in, since training may go on."""
+    def predict(
+        self, method: Method, images: ImageSet, feed: Feed | None = None, random: Generator | None = None
+    ) -> Answers:
+        """With `random`, of augmented images. Every module is left in the mode that it was in, since training may go on."""
         modes = {module: module.training for module in method.modules()}
-        answers = self._answers(method.eval(), images, feed)
+        answers = self._answers(method.eval(), images, feed, random)
         for module, training in modes.items():
             module.training = training
         return answers
 
-    def _answers(self, method: Method, images: ImageSet, feed: Feed | None) -> Answers:
+    def _answers(self, method: Method, images: ImageSet, feed: Feed | None, random: Generator | None) -> Answers:
         size = images_per_batch(images.pixels[0].shape[1:3], self.runtime)
         answers = torch.empty(0)
         starts = range(0, len(images), size)
         order = [np.arange(start, min(start + size, len(images))) for start in starts]
-        for start, pixels in zip(starts, (feed or OnDemand(images, self.runtime.device))(order), strict=True):
+        batches = (feed or OnDemand(images, self.runtime.device))(order)
+        for start, indices, pixels in zip(starts, order, batches, strict=True):
             with if_memory_runs_out(f"scoring {size} images at once", "Set speed.eval_batch_size to fewer"):
-                batch = self.answer(method, self.preprocess(pixels))
+                batch = self.answer(method, self.preprocess(pixels, random, images.aspects_at(indices)))
             if start == 0:
                 # Filled in place: small tensors kept between large batches would fragment the heap without bound.
                 answers = batch.new_empty(len(images), batch.shape[1])

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import fmean
 
 import torch
@@ -15,6 +15,9 @@ from dgbench.settings import TrainSettings
 
 class Average(ABC):
     """Parameters are held as one flat vector."""
+
+    #: Whether further training could no longer change it.
+    has_ended = False
 
     def __init__(self, parameters: Sequence[nn.Parameter], settings: TrainSettings) -> None:
         self.parameters = parameters
@@ -64,6 +67,7 @@ class Valley:
     #: Whether its start and its ceiling are final.
     found: bool
     ended: bool
+    ceiling: float
 
 
 class SWAD(Average):
@@ -101,8 +105,8 @@ class SWAD(Average):
             if losses[epoch] <= ceiling:
                 last = epoch
             elif found and epoch - last >= self.settings.swad_overfit_patience:
-                return Valley(range(start, last + 1), found, ended=True)
-        return Valley(range(start, last + 1), found, ended=False)
+                return Valley(range(start, last + 1), found, ended=True, ceiling=ceiling)
+        return Valley(range(start, last + 1), found, ended=False, ceiling=ceiling)
 
     def diagnostics(self, lines: Sequence[Epoch]) -> dict[str, float]:
         valley = self.valley([line["unaveraged_loss"] or 0 for line in lines])
@@ -121,4 +125,36 @@ class SWAD(Average):
         return 1 / self.steps
 
 
-AVERAGES: dict[str, type[Average]] = {"ema": EMA, "swad": SWAD}
+class DenseSWAD(SWAD):
+    """SWAD as published: the valley reaches back a little, and training stops at its end.
+
+    Its authors' code counts the valley's first segment twice. Here each counts once.
+    """
+
+    def after_validation(self, val_losses: Sequence[float], final: bool) -> Tensor | None:
+        self.undecided[len(val_losses) - 1] = self.running.to("cpu", copy=True)
+        self.steps = 0
+        valley, earliest = self.valley(val_losses), super().valley(val_losses).epochs.start - self._reach()
+        self.has_ended = valley.ended
+        for segment in sorted(self.undecided):
+            if segment in valley.epochs and (valley.found or final):
+                self.total += self.undecided.pop(segment)
+            elif segment < earliest:
+                del self.undecided[segment]
+        return self.total / len(valley.epochs) if final or valley.ended else None
+
+    def valley(self, losses: Sequence[float]) -> Valley:
+        valley = super().valley(losses)
+        if not valley.found:
+            return replace(valley, epochs=range(len(losses) - 1, len(losses)))
+        start = first = valley.epochs.start
+        # A segment joins if it lies under the ceiling at both of its ends.
+        while first > max(1, start - self._reach()) and max(losses[first - 2 : first]) <= valley.ceiling:
+            first -= 1
+        return replace(valley, epochs=range(first, valley.epochs.stop))
+
+    def _reach(self) -> int:
+        return self.settings.swad_patience - 1
+
+
+AVERAGES: dict[str, type[Average]] = {"ema": EMA, "swad": SWAD, "swad_dense": DenseSWAD}

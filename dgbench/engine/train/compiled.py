@@ -22,7 +22,11 @@ def compiled_step(method: Method, optimisers: RecipeOptimisers) -> "CompiledStep
         return None
     for part in method.parts:
         # The flag is inherited, also by a class with an `update` of its own, which a compiled step would never call.
-        if not part.compiles or type(part).update is not Method.update:
+        if (
+            not part.compiles
+            or type(part).update is not Method.update
+            or type(part).before_update is not Method.before_update
+        ):
             log.info("%s runs uncompiled, since its step is not one fixed graph.", type(part).__name__)
             return None
     return CompiledStep(method, optimisers)

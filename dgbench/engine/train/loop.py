@@ -25,17 +25,18 @@ def train(assembly: Assembly, tracker: Tracker, after_checkpoint: Callable[[Trai
         tracker.began(state.outline())
         try:
             status = _take_steps(state, checkpoints, tracker)
-        except Diverged as cause:
-            return state.finish("diverged", f"{cause} in epoch {state.clock.epoch_of(state.step - 1) + 1}")
+        except Diverged as fault:
+            return state.finish("diverged", f"{fault} in epoch {state.clock.epoch_of(state.step - 1) + 1}")
     if status == "stopped":
         return state.finish(status, f"stopped by a callback after {state.step:,} of {state.clock.steps:,} steps")
     if state.step < state.clock.steps:
-        log.info("  ended early by train.patience, after step %d of %d", state.step, state.clock.steps)
+        cause = "train.patience" if settings.patience else "train.average"
+        log.info("  ended early by %s, after step %d of %d", cause, state.step, state.clock.steps)
     return state.finish(status)
 
 
 def _take_steps(state: TrainingState, checkpoints: Checkpoints, tracker: Tracker) -> TrainingStatus:
-    trainer, clock, meter, selection = state.trainer, state.clock, state.meter, state.selection
+    trainer, clock, meter = state.trainer, state.clock, state.meter
     if state.step == 0:
         trainer.prepare()
 
@@ -54,7 +55,7 @@ def _take_steps(state: TrainingState, checkpoints: Checkpoints, tracker: Tracker
             line = state.validate_and_select(epoch) if clock.validates(state.step) else None
             if clock.ends_an_epoch(state.step):
                 trainer.end_epoch(epoch)
-            if line and (state.step == clock.steps or selection.is_out_of_patience()):
+            if line and (state.step == clock.steps or state.ends_early()):
                 tracker.evaluated(line)
                 return "done"
 

@@ -15,7 +15,7 @@ from dgbench.settings import TrainSettings
 
 Group = dict[str, Any]
 
-_GROUP_KEYS = ("params", "lr", "lr_scale", "weight_decay")
+_GROUP_KEYS = ("params", "lr", "lr_scale", "weight_decay", "betas")
 
 
 class RecipeOptimisers:

@@ -54,4 +54,8 @@ class Selection:
         names = ["accuracy", self.settings.eval.metric]
         scores = task.metrics(np.nan_to_num(outputs[counted]), target.take(counted), names)
         line |= {f"target_{name}": value for name, value in scores.items()}
+        if self.settings.dataset.protocol == "domainbed" and len(target.members) > 1:  # for leave_one_domain_out
+            for name, own in target.parts():
+                scores = task.metrics(np.nan_to_num(outputs[own]), target.take(own), ["accuracy"])
+                line[f"target_accuracy/{name}"] = scores["accuracy"]
         return {"outputs": torch.from_numpy(outputs)}

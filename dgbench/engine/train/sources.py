@@ -79,7 +79,7 @@ class Sources:
         for step, (indices, pixels) in enumerate(zip(order, feed(order), strict=True), start=first_step):
             domains = to_device(self.train.domains[indices], device)
             yield Batch(
-                images=self.preprocess(pixels, random),
+                images=self.preprocess(pixels, random, self.train.aspects_at(indices)),
                 labels=to_device(self.train.labels[indices], device),
                 domains=domains,
                 step=step,
@@ -111,7 +111,9 @@ class Sources:
             who = "train.batch_per_domain" if per_domain else "This method"
             raise UserError(f"{who} fills its batches by domain, not by class. Set train.images_per_class=0.")
         if per_domain:
-            order = batches_per_domain(self.train.domains[pool], per_domain, domains_per_batch, random)
+            order = batches_per_domain(
+                self.train.domains[pool], per_domain, domains_per_batch, random, self.settings.replacement
+            )
         elif domains_per_batch is not None:
             order = batches_by_domain(self.train.domains[pool], size, domains_per_batch, random)
         elif per_class:

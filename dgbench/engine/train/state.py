@@ -58,13 +58,16 @@ class TrainingState:
         """Adds a line to the history, and offers the model to the selection rules."""
         line: Epoch = {"epoch": epoch + 1, "step": self.step, **self.meter.means()}
         self.trainer.require_finite(self.meter.mean_loss())
-        line |= self.trainer.validate(self.method)
+        line |= self.trainer.validate(self.method, self.step)
         self.training.history.append(line)
         candidate = self._candidate(line) if epoch >= self.method.warmup_epochs else None
         self.selection.consider(line, candidate or self.method, selectable=candidate is not None)
         line["seconds"] = self.meter.seconds()
         self.meter.restart()
         return line
+
+    def ends_early(self) -> bool:
+        return self.selection.is_out_of_patience() or bool(self.trainer.average and self.trainer.average.has_ended)
 
     def outline(self) -> Outline:
         run, runtime = self.assembly.run, self.assembly.runtime
@@ -117,7 +120,7 @@ class TrainingState:
         if weights is None:
             return None
         self.trainer.refresh(self.averaged, weights)
-        line |= self.trainer.validate(self.averaged)
+        line |= self.trainer.validate(self.averaged, self.step)
         return self.averaged
 
     def _averaged_lines(self) -> list[Epoch]:

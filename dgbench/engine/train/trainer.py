@@ -1,11 +1,14 @@
 """What is done to a method: a step, its hooks, a validation. It is given the source domains only."""
 
+from statistics import fmean
+
 import numpy as np
 import torch
 from torch import Tensor
 
+from dgbench.data.images.image_set import ImageSet
 from dgbench.engine.seeds import PREPARATION, reseed
-from dgbench.engine.tasks.task import Task
+from dgbench.engine.tasks.task import Answers, Task
 from dgbench.engine.train.averaging import AVERAGES
 from dgbench.engine.train.compiled import compiled_step
 from dgbench.engine.train.optimisers import RecipeOptimisers
@@ -13,6 +16,7 @@ from dgbench.engine.train.refreshing import adopt_average, averaged_parameters
 from dgbench.engine.train.sources import Sources
 from dgbench.methods import Batch, Batches, Method
 from dgbench.methods.combination import through_all_parts
+from dgbench.methods.stepping import take_step
 from dgbench.runs.record import Epoch
 
 #: The batches from which averaged weights get their statistics.
@@ -25,7 +29,7 @@ class Diverged(Exception):
 
 def training_step(method: Method, optimisers: RecipeOptimisers, batch: Batch) -> Tensor:
     with optimisers.runtime.autocast():
-        return method.update(through_all_parts(method, batch), optimisers).detach().float()
+        return take_step(method, through_all_parts(method, batch), optimisers).detach().float()
 
 
 class Trainer:
@@ -68,11 +72,19 @@ class Trainer:
         for part in self.method.parts:
             part.end_epoch(epoch)
 
-    def validate(self, model: Method) -> Epoch:
-        val = self.sources.val
-        answers = self.task.predict(model, val, self.sources.val_feed)
+    def validate(self, model: Method, step: int = 0) -> Epoch:
+        val, settings = self.sources.val, self.sources.settings
+        random = np.random.default_rng([self.seed, step]) if settings.val_augmented else None
+        answers = self.task.predict(model, val, self.sources.val_feed, random)
         if not np.isfinite(answers).all():
             raise Diverged("the validation outputs turned non-finite")
+        if not settings.val_by_domain:
+            return self._val_scores(answers, val)
+        masks = [val.domains == domain for domain in np.unique(val.domains)]
+        scores = [self._val_scores(answers[own], val.take(own)) for own in masks]
+        return {name: fmean(each[name] or 0 for each in scores) for name in scores[0]}
+
+    def _val_scores(self, answers: Answers, val: ImageSet) -> Epoch:
         metrics = self.task.metrics(answers, val, ["accuracy", self.metric]) | {"loss": self.task.loss(answers, val)}
         return {f"val_{name}": value for name, value in metrics.items()}
 

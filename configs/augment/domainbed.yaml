@@ -1,0 +1,5 @@
+defaults:
+  - strong
+
+name: domainbed
+crop_original: true

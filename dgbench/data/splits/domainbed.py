@@ -1,0 +1,62 @@
+"""DomainBed's splits, image for image. Every domain has an `in` split, which trains or is scored, and an `out` split."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from dgbench.cautions import caution
+from dgbench.data.images.sources import ImageFiles
+from dgbench.data.names import name_key
+from dgbench.data.table import Domain
+from dgbench.domainbed_hash import seed_hash
+from dgbench.errors import UserError
+from dgbench.settings import DatasetSettings
+
+_OUT_SHARE = 0.2
+#: Class folder, any folders below it, and file name.
+Place = tuple[str, str, str]
+
+
+def with_domainbed_splits(domains: Sequence[Domain], settings: DatasetSettings) -> list[Domain]:
+    if settings.task != "classification" or any(domain.parts is not None for domain in domains):
+        raise UserError(f"DomainBed's splits do not suit {settings.name}. Set dataset.protocol=own, or another recipe.")
+    if any(domain.groups is not None for domain in domains):
+        caution(
+            "DomainBed's splits ignore groups, so a group can both train and validate. dataset.protocol=own keeps them."
+        )
+    order = (settings.about and settings.about.domainbed_order) or sorted(domain.name for domain in domains)
+    left_out = [file.split("/") for file in settings.layout.get("exclude", ())]
+    return [
+        _split(
+            domain,
+            seed_hash(settings.trial, order.index(domain.name)),
+            [(label, "", name) for own, label, name in left_out if own == domain.name],
+        )
+        for domain in domains
+    ]
+
+
+def _split(domain: Domain, seed: int, left_out: Sequence[Place]) -> Domain:
+    """`left_out` are files that DomainBed has and dgbench does not. They are dealt out too, so that no other one moves."""
+    count, places = len(domain.labels), [*_places(domain), *left_out]
+    in_domainbeds_order = np.array(sorted(range(len(places)), key=places.__getitem__))
+    dealt = in_domainbeds_order[np.random.RandomState(seed).permutation(len(places))]
+    out, inside = (np.sort(part[part < count]) for part in np.split(dealt, [int(_OUT_SHARE * len(places))]))
+    return replace(domain, train=inside, val=out, test=inside, groups=None, official_split=True)
+
+
+def _places(domain: Domain) -> list[Place]:
+    """What torchvision's ImageFolder sorts by: code points, so `TV` comes before `Table`."""
+    places = []
+    for index, label in enumerate(domain.labels.tolist()):
+        class_name = domain.classes[label]
+        *folders, name = domain.images.name(index).split("/")
+        keys = [name_key(folder) for folder in folders]
+        depth = max(
+            (place for place, key in enumerate(keys, start=1) if key == name_key(class_name)), default=len(keys)
+        )
+        places.append(
+            (class_name, "/".join(folders[depth:]), name if isinstance(domain.images, ImageFiles) else name.zfill(12))
+        )
+    return places
