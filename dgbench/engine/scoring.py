@@ -46,7 +46,7 @@ def score(assembly: Assembly, training: TrainingRecord, record: Record) -> None:
     if "oracle" in training.selected:
         outputs["oracle"] = np.load(run.folder.oracle_outputs)
         line = training.history[training.selected["oracle"] - 1]
-        val_metrics = {name: line[f"val_{name}"] for name in ("accuracy", run.settings.eval.metric)}
+        val_metrics: Metrics = {name: line[f"val_{name}"] for name in ("accuracy", run.settings.eval.metric)}
         record.scores["oracle"] = _score(task, line, outputs["oracle"], target, val_metrics)
 
     run.description(method.context.epochs, method.context.steps, training.file_hashes).save(run.folder.description)

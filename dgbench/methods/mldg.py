@@ -40,4 +40,4 @@ class MLDG(Method):
     def _take_a_first_adam_step(self, weights: list[torch.nn.Parameter], gradients: tuple[Tensor, ...]) -> None:
         for weight, gradient in zip(weights, gradients, strict=True):
             decayed = gradient + self.context.weight_decay * weight
-            weight -= self.context.lr * decayed / (decayed.abs() + _ADAM_EPS)
+            weight.sub_(self.context.lr * decayed / (decayed.abs() + _ADAM_EPS))

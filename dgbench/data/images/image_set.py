@@ -1,7 +1,7 @@
 """One split of several domains, pooled, with labels in a run's own numbering."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 import numpy as np
@@ -21,7 +21,7 @@ class ImageSet:
     rows: Indices
     labels: Indices
     #: For each member, its images' width over height before resizing. Only where augmentation needs them.
-    aspects: Sequence[np.ndarray] = ()
+    aspects: Sequence[np.ndarray] = field(default=(), kw_only=True)
 
     def __len__(self) -> int:
         return len(self.labels)

@@ -1,4 +1,4 @@
-"""DomainBed's splits, image for image. Every domain has an `in` split, which trains or is scored, and an `out` split."""
+"""DomainBed's splits, image for image. A domain's `in` split trains or is scored, and `out` validates."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -38,7 +38,7 @@ def with_domainbed_splits(domains: Sequence[Domain], settings: DatasetSettings) 
 
 
 def _split(domain: Domain, seed: int, left_out: Sequence[Place]) -> Domain:
-    """`left_out` are files that DomainBed has and dgbench does not. They are dealt out too, so that no other one moves."""
+    """`left_out` are files that DomainBed has and dgbench does not. They are dealt too, so that no other moves."""
     count, places = len(domain.labels), [*_places(domain), *left_out]
     in_domainbeds_order = np.array(sorted(range(len(places)), key=places.__getitem__))
     dealt = in_domainbeds_order[np.random.RandomState(seed).permutation(len(places))]

@@ -44,7 +44,7 @@ class Task(ABC):
     def predict(
         self, method: Method, images: ImageSet, feed: Feed | None = None, random: Generator | None = None
     ) -> Answers:
-        """With `random`, of augmented images. Every module is left in the mode that it was in, since training may go on."""
+        """With `random`, of augmented images. Every module keeps its mode, since training may go on."""
         modes = {module: module.training for module in method.modules()}
         answers = self._answers(method.eval(), images, feed, random)
         for module, training in modes.items():
