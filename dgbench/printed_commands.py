@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -13,6 +14,14 @@ def quoted(text: str) -> str:
     escaped = re.sub(r"(\\*)\$\{", r"\1\1\\${", text)
     escaped = re.sub(r"(\\*)'", r"\1\1\\'", escaped)
     return "'" + re.sub(r"(\\+)\Z", r"\1\1", escaped) + "'"
+
+
+def command_line(words: Sequence[str]) -> str:
+    """As `shlex.join`, but readable where a word has Hydra's own quotes."""
+    is_inert_in_double_quotes = re.compile(r"""[^"$`\\!]*""").fullmatch
+    return " ".join(
+        f'"{word}"' if "'" in word and is_inert_in_double_quotes(word) else shlex.quote(word) for word in words
+    )
 
 
 def as_value(text: str) -> str:

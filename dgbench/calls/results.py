@@ -9,7 +9,7 @@ from dgbench.config.composer import Composer, plain
 from dgbench.config.foreign_keys import split_arguments, values_by_key
 from dgbench.config.hydra_errors import as_user_errors
 from dgbench.config.validation import validated
-from dgbench.errors import UserError
+from dgbench.errors import UserError, listing
 from dgbench.reports.view import View
 from dgbench.settings import Section
 
@@ -37,6 +37,8 @@ def read_results(arguments: Arguments) -> Results:
     with as_user_errors("report"):
         values = plain(Composer("report", arguments.config_dirs).compose(own))
         where = {key: list(map(parsed, texts)) for key, texts in values_by_key("report", filters).items()}
+    if isinstance(values["names"], str) and values["names"] != "raw":
+        raise UserError("""Write names as raw, or as 'names={day:"Day (2024)"}', with punctuation in double quotes.""")
     settings = validated(ReportSettings, {key: values.pop(key) for key in ReportSettings.model_fields})
     changes = {key: None if value == "none" else value for key, value in values.items() if value is not None}
     experiment, *more = where.pop("experiment", [None])
@@ -47,7 +49,16 @@ def read_results(arguments: Arguments) -> Results:
     view, runs_dir = validated(View, changes), settings.runs_dir.expanduser()
     report = _of_all_runs(runs_dir, view) if experiment is None else _of_one(str(experiment), arguments, runs_dir, view)
     report.names_are_raw = view.names == "raw"
+    _warn_of_idle_names(report, view)
     return Results(report, settings, view)
+
+
+def _warn_of_idle_names(report: "Report", view: View) -> None:
+    shown = " ".join(
+        text for each in report.sheets for text in (each.title, *each.header, *(x.label for x in each.lines))
+    )
+    if idle := [name for name, text in ({} if view.names == "raw" else view.names).items() if text not in shown]:
+        log.warning("names has no effect on %s. Spell each name as the table on the terminal does.", listing(idle))
 
 
 def _of_one(experiment: str, arguments: Arguments, runs_dir: Path, view: View) -> "Report":

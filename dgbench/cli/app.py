@@ -90,6 +90,9 @@ def _mistakes_end_the_command(name: str) -> Iterator[None]:
     try:
         with as_user_errors(name):
             yield
+    except BrokenPipeError:  # whoever read the output has seen enough, as `head` has
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(EXIT_FAILED_RUN)
     except (UserError, OSError) as error:
         full = full_disk(error)
         log.error("%s", f"Stopped, since {full}. Free some space and repeat the command." if full else error)

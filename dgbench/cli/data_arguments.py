@@ -86,7 +86,9 @@ def _set(parsed: DataArguments, key: str, value: str) -> None:
         raise UserError(f"{key} has no value. Give one as {key}=VALUE.")
     if key == "dataset":
         if parsed.dataset not in (None, value):
-            raise UserError(f"Both {parsed.dataset} and {value} name a dataset. Give one at a time.")
+            raise UserError(
+                f"Both {parsed.dataset} and {value} name a dataset. Give one, and put a path with spaces in quotes."
+            )
         parsed.dataset = value
     elif key == "output":
         if parsed.action != "check":

@@ -42,7 +42,10 @@ def _explain(error: Exception, command: str) -> str:
     if isinstance(error, MissingMandatoryValue):
         return f"{error.full_key} has no value. Give one as {error.full_key}=VALUE."
     if isinstance(error, OverrideParseException):
-        return f"Cannot read the argument {error.override}. Write KEY=VALUE, and a list as 'KEY=[a,b]'."
+        return (
+            f"Cannot read the argument {error.override}. Write KEY=VALUE, a list as 'KEY=[a,b]', "
+            'and a name with spaces as KEY="a b".'
+        )
     if ambiguous := re.match(r"Ambiguous value for argument '(.+?)=(.*)'", text):
         key, value = ambiguous.groups()
         return f"{key}={value} has several values. Add -m to sweep over them, or write a list: '{key}=[{value}]'"

@@ -87,7 +87,7 @@ class ConsoleTracker(Tracker):
     def _announce_expected_time(self) -> None:
         outline, seconds = self._outline, self._pace.seconds_left()
         total = seconds * self._runs_left
-        others = f", about {duration(total)} for the {self._runs_left} runs to go" if self._runs_left > 1 else ""
+        others = f", at least {duration(total)} for the {self._runs_left} runs to go" if self._runs_left > 1 else ""
         log.info("  expected time: %s for this run%s", duration(seconds), others)
         if total > 3600 and outline.device == "cpu" and outline.settings.budget == "paper":
             log.info(

@@ -28,7 +28,11 @@ def test_the_terminal_and_csv_keep_the_ids(dgbench):
 
 
 def test_a_plug_in_has_a_display_name_in_tables_and_plots(dgbench, small):
-    own = ["--config-dir", str(shutil.copytree(CHECKOUT / "examples/own_method", dgbench.folder / "own")), "method=style_noise+mixup"]
+    own = [
+        "--config-dir",
+        str(shutil.copytree(CHECKOUT / "examples/own_method", dgbench.folder / "own")),
+        "method=style_noise+mixup",
+    ]
     dgbench.train(*small, *own, "train.epochs=1", "+dataset.about.display_names.c=Clinic")
     assert "| Method | a | b | Clinic | Seeds |" in (table := dgbench.ok("report", "format=markdown").out)
     assert "| StyleNoise+Mixup |" in table

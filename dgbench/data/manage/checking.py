@@ -25,6 +25,7 @@ from dgbench.plain_text import show, table
 from dgbench.settings import About
 
 _LINES_ON_A_TERMINAL = 20
+_TEST_MEANS = "test is what is scored when a domain is held out, so it may overlap train and val."
 
 
 def check_dataset(source: Source, output: Path | None) -> int:
@@ -41,7 +42,7 @@ def check_dataset(source: Source, output: Path | None) -> int:
     ]
     _show_findings("Unreadable images", unreadable)
     findings = [(each.findings, partial(_name, each.domain)) for each in inspected]
-    _show_findings("Kinds of content that reading loses", in_words(findings, bool(dataset.settings.value_range)))
+    _show_findings("Images that are read only in part", in_words(findings, bool(dataset.settings.value_range)))
     across_splits = chain.from_iterable(map(copies_across_splits, inspected))
     _show_findings("Images in both train and val", map(_describe, across_splits))
     _show_findings("Images in several domains", map(_describe, copies_across_domains(inspected)))
@@ -72,7 +73,7 @@ def _sheet_path(source: Source, output: Path | None) -> Path:
 
 def _show_counts(dataset: LoadedDataset, about: About) -> None:
     domains = list(dataset.domains.values())
-    show(f"\n{_split_table(domains, about)}\n\n{_class_table([_by_camera(each) for each in domains])}")
+    show(f"\n{_split_table(domains, about)}\n{_TEST_MEANS}\n\n{_class_table([_by_camera(each) for each in domains])}")
     if about.counts or about.classes:
         _show_findings("Differences from the official counts", map(str, differences(domains, about)))
     unknown = [domain.name for domain in domains if not official_sizes(domain, about)]

@@ -1,7 +1,6 @@
 """What a reader must know of a table's runs, what each row lacks, and the command that fills it."""
 
 import re
-import shlex
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from itertools import product
@@ -10,7 +9,7 @@ import pandas as pd
 
 from dgbench.cautions import as_sentences
 from dgbench.errors import listing
-from dgbench.printed_commands import as_names
+from dgbench.printed_commands import as_names, command_line
 from dgbench.reports.collect.rows import Row
 from dgbench.reports.collect.scores import Problem
 from dgbench.reports.collect.settings import CHOSEN, OWN_CODE, edited_methods
@@ -81,7 +80,7 @@ def _row_notes(row: Row, gaps: Gaps) -> list[str]:
         else:
             absent.append(f"{column} seed {seed}" if len(row.seeds) > 1 else column)
     if absent:
-        notes.append(f"{row.label}: no readable record for {listing(absent)}.")
+        notes.append(f"{row.label}: no run yet, or no readable record, for {listing(absent)}.")
     return notes
 
 
@@ -121,4 +120,4 @@ def _fill_command(row: Row, to_run: Sequence[tuple[Targets, int]], rule: str) ->
     sweep = ["-m"] if len(targets) * len(seeds) > 1 else []
     oracle = ["eval.oracle=true"] if RULES[rule].uses_test_data or record.config["eval"]["oracle"] else []
     command = ["dgbench", "train", *sweep, *kept, *oracle, f"target={','.join(targets)}", f"seed={','.join(seeds)}"]
-    return f"To fill the row {row.label}: {shlex.join(command)}"
+    return f"To fill the row {row.label}: {command_line(command)}"
