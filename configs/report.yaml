@@ -7,12 +7,14 @@ runs_dir: ${oc.env:DGBENCH_RUNS,runs}
 format: null
 output: null
 bare: false
+domainbed: null
 
 rule: null
 metric: null
 rows: null
 columns: null
 worst: null
+error: null
 baseline: null
 choose: null
 choose_by: null
@@ -40,7 +42,10 @@ hydra:
       output       a file to write, instead of standard output
       bare         true writes only LaTeX's tabular, and figures without title and small print
       experiment   the tables of this experiment, as `dgbench reproduce` last planned it
-      rule         which epoch is scored: source_val (default), last, oracle (selected on test data), or all
+      rule         which epoch is scored: source_val (default), last, oracle (selected on test data), or all;
+                   or DomainBed's training_domain, leave_one_domain_out or test_domain (selected on test data)
+      error        what follows ±: deviation (default), or domainbed for its standard error
+      domainbed    the folder of a sweep by DomainBed's own code, to read in place of runs_dir
       metric       accuracy or any other that the runs recorded (default: their eval.metric), seconds_per_epoch, or a list
       rows         any config key or list of keys (default: method)
       columns      likewise (default: target); also rule, metric, seed, part, severity

@@ -7,6 +7,7 @@ seeds: null
 methods: null
 datasets: null
 trials: null
+draws: null
 dry_run: false
 skip_missing: false
 runs_dir: ${oc.env:DGBENCH_RUNS,runs}
@@ -29,7 +30,7 @@ hydra:
 
       experiment     a name, a YAML file of your own, a list of them, or all
       budget         paper (default), laptop or smoke
-      seeds, methods, datasets, trials
+      seeds, methods, datasets, trials, draws
                      replace the experiment's own
       dry_run        true trains nothing
       skip_missing   true leaves out the datasets that you do not have

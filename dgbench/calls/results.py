@@ -11,6 +11,7 @@ from dgbench.config.hydra_errors import as_user_errors
 from dgbench.config.validation import validated
 from dgbench.errors import UserError, listing
 from dgbench.reports.view import View
+from dgbench.runs.rules import DOMAINBED_RULES, TRAINING_DOMAIN
 from dgbench.settings import Section
 
 if TYPE_CHECKING:
@@ -24,6 +25,7 @@ class ReportSettings(Section):
     format: Literal["terminal", "markdown", "csv", "latex", "html"] | None
     output: Path | None
     bare: bool
+    domainbed: Path | None
 
 
 class Results(NamedTuple):
@@ -46,8 +48,15 @@ def read_results(arguments: Arguments) -> Results:
         raise UserError("A report shows one experiment. Name only one.")
     if where:
         changes["where"] = where
+    if settings.domainbed:
+        changes.setdefault("rule", TRAINING_DOMAIN)
     view, runs_dir = validated(View, changes), settings.runs_dir.expanduser()
-    report = _of_all_runs(runs_dir, view) if experiment is None else _of_one(str(experiment), arguments, runs_dir, view)
+    if settings.domainbed:
+        report = _of_a_domainbed_sweep(settings.domainbed.expanduser(), view)
+    elif experiment is None:
+        report = _of_all_runs(runs_dir, view)
+    else:
+        report = _of_one(str(experiment), arguments, runs_dir, view)
     report.names_are_raw = view.names == "raw"
     _warn_of_idle_names(report, view)
     return Results(report, settings, view)
@@ -59,6 +68,17 @@ def _warn_of_idle_names(report: "Report", view: View) -> None:
     )
     if idle := [name for name, text in ({} if view.names == "raw" else view.names).items() if text not in shown]:
         log.warning("names has no effect on %s. Spell each name as the table on the terminal does.", listing(idle))
+
+
+def _of_a_domainbed_sweep(folder: Path, view: View) -> "Report":
+    from dgbench.reports.build import build_report
+    from dgbench.reports.collect.domainbed_import import import_sweep
+
+    if view.rule not in DOMAINBED_RULES:
+        raise UserError(
+            f"A DomainBed sweep is read under one of its own rules. Set rule to {listing(DOMAINBED_RULES)}."
+        )
+    return build_report(import_sweep(folder), view, list_gaps=True)
 
 
 def _of_one(experiment: str, arguments: Arguments, runs_dir: Path, view: View) -> "Report":

@@ -61,6 +61,8 @@ class Experiment(Section):
     seeds: Annotated[list[Whole], Field(min_length=1)] = [0]
     #: For each grid that has a search. The first trial is the recipe's own values.
     trials: Count = 1
+    #: Of the recipe's own random search, as DomainBed's.
+    draws: Count = 1
     choose_by: Literal["source_val", "source_holdout"] = "source_val"
     #: False if its runs only name the data and the backbone that a figure needs.
     trains: bool = True

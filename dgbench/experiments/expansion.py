@@ -35,6 +35,8 @@ class Point:
 def expand(experiment: Experiment, changes: Mapping[str, Sequence[str]]) -> list[Point]:
     """A change applies to all grids; that of a method's option to those that sweep it, or else to those that set it."""
     changes = dict(changes)
+    if experiment.draws > 1:
+        changes.setdefault("draw", [str(draw) for draw in range(experiment.draws)])
     grids = dict(enumerate(_values(experiment.settings | (grid.model_extra or {})) for grid in experiment.runs))
     if datasets := changes.pop("dataset", None):
         grids = _on_datasets(grids, datasets)

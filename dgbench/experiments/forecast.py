@@ -1,5 +1,6 @@
 """What a dry run prints: the runs that are needed and done, and the time and disk that the rest will take."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from math import prod
 from time import time
@@ -13,17 +14,21 @@ from dgbench.reports.layout.sheet import Entry, Line, Sheet
 
 def forecast(plan: Plan, shown: set[str], counted: set[str]) -> Sheet:
     """`counted` holds the ids of the trainings that an earlier line or experiment has paid for, and gains these."""
-    lines, totals = [], [0.0] * 5
-    named = [key for key in dict.fromkeys(key for point, _ in plan.runs for key in point.values) if key not in shown]
+    named = [
+        key
+        for key in dict.fromkeys(key for point, _ in plan.runs for key in point.values)
+        if key not in (*shown, "draw")
+    ]
+    figures: dict[str, list[float]] = defaultdict(lambda: [0.0] * 5)
     for point, runs in plan.runs_to_train:
         needed = [run for run in runs if finished_record(run, started=time()) is None]
         training = [job[0] for job in as_jobs(needed) if job[0].id not in counted and not _is_trained(job[0])]
         counted.update(run.id for run in training)
-        figures = [len(runs), len(runs) - len(needed), len(training), *_cost(training, needed)]
-        totals = [total + figure for total, figure in zip(totals, figures, strict=True)]
+        own = [len(runs), len(runs) - len(needed), len(training), *_cost(training, needed)]
         label = " ".join(f"{key}={point.values[key]}" for key in named if key in point.values)
-        lines.append(Line(label, _entries(figures)))
-    lines.append(Line("total", _entries(totals)))
+        figures[label] = [before + figure for before, figure in zip(figures[label], own, strict=True)]
+    totals = [sum(each[place] for each in figures.values()) for place in range(5)]
+    lines = [Line(label, _entries(each)) for label, each in (*figures.items(), ("total", totals))]
     notes = [str(error) for error in plan.lacking.values()]
     if totals[3]:
         notes.append("Times come from a few steps on this device, and leave out ConstStyle's refits.")

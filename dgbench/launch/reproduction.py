@@ -49,6 +49,7 @@ class Request(Section):
     methods: Names | None
     datasets: Names | None
     trials: Count | None
+    draws: Count | None
     dry_run: bool
     skip_missing: bool
     runs_dir: Path
@@ -154,7 +155,11 @@ class Reproduction:
         seeds = request.seeds
         if texts := changes.pop("seed", None):
             seeds = validated_value(Seeds, [int(each) if each.isdigit() else each for each in texts], "seed")
-        updates = {key: value for key, value in (("seeds", seeds), ("trials", request.trials)) if value}
+        updates = {
+            key: value
+            for key, value in (("seeds", seeds), ("trials", request.trials), ("draws", request.draws))
+            if value
+        }
         names = list(experiment_files(self._dirs)) if request.experiment == ("all",) else request.experiment or ()
         datasets: dict[str, LoadedDataset] = {}
         plans = []

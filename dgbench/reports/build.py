@@ -8,6 +8,7 @@ import pandas as pd
 
 from dgbench.errors import UserError, suggest
 from dgbench.reports.collect.choice import choose
+from dgbench.reports.collect.domainbed_rules import select
 from dgbench.reports.collect.filters import filtered
 from dgbench.reports.collect.notes import notes_and_commands
 from dgbench.reports.collect.rows import find_rows
@@ -24,7 +25,7 @@ from dgbench.reports.statistics.comparison import stand_ins, with_differences, w
 from dgbench.reports.statistics.published import Source, with_published
 from dgbench.reports.view import AUTO, View
 from dgbench.runs.record import Record
-from dgbench.runs.rules import RULES, Oracle, SourceValidation
+from dgbench.runs.rules import DOMAINBED_RULES, RULES, Oracle, SourceValidation
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -87,7 +88,7 @@ def build_report(records: Sequence[Record], view: View, *, list_gaps: bool, orde
 
     cells = cell_frame(scores, view, order)
     if view.baseline and not view.splits:
-        cells = with_differences(cells, view.baseline, view.metric[0], notes)
+        cells = with_differences(cells, _baseline(view.baseline, records), view.metric[0], notes)
     cells = with_oracle_gains(cells, view.splits, notes)
     if view.has_published_column:
         # Beside the paper's value for one α, the oracle's score at another would mislead.
@@ -109,6 +110,12 @@ def build_report(records: Sequence[Record], view: View, *, list_gaps: bool, orde
         replace(sheet.renamed(everywhere), names=displayed) for sheet in pivot(cells, view, notes, commands, names)
     ]
     return Report(sheets=sheets, cells=cells, figures=figures, names=names)
+
+
+def _baseline(name: str, records: Sequence[Record]) -> str:
+    """An imported sweep spells the default one as DomainBed does."""
+    methods = {record.method for record in records}
+    return "ERM" if name == "erm" and name not in methods and "ERM" in methods else name
 
 
 def names_in(view: View, records: Sequence[Record]) -> dict[str, str]:
@@ -150,6 +157,8 @@ def _require(kind: str, asked: Iterable[str], valid: Sequence[str]) -> None:
 
 def _selected(records: Sequence[Record], view: View) -> Sequence[Record]:
     records = filtered(records, {key: v for key, v in view.where.items() if key not in _OF_THE_HELD_OUT_SET})
-    if view.choose:
+    if view.rule in DOMAINBED_RULES:
+        records = select(records, view.rule)
+    elif view.choose:
         records = choose(records, view.choose, view.choose_by)
     return filtered(records, {key: v for key, v in view.where.items() if key in _OF_THE_HELD_OUT_SET})

@@ -28,8 +28,8 @@ def display_names(records: Iterable[Record]) -> dict[str, str]:
 
 @cache
 def shipped_names(dataset: str | None) -> dict[str, str]:
-    about = _shipped("dataset").get(dataset or "", {}).get("dataset", {}).get("about", {})
-    methods = {name: each["display_name"] for name, each in _shipped("method").items() if "display_name" in each}
+    about = shipped_configs("dataset").get(dataset or "", {}).get("dataset", {}).get("about", {})
+    methods = {name: each["display_name"] for name, each in shipped_configs("method").items() if "display_name" in each}
     return _HEADINGS | methods | about.get("display_names", {})
 
 
@@ -43,5 +43,5 @@ def renamer(names: Mapping[str, str]) -> Callable[[str], str]:
 
 
 @cache
-def _shipped(group: str) -> dict[str, Any]:
+def shipped_configs(group: str) -> dict[str, Any]:
     return {file.stem: yaml.safe_load(file.read_bytes()) for file in (CONFIG_DIR / group).glob("*.yaml")}

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
-from dgbench.runs.rules import RULES, SourceValidation
+from dgbench.runs.rules import WORDINGS, SourceValidation
 
 Keys = Annotated[tuple[str, ...], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
 #: A domain may be called 2019, which the command line reads as a number.
@@ -16,13 +16,15 @@ AUTO = "auto"
 class View(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
-    rule: Literal[*RULES, "all"] = SourceValidation.name  # type: ignore[valid-type]
+    rule: Literal[*WORDINGS, "all"] = SourceValidation.name  # type: ignore[valid-type]
     metric: Annotated[Keys, Field(min_length=1)] = (AUTO,)
     rows: Keys = ("method",)
     #: Default: the rules or the metrics, where there are several, and else the held-out domains.
     columns: Keys | None = None
     #: Key → the values to keep.
     where: dict[str, list[Any]] = {}
+    #: What follows ±: the sample deviation over seeds, or DomainBed's standard error, from the biased one.
+    error: Literal["deviation", "domainbed"] = "deviation"
     worst: bool = False
     baseline: str | None = "erm"
     #: Keys whose value is chosen on source data, for each method and target.

@@ -55,3 +55,14 @@ FAIR_RULES = tuple(name for name, rule in RULES.items() if not rule.uses_test_da
 def _is_higher(line: Line, best_line: Line | None, column: str) -> bool:
     """Strictly, so that a tie goes to the earlier line. An undefined metric counts as zero."""
     return best_line is None or (line[column] or 0) > (best_line[column] or 0)
+
+
+#: DomainBed's rules choose among the runs of a random search too, so a report applies them, and no training.
+TRAINING_DOMAIN, LEAVE_ONE_DOMAIN_OUT, TEST_DOMAIN = "training_domain", "leave_one_domain_out", "test_domain"
+DOMAINBED_RULES = {
+    TRAINING_DOMAIN: "settings and checkpoint selected by DomainBed's training-domain validation",
+    LEAVE_ONE_DOMAIN_OUT: "settings and checkpoint selected by DomainBed's leave-one-domain-out validation",
+    TEST_DOMAIN: "the last checkpoint, with settings selected on test data (DomainBed's oracle), so not a fair score",
+}
+#: How a table describes each rule.
+WORDINGS = {name: rule.wording for name, rule in RULES.items()} | DOMAINBED_RULES

@@ -12,6 +12,13 @@ papers:
     citation: >-
       the supplement of "ConstStyle: Robust Domain Generalization with Unified Style Transformation", ICCV 2025
     recipes: {pacs: conststyle_pacs, digit5: conststyle_digit5}
+  domainbed:
+    citation: >-
+      the results of DomainBed (Gulrajani and Lopez-Paz, "In Search of Lost Domain Generalization", ICLR 2021), at its
+      commit 7df6f06
+    recipes: {pacs: domainbed, vlcs: domainbed, office_home: domainbed, terra_incognita: domainbed, domainnet: domainbed}
+    setup: {backbone: resnet50, split: DomainBed's}
+    draws: 20
 
 tables:
   csu-table1-pacs:
@@ -101,3 +108,28 @@ tables:
     columns: null
     notes:
       - The paper does not name the dataset.
+  domainbed-pacs:
+    paper: domainbed
+    title: DomainBed's table
+    subject: PACS, training-domain validation
+    fixed: {dataset: pacs, holdout: 1, rule: training_domain}
+  domainbed-vlcs:
+    paper: domainbed
+    title: DomainBed's table
+    subject: VLCS, training-domain validation
+    fixed: {dataset: vlcs, holdout: 1, rule: training_domain}
+  domainbed-office_home:
+    paper: domainbed
+    title: DomainBed's table
+    subject: Office-Home, training-domain validation
+    fixed: {dataset: office_home, holdout: 1, rule: training_domain}
+  domainbed-terra_incognita:
+    paper: domainbed
+    title: DomainBed's table
+    subject: TerraIncognita, training-domain validation
+    fixed: {dataset: terra_incognita, holdout: 1, rule: training_domain}
+  domainbed-domainnet:
+    paper: domainbed
+    title: DomainBed's table
+    subject: DomainNet, training-domain validation
+    fixed: {dataset: domainnet, holdout: 1, rule: training_domain}

@@ -13,6 +13,7 @@ from tests.support.settings import names, settings_for
 
 # Name → its scores and its trainings, counted from the papers' descriptions.
 RUNS = {
+    "domainbed_pacs": (14 * 4 * 3 * 20,) * 2,
     "demo": (5 * 4 * 3,) * 2,
     "csu_table1": (12 * 4,) * 2,
     "csu_table1_sketch": (3, 3),

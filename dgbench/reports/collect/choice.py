@@ -99,7 +99,7 @@ def _best(
             if by == "source_holdout"
             else "the trials share no finished seed"
         )
-        return [_as_chosen(each, json.loads(name), status="failed", error=error) for each in records]
+        return [as_chosen(each, json.loads(name), status="failed", error=error) for each in records]
     best = max(eligible, key=lambda name: fmean(eligible[name][seed] for seed in seeds))
     first, values, unfit = candidates[best][0], json.loads(best), len(candidates) - len(eligible)
     trials = f"only {len(candidates)} of the {swept}" if len(candidates) < swept else str(swept)
@@ -108,14 +108,14 @@ def _best(
         f"{label}, {'+'.join(first.targets)}: chose {' '.join(as_settings(values))} by {_HOW[by]}, "
         f"from {trials} on {counted(len(seeds), 'seed')}."
     )
-    return [_as_chosen(record, values, notes=[*record.notes, note]) for record in candidates[best]]
+    return [as_chosen(record, values, notes=[*record.notes, note]) for record in candidates[best]]
 
 
 def _inner_targets(record: Record) -> str:
     return shlex.quote("target=" + ",".join(as_names([*record.targets, name]) for name in record.sources))
 
 
-def _as_chosen(record: Record, keys: Iterable[str], **changes: Any) -> Record:
+def as_chosen(record: Record, keys: Iterable[str], **changes: Any) -> Record:
     config = copy.deepcopy(record.config)
     for key in keys:
         section, _, name = key.partition(".")

@@ -15,8 +15,9 @@ from dgbench.reports.collect.scores import Problem
 from dgbench.reports.collect.settings import CHOSEN, OWN_CODE, edited_methods
 from dgbench.reports.collect.setups import Setup, Targets
 from dgbench.reports.frame import Notes, listed
+from dgbench.reports.labels import span
 from dgbench.runs.record import POOLED, Record
-from dgbench.runs.rules import RULES
+from dgbench.runs.rules import Oracle
 
 #: Hydra's quotes around a path, which dgbench adds itself.
 _NEEDLESS_QUOTES = re.compile(r"^(\w+_(?:dir|root)=|dataset\.path=)'([\w./-]+)'$")
@@ -47,7 +48,8 @@ def notes_and_commands(
                 )
             to_run = [run for run, problem in gaps.items() if not problem or problem.kind not in _NOT_CURED_BY_TRAINING]
             outdated = row.method in latest and row.settings.get(OWN_CODE) != latest[row.method]
-            if to_run and not outdated:  # no command trains older code
+            is_imported = row.records[0].provenance.get("imported")
+            if to_run and not outdated and not is_imported:  # no command of ours trains those
                 commands[number].append(_fill_command(row, to_run, rule))
         notes[number] += _warnings(list(table.row.unique()))
     return notes, commands
@@ -57,6 +59,8 @@ def _setup_notes(setup: Setup, records: Sequence[Record], latest: Mapping[str, s
     notes = list(dict.fromkeys(note for record in records for note in record.notes))
     if setup.budget != "paper":
         notes.append(f"A reduced budget ({setup.budget}): these scores do not reproduce a paper's.")
+    if draws := [record.provenance["draws"] for record in records if "draws" in record.provenance]:
+        notes.append(f"Each score was selected among {span(draws)} draws of the settings. DomainBed's table has 20.")
     for method, code in latest.items():
         notes.append(f"The code of {method} was edited between runs. {OWN_CODE}={code} keeps only the latest.")
     return notes
@@ -118,6 +122,6 @@ def _fill_command(row: Row, to_run: Sequence[tuple[Targets, int]], rule: str) ->
     kept = [each for each in record.provenance.get("overrides", []) if not each.startswith(replaced)]
     kept = [_NEEDLESS_QUOTES.sub(r"\1\2", each) for each in kept]
     sweep = ["-m"] if len(targets) * len(seeds) > 1 else []
-    oracle = ["eval.oracle=true"] if RULES[rule].uses_test_data or record.config["eval"]["oracle"] else []
+    oracle = ["eval.oracle=true"] if rule == Oracle.name or record.config["eval"]["oracle"] else []
     command = ["dgbench", "train", *sweep, *kept, *oracle, f"target={','.join(targets)}", f"seed={','.join(seeds)}"]
     return f"To fill the row {row.label}: {command_line(command)}"

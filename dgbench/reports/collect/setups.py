@@ -9,6 +9,7 @@ from dgbench.runs.record import POOLED, Record
 
 AVERAGE = "average"
 WORST = "worst"
+DOMAINBED_SPLIT = "DomainBed's"
 
 #: Domains that are held out together.
 Targets = tuple[str, ...]

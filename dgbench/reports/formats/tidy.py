@@ -54,6 +54,8 @@ def as_csv(frame: pd.DataFrame, printed: Sequence[Source]) -> str:
 def _line(cell: Cell, place: Cell, swept: dict[str, Any]) -> dict[str, Any]:
     line = {key: value_of(cell, key) for key in _KEYS} | {key: cell[key] for key in ("mean", "std", "n")} | place
     line |= {key: getattr(cell["row"].setup, key) for key in ("weights", "recipe", "budget", "split", "data_version")}
+    if cell["error"] != "deviation":
+        line["error"] = cell["error"]
     line["problems"] = "; ".join(f"seed {seed}: {each.reason}" for seed, each in cell["problems"].items())
     line |= {k: as_text(v) if isinstance(v, list) else v for k, v in swept.items() if k not in _NO_COLUMN_OF_THEIR_OWN}
     return line | _present(cell, _OF_THE_PAPER)

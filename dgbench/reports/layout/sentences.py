@@ -7,8 +7,9 @@ from dgbench.reports.collect.setups import AVERAGE
 from dgbench.reports.display_names import renamer
 from dgbench.reports.frame import Cell
 from dgbench.reports.labels import span
+from dgbench.reports.layout.wording import ERRORS
 from dgbench.runs.record import POOLED
-from dgbench.runs.rules import Last, Oracle, SourceValidation
+from dgbench.runs.rules import LEAVE_ONE_DOMAIN_OUT, TEST_DOMAIN, TRAINING_DOMAIN, Last, Oracle, SourceValidation
 
 _METRICS = {
     **{VAL_ACCURACY: "validation accuracy on the sources", "macro_f1": "macro F1", "auroc": "AUROC"},
@@ -18,6 +19,9 @@ _RULES = {
     SourceValidation.name: "the checkpoint that is best on source validation",
     Last.name: "the last checkpoint",
     Oracle.name: "the checkpoint that is best on the test data, which is not a fair score",
+    TRAINING_DOMAIN: "the settings and the checkpoint that DomainBed's training-domain validation selects",
+    LEAVE_ONE_DOMAIN_OUT: "the settings and the checkpoint that DomainBed's leave-one-domain-out validation selects",
+    TEST_DOMAIN: "the last checkpoint of the settings that are best on test data, which is not a fair score",
 }
 
 
@@ -51,7 +55,7 @@ def _network(cell: Cell, names: Mapping[str, str]) -> str:
 def _seeds(cells: Sequence[Cell]) -> str:
     seeds = span([cell["n"] for cell in cells if cell["n"]] or [0])
     return {"0": "", "1": "Each value is from one seed."}.get(
-        seeds, f"Each value is the mean ± standard deviation over {seeds} seeds."
+        seeds, f"Each value is the mean ± {ERRORS[cells[0]['error']]} over {seeds} seeds."
     )
 
 

@@ -8,9 +8,10 @@ from dgbench.reports.frame import Cell
 from dgbench.reports.layout.sheet import Entry
 from dgbench.reports.statistics.comparison import CONFIDENCE, LEAST_SEEDS, stand_ins
 from dgbench.runs.record import POOLED
-from dgbench.runs.rules import RULES, Oracle
+from dgbench.runs.rules import WORDINGS, Oracle
 
 ABSENT = "-"
+ERRORS = {"deviation": "standard deviation", "domainbed": "DomainBed's standard error"}
 
 
 def title(cells: Sequence[Cell]) -> str:
@@ -33,8 +34,9 @@ def caption(cells: Sequence[Cell], with_targets: bool) -> str:
         subject = f"{cell['row'].subject}: " if len(setups) > 1 else ""
         summary = summaries.get(cell["target"], f"{cell['target']} held out")
         parts.append(f"{subject}{setup}." if with_targets else f"{subject}{setup}; {summary}.")
+    error = [f"± is {ERRORS['domainbed']}."] if cells[0]["error"] == "domainbed" else []
     rules = dict.fromkeys(cell["rule"] for cell in cells if cell["metric"] != SECONDS_PER_EPOCH)
-    return " ".join([*parts, *(f"Rule {rule}: {RULES[rule].wording}." for rule in rules)])
+    return " ".join([*parts, *(f"Rule {rule}: {WORDINGS[rule]}." for rule in rules), *error])
 
 
 def cell_text(cell: Cell) -> str:

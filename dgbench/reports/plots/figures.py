@@ -67,7 +67,8 @@ def plot(frame: pd.DataFrame, view: View, notes: Notes) -> dict[str, Figure]:
 def _small_print(cells: Sequence[Cell], key: str) -> str:
     seeds = span([cell["n"] for cell in cells])
     parts = [caption(cells, key == "target")]
-    parts.append("One seed." if seeds == "1" else f"{seeds} seeds; ± is the sample deviation.")
+    spread = "; ± is the sample deviation" if cells[0]["error"] == "deviation" else ""
+    parts.append("One seed." if seeds == "1" else f"{seeds} seeds{spread}.")
     if any(cell["row"].setup.budget != "paper" for cell in cells):
         parts.append("A reduced budget: not a reproduction.")
     parts += dict.fromkeys(note for cell in cells for record in cell["records"] for note in record.notes)

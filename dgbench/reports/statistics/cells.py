@@ -1,7 +1,8 @@
 """Pools the seeds' scores into cells, and adds each row's average and worst domain."""
 
 from collections.abc import Sequence
-from statistics import fmean, stdev
+from math import sqrt
+from statistics import fmean, pstdev, stdev
 
 import pandas as pd
 
@@ -21,7 +22,7 @@ def cell_frame(scores: pd.DataFrame, view: View, order: Sequence[str]) -> pd.Dat
     cells = scores.groupby([*_ROW, "target", "is_summary", *view.splits], sort=False, as_index=False).agg(
         seeds=("seed", list), outcomes=("value", list), troubles=("problem", list), records=("records", "sum")
     )
-    cells = with_columns(cells, {cell["index"]: _over_seeds(cell) for cell in listed(cells)})
+    cells = with_columns(cells, {cell["index"]: _over_seeds(cell, view) for cell in listed(cells)})
     cells["rank"] = [order.index(row.method) if row.method in order else len(order) for row in cells.row]
     cells["place"] = cells.groupby("row", sort=False).ngroup()
     cells = cells.sort_values(["table", "rank", "place"], ignore_index=True)
@@ -56,9 +57,11 @@ def _across_targets(scores: pd.DataFrame, column: str) -> pd.DataFrame:
     )
 
 
-def _over_seeds(cell: Cell) -> Cell:
+def _over_seeds(cell: Cell, view: View) -> Cell:
     by_seed = {seed: value for seed, value in zip(cell["seeds"], cell["outcomes"], strict=True) if pd.notna(value)}
     problems = {seed: each for seed, each in zip(cell["seeds"], cell["troubles"], strict=True) if pd.notna(each)}
     mean = fmean(by_seed.values()) if by_seed else None
     std = stdev(by_seed.values()) if len(by_seed) > 1 else None
-    return {"mean": mean, "std": std, "n": len(by_seed), "by_seed": by_seed, "problems": problems}
+    if std is not None and view.error == "domainbed":
+        std = pstdev(by_seed.values()) / sqrt(len(by_seed))
+    return {"mean": mean, "std": std, "error": view.error, "n": len(by_seed), "by_seed": by_seed, "problems": problems}

@@ -12,17 +12,17 @@ import yaml
 from dgbench.errors import UserError, listing, suggest
 from dgbench.reports.display_names import shipped_names
 from dgbench.reports.frame import Cell, Notes, listed, value_of, with_columns
-from dgbench.reports.labels import as_text
+from dgbench.reports.labels import as_text, counted
 from dgbench.reports.layout.sheet import Entry, Line, Sheet
 from dgbench.reports.statistics.comparison import stand_ins
 from dgbench.reports.view import View
 from dgbench.runs.record import Record
-from dgbench.runs.rules import Oracle
+from dgbench.runs.rules import DOMAINBED_RULES, Oracle
 from dgbench.shipped import PUBLISHED_DIR
 
 _PAPERS_WEIGHTS = "tv_in1k"
 #: Overrides that change nothing of a recipe, or whose effect is checked in the record itself, or stated in a note.
-_HARMLESS = """method dataset backbone recipe budget target holdout seed device rerun data_root cache_dir runs_dir
+_HARMLESS = """method dataset backbone recipe budget target holdout seed draw device rerun data_root cache_dir runs_dir
     dataset.path backbone.weights eval.oracle precision --config-dir"""
 
 
@@ -38,6 +38,10 @@ class Source:
     fixed: dict[str, Any] = field(default_factory=dict)
     notes: Sequence[str] = ()
     departure: str | None = None
+    #: Where its setup is not the style papers'.
+    setup: dict[str, str] = field(default_factory=dict)
+    #: Of a random search.
+    draws: int | None = None
 
     def grid(self) -> pd.DataFrame:
         """As text, so that each value keeps its printed digits."""
@@ -93,7 +97,10 @@ def with_published(cells: pd.DataFrame, view: View, notes: Notes) -> pd.DataFram
             continue
         departures, title, value = min(matching, key=lambda each: len(each[0]))
         found[cell["index"]] = {"published": value, "published_in": title, "departures": "; ".join(departures)}
-        note = f"published: as printed in {title}, which does not say which epoch it reports."
+        is_vague = cell["rule"] not in DOMAINBED_RULES
+        note = f"published: as printed in {title}" + (
+            ", which does not say which epoch it reports." if is_vague else "."
+        )
         if departures:
             note += " No difference is shown, because these runs are not set up as the paper's. "
             note += f"They have {listing(departures, 8)}."
@@ -134,6 +141,8 @@ def _describes(keys: dict[str, Any], cell: Cell) -> bool:
     ours = {key: value_of(cell, key) for key in keys}
     if keys["metric"] == "R1" and ours["metric"] == "accuracy":
         ours["metric"] = "R1"
+    if cell["rule"] in DOMAINBED_RULES and "rule" not in keys:
+        return False
     return ours == keys and (cell["row"].varied.keys() & _changed_keys(cell)) <= keys.keys()
 
 
@@ -145,6 +154,7 @@ def _departures(cell: Cell, source: Source, keys: dict[str, Any]) -> list[str]:
         "backbone": keys.get("backbone", "resnet18"),
         "weights": _PAPERS_WEIGHTS,
         "split": "official",
+        **source.setup,
     }
     departures = [
         f"{key} {getattr(setup, key)} (not {value})" for key, value in papers.items() if getattr(setup, key) != value
@@ -154,6 +164,9 @@ def _departures(cell: Cell, source: Source, keys: dict[str, Any]) -> list[str]:
     for key in sorted(_changed_keys(cell) - keys.keys()):
         value = value_of(cell, key)
         departures.append(f"{key} set explicitly" if value is None else f"{key}={as_text(value)} set explicitly")
+    fewest = min(record.provenance.get("draws", 1) for record in cell["records"])
+    if source.draws and fewest != source.draws:
+        departures.append(f"{counted(fewest, 'draw')} (not {source.draws})")
     if source.departure:
         departures.append(source.departure)
     if cell["rule"] == Oracle.name and stand_ins(cell["row"]):
