@@ -2,8 +2,8 @@
 
 Both have: table (a number for each rule, metric and setup), row (a `Row`), rule, metric, target and records.
 Scores, one line per seed, add: part, severity, seed, value and problem. A line without records is a gap.
-Cells, one line per mean, add: mean, std, error (what std is), n, by_seed, problems, is_summary, any of part, severity and seed that is on
-an axis, and what the comparisons in statistics/ find.
+Cells, one line per mean, add: mean, std, error (what std is), n, by_seed, problems, is_summary, any of
+part, severity and seed that is on an axis, and what the comparisons in statistics/ find.
 """
 
 from collections.abc import Hashable, Mapping
