@@ -125,7 +125,7 @@ def test_a_loss_is_told_once_and_the_range_cures_it_for_training_and_prediction(
     dgbench.train(*arguments, "dataset.value_range=[0,4080]", "runs_dir=cured")
     cured = dgbench.record("cured")
     assert (cured["warnings"], cured["run_id"] == dgbench.record()["run_id"]) == ([], False)
-    model = load(dgbench.file("best.safetensors", "cured").parent)
+    model = load(dgbench.file("model.json", "cured").parent)
     assert torch.equal(model.preprocess(file.with_suffix(".tif")), model.preprocess(eight_bits))
 
 

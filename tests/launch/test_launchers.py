@@ -1,5 +1,6 @@
 import errno
 import os
+import re
 import signal
 import time
 import uuid
@@ -102,7 +103,7 @@ def test_a_sweep_killed_half_way_finishes_with_the_same_run_ids(dgbench, sweep, 
     repeat = dgbench.finish(dgbench.start(*sweep, *launcher))
     assert repeat.code == 0, repeat.err
     assert training_log(dgbench, repeat).count("resuming after epoch 1") == 1
-    assert repeat.out.count("alpha=") == 4
+    assert len(re.findall(r"^ held alpha=", repeat.out, re.MULTILINE)) == 4
     assert repeat.out.count("already done") == 1
     # Two trainings for four records. Slurm's logs hold both commands' lines.
     assert (training_log(dgbench, repeat) + ("" if "Slurm" in repeat.out else before)).count("  epoch 1/") == 2
@@ -129,7 +130,7 @@ def test_a_job_that_dies_is_recorded_as_failed_and_spares_the_others(dgbench, sw
     assert "2 of 4 runs failed" in result.out
     assert "alpha=1.0 clusters=1" in result.out
     assert "Traceback" not in result.out
-    assert training_log(dgbench, result).count("Error: held on folder") == 1
+    assert training_log(dgbench, result).count("Error: held method.alpha=0 method.clusters=2 on folder") == 1
     if number == signal.SIGSEGV:
         assert "in begin_epoch" in next(dgbench.folder.rglob("traceback.txt")).read_text()
 
