@@ -70,7 +70,7 @@ def test_the_help_shows_the_actions(dgbench, arguments):
         ("check pac", "Did you mean pacs?"),
         ("check pacs", "pacs was not found"),
         ("check dataset=pacs", "pacs was not found"),
-        ("check pacs dataset=vlcs", "one at a time"),
+        ("check pacs dataset=vlcs", "Both pacs and vlcs name a dataset. Give one"),
         ("check pacs dataroot=x", "Did you mean data_root?"),
         ("check pacs data_root=", "has no value"),
         ("check pacs dataset.domain=photo", "Did you mean domains?"),
