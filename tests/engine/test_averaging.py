@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from safetensors.torch import load_file
 
 from dgbench.engine.assembly import Assembly
-from dgbench.engine.train.averaging import SWAD
+from dgbench.engine.train.averaging import SWAD, DenseSWAD
 from dgbench.engine.train.loop import train
 from dgbench.engine.train.trainer import Trainer
 from dgbench.settings import TrainSettings
@@ -31,9 +31,9 @@ def trajectory(monkeypatch):
     return heads
 
 
-def swad(parameter):
+def swad(parameter, kind=SWAD):
     settings = TrainSettings(epochs=1, batch_size=1, optimizer="sgd", lr=1, weight_decay=0, schedule="constant")
-    return SWAD([parameter], settings)
+    return kind([parameter], settings)
 
 
 def test_ema_weights_each_step_by_its_age(dgbench, small, trajectory):
@@ -80,6 +80,29 @@ def test_swad_averages_the_final_valley_while_keeping_few_epochs(losses):
     assert result.tolist() == pytest.approx([(epoch in valley) / len(valley) for epoch in range(len(losses))])
 
 
+def dense_swad_of(losses):
+    """Each segment's share in the average, and the last segment that was trained."""
+    parameter = torch.zeros(len(losses))
+    average = swad(parameter, DenseSWAD)
+    for segment, marker in enumerate(torch.eye(len(losses))):
+        parameter.copy_(marker)
+        average.after_step()
+        if (result := average.after_validation(losses[: segment + 1], final=segment == len(losses) - 1)) is not None:
+            return result.tolist(), segment
+
+
+def test_dense_swad_reaches_back_and_stops_where_its_authors_code_does():
+    losses = [2, 1, 0.6, 0.45, 0.42, 0.40, 0.41, 0.43, 0.42, 0.45, 0.5, 0.6, 0.6, 0.7, 0.7, 0.8, 0.8, 0.1, 0.1]
+    assert dense_swad_of(losses) == (pytest.approx([(4 <= segment <= 10) / 7 for segment in range(19)]), 16)
+
+
+@given(st.lists(st.integers(1, 12), min_size=1, max_size=30))
+def test_dense_swad_averages_its_final_valley(losses):
+    shares, last = dense_swad_of(losses)
+    valley = swad(torch.zeros(1), DenseSWAD).valley(losses[: last + 1]).epochs
+    assert shares == pytest.approx([(segment in valley) / len(valley) for segment in range(len(losses))])
+
+
 def test_batchnorm_and_the_unified_style_fit_the_averaged_weights(dgbench, small):
     command = [*small, "augment=none", "method=conststyle", "method.positions=0", "method.clusters=1", "method.p=0"]
     command += ["train.average=ema", "train.lr=0.05", "train.batch_size=54"]
@@ -98,7 +121,7 @@ def test_averaging_leaves_training_itself_unchanged(dgbench, small):
     assert len({each["provenance"]["weights_hash"] for each in dgbench.records()}) == 3
 
 
-@pytest.mark.parametrize("average", ["ema", "swad"])
+@pytest.mark.parametrize("average", ["ema", "swad", "swad_dense"])
 @pytest.mark.parametrize("method", ["conststyle", "crossgrad"])
 def test_it_resumes_exactly(dgbench, small, method, average):
     def stop(training):

@@ -49,6 +49,7 @@ ONE_TARGET = {
     "reid": "target=dukemtmc",
 }
 NARROWED = {
+    "domainbed_pacs": ["seeds=[0]", "draws=2"],
     "csu_stability": ["seeds=[0,1,2]"],
     "conststyle_pacs": ["methods=[erm,crossgrad]", "holdout=3"],
     "conststyle_table7": ["methods=[erm]"],
@@ -75,7 +76,7 @@ def test_all_are_listed_here_by_the_command_and_in_the_manual(dgbench):
         == sorted(line.split()[0] for line in dgbench.ok("reproduce").out.splitlines())
     )
     rows = re.findall(
-        r"^\| `(c\w+|demo)` \|.*?\| (\d+) \|", (CHECKOUT / "docs/reproducing.md").read_text(), re.MULTILINE
+        r"^\| `([cd]\w+)` \|.*?\| (\d+) \|", (CHECKOUT / "docs/reproducing.md").read_text(), re.MULTILINE
     )
     assert {name: int(count) for name, count in rows} == {name: trainings for name, (_, trainings) in RUNS.items()}
 
