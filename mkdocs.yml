@@ -32,6 +32,7 @@ nav:
   - How to:
       - Check a published number: docs/reproducing.md
       - Compare my method fairly: docs/extending.md
+      - Move from DomainBed: docs/domainbed.md
       - Use my own images: docs/own-images.md
       - Run on a cluster: docs/sweeps.md
       - Ship a model: docs/trained-models.md

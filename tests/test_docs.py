@@ -78,7 +78,7 @@ class Reader:
             assert "epochs:" in self.dgbench.train(*words, *offline, "print_config=true").out
 
     def report(self, *words):
-        if "metric=mAP" in words:
+        if "metric=mAP" in words or "domainbed=SWEEP_DIR" in words:
             self.dgbench.ok("report", *words, "--cfg", "job")
         else:
             measured = (
