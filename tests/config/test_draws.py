@@ -61,4 +61,6 @@ def test_a_plug_in_declares_its_range_and_is_searched_like_the_rest(dgbench, tmp
 def test_a_users_file_keeps_a_name_that_dgbench_took_after_its_first_release(dgbench, tmp_path):
     (tmp_path / "own/method").mkdir(parents=True)
     (tmp_path / "own/method/irm.yaml").write_text("name: irm\n_target_: dgbench.methods.erm.ERM\nmark: 7\n")
-    assert "mark: 7" in dgbench.ok("train", "--config-dir", "own", "dataset=demo", "method=irm", "print_config=true").out
+    assert (
+        "mark: 7" in dgbench.ok("train", "--config-dir", "own", "dataset=demo", "method=irm", "print_config=true").out
+    )

@@ -31,14 +31,23 @@ def test_a_folder_is_sorted_by_code_point_and_dealt_anew_in_each_trial(dgbench, 
     root = write_tree(tmp_path / "images", domains=("b", "C", "a"), classes=("Table", "TV", "axe"))
     (root / "a/TV/03.bmp").rename(root / "a/TV/Z.bmp")
     (root / "a/TV/04.bmp").rename(root / "a/TV/a.bmp")
-    run = run_for("dataset=folder", f"dataset.path={root}", "recipe=domainbed", "target=a", f"seed={trial}", "backbone.weights=none")
+    run = run_for(
+        "dataset=folder",
+        f"dataset.path={root}",
+        "recipe=domainbed",
+        "target=a",
+        f"seed={trial}",
+        "backbone.weights=none",
+    )
     for number, name in enumerate(["C", "a", "b"]):
         out, inside = map(set, dealt_by_domainbed(root / name, trial, number))
         assert [names_in(run.data.domains[name], split) for split in ("val", "train", "test")] == [out, inside, inside]
 
 
 def test_pacs_is_dealt_with_the_sketch_that_dgbench_leaves_out(dgbench, real_data):
-    run = run_for("dataset=pacs", f"dataset.path={real_data('pacs')}", "recipe=domainbed", "target=photo", "backbone.weights=none")
+    run = run_for(
+        "dataset=pacs", f"dataset.path={real_data('pacs')}", "recipe=domainbed", "target=photo", "backbone.weights=none"
+    )
     first_of_out = {
         "art_painting": "elephant/pic_172.jpg",
         "cartoon": "horse/pic_181.jpg",

@@ -19,7 +19,14 @@ def protocol(tree):
 
 
 def test_the_published_run_validates_after_the_steps_that_domainbed_does(dgbench, tree):
-    run = run_for("dataset=folder", f"dataset.path={tree}", "recipe=domainbed", "target=c", "backbone=tiny_cnn", "backbone.weights=none")
+    run = run_for(
+        "dataset=folder",
+        f"dataset.path={tree}",
+        "recipe=domainbed",
+        "target=c",
+        "backbone=tiny_cnn",
+        "backbone.weights=none",
+    )
     clock = Assembly(run).clock(None)
     assert [done - 1 for done in range(1, clock.steps + 1) if clock.validates(done)] == list(range(0, 5000, 300))
     assert clock.validations == 17

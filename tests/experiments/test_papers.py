@@ -75,9 +75,7 @@ def test_all_are_listed_here_by_the_command_and_in_the_manual(dgbench):
         == names("experiment")
         == sorted(line.split()[0] for line in dgbench.ok("reproduce").out.splitlines())
     )
-    rows = re.findall(
-        r"^\| `([cd]\w+)` \|.*?\| (\d+) \|", (CHECKOUT / "docs/reproducing.md").read_text(), re.MULTILINE
-    )
+    rows = re.findall(r"^\| `([cd]\w+)` \|.*?\| (\d+) \|", (CHECKOUT / "docs/reproducing.md").read_text(), re.MULTILINE)
     assert {name: int(count) for name, count in rows} == {name: trainings for name, (_, trainings) in RUNS.items()}
 
 

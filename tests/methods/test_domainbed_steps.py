@@ -76,7 +76,9 @@ def test_eqrm_changes_its_optimiser_after_the_burn_in():
 
 
 @pytest.mark.parametrize("name", ["dann", "cdann"])
-@pytest.mark.parametrize(("step", "trained"), [(0, "other"), (1, "network"), (2, "other"), (3, "other"), (4, "network")])
+@pytest.mark.parametrize(
+    ("step", "trained"), [(0, "other"), (1, "network"), (2, "other"), (3, "other"), (4, "network")]
+)
 def test_the_network_and_the_discriminator_take_turns(name, step, trained):
     method = build(name, tiny, options={"weight": 0.5, "discriminator_steps": 2, "gradient_penalty": 3.0, "width": 8})
     batch, before = replace(batch_of(domains=DOMAINS), step=step), copy.deepcopy(method)
@@ -169,7 +171,9 @@ def test_miro_penalises_the_distance_from_the_initial_maps():
         for name in method.names:
             network.backbone.get_submodule(name).register_forward_hook(lambda *call, to=seen: to.append(call[2] + 0))
     loss = method.loss(batch)
-    surprises = [((ours - initial).square() / 0.1 + np.log(0.1)).mean() / 2 for ours, initial in zip(*maps.values(), strict=True)]
+    surprises = [
+        ((ours - initial).square() / 0.1 + np.log(0.1)).mean() / 2 for ours, initial in zip(*maps.values(), strict=True)
+    ]
     assert_same_loss(loss, risk(method, batch) + 0.3 * sum(surprises), method.network)
     assert not any(each.requires_grad for each in method.initial.parameters())
 
