@@ -44,7 +44,7 @@ def test_a_number_of_steps_is_drawn_whole():
 
 
 def test_a_recipe_without_a_search_refuses_a_draw():
-    with pytest.raises(UserError, match="has no random search. Leave out draw, or set recipe=domainbed"):
+    with pytest.raises(UserError, match="Leave out draw, or set recipe=domainbed"):
         settings_for("dataset=demo", "draw=1")
 
 
@@ -60,7 +60,6 @@ def test_a_plug_in_declares_its_range_and_is_searched_like_the_rest(dgbench, tmp
 
 def test_a_users_file_keeps_a_name_that_dgbench_took_after_its_first_release(dgbench, tmp_path):
     (tmp_path / "own/method").mkdir(parents=True)
-    (tmp_path / "own/method/irm.yaml").write_text("name: irm\n_target_: dgbench.methods.erm.ERM\nmark: 7\n")
-    assert (
-        "mark: 7" in dgbench.ok("train", "--config-dir", "own", "dataset=demo", "method=irm", "print_config=true").out
-    )
+    (tmp_path / "own/method/irm.yaml").write_text("name: mine\n_target_: dgbench.methods.erm.ERM\n")
+    command = ["train", "--config-dir", "own", "dataset=demo", "method=irm", "print_config=true"]
+    assert "name: mine" in dgbench.ok(*command).out

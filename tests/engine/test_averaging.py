@@ -88,7 +88,8 @@ def dense_swad_of(losses):
         parameter.copy_(marker)
         average.after_step()
         if (result := average.after_validation(losses[: segment + 1], final=segment == len(losses) - 1)) is not None:
-            return result.tolist(), segment
+            break
+    return result.tolist(), segment
 
 
 def test_dense_swad_reaches_back_and_stops_where_its_authors_code_does():

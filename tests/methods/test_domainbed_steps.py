@@ -66,6 +66,7 @@ def test_the_penalty_counts_once_until_the_optimiser_is_reset(name):
 def test_eqrm_changes_its_optimiser_after_the_burn_in():
     method, batch = linear("eqrm", burn_in=1, lr=0.5)
     before, optimisers = copy.deepcopy(method), plain_sgd(method)
+    optimisers.set_learning_rate(1.0)
     method.update(batch, optimisers)
     assert_descended(before, method, gradients(risk(before, batch), before))
     before = copy.deepcopy(method)

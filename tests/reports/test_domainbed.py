@@ -33,7 +33,7 @@ def scores(dgbench, *arguments):
 
 def test_training_domain_takes_the_best_mean_of_the_sources_out_splits(dgbench, write):
     write([0], {"0_in": 1, "1_out": 80}, {"0_in": 2, "2_out": 70, "3_out": 70}, {"0_in": 3, "0_out": 99, "1_in": 99})
-    write([0], {"0_in": 4, "1_out": 85}, draw=1)
+    write([0], {"0_in": 4, "1_out": 85}, {}, {}, draw=1)
     assert scores(dgbench) == scores(dgbench, "rule=training_domain") == [2]
 
 
@@ -50,13 +50,13 @@ def test_test_domain_looks_at_the_last_checkpoint_alone(dgbench, write):
     assert "not a fair score" in markdown(dgbench, "domainbed=sweep", "rule=test_domain")
 
 
-def test_leave_one_domain_out_needs_every_source_held_out_at_that_step(dgbench, write):
+def test_leave_one_domain_out_takes_the_mean_over_the_sources_and_needs_them_all(dgbench, write):
     write([0], {"0_in": 1, "1_out": 99}, {"0_in": 2}, {"0_in": 3})
-    write([0, 1], {"0_in": 99, "1_out": 99}, {"1_in": 60}, {"1_in": 99})
+    write([0, 1], {"0_in": 99, "1_out": 99}, {"1_in": 60}, {"1_in": 70})
     write([0, 2], {}, {}, {})
-    write([0, 3], {}, {})
-    write([0], {"0_in": 4}, draw=1)
-    write([0, 1], {"1_in": 99}, draw=1)
+    write([0, 3], {}, {}, {"3_in": 10})
+    write([0], {"0_in": 4}, {}, {}, draw=1)
+    write([0, 1], {"1_in": 99}, {}, {}, draw=1)
     assert scores(dgbench, "rule=leave_one_domain_out") == [2]
 
 
