@@ -8,6 +8,7 @@ rule: source_val
 runs_dir: ${oc.env:DGBENCH_RUNS,runs}
 own_code: null
 output: null
+per_image: null
 device: auto
 
 hydra:
@@ -26,6 +27,8 @@ hydra:
                     as in `dgbench train` (default: the run's dataset). Classes are matched by name
       target        a domain, a list, or all (default: those that the run held out, else all)
       output        also write a .csv file
+      per_image     a .csv file with a row for each image
+      adapt         bn, tent or t3a: adapt to these images while labelling them; adapt.KEY sets its options
       run           a run id or its beginning, a run's folder, or a result.json
       rule          whose weights: source_val (default) or last
       method.alpha  ConstStyle's test-time alpha (default: the run's); or several

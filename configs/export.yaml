@@ -8,6 +8,7 @@ rule: source_val
 runs_dir: ${oc.env:DGBENCH_RUNS,runs}
 own_code: null
 output: model.onnx
+calibrate: true
 
 hydra:
   output_subdir: null
@@ -21,6 +22,7 @@ hydra:
         dgbench export run=e57ee6 output=model.onnx
 
       output        a .onnx file (default: model.onnx)
+      calibrate     false leaves the confidence as the network gives it (default: true)
       run           a run id or its beginning, a run's folder, or a result.json
       rule          whose weights: source_val (default) or last
       method.alpha  ConstStyle's test-time alpha (default: the run's)

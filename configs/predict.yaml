@@ -9,6 +9,7 @@ runs_dir: ${oc.env:DGBENCH_RUNS,runs}
 own_code: null
 images: null
 output: null
+calibrate: true
 device: auto
 
 hydra:
@@ -18,12 +19,14 @@ hydra:
   help:
     app_name: dgbench predict
     template: |
-      Label images with a finished run's model, as CSV with each class's probability.
+      Label images with a finished run's model, as CSV with each class's probability, and flag unfamiliar ones.
 
         dgbench predict run=e57ee6 images=new_photos output=labels.csv
 
       images        a folder, searched at any depth, or one file
       output        a .csv file (default: standard output)
+      calibrate     false leaves the confidence as the network gives it (default: true)
+      adapt         bn, tent or t3a: adapt to these images while labelling them; adapt.KEY sets its options
       run           a run id or its beginning, a run's folder, or a result.json
       rule          whose weights: source_val (default) or last
       method.alpha  ConstStyle's test-time alpha (default: the run's)

@@ -6,10 +6,11 @@ defaults:
   - train_command
   - method: conststyle   # how to train; A+B combines two
   - augment: none        # random changes to the training images; the recipe picks one
-  - backbone: resnet18   # the network: any timm model's name, or one of dgbench's own; the recipe picks one
+  - backbone: resnet18   # the network: any timm model, as NAME or NAME.TAG, or one of dgbench's own; the recipe picks one
   - recipe: finetune     # a set of training settings; the dataset picks one
   - dataset: demo        # the images; folder stands for your own
   - budget: paper        # how much of the recipe to spend: paper, laptop or smoke
+  - adapt: none          # adapt to the held-out images when scoring: bn, tent or t3a
   - speed: default       # or gpu
   - logger: none         # or tensorboard or wandb
   - preset: null         # a named set of keys; barycentre is ConstStyle with method.average=barycentre
@@ -37,7 +38,7 @@ backbone:
   weights: null          # auto (the default), a timm tag, a file, or none
   mean: null             # the input's normalisation; by default the recipe's, else the weights' own
   std: null              # likewise
-  head: null             # linear (the default), embedding or bn_neck
+  head: null             # linear (the default), embedding, bn_neck, or probe, which trains on cached features
   unstrided_last_stage: null    # true keeps the last stage at the resolution of the one before
 
 augment:
@@ -68,7 +69,8 @@ train:
   lr: null               # the learning rate
   momentum: null         # sgd only; 0.9
   weight_decay: null     # the optimiser's
-  schedule: null         # cosine (to 0), step or constant
+  final_weight_decay: null   # moves the decay to this by the last epoch, so that validation picks a strength
+  schedule: null         # cosine (to 0), step, constant, or restarts (a cosine in each epoch)
   schedule_per: null     # whether the rate moves every epoch or every step
   decay_every: null      # under schedule=step, the epochs between divisions by ten; 20
   decay_at: null         # or the epochs after which it divides
@@ -79,6 +81,9 @@ train:
   label_smoothing: null  # as in PyTorch's cross-entropy
   triplet: null          # the weight of the batch-hard triplet loss
   backbone_lr_scale: null    # the backbone's share of the rate; 0 freezes it, BatchNorm statistics included
+  layer_decay: null      # each layer of the backbone gets this share of the next one's rate
+  lora_rank: null        # train corrections of this rank, in place of the backbone's weights
+  probe_first: null      # true fits the head to the initial features before the first step
   freeze_bn: null        # true keeps BatchNorm's initial statistics; its scales and shifts still train
   dropout: null          # on the backbone's features
   balance: null          # class, domain or both: each epoch draws equally many images from each

@@ -5,7 +5,7 @@ from dgbench.cli.run_choice import run_with_changes
 
 
 def main() -> None:
-    run_with_changes("predict", predict_job)
+    run_with_changes("predict", predict_job, ["adapt"])
 
 
 if __name__ == "__main__":

@@ -6,6 +6,8 @@ import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
+from platformdirs import user_cache_path
+
 _PLAIN_WORD = re.compile(r"(?!(null|true|false|inf|nan)$)[a-z_/][\w./-]*", re.ASCII | re.IGNORECASE)
 
 
@@ -39,6 +41,10 @@ def default_runs_dir() -> Path:
 
 def default_data_root() -> Path:
     return Path(os.environ.get("DGBENCH_DATA", "data")).expanduser()
+
+
+def default_cache_dir() -> Path:
+    return Path(os.environ.get("DGBENCH_CACHE") or user_cache_path("dgbench")).expanduser()
 
 
 def in_runs_dir(words: Sequence[str], runs_dir: Path) -> list[str]:

@@ -6,6 +6,7 @@ default that changes no result, and a default never changes.
 
 import re
 from collections.abc import Mapping, Sequence
+from itertools import product
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -160,7 +161,8 @@ class BackboneSettings(Section):
     weights: str
     mean: tuple[float, float, float]
     std: tuple[Positive, Positive, Positive]
-    head: Literal["linear", "embedding", "bn_neck"] = "linear"
+    #: "probe" is a linear head that trains on the cached features of a frozen backbone.
+    head: Literal["linear", "embedding", "bn_neck", "probe"] = "linear"
     #: Whether the last stage keeps the resolution of the one before.
     unstrided_last_stage: bool = False
 
@@ -218,7 +220,10 @@ class TrainSettings(Section):
     lr: Positive
     momentum: Annotated[float, Field(ge=0, lt=1)] = 0.9
     weight_decay: NonNegative
-    schedule: Literal["cosine", "step", "constant"]
+    #: If given, the decay moves by equal factors from `weight_decay` in the first epoch to this in the last.
+    final_weight_decay: Positive | None = None
+    #: "restarts" is a cosine within each epoch.
+    schedule: Literal["cosine", "step", "constant", "restarts"]
     schedule_per: Literal["epoch", "step"] = "epoch"
     #: Under the step schedule, the epochs between divisions by ten.
     decay_every: Count = 20
@@ -237,6 +242,12 @@ class TrainSettings(Section):
     triplet: NonNegative = 0.0
     #: The backbone's share of the learning rate. 0 freezes it, BatchNorm statistics included.
     backbone_lr_scale: NonNegative = 1.0
+    #: Each layer of the backbone gets this share of the next one's rate.
+    layer_decay: Annotated[float, Field(gt=0, le=1)] = 1.0
+    #: If not 0, the backbone is frozen, and corrections of this rank to its weights train.
+    lora_rank: Whole = 0
+    #: Whether the head is fitted to the initial features before the first step.
+    probe_first: bool = False
     #: BatchNorm keeps its initial statistics. Its scales and shifts still train.
     freeze_bn: bool = False
     #: On the backbone's features.
@@ -260,6 +271,10 @@ class TrainSettings(Section):
     def _agree(self) -> Self:
         if (self.epochs is None) == (self.steps is None):
             raise UserError("train.epochs and train.steps each say how long to train. Give exactly one of them.")
+        if self.final_weight_decay and not self.weight_decay:
+            raise UserError("train.final_weight_decay is reached by equal factors. Set train.weight_decay above 0.")
+        if self.lora_rank and not self.backbone_lr_scale:
+            raise UserError("train.lora_rank trains a part of the backbone. Set train.backbone_lr_scale above 0.")
         if self.patience and self.average.startswith("swad"):
             raise UserError(
                 f"train.average={self.average} has no model to validate until the end. Leave out train.patience."
@@ -270,6 +285,24 @@ class TrainSettings(Section):
 class EvalSettings(Section):
     metric: Metric = "accuracy"
     oracle: bool = False
+
+
+class AdaptSettings(Section):
+    """How a trained method adapts to unlabelled images."""
+
+    name: str
+    import_path: ImportPath
+    batch_size: Annotated[int, Field(ge=2, strict=True)] = 64
+    #: Each with its values, of which source validation chooses one. Without it, the first counts.
+    options: dict[str, Annotated[tuple[Any, ...], BeforeValidator(as_list), Field(min_length=1)]] = {}
+
+    @property
+    def candidates(self) -> list[dict[str, Any]]:
+        return [dict(zip(self.options, values, strict=True)) for values in product(*self.options.values())]
+
+    def as_config(self) -> dict[str, Any]:
+        options = {name: list(values) if len(values) > 1 else values[0] for name, values in self.options.items()}
+        return {"name": self.name, "batch_size": self.batch_size, **options}
 
 
 class SpeedSettings(Section):
@@ -311,6 +344,7 @@ class Settings(Section):
     augment: AugmentSettings
     train: TrainSettings
     eval: EvalSettings
+    adapt: AdaptSettings | None = None
     target: Names
     holdout: Count
     sources: Names | None
@@ -337,14 +371,18 @@ class Settings(Section):
         """The settings that bear on results, under the keys that the command line uses."""
         folders, steering = {"data_root", "cache_dir", "runs_dir"}, {"rerun", "device", "speed", "logger"}
         config = self.model_dump(
-            mode="json", exclude={*folders, *steering, "overrides", "changed", "swept", "searched"}
+            mode="json", exclude={*folders, *steering, "overrides", "changed", "swept", "searched", "adapt"}
         )
         config["method"] = {"name": self.method.name, **self.method.options}
         for internal in ("target", "layout", "options", "about", "trial"):
             del config["dataset"][internal]
         config["dataset"] |= self.dataset.options
         del config["backbone"]["target"]
-        return config
+        return config | ({"adapt": self.adapt.as_config()} if self.adapt else {})
+
+    @property
+    def is_probe(self) -> bool:
+        return self.backbone.head == "probe"
 
     def display_names(self) -> dict[str, str]:
         methods = {part.name: part.display_name for part in self.method.members if part.display_name}

@@ -38,7 +38,7 @@ def confusion_figures(scores: Sequence[DomainScore], classes: Sequence[str], cap
     reading = "Each row is a true class, coloured in percent of its images, and grey if it has none."
     reading += " Numbers count images." if few else ""
     reading += " Classes are numbered as in predictions.npz." if len(classes) > _MOST_WITH_NAMES else ""
-    reading += " Sources are scored on their validation images."
+    reading += "" if all(score.held_out for score in scores) else " Sources are scored on their validation images."
     for start in range(0, len(scores), per_page):
         page = scores[start : start + per_page]
         rows = math.ceil(len(page) / most_columns)

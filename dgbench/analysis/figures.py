@@ -34,7 +34,7 @@ def style_correlation(runs: Sequence[Run]) -> dict[str, Figure]:
     if not runs:
         return {}
     run = runs[0]
-    assembly, sample = Assembly(run), sample_images(run, names=list(run.data.domains))
+    assembly, sample = Assembly(run, on_images=True), sample_images(run, names=list(run.data.domains))
     styles = observe(assembly, assembly.method(training=False), sample.images, [_PAPERS_POSITION]).styles
     images = replace(sample, from_training=0).description  # these weights have seen none of them
     caption = f"{images} {captions.of_data(run)} {captions.of_network(run)} Not trained on this dataset."
@@ -77,14 +77,14 @@ FIGURES: dict[str, Callable[[Sequence[Run]], dict[str, Figure]]] = {
 
 
 def _tsne(run: Run) -> Figure:
-    assembly, sample = Assembly(run), sample_images(run)
+    assembly, sample = Assembly(run, on_images=True), sample_images(run)
     features = observe(assembly, trained_method(assembly), sample.images).features
     return tsne_figure(features, sample, captions.of_run(run), "identity" if run.is_retrieval else "class")
 
 
 def _side_by_side(runs: Sequence[Run]) -> Figure:
     """All at the last position where one of them aligns."""
-    assemblies = [Assembly(run) for run in runs]
+    assemblies = [Assembly(run, on_images=True) for run in runs]
     methods = [trained_method(assembly) for assembly in assemblies]
     aligned = [positions[-1] for method in methods if (positions := aligned_positions(method.network))]
     position = aligned[0] if aligned else _PAPERS_POSITION

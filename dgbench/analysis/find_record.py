@@ -16,6 +16,7 @@ def find_record(name: str, runs_dir: Path) -> tuple[Path, Record]:
         state = "is unfinished" if record.status == "running" else record.status
         cause = f" ({record.error.splitlines()[0].rstrip('.')})" if record.error else ""
         raise UserError(f"The run {record.run_id} {state}{cause}. Only a finished run can be analysed.")
+    done = {path: record for path, record in done.items() if "adapt" not in record.config} or done
     if len(done) > 1:
         lines = [f"run={path.parent}  ({_particulars(record, list(done.values()))})" for path, record in done.items()]
         choices = listing(lines, 20, "\n  ")
@@ -43,6 +44,7 @@ def _particulars(record: Record, among: list[Record]) -> str:
         return {
             "target": listing(each.targets, 3),
             **options,
+            "adapt": each.config.get("adapt", {}).get("name", "none"),
             **{key: each.config[key] for key in ("recipe", "budget")},
         }
 

@@ -48,6 +48,11 @@ def target_scores(targets: list[str], score: Score, rule: str, predictions: Path
         yield DomainScore(name, True, score.parts[name].count, score.parts[name].accuracy, *per_image)
 
 
+def recorded_answers(rule: str, predictions: Path) -> list[np.ndarray]:
+    """Each target image's predicted class, and the confidence in it."""
+    return _read(predictions, [f"{rule}_predictions", f"{rule}_confidence"])
+
+
 def _read(path: Path, names: list[str]) -> list[Indices]:
     try:
         with path.open("rb") as file, np.load(file) as arrays:

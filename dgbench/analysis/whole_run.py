@@ -12,9 +12,10 @@ from dgbench.analysis.correlation_figure import correlation_figure
 from dgbench.analysis.distance_figure import distance_figure
 from dgbench.analysis.distance_table import as_csv, print_distances
 from dgbench.analysis.measures import distances
+from dgbench.analysis.mistakes_figure import mistakes_figure
 from dgbench.analysis.probe import Position, default_positions, observe
 from dgbench.analysis.sample import sample_images
-from dgbench.analysis.scores import DomainScore, source_scores, target_scores
+from dgbench.analysis.scores import DomainScore, recorded_answers, source_scores, target_scores
 from dgbench.analysis.style_figure import styles_by_position
 from dgbench.analysis.trained import trained_method
 from dgbench.analysis.tsne_figure import tsne_figure
@@ -45,7 +46,7 @@ def analyse(
     """Each figure is saved as soon as it is drawn."""
     predictions = None if run.is_retrieval else folder.record(run.score_id).with_name("predictions.npz")
     of_targets = list(target_scores(run.targets, record.scores[rule], rule, predictions))
-    assembly = Assembly(run)
+    assembly = Assembly(run, on_images=True)
     method = trained_method(assembly, rule, folder)
     sample = sample_images(run, images_per_class, max_images)
     log.info("Analysing %s: %s", run, sample.description)
@@ -72,6 +73,11 @@ def analyse(
     save("tsne", tsne_figure(observed.features, sample, caption, "identity" if run.is_retrieval else "class"))
     for page, figure in enumerate(_confusion(run, scores, caption), start=1):
         save("confusion" if page == 1 else f"confusion-{page}", figure)
+    if predictions:
+        said, confidence = recorded_answers(rule, predictions)
+        held_out = f"All are held out, and the confidence is not calibrated. {caption}"
+        if mistakes := mistakes_figure(assembly.target, said, confidence, run.class_names("test"), held_out):
+            save("mistakes", mistakes)
     if found:
         print_distances(found, scores, metric)
 

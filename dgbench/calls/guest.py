@@ -75,6 +75,7 @@ def _importable(config_dirs: Sequence[Path]) -> Iterator[None]:
 def own_targets(settings: Settings) -> set[str]:
     """The import paths of the code that comes from a user's files."""
     targets = {settings.backbone.import_path, *(part.import_path for part in settings.method.members)}
+    targets |= {settings.adapt.import_path} if settings.adapt else set()
     return {each for each in targets if not (is_revisioned(each) or is_in_memory(each) or each.startswith("__main__."))}
 
 

@@ -37,7 +37,8 @@ def _names(argument: str) -> list[str]:
 
 def _offer_timm_model(store: ConfigStore, name: str) -> None:
     template = OmegaConf.load(CONFIG_DIR / "backbone" / "timm.yaml")
-    store.store(name, OmegaConf.merge(template, {"name": name}), group="backbone")
+    model, _, tag = name.partition(".")  # timm's own spelling, as in resnet50.a1_in1k
+    store.store(name, OmegaConf.merge(template, {"name": model}, {"weights": tag} if tag else {}), group="backbone")
 
 
 def _offer_combination(store: ConfigStore, name: str, methods: Sequence[str]) -> None:

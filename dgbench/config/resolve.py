@@ -7,6 +7,7 @@ from typing import Any
 
 from platformdirs import user_cache_path
 
+from dgbench.config.adapt_options import adapt_settings
 from dgbench.config.dataset_options import dataset_settings
 from dgbench.config.method_options import method_settings, without_own_values
 from dgbench.config.search_layer import search_layer
@@ -45,7 +46,12 @@ _LAYER_KEYS = (
 #: Top-level keys that steer the command or feed the layers, and are no settings themselves.
 _NOT_SETTINGS = ("print_config", "weights_settings")
 #: A key of `train` → the one that it replaces in the layers below.
-_REPLACES = {"steps": "epochs", "epochs": "steps", "batch_size": "batch_per_domain"}
+_REPLACES = {
+    "steps": "epochs",
+    "epochs": "steps",
+    "batch_size": "batch_per_domain",
+    "weight_decay": "final_weight_decay",
+}
 #: Keys of `train` that act only under one value of another.
 _NEEDS = {
     "momentum": ("optimizer", "sgd"),
@@ -81,7 +87,7 @@ def load_settings(config: Node, overrides: Sequence[str] = (), papers_weights: b
     chosen: dict[str, Any] = {"backbone": settings.backbone.model_copy(update={"weights": weights, **inputs})}
     if is_native:
         chosen["dataset"] = settings.dataset.model_copy(update={"image_size": _native_size(settings, weights)})
-    if weights in config["weights_settings"]:
+    if weights in config["weights_settings"] and not settings.is_probe:  # they are for training those weights
         layers = [recipe, config["weights_settings"][weights], *budgets]
         chosen["train"] = validated(TrainSettings, _train(config, layers), "train")
     settings = settings.model_copy(update=chosen)
@@ -121,6 +127,7 @@ def _checked(config: Node, layers: Sequence[Node], backbone: Node, overrides: Se
         "backbone": {"mean": (0, 0, 0), "std": (1, 1, 1), **_without(backbone, ["tags", "from_scratch_warning"])},
         "augment": _merged([config["augment"]]),
         "train": _train(config, layers),
+        "adapt": adapt_settings(config.get("adapt")),
     }
     return _with_fitting_metric(validated(Settings, values))
 

@@ -9,7 +9,7 @@ from dgbench.shipped import CONFIG_DIR
 _ADDED_LATER = {
     "method": "irm vrex mmd dann cdann domain_mixup mldg fish sd eqrm miro fourier_mix randconv sam",
     "dataset": "lighting",
-    "recipe": "lighting domainbed",
+    "recipe": "lighting domainbed probe finetune_vit lora",
     "preset": "swad",
     "experiment": "demo domainbed_pacs",
 }

@@ -116,11 +116,15 @@ class LoadedDataset:
     def digests(self, name: str) -> Digests:
         """A number for each of the domain's images, which is equal for copies."""
         if name not in self._digests:
-            (images,) = self.decode([name])
-            how = [self.settings.size, self.settings.resample, DECODER_REVISION]
-            key = hash_value([self._pixels_hash(name), how, sorted(images.unreadable)])
-            self._digests[name] = digests_of(images.pixels, self.cache_dir / "digests" / key, name)
+            file = self.cache_dir / "digests" / self.decoded_hash(name)
+            self._digests[name] = digests_of(self._decode(name).pixels, file, name)
         return self._digests[name]
+
+    def decoded_hash(self, name: str) -> str:
+        """Changes with any of the domain's pixels, at the size that is asked for."""
+        (images,) = self.decode([name])
+        how = [self.settings.size, self.settings.resample, DECODER_REVISION]
+        return hash_value([self._pixels_hash(name), how, sorted(images.unreadable)])
 
     def _decode(self, name: str) -> Decoded:
         if name not in self._decoded:

@@ -7,12 +7,15 @@ from typing import Literal
 
 import numpy as np
 
-from dgbench.data.batching.preprocessing import Preprocessor
+from dgbench.data.batching.preprocessing import AsTheyAre, Preprocessor
+from dgbench.data.images.cache import Decoded
 from dgbench.data.images.image_set import ImageSet, pooled
 from dgbench.data.splits.groups import without_straddling
 from dgbench.devices import memory_format
+from dgbench.engine.adapting import require_adaptable
 from dgbench.engine.convolutions import choose_convolutions
 from dgbench.engine.device import Runtime, choose_runtime
+from dgbench.engine.features import FeatureCache, require_what_a_probe_needs
 from dgbench.engine.plan import Run
 from dgbench.engine.seeds import SETUP, reseed
 from dgbench.engine.tasks.classification import Classification
@@ -21,16 +24,22 @@ from dgbench.engine.train.sources import Sources
 from dgbench.errors import UserError, listing
 from dgbench.methods import Context, Method
 from dgbench.methods.combination import build_method
-from dgbench.models.network import Network, build_network
+from dgbench.models.building import build_network
+from dgbench.models.network import Network
+from dgbench.models.probe import ProbeOnFeatures
 from dgbench.runs.clock import Clock
 
 
 class Assembly:
-    def __init__(self, run: Run, device: str | None = None) -> None:
+    def __init__(self, run: Run, device: str | None = None, *, on_images: bool = False) -> None:
+        """A probe gets cached features and no backbone, unless `on_images`."""
         settings = run.settings
         self.run = run
         self.runtime = choose_runtime(device or settings.device, settings.precision, settings.speed)
-        self.preprocess = Preprocessor(
+        if settings.is_probe:
+            require_what_a_probe_needs(run)
+        self._features = FeatureCache(run, self.runtime) if settings.is_probe and not on_images else None
+        self.preprocess = (AsTheyAre if self._features else Preprocessor)(
             settings.backbone.mean, settings.backbone.std, settings.augment, self.runtime.device
         )
         self.task = (Retrieval if run.is_retrieval else Classification)(self.preprocess, self.runtime)
@@ -54,7 +63,7 @@ class Assembly:
     def target_out(self) -> ImageSet:
         """Under DomainBed's protocol: the held-out images that are not scored, by which its oracle chooses."""
         names = self.run.targets
-        return pooled(self.run.domains(names), self.run.data.decode(names), "val", self.run.class_names("test"))
+        return pooled(self.run.domains(names), self._inputs(names), "val", self.run.class_names("test"))
 
     @property
     def target_count(self) -> int:
@@ -67,7 +76,10 @@ class Assembly:
 
     def method(self, *, training: bool) -> Method:
         weights = self.sources.class_weights(self.run.classes)
-        build = partial(new_method, self.run, self.runtime, class_weights=weights, training=training)
+        width = self.sources.train.pixels[0].shape[1] if self._features else None
+        build = partial(
+            new_method, self.run, self.runtime, class_weights=weights, training=training, feature_width=width
+        )
         method = build(self.clock(None))
         # A method is told the run's length, but one that asks for batches by domain changes it.
         if self.clock(method.domains_per_batch) != self.clock(None):
@@ -99,7 +111,13 @@ class Assembly:
         if self.run.targets:
             self.task.check_targets(self.target)
         self.task.check(self.sources.val, f"the validation images of {sources}")
+        if self.run.is_retrieval and self.run.settings.train.probe_first:
+            raise UserError("Re-identification scores features, and no head. Leave out train.probe_first.")
         method = self.method(training=True)
+        if adapt := self.run.settings.adapt:
+            if not self.run.targets:
+                raise UserError("target=none leaves no images to adapt to. Leave out adapt, and give it to `predict`.")
+            require_adaptable(method, adapt, self.run.is_retrieval)
         first = self.sources.epoch_order(method, np.random.default_rng(0))[0]
         if len(first) == 1:
             try:
@@ -112,16 +130,31 @@ class Assembly:
 
     def _pooled(self, names: Sequence[str], split: Literal["train", "val", "test"]) -> ImageSet:
         domains = self.run.domains(names) if split == "test" else without_straddling(self.run.domains(names))
-        images = pooled(domains, self.run.data.decode(names), split, self.run.class_names(split))
+        images = pooled(domains, self._inputs(names), split, self.run.class_names(split))
         if self.run.settings.augment.crop_original and names == self.run.sources:
             return replace(images, aspects=[self.run.data.aspects(name) for name in names])
         return images
 
+    def _inputs(self, names: Sequence[str]) -> list[Decoded]:
+        images = self.run.data.decode(names)
+        if self._features is None:
+            return images
+        return [Decoded(self._features.of(name), each.findings) for name, each in zip(names, images, strict=True)]  # type: ignore[arg-type]
+
 
 def new_method(
-    run: Run, runtime: Runtime, clock: Clock, class_weights: Sequence[float] | None = None, *, training: bool
+    run: Run,
+    runtime: Runtime,
+    clock: Clock,
+    class_weights: Sequence[float] | None = None,
+    *,
+    training: bool,
+    feature_width: int | None = None,
 ) -> Method:
-    """The method with its initial weights. Only one for scoring is given the test-time options."""
+    """The method with its initial weights. Only one for scoring is given the test-time options.
+
+    With `feature_width`, it takes features in place of images.
+    """
     settings = run.settings
     reseed(settings.seed, SETUP)
     context = Context(
@@ -131,7 +164,7 @@ def new_method(
         steps=clock.steps,
         class_names=tuple(run.classes),
         domain_names=tuple(run.sources),
-        new_network=partial(_new_network, run),
+        new_network=partial(_new_network, run, feature_width),
         class_weights=class_weights,
         label_smoothing=settings.train.label_smoothing,
         triplet=settings.train.triplet,
@@ -145,12 +178,13 @@ def new_method(
     return method.to(runtime.device, memory_format=memory_format(runtime.device))  # type: ignore[call-overload]
 
 
-def _new_network(run: Run, outputs: int) -> Network:
-    settings = run.settings
-    network = build_network(
-        settings.backbone, run.weights.file if run.weights else None, settings.dataset.size, outputs
-    )
-    if settings.train.backbone_lr_scale == 0:
+def _new_network(run: Run, feature_width: int | None, outputs: int) -> Network:
+    settings, weights = run.settings, run.weights.file if run.weights else None
+    if feature_width:
+        network: Network = ProbeOnFeatures(settings.backbone.name, settings.dataset.size, outputs, feature_width)
+    else:
+        network = build_network(settings.backbone, weights, settings.dataset.size, outputs, settings.train.lora_rank)
+    if settings.train.backbone_lr_scale == 0 or settings.is_probe:
         network.freeze_backbone()
     elif settings.train.freeze_bn:
         network.freeze_batch_norm()

@@ -24,17 +24,21 @@ _measured: dict[tuple[object, ...], tuple[float, int]] = {}
 
 def training_seconds(run: Run) -> float:
     """Without any gain from `train.patience`."""
+    if run.settings.is_probe:  # each domain's features are computed once, and its runs hold each out in turn
+        return sum(len(domain.labels) for domain in run.domains(run.targets or run.sources)) * _measure(run)[0]
     clock = _clock(run)
     scored = _count(run, "val") + (_count(run, "test") if run.settings.eval.oracle else 0)
     return (clock.steps * _batch_size(run) + clock.validations * SCORING_COST * scored) * _measure(run)[0]
 
 
 def scoring_seconds(run: Run) -> float:
+    if run.settings.is_probe:
+        return 0.0
     return _KEPT_COPIES * SCORING_COST * (_count(run, "val") + _count(run, "test")) * _measure(run)[0]
 
 
 def stored_bytes(run: Run) -> int:
-    return _KEPT_COPIES * _measure(run)[1]
+    return 0 if run.settings.is_probe else _KEPT_COPIES * _measure(run)[1]
 
 
 def _batch_size(run: Run) -> int:
@@ -56,7 +60,8 @@ def _count(run: Run, split: str) -> int:
 
 def _measure(run: Run) -> tuple[float, int]:
     settings = run.settings
-    key = (settings.method.name, settings.backbone.name, settings.dataset.size, settings.precision, settings.budget)
+    network = (settings.backbone.name, settings.backbone.head, settings.train.lora_rank)
+    key = (settings.method.name, *network, settings.dataset.size, settings.precision, settings.budget)
     if key not in _measured:
         runtime, size = choose_runtime(settings.device, settings.precision, settings.speed), _batch_size(run)
         if runtime.device.type == "cpu":

@@ -49,7 +49,7 @@ def check(runs: Sequence[Run], started: float, here: bool = True) -> None:
 
         if here:
             available_device(run.settings.device)
-        assembly = Assembly(run, device="cpu")
+        assembly = Assembly(run, device="cpu", on_images=True)
         assembly.check()
         raise_doubts(assembly)
 

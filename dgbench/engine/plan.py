@@ -14,7 +14,7 @@ from dgbench.data.names import match_names, name_key, not_among
 from dgbench.data.table import Domain
 from dgbench.errors import UserError, listing
 from dgbench.hashing import hash_value
-from dgbench.models.weights import Weights, fetch_weights
+from dgbench.models.weights import Weights, fetch_weights, is_file
 from dgbench.runs import identity
 from dgbench.runs.description import Description
 from dgbench.runs.folder import RunFolder
@@ -105,7 +105,7 @@ class Run:
                 "changed": list(settings.changed),
                 "display_names": settings.display_names(),
                 "neutral": settings.neutral_values(),
-                "code": identity.code_version(settings),
+                "code": identity.code_version(settings) | identity.adapter_version(settings),
                 "searched": list(settings.searched),
                 "data": {name: self.data.version(name) for name in used},
                 "split": self.data.split_name,
@@ -118,10 +118,13 @@ class Run:
         settings, method = self.settings, self.settings.method
         recorded = [record.config["method"] for record in self.folder.finished_records()]
         disputed = [name for name in method.test_time if any(each[name] != method.options[name] for each in recorded)]
+        backbone = settings.backbone
+        if settings.is_probe and self.weights and is_file(backbone.weights):  # loading needs it, from any folder
+            backbone = backbone.model_copy(update={"weights": str(self.weights.file)})
         return Description(
             run_id=self.id,
             method=method.with_options({name: method.options[method.test_time[name]] for name in disputed}),
-            backbone=settings.backbone,
+            backbone=backbone,
             dataset=settings.dataset.model_copy(
                 update={"path": (path := settings.dataset.path) and path.expanduser().absolute()}
             ),
@@ -132,6 +135,9 @@ class Run:
             steps=steps,
             file_hashes=file_hashes,
             precision=settings.precision,
+            seed=settings.seed,
+            lora_rank=settings.train.lora_rank,
+            initial_weights_hash=self.weights.sha256 if self.weights else None,
             code=identity.code_version(settings),
         )
 

@@ -9,11 +9,14 @@ from typing import Any
 import numpy as np
 
 from dgbench.data.images.image_set import ImageSet
+from dgbench.engine.adapting import Options, adapted_answers, choose_options
 from dgbench.engine.assembly import Assembly
 from dgbench.engine.tasks.task import Answers, Task
+from dgbench.engine.trust.stored import Trust, trust_file
 from dgbench.files import write_atomically
 from dgbench.history import metric_text
 from dgbench.methods import Method
+from dgbench.plugins import locate
 from dgbench.runs.checkpoint import load_weights
 from dgbench.runs.integrity import require_whole
 from dgbench.runs.record import POOLED, Epoch, Metrics, Part, Record, Score, TrainingRecord
@@ -26,8 +29,10 @@ log = logging.getLogger(__name__)
 def score(assembly: Assembly, training: TrainingRecord, record: Record) -> None:
     """Fill in the record's scores, and store the predictions that they come from."""
     started = perf_counter()
-    run, task = assembly.run, assembly.task
-    target = assembly.target if run.targets else None
+    run, adapt = assembly.run, assembly.run.settings.adapt
+    if adapt and run.settings.is_probe and not locate(adapt.import_path).runs_on_features:
+        assembly = Assembly(run, on_images=True)
+    task, target = assembly.task, assembly.target if run.targets else None
     require_whole(run.folder, training)
     method = assembly.method(training=False)
     outputs: dict[str, Answers] = {}
@@ -36,14 +41,14 @@ def score(assembly: Assembly, training: TrainingRecord, record: Record) -> None:
         number = training.selected[rule]
         if number not in by_line:
             load_weights(method, run.folder.weights(rule))
-            answers = task.predict(method, target) if target else np.empty(0, np.float32)
-            line = training.history[number - 1]
-            by_line[number] = answers, _score(task, line, answers, target, _val_metrics(assembly, method, line))
+            by_line[number] = _answers_and_score(assembly, method, training.history[number - 1])
+            _keep_trust(assembly, method, rule)
         outputs[rule], record.scores[rule] = by_line[number]
     if run.settings.dataset.protocol == "domainbed" and len(run.targets) == 1 and len(out := assembly.target_out):
         load_weights(method, run.folder.weights("last"))
-        record.target_out_accuracy = task.metrics(task.predict(method, out), out, ["accuracy"])["accuracy"]
-    if "oracle" in training.selected:
+        answers = _answers(assembly, method, out, record.scores["last"].adapted_with)
+        record.target_out_accuracy = task.metrics(answers, out, ["accuracy"])["accuracy"]
+    if "oracle" in training.selected and not adapt:  # training scored it, without adapting
         outputs["oracle"] = np.load(run.folder.oracle_outputs)
         line = training.history[training.selected["oracle"] - 1]
         val_metrics: Metrics = {name: line[f"val_{name}"] for name in ("accuracy", run.settings.eval.metric)}
@@ -54,8 +59,36 @@ def score(assembly: Assembly, training: TrainingRecord, record: Record) -> None:
         path = run.folder.record(run.score_id).with_name("predictions.npz")
         _save_predictions(path, target, run.class_names("test"), task.predictions(outputs, target))
     record.provenance["timings"] = {**record.provenance["timings"], "score_seconds": perf_counter() - started}
-    _say_what_was_selected(record.scores["source_val"], run.settings)
+    _say_what_was_selected(
+        record.scores["source_val"], training.history[training.selected["source_val"] - 1], run.settings
+    )
     _warn_if_nothing_was_learnt(assembly, record)
+
+
+def _answers_and_score(assembly: Assembly, method: Method, line: Epoch) -> tuple[Answers, Score]:
+    settings, task, val, options = assembly.run.settings, assembly.task, assembly.sources.val, None
+    if settings.adapt:
+        options, answers = choose_options(task, method, val, settings.adapt, settings.eval.metric, settings.seed)
+        val_metrics = task.metrics(answers, val)
+    else:
+        val_metrics = _val_metrics(assembly, method, line)
+    target = assembly.target if assembly.run.targets else None
+    answers = _answers(assembly, method, target, options) if target else np.empty(0, np.float32)
+    return answers, _score(task, line, answers, target, val_metrics).model_copy(update={"adapted_with": options})
+
+
+def _answers(assembly: Assembly, method: Method, images: ImageSet, adapter_options: Options | None) -> Answers:
+    settings = assembly.run.settings
+    if settings.adapt is None:
+        return assembly.task.predict(method, images)
+    return adapted_answers(assembly.task, method, images, settings.adapt, adapter_options or {}, settings.seed)
+
+
+def _keep_trust(assembly: Assembly, method: Method, rule: str) -> None:
+    run, options = assembly.run, assembly.run.settings.method.options
+    file = trust_file(run.folder.weights(rule), {name: options[name] for name in run.settings.method.test_time})
+    if not run.is_retrieval:
+        Trust.measure(assembly.task, method, assembly.sources).save(file)
 
 
 def _val_metrics(assembly: Assembly, method: Method, line: Epoch) -> Metrics:
@@ -65,12 +98,17 @@ def _val_metrics(assembly: Assembly, method: Method, line: Epoch) -> Metrics:
     return task.metrics(task.predict(method, val), val)
 
 
-def _say_what_was_selected(chosen: Score, settings: Settings) -> None:
+def _say_what_was_selected(chosen: Score, line: Epoch, settings: Settings) -> None:
     metric = settings.eval.metric
     scores = f"validation {metric_text(metric, chosen.val_metrics[metric])}"
     if chosen.metrics:
         scores += f", held out {metric_text(metric, chosen.metrics[metric])}"
     position = f"step {chosen.step}" if settings.train.eval_every else f"epoch {chosen.epoch}"
+    if settings.train.final_weight_decay:
+        position += f", with weight decay {line['weight_decay']:.2g}"
+    if settings.adapt:
+        options = [f"{name}={value}" for name, value in (chosen.adapted_with or {}).items()]
+        position += f", adapted by {' '.join([settings.adapt.name, *options])}"
     swept = f" ({' '.join(settings.swept)})" if settings.swept else ""
     log.info("  selected %s%s: %s", position, swept, scores)
 

@@ -207,6 +207,8 @@ class Reproduction:
         files = save_report(report, folder, request.bare)
         stored.save_with_records(self.runs_dir, folder)
         print_sheets(report.sheets)
+        for command in final_commands([stored_record(run) for run in runs]):
+            log.info("%s", command)
         log.info("%s: wrote %s to %s", experiment.name, ", ".join(file.name for file in files), folder)
         log.info("Open this page in a browser: %s", folder / "index.html")
         if runs:

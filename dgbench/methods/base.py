@@ -80,6 +80,8 @@ class Method(nn.Module):
     domains_per_batch: int | None = None
     #: Whether `update` is the one below, and `loss` draws at random only in style layers. `speed.compile` needs it.
     compiles: bool = False
+    #: Whether it never looks into `batch.images` or the backbone, and so can train a probe. It is not inherited.
+    runs_on_features: bool = False
     class_weights: Tensor | None
 
     def __init__(self, context: Context) -> None:

@@ -11,6 +11,8 @@ from dgbench.methods.dann import DANN
 class CDANN(DANN):
     """DANN, whose discriminator is told the class, and weights all classes alike."""
 
+    runs_on_features = True
+
     def __init__(self, context: Context, **options: Any) -> None:
         super().__init__(context, **options)
         self.class_embedding = nn.Embedding(context.classes, self.network.feature_width)

@@ -12,6 +12,8 @@ from dgbench.methods.tensors import membership
 
 
 class CORAL(Method):
+    runs_on_features = True
+
     def __init__(self, context: Context, weight: float) -> None:
         context.warn_of_one_domain("CORAL")
         super().__init__(context)

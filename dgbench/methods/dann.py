@@ -13,6 +13,8 @@ from dgbench.methods.base import Batch, Context, Method, Optimisers
 class DANN(Method):
     """A discriminator learns to tell the sources from the features, and the network to fool it. They take turns."""
 
+    runs_on_features = True
+
     def __init__(
         self,
         context: Context,

@@ -17,6 +17,8 @@ _LEAST_VARIANCE = 1e-12
 class EQRM(Method):
     """After `burn_in` steps of ERM, minimises a high quantile of the sources' risks, with an optimiser of its own."""
 
+    runs_on_features = True
+
     def __init__(self, context: Context, quantile: float, burn_in: int, lr: float) -> None:
         context.warn_of_one_domain("EQRM")
         super().__init__(context)

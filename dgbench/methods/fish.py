@@ -10,6 +10,8 @@ from dgbench.methods.domains import own_batches
 class Fish(Method):
     """Takes a step on each source in turn, and keeps the share `meta_lr` of the way that this went."""
 
+    runs_on_features = True
+
     def __init__(self, context: Context, meta_lr: float) -> None:
         super().__init__(context)
         self.meta_lr = meta_lr

@@ -10,6 +10,7 @@ from dgbench.methods.tensors import mean_weights
 class GroupDRO(Method):
     """Weights each source domain's loss, and moves the weight towards those that do worst."""
 
+    runs_on_features = True
     log_weights: Tensor
 
     def __init__(self, context: Context, eta: float) -> None:

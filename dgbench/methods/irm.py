@@ -10,6 +10,8 @@ from dgbench.methods.base import Batch
 class IRM(AnnealedPenalty):
     """Penalises each source's wish to rescale the logits."""
 
+    runs_on_features = True
+
     def penalty(self, logits: Tensor, risks: Tensor, batch: Batch) -> Tensor:
         # Per image, the derivative of its cross-entropy in a scale on the logits, at 1.
         slopes = (logits.softmax(1) * logits).sum(1) - logits.gather(1, batch.labels[:, None])[:, 0]

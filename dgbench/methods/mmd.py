@@ -16,6 +16,8 @@ _GAMMAS = (0.001, 0.01, 0.1, 1, 10, 100, 1000)
 class MMD(Method):
     """Penalises the maximum mean discrepancy between the features of each pair of sources."""
 
+    runs_on_features = True
+
     def __init__(self, context: Context, weight: float) -> None:
         context.warn_of_one_domain("MMD")
         super().__init__(context)

@@ -10,7 +10,8 @@ from dgbench.methods.base import Context, Method
 from dgbench.methods.styled import insert_layers
 from dgbench.style import PAdaIN
 
-_SHORTCUTS = {"downsample", "shortcut"}
+#: Shortcuts, and the parts of a convolution that LoRA has wrapped.
+_LEFT_OUT = {"downsample", "shortcut", "base_layer", "lora_A", "lora_B"}
 
 
 class PAdaINMethod(Method):
@@ -21,7 +22,7 @@ class PAdaINMethod(Method):
         convolutions = [
             name
             for name, module in self.network.backbone.named_modules()
-            if isinstance(module, nn.Conv2d) and _SHORTCUTS.isdisjoint(name.split("."))
+            if isinstance(getattr(module, "base_layer", module), nn.Conv2d) and _LEFT_OUT.isdisjoint(name.split("."))
         ]
         places = [place for each in positions for place in (convolutions if each == "convolutions" else [each])]
         insert_layers(self.network, places, lambda _: PAdaIN(p=p))

@@ -14,6 +14,7 @@ MAX_STORED_NUMBERS = 250_000_000
 class RIDG(Method):
     """An image's rationale is each feature's contribution to each logit. It is drawn towards its class's mean."""
 
+    runs_on_features = True
     rationales: Tensor
     seen: Tensor
 

@@ -11,6 +11,8 @@ from dgbench.methods.stepping import Stepper
 class SAM(Stepper):
     """Climbs a distance `rho` up the loss, and steps with the gradient that it finds there."""
 
+    runs_on_features = True
+
     def __init__(self, context: Context, rho: float) -> None:
         super().__init__(context)
         self.rho = rho

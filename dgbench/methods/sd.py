@@ -8,6 +8,8 @@ from dgbench.methods.base import Batch, Context, Method
 class SD(Method):
     """Penalises large logits, so that one easy feature cannot starve the others of gradient."""
 
+    runs_on_features = True
+
     def __init__(self, context: Context, weight: float) -> None:
         super().__init__(context)
         self.weight = weight

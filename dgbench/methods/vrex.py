@@ -9,6 +9,8 @@ from dgbench.methods.base import Batch, Context
 class VREx(AnnealedPenalty):
     """Penalises the variance of the sources' risks."""
 
+    runs_on_features = True
+
     def __init__(self, context: Context, weight: float, anneal: int) -> None:
         context.warn_of_one_domain("VREx")
         super().__init__(context, weight, anneal)

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
-from typing import NamedTuple, Self
+from importlib import import_module
+from typing import Any, NamedTuple, Self
 
 import torch
 from torch import Tensor, nn
@@ -11,8 +11,6 @@ from torch.nn.modules.batchnorm import _BatchNorm
 
 from dgbench.errors import UserError, listing
 from dgbench.models.heads import build_head
-from dgbench.plugins import locate
-from dgbench.settings import BackboneSettings
 
 
 @dataclass(frozen=True)
@@ -108,12 +106,7 @@ class Network(nn.Module):
             self.backbone.train()
 
 
-def build_network(
-    settings: BackboneSettings, weights: Path | None, image_size: tuple[int, int], classes: int
-) -> Network:
-    backbone = locate(settings.import_path)(settings.name, image_size, weights, **settings.options)
-    if settings.unstrided_last_stage and backbone.positions:
-        for module in backbone.module.get_submodule(backbone.positions[max(backbone.positions)]).modules():
-            if isinstance(module, nn.Conv2d):
-                module.stride = (1, 1)
-    return Network(settings.name, backbone, image_size, classes, settings.head)
+def __getattr__(name: str) -> Any:
+    if name == "build_network":  # where dgbench 0.1 had it
+        return import_module("dgbench.models.building").build_network
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -20,10 +20,7 @@ _HARMLESS_WASTE = 0.02
 
 
 def require_model(name: str) -> None:
-    if "." in name:
-        model, _, tag = name.partition(".")
-        raise UserError(f"Give the model and its weights apart: backbone={model} backbone.weights={tag}")
-    if not timm.is_model(name):
+    if "." in name or not timm.is_model(name):
         close = difflib.get_close_matches(name, timm.list_models(), n=3)
         hint = f" Did you mean {' or '.join(close)}?" if close else ""
         raise UserError(f"Unknown backbone {name}.{hint} `dgbench train --help` and timm.list_models() name them all.")

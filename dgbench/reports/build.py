@@ -130,7 +130,16 @@ def tidy_frame(report: Report) -> pd.DataFrame:
 def check_view(records: Sequence[Record], view: View) -> None:
     recorded = dict.fromkeys(name for record in records for score in record.scores.values() for name in score.metrics)
     _require("metric", view.metric, [*(recorded or _METRICS), VAL_ACCURACY, SECONDS_PER_EPOCH, AUTO])
-    kinds = {(record.method, record.dataset, len(record.config["train"])): record for record in records}.values()
+    kinds = {
+        (
+            record.method,
+            record.dataset,
+            len(record.config["train"]),
+            *record.config,
+            *record.config.get("adapt", ()),
+        ): record
+        for record in records
+    }.values()
     keys = list(dict.fromkeys([*GROUPS, *(key for record in kinds for key in flat(record.config))]))
     _require("key", [*view.axes, view.plot_along] if view.plot_along else view.axes, [*_ONLY_AXES, *keys])
     _require("key", view.choose, keys[len(GROUPS) :])

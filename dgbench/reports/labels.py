@@ -12,7 +12,8 @@ def as_text(value: Any) -> str:
 
 
 def as_settings(values: Mapping[str, Any]) -> list[str]:
-    return [f"{key.removeprefix('method.')}={as_text(value)}" for key, value in values.items() if value is not None]
+    shown = {"adapt" if key == "adapt.name" else key.removeprefix("method."): value for key, value in values.items()}
+    return [f"{key}={as_text(value)}" for key, value in shown.items() if value is not None]
 
 
 def counted(count: int, noun: str) -> str:

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from dgbench.errors import UserError
 from dgbench.files import write_atomically
+from dgbench.models.probe import frozen_state
 from dgbench.runs.record import FORMAT, DamagedFile
 
 Tensors = dict[str, Tensor]
@@ -66,7 +67,7 @@ def _checksum(tensors: Tensors, metadata: Mapping[str, str]) -> str:
 def load_weights(module: nn.Module, path: Path) -> None:
     cure = "or train the run again with rerun=true."
     try:
-        module.load_state_dict(load_tensors(path)[0])
+        module.load_state_dict(frozen_state(module) | load_tensors(path)[0])
     except DamagedFile:
         raise UserError(f"{path} is absent or damaged. Restore it, {cure}") from None
     except RuntimeError:

@@ -66,11 +66,17 @@ class Clock:
             rate *= 0.01 + 0.99 * elapsed / settings.lr_warmup
         if settings.schedule == "cosine":
             return rate * (1 + math.cos(math.pi * elapsed / self._in_epochs(self.steps))) / 2
+        if settings.schedule == "restarts":
+            return rate * (1 + math.cos(math.pi * (self._in_epochs(step) - epoch))) / 2
         if settings.schedule == "step" and settings.decay_at:
             return rate * 0.1 ** sum(epoch >= at for at in settings.decay_at)
         if settings.schedule == "step":
             return rate * 0.1 ** (epoch // settings.decay_every)
         return rate
+
+    def weight_decay(self, epoch: int) -> float:
+        first, final = self.settings.weight_decay, self.settings.final_weight_decay
+        return first * (final / first) ** (epoch / max(1, self.epochs - 1)) if final else first
 
     def _in_epochs(self, done: int) -> float:
         epoch = min(self.epoch_of(done), self.epochs - 1)

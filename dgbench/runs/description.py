@@ -22,5 +22,9 @@ class Description(Stored):
     #: As in training.json.
     file_hashes: dict[str, str] = {}
     precision: str
+    seed: int = 0
+    lora_rank: int = 0
+    #: The SHA-256 of the initial weights, from which a probe's backbone is built again.
+    initial_weights_hash: str | None = None
     #: As in a record's provenance.
     code: dict[str, Any]

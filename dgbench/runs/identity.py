@@ -47,7 +47,10 @@ def score_id(settings: Settings, targets: Mapping[str, str], domains: Sequence[s
     """
     test_time = {name: settings.method.options[name] for name in settings.method.test_time}
     table = [settings.recipe, settings.budget, list(domains), *([settings.draw] if settings.draw else [])]
-    return hash_value({"targets": dict(targets), "test_time": test_time, "table": table})[:12]
+    determinants: dict[str, Any] = {"targets": dict(targets), "test_time": test_time, "table": table}
+    if settings.adapt:
+        determinants["adapt"] = [settings.adapt.model_dump(mode="json"), adapter_version(settings)]
+    return hash_value(determinants)[:12]
 
 
 def code_version(settings: Settings) -> dict[str, int | str]:
@@ -63,3 +66,9 @@ def code_version(settings: Settings) -> dict[str, int | str]:
         "method": "+".join(str(part.revision) for part in members) if settings.method.parts else members[0].revision,
         **{part: digest[:16] for part, digest in own.items() if digest},
     }
+
+
+def adapter_version(settings: Settings) -> dict[str, str]:
+    """Only a user's own has one. It bears on a score, and not on the training."""
+    digest = settings.adapt and source_hash(settings.adapt.import_path)
+    return {"adapter_source": digest[:16]} if digest else {}

@@ -15,7 +15,9 @@ _METHODS = """erm mixstyle efdmix padain dsu csu conststyle mixup manifold_mixup
 _MODELS = "timm_backbone tiny_cnn digit_cnn wide_resnet osnet"
 #: Tracked by the method's revision, or for a backbone by the engine's. Any other code is hashed, also in this package.
 _REVISIONED = frozenset(
-    [*(f"dgbench.methods.{name}" for name in _METHODS.split()), *(f"dgbench.models.{name}" for name in _MODELS.split())]
+    f"dgbench.{package}.{name}"
+    for package, names in {"methods": _METHODS, "models": _MODELS, "adapters": "bn tent t3a"}.items()
+    for name in names.split()
 )
 
 

@@ -84,6 +84,8 @@ class Score(BaseModel):
     metrics: Metrics
     val_metrics: Metrics
     parts: dict[str, Part]
+    #: Under `adapt`: the adapter's options, as source validation chose them.
+    adapted_with: dict[str, Any] | None = Field(default=None, exclude_if=lambda options: options is None)
 
 
 class TrainingRecord(Stored):

@@ -60,6 +60,7 @@ def as_onnx(model: TrainedModel, rule: str) -> tuple[bytes, float]:
         "method": description.method.name,
         "test_time": model.test_time,
         "classes": None if model.embeds else model.classes,
+        "temperature": model.temperature,
         "image_size": model.image_size,
         "resample": description.dataset.resample,
         "value_range": description.dataset.value_range,

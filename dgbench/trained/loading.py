@@ -8,12 +8,15 @@ from typing import Any, Literal
 
 import torch
 
+from dgbench.engine.trust.stored import Trust, trust_file
 from dgbench.errors import UserError, listing, suggest
 from dgbench.methods import Context
 from dgbench.methods.combination import build_method
-from dgbench.models.network import build_network
+from dgbench.models.building import build_network
+from dgbench.models.lora import merge_lora
+from dgbench.models.weights import fetch_weights
 from dgbench.plugins import require_trusted
-from dgbench.printed_commands import default_runs_dir
+from dgbench.printed_commands import default_cache_dir, default_runs_dir
 from dgbench.runs.checkpoint import load_weights
 from dgbench.runs.description import Description
 from dgbench.runs.finding import find_run
@@ -33,19 +36,24 @@ def load(
     rule: Literal["source_val", "last"] = "source_val",
     runs_dir: PathLike | None = None,
     own_code: PathLike | None = None,
+    calibrate: bool = False,
     **test_time: Any,
 ) -> TrainedModel:
-    """Return a finished run's model, on the CPU and in evaluation mode. It needs no dataset, config or network.
+    """Return a finished run's model, on the CPU and in evaluation mode. It needs no dataset or config.
+
+    Only a probe needs anything beyond its folder: the pretrained weights of its backbone.
 
     Args:
         run: a run id or its beginning, a run's folder, or one of its result.json files.
         rule: whose weights to take.
         runs_dir: where ids are looked up; by default DGBENCH_RUNS, else ./runs.
         own_code: the folder of your own method or backbone, if the run has one. No other code is ever imported.
+        calibrate: whether to divide the logits by the temperature that source validation gave, as `predict` does.
         test_time: such as ConstStyle's `alpha`. By default, that of the run's record; or if it has records with
             several values, the one at which its epoch was selected.
     """
-    return load_model(os.fspath(run), rule, Path(runs_dir or default_runs_dir()), own_code, test_time)
+    model = load_model(os.fspath(run), rule, Path(runs_dir or default_runs_dir()), own_code, test_time)
+    return model.calibrated() if calibrate else model
 
 
 def load_model(
@@ -77,7 +85,13 @@ def load_model(
         steps=description.steps,
         class_names=tuple(description.classes),
         domain_names=tuple(description.sources),
-        new_network=partial(build_network, backbone, None, description.dataset.size),
+        new_network=partial(
+            build_network,
+            backbone,
+            _frozen_weights(description),
+            description.dataset.size,
+            lora_rank=description.lora_rank,
+        ),
         mean=backbone.mean,
         std=backbone.std,
     )
@@ -88,7 +102,11 @@ def load_model(
             raise UserError(f"{description.method.name} cannot be built with {options}: {error}") from None
     require_whole_weights(folder, rule, description.file_hashes)
     load_weights(method, folder.weights(rule))
-    return TrainedModel(method, description).to(memory_format=torch.channels_last).eval()  # type: ignore[call-overload]
+    if description.lora_rank:
+        merge_lora(method)
+    model = TrainedModel(method, description)
+    model.trust = _trust(trust_file(folder.weights(rule), model.test_time))
+    return model.to(memory_format=torch.channels_last).eval()  # type: ignore[call-overload]
 
 
 def _description(folder: RunFolder, rule: str) -> Description:
@@ -106,6 +124,30 @@ def _description(folder: RunFolder, rule: str) -> Description:
             f"{folder.description} is {reason}. To write it anew, delete the run's scores folder and repeat the "
             "command that trained it, which then only scores it."
         ) from None
+
+
+def _frozen_weights(description: Description) -> Path | None:
+    """A probe stores its head alone."""
+    backbone = description.backbone
+    if backbone.head != "probe":
+        return None
+    try:
+        weights = fetch_weights(backbone.name, backbone.weights, default_cache_dir())
+    except UserError as reason:
+        raise UserError(f"This run is a probe, and needs the weights that it started from. {reason}") from None
+    if weights is None or weights.sha256 != description.initial_weights_hash:
+        raise UserError(
+            f"The weights {backbone.weights} are no longer those that this probe was trained on. "
+            "Restore them, or train it again."
+        )
+    return weights.file
+
+
+def _trust(file: Path) -> Trust | None:
+    try:
+        return Trust.load(file) if file.is_file() else None
+    except DamagedFile as reason:
+        raise UserError(f"{reason}. Restore it; or delete it, and go without calibration.") from None
 
 
 def _recorded_options(method: MethodSettings, record: Path | None) -> dict[str, Any]:

@@ -1,7 +1,9 @@
 """A trained method as a plain module, which knows its classes and how to prepare an image."""
 
+import logging
 import os
 import warnings
+from typing import Self
 
 import numpy as np
 import torch
@@ -10,9 +12,17 @@ from torch import Tensor, nn
 
 from dgbench.data.images.decode import UnreadableImage, open_rgb, resized, upright_rgb
 from dgbench.data.images.losses import Findings, in_words, reading_of
+from dgbench.engine.trust.stored import Trust
 from dgbench.methods import Method
 from dgbench.runs.description import Description
 
+log = logging.getLogger(__name__)
+
+NO_TRUST = (
+    "Nothing that was measured on the sources is stored for this model, so its confidence is not calibrated, and "
+    "unfamiliar images are not flagged. Delete the run's scores folder and repeat its `dgbench train` command, with "
+    "any method.alpha that you use here. That only scores it again."
+)
 #: For noise and resampling, which leave the range a little.
 _SLACK = 0.5
 
@@ -24,6 +34,7 @@ class TrainedModel(nn.Module):
         classes: the name of each logit.
         image_size: the height and width that it was trained at.
         test_time: its test-time options, such as ConstStyle's alpha.
+        temperature: what its logits are divided by. It is 1 unless the model is calibrated.
     """
 
     mean: Tensor
@@ -37,6 +48,9 @@ class TrainedModel(nn.Module):
         self.image_size = description.dataset.size
         self.embeds = description.dataset.task == "retrieval"
         self.test_time = {name: description.method.options[name] for name in description.method.test_time}
+        self.temperature = 1.0
+        #: What was measured on its sources, if that is stored with it.
+        self.trust: Trust | None = None
         for name in ("mean", "std"):
             values = torch.tensor(getattr(description.backbone, name))
             self.register_buffer(name, values.view(3, 1, 1), persistent=False)
@@ -44,8 +58,19 @@ class TrainedModel(nn.Module):
     def forward(self, images: Tensor) -> Tensor:
         if not torch.compiler.is_compiling():
             self._check(images)
-        normalised = (images - self.mean) / self.std
-        return self.method.embed(normalised) if self.embeds else self.method(normalised)
+        normalised = self.normalised(images)
+        return self.method.embed(normalised) if self.embeds else self.method(normalised) / self.temperature
+
+    def normalised(self, images: Tensor) -> Tensor:
+        return (images - self.mean) / self.std
+
+    def calibrated(self) -> Self:
+        """Takes the temperature that source validation gave. Its predictions stay, and only their confidence changes."""
+        if self.trust:
+            self.temperature = self.trust.temperature
+        elif not self.embeds:
+            log.warning("%s", NO_TRUST)
+        return self
 
     def preprocess(self, image: str | os.PathLike[str] | Image.Image) -> Tensor:
         """A file or a PIL image as 3×H×W values from 0 to 1, made as its training images were."""

@@ -1,10 +1,12 @@
 """Labels image files, as CSV."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -12,29 +14,34 @@ from dgbench.console import counting
 from dgbench.data.images.cache import cores
 from dgbench.data.images.decode import UnreadableImage
 from dgbench.data.images.losses import Findings, Reading, in_words, reading_of
+from dgbench.data.images.sources import Indices
 from dgbench.data.names import readable
+from dgbench.engine.adapting import new_adapter, shuffled_batches
 from dgbench.engine.device import Runtime
 from dgbench.engine.tasks.task import images_per_batch
 from dgbench.errors import UserError, listing
 from dgbench.plain_text import csv_text
+from dgbench.settings import AdaptSettings
+from dgbench.trained.distances import measuring, say_how_far
 from dgbench.trained.model import TrainedModel
 
 log = logging.getLogger(__name__)
 
 
-def label_images(model: TrainedModel, folder: Path, names: Sequence[str], runtime: Runtime) -> str:
+class Answer(NamedTuple):
+    probabilities: np.ndarray
+    #: None if the model has no statistics of its sources.
+    distance: float | None
+
+
+def label_images(
+    model: TrainedModel, folder: Path, names: Sequence[str], runtime: Runtime, adapt: AdaptSettings | None = None
+) -> str:
     """A line for each file. One that cannot be read has the reason in place of numbers."""
-    rows = [["image", "prediction", "confidence", *(f"p({name})" for name in model.classes), "problem"]]
-    unreadable, findings = [], Findings()
-    answers = _answers(model, [folder / name for name in names], runtime, findings)
-    for name, answer in zip(map(readable, names), answers, strict=True):
-        if isinstance(answer, str):
-            unreadable.append(f"{name} ({answer})")
-            cells = [*[""] * (2 + len(model.classes)), answer]
-        else:
-            numbers = [f"{value:.6g}" for value in (answer.max().item(), *answer.tolist())]
-            cells = [model.classes[int(answer.argmax())], *numbers, ""]
-        rows.append([name, *cells])
+    answers, findings = _answers(model, [folder / name for name in names], runtime, adapt)
+    unreadable = [
+        f"{readable(name)} ({each})" for name, each in zip(names, answers, strict=True) if isinstance(each, str)
+    ]
     if len(unreadable) == len(names):
         raise UserError(f"No file can be read: {listing(unreadable)}. Name other images.")
     if unreadable:
@@ -43,33 +50,76 @@ def label_images(model: TrainedModel, folder: Path, names: Sequence[str], runtim
         )
     for warning in in_words([(findings, lambda index: readable(names[index]))]):
         log.warning("%s", warning)
-    return csv_text(rows)
+    if model.trust:
+        say_how_far(np.array([each.distance for each in answers if isinstance(each, Answer)]), model.trust)
+    probabilities = [f"p({name})" for name in model.classes]
+    header = ["image", "prediction", "confidence", *probabilities, "problem", "distance", "unfamiliar"]
+    return csv_text(
+        [header, *([readable(name), *_cells(model, each)] for name, each in zip(names, answers, strict=True))]
+    )
 
 
+def _cells(model: TrainedModel, answer: Answer | str) -> list[str]:
+    if isinstance(answer, str):
+        return [*[""] * (2 + len(model.classes)), answer, "", ""]
+    probabilities, distance = answer
+    numbers = [f"{value:.6g}" for value in (probabilities.max(), *probabilities)]
+    familiarity = ["", ""]
+    if model.trust and distance is not None:
+        familiarity = [f"{distance:.3g}", "yes" if distance > model.trust.limit else "no"]
+    return [model.classes[probabilities.argmax()], *numbers, "", *familiarity]
+
+
+@torch.no_grad()
 def _answers(
-    model: TrainedModel, files: Sequence[Path], runtime: Runtime, findings: Findings
-) -> Iterator[Tensor | str]:
-    """Each file's probabilities, or why it cannot be read. Adds to `findings` how each was read."""
+    model: TrainedModel, files: Sequence[Path], runtime: Runtime, adapt: AdaptSettings | None
+) -> tuple[list[Answer | str], Findings]:
+    """Each file's answer, or why it cannot be read; and how they were read."""
+    model.to(runtime.device)
+    size, adapter = images_per_batch(model.image_size, runtime), None
+    batches = np.split(np.arange(len(files)), range(size, len(files), size))
+    if adapt:
+        adapter = new_adapter(model.method, adapt, adapt.candidates[0])
+        batches = shuffled_batches(len(files), adapt.batch_size, model.description.seed)
+        if len(files) < adapt.batch_size:
+            log.warning("An adapter has little to go on in %d images. Give it more, or leave out adapt.", len(files))
 
-    def read(file: Path) -> tuple[Tensor | str, Reading | str]:
+    answers: dict[int, Answer | str] = {}
+    readings: dict[int, Reading | str] = {}
+    for batch in _read(model, files, batches):
+        readings |= {index: reading for index, (_, reading) in batch.items()}
+        answers |= {index: image for index, (image, _) in batch.items() if isinstance(image, str)}
+        if usable := {index: image for index, (image, _) in batch.items() if isinstance(image, Tensor)}:
+            images = torch.stack(list(usable.values())).to(runtime.device, memory_format=torch.channels_last)
+            answers |= dict(zip(usable, _label(model, images, adapter), strict=True))
+    findings = Findings()
+    for index in range(len(files)):
+        findings.add(readings[index])
+    return [answers[index] for index in range(len(files))], findings
+
+
+def _label(model: TrainedModel, images: Tensor, adapter: Callable[[Tensor], Tensor] | None) -> list[Answer]:
+    with measuring(model) as distances:
+        logits = model(images)
+    if adapter and len(images) > 1:  # one image has no statistics
+        logits = adapter(model.normalised(images))
+        if not logits.isfinite().all():
+            raise UserError("The adapter diverged. Give it a lower rate, or leave out adapt.")
+    rows = logits.softmax(1).cpu().numpy()
+    return [Answer(row, distances[place] if distances else None) for place, row in enumerate(rows)]
+
+
+def _read(
+    model: TrainedModel, files: Sequence[Path], batches: Sequence[Indices]
+) -> Iterator[dict[int, tuple[Tensor | str, Reading | str]]]:
+    def read(index: int) -> tuple[Tensor | str, Reading | str]:
         try:
-            rgb = model.open(file)
+            rgb = model.open(files[index])
         except UnreadableImage as error:
             return str(error), str(error)
         return model.as_input(rgb), reading_of(rgb)
 
-    model.to(runtime.device)
-    size = images_per_batch(model.image_size, runtime)
     with ThreadPoolExecutor(cores()) as pool, counting("Labelling", len(files)) as advance:
-        for start in range(0, len(files), size):
-            images = []
-            for image, outcome in pool.map(read, files[start : start + size]):
-                images.append(image)
-                findings.add(outcome)
-            rows: Iterator[Tensor] = iter(())
-            if usable := [image for image in images if isinstance(image, Tensor)]:
-                batch = torch.stack(usable).to(runtime.device, memory_format=torch.channels_last)
-                with torch.no_grad():
-                    rows = iter(model(batch).softmax(1).cpu())
-            yield from (image if isinstance(image, str) else next(rows) for image in images)
-            advance(len(images))
+        for batch in batches:
+            yield dict(zip(batch.tolist(), pool.map(read, batch), strict=True))
+            advance(len(batch))

@@ -8,11 +8,13 @@ from pydantic import BeforeValidator, Field
 
 from dgbench.analysis.find_record import find_record
 from dgbench.analysis.rebuild import rebuild_run
+from dgbench.cli.dataset_choice import chosen_dataset
 from dgbench.cli.run_choice import RunChoice
 from dgbench.config.composer import plain
 from dgbench.config.validation import validated
 from dgbench.errors import UserError
 from dgbench.files import require_writable
+from dgbench.printed_commands import quoted
 from dgbench.runs.folder import RunFolder
 from dgbench.settings import Count, Section, Whole, as_list
 
@@ -27,6 +29,7 @@ class AnalyzeSettings(RunChoice):
     positions: Annotated[Positions, BeforeValidator(as_list)] | None
     images_per_class: Count
     bare: bool
+    images: Path | None
     max_images: Annotated[int, Field(ge=100, strict=True)]
     data_root: Path | None
     dataset: MovedDataset
@@ -38,9 +41,12 @@ def analyze_job(config: DictConfig) -> None:
     settings = validated(AnalyzeSettings, plain(config))
     if not settings.run:
         raise UserError("Name a run, as run=ID, run=FOLDER or run=PATH/result.json.")
+    if settings.images:
+        _analyse_new_images(settings, settings.images)
+        return
     path, record = find_record(settings.run, settings.runs_dir.expanduser())
     if not record.targets:
-        raise UserError(f"The run {record.run_id} holds no domain out, so there is nothing unseen to analyse.")
+        raise UserError(f"The run {record.run_id} holds no domain out. Name labelled new images, as images=FOLDER.")
     folder = RunFolder(path.parents[2])
     if not (weights := folder.weights(settings.rule)).is_file():
         raise UserError(f"The run's weights, {weights}, are absent. Restore them, or train it again with rerun=true.")
@@ -66,3 +72,27 @@ def analyze_job(config: DictConfig) -> None:
         max_images=settings.max_images,
         bare=settings.bare,
     )
+
+
+def _analyse_new_images(settings: AnalyzeSettings, images: Path) -> None:
+    if not images.expanduser().exists():
+        raise UserError(f"images={images} does not exist. Name a tree of class folders, or a manifest.")
+    model = settings.load({})
+    if model.embeds:
+        raise UserError("A re-identification model has no classes to mistake. Use `dgbench evaluate`.")
+    output = (settings.output or Path("analysis")).expanduser()
+    require_writable(output, "output")
+    places = {"dataset.path": images, "cache_dir": settings.cache_dir}
+    changes = {"dataset": ["folder"]} | {key: [quoted(str(path))] for key, path in places.items() if path}
+    data = chosen_dataset(model.description, changes, settings.own_code)
+
+    from dgbench.analysis.new_images import analyse_new_images
+    from dgbench.engine.device import choose_runtime
+    from dgbench.trained.evaluating import Evaluation
+
+    evaluation = Evaluation(
+        model, data, list(data.domains), choose_runtime(settings.device, model.description.precision)
+    )
+    caption = f"Method: {model.description.method.name}, run {model.description.run_id}. Images: {images.name}."
+    probabilities = evaluation.score(model).calibrated
+    analyse_new_images(evaluation.images, probabilities, evaluation.classes, caption, output, settings.bare)

@@ -13,8 +13,12 @@ from dgbench.files import write_atomically
 log = logging.getLogger(__name__)
 
 
+class ExportOptions(RunChoice):
+    calibrate: bool
+
+
 def export_job(config: DictConfig, changes: Changes) -> None:
-    options = validated(RunChoice, plain(config))
+    options = validated(ExportOptions, plain(config))
     if (output := options.writable_output(".onnx")) is None:
         raise UserError("Name the file to write, as output=model.onnx.")
     model = options.load(one_variant(changes))
@@ -22,7 +26,7 @@ def export_job(config: DictConfig, changes: Changes) -> None:
     from dgbench.trained.exporting import as_onnx, require_onnx
 
     require_onnx()
-    content, difference = as_onnx(model, options.rule)
+    content, difference = as_onnx(model.calibrated() if options.calibrate else model, options.rule)
     write_atomically(output, content)
     aligned = "".join(f", at {name} {value}" for name, value in model.test_time.items())
     log.info("Wrote %s%s. It takes N×3×%d×%d RGB values from 0 to 1.", output, aligned, *model.image_size)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from omegaconf import DictConfig
 
+from dgbench.cli.adapter_choice import chosen_adapter
 from dgbench.cli.run_choice import Changes, RunChoice, one_variant
 from dgbench.config.composer import plain
 from dgbench.config.validation import validated
@@ -19,6 +20,7 @@ log = logging.getLogger(__name__)
 
 class PredictOptions(RunChoice):
     images: Path | None
+    calibrate: bool
     device: str
 
 
@@ -34,7 +36,10 @@ def predict_job(config: DictConfig, changes: Changes) -> None:
     from dgbench.engine.device import choose_runtime
     from dgbench.trained.predicting import label_images
 
-    table = label_images(model, folder, names, choose_runtime(options.device, "fp32"))
+    adapt = chosen_adapter(changes, options)
+    if options.calibrate and not adapt:  # the temperature was measured without adapting
+        model.calibrated()
+    table = label_images(model, folder, names, choose_runtime(options.device, "fp32"), adapt)
     if output is None:
         sys.stdout.write(table)
     else:

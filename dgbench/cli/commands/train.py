@@ -1,5 +1,6 @@
 """`dgbench train`: calls `api.train`, and prints the table."""
 
+import logging
 import shlex
 
 from dgbench import api
@@ -8,20 +9,23 @@ from dgbench.history import metric_text
 from dgbench.launch.ending import require_scores
 from dgbench.runs.record import Record
 
+log = logging.getLogger(__name__)
+
 
 def train_job(words: list[str]) -> None:
     runs = api.train(*words, as_command=True)
     if runs:
         records = [run.stored for run in runs]
         swept = list(dict.fromkeys(word.partition("=")[0] for run in runs for word in run.settings.swept))
-        _print_tables(records, swept)
+        print_tables(records, swept)
+        _say_what_to_ship(records)
         for record in records:
             if not record.targets and record.status == "done":
-                _say_how_to_use(record)
+                say_how_to_use(record)
         require_scores(records, runs[0].settings.runs_dir)
 
 
-def _print_tables(records: list[Record], swept: list[str]) -> None:
+def print_tables(records: list[Record], swept: list[str]) -> None:
     from dgbench.reports.build import build_report
     from dgbench.reports.collect.settings import flat
     from dgbench.reports.formats.text import print_sheets
@@ -40,7 +44,14 @@ def _print_tables(records: list[Record], swept: list[str]) -> None:
             print_sheets(build_report(ranked, view.model_copy(update={"metric": (metric,)}), list_gaps=False).sheets)
 
 
-def _say_how_to_use(record: Record) -> None:
+def _say_what_to_ship(records: list[Record]) -> None:
+    from dgbench.reports.final_command import final_commands
+
+    for command in final_commands(records):
+        log.info("%s", command)
+
+
+def say_how_to_use(record: Record) -> None:
     given = [each for each in record.provenance["overrides"] if each.startswith("runs_dir=")]
     metric = record.config["eval"]["metric"]
     validation = metric_text(metric, record.scores["source_val"].val_metrics[metric])

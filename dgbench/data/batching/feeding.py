@@ -38,7 +38,8 @@ class Resident:
     """All the images lie on the device, and only indices are sent."""
 
     def __init__(self, images: ImageSet, device: torch.device) -> None:
-        self.pixels = torch.empty(len(images), *images.pixels[0].shape[1:], dtype=torch.uint8, device=device)
+        first = torch.from_numpy(images.gather(np.arange(0)))
+        self.pixels = first.new_empty(len(images), *first.shape[1:], device=device)
         for start in range(0, len(images), _UPLOAD_ROWS):
             rows = np.arange(start, min(start + _UPLOAD_ROWS, len(images)))
             self.pixels[start : start + _UPLOAD_ROWS] = torch.from_numpy(images.gather(rows))

@@ -30,3 +30,12 @@ class Preprocessor:
             with without_autocast(self.device):
                 images = augment(images, self.augmentation, random, aspects)
         return images.sub_(self.mean).div_(self.std).contiguous(memory_format=memory_format(self.device))
+
+
+class AsTheyAre(Preprocessor):
+    """For cached features, which were made from preprocessed images."""
+
+    def __call__(
+        self, pixels: Pixels | Tensor, random: Generator | None = None, aspects: np.ndarray | None = None
+    ) -> Tensor:
+        return pixels if isinstance(pixels, Tensor) else to_device(pixels, self.device)

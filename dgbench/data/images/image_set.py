@@ -15,6 +15,7 @@ from dgbench.data.table import Domain
 @dataclass(frozen=True)
 class ImageSet:
     members: Sequence[Domain]
+    #: For each member. Under a probe, its features stand here.
     pixels: Sequence[Pixels]
     #: Per image: its domain's place in `members`, its row in that domain, and its class.
     domains: Indices
@@ -27,7 +28,7 @@ class ImageSet:
         return len(self.labels)
 
     def gather(self, indices: Indices) -> Pixels:
-        batch = np.empty((len(indices), *self.pixels[0].shape[1:]), np.uint8)
+        batch = np.empty((len(indices), *self.pixels[0].shape[1:]), self.pixels[0].dtype)
         for place, (domain, row) in enumerate(zip(self.domains[indices], self.rows[indices], strict=True)):
             batch[place] = self.pixels[domain][row]
         return batch

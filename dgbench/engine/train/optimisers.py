@@ -22,11 +22,8 @@ class RecipeOptimisers:
     def __init__(self, method: Method, settings: TrainSettings, runtime: Runtime) -> None:
         self.runtime = runtime
         groups = {name: _as_groups(members, settings) for name, members in method.parameter_sets().items()}
-        networks = [module for module in method.modules() if isinstance(module, Network)]
-        in_backbones = {parameter for network in networks for parameter in network.backbone.parameters()}
-        if settings.backbone_lr_scale == 0:  # it is frozen, so what can still learn in it was attached by the method
-            in_backbones = set()
-        self.scheduled = {name: _optimiser(each, in_backbones, settings, runtime) for name, each in groups.items()}
+        shares = _shares_of_the_rate(method, settings)
+        self.scheduled = {name: _optimiser(each, shares, settings, runtime) for name, each in groups.items()}
         own = method.own_optimisers()
         if both := sorted(own.keys() & self.scheduled.keys()):
             raise UserError(f"own_optimisers() and parameter_sets() both have a set called {both[0]}. Rename one.")
@@ -74,6 +71,12 @@ class RecipeOptimisers:
             for group in optimiser.param_groups:
                 group["lr"] = rate * group["lr_scale"]
 
+    def set_weight_decay(self, decay: float) -> None:
+        for optimiser in self.scheduled.values():
+            for group in optimiser.param_groups:
+                if not group["has_own_decay"]:
+                    group["weight_decay"] = decay
+
     def state(self) -> Tensors:
         state = {
             f"{name}/{index}/{key}": value
@@ -120,15 +123,38 @@ def _as_groups(members: Iterable[nn.Parameter] | Iterable[Group], settings: Trai
     return groups
 
 
+def _shares_of_the_rate(method: Method, settings: TrainSettings) -> dict[nn.Parameter, float]:
+    """For the backbones' parameters. All others get the whole rate."""
+    shares: dict[nn.Parameter, float] = {}
+    if settings.backbone_lr_scale == 0:  # it is frozen, so what can still learn in it was attached by the method
+        return shares
+    for backbone in (module.backbone for module in method.modules() if isinstance(module, Network)):
+        layers: list[Group] = [{"params": backbone.parameters(), "lr_scale": 1.0}]
+        if settings.layer_decay < 1:
+            layers = _layers(backbone, settings.layer_decay)
+        shares |= {each: layer["lr_scale"] * settings.backbone_lr_scale for layer in layers for each in layer["params"]}
+    return shares
+
+
+def _layers(backbone: nn.Module, decay: float) -> list[Group]:
+    """As timm counts them for its own models. In any other, each child that has weights is one."""
+    if hasattr(backbone, "group_matcher"):
+        from timm.optim import param_groups_layer_decay
+
+        return param_groups_layer_decay(backbone, layer_decay=decay)
+    children = [own for child in backbone.children() if (own := list(child.parameters()))]
+    return [{"params": own, "lr_scale": decay**depth} for depth, own in enumerate(reversed(children))]
+
+
 def _optimiser(
-    given: list[Group], in_backbones: set[nn.Parameter], settings: TrainSettings, runtime: Runtime
+    given: list[Group], shares: Mapping[nn.Parameter, float], settings: TrainSettings, runtime: Runtime
 ) -> torch.optim.Optimizer:
     groups = []
     for group in given:
-        backbone = [each for each in group["params"] if each in in_backbones]
-        rest = [each for each in group["params"] if each not in in_backbones]
-        groups.append(group | {"params": backbone, "lr_scale": group["lr_scale"] * settings.backbone_lr_scale})
-        groups.append(group | {"params": rest})
+        for share in sorted({1.0, *shares.values()}):
+            members = [each for each in group["params"] if shares.get(each, 1.0) == share]
+            own = {"params": members, "lr_scale": group["lr_scale"] * share, "has_own_decay": "weight_decay" in group}
+            groups.append(group | own)
     if settings.optimizer == "sgd":
         return torch.optim.SGD(groups, settings.lr, settings.momentum, weight_decay=settings.weight_decay)
     kind = torch.optim.AdamW if settings.optimizer == "adamw" else torch.optim.Adam

@@ -52,11 +52,14 @@ class TrainingState:
         else:
             self._begin_epoch_again(epoch)
         self.attributes_at_epoch_start = fingerprint_attributes(self.method)
+        self.trainer.optimisers.set_weight_decay(self.clock.weight_decay(epoch))
         return self.trainer.sources.batches(order[self.step - first : end - first], self.random, self.step)
 
     def validate_and_select(self, epoch: int) -> Epoch:
         """Adds a line to the history, and offers the model to the selection rules."""
         line: Epoch = {"epoch": epoch + 1, "step": self.step, **self.meter.means()}
+        if self.clock.settings.final_weight_decay:
+            line["weight_decay"] = self.clock.weight_decay(epoch)
         self.trainer.require_finite(self.meter.mean_loss())
         line |= self.trainer.validate(self.method, self.step)
         self.training.history.append(line)

@@ -12,6 +12,7 @@ from dgbench.engine.tasks.task import Answers, Task
 from dgbench.engine.train.averaging import AVERAGES
 from dgbench.engine.train.compiled import compiled_step
 from dgbench.engine.train.optimisers import RecipeOptimisers
+from dgbench.engine.train.probing import fit_head
 from dgbench.engine.train.refreshing import adopt_average, averaged_parameters
 from dgbench.engine.train.sources import Sources
 from dgbench.methods import Batch, Batches, Method
@@ -46,6 +47,8 @@ class Trainer:
         self.average = average(averaged_parameters(method), sources.settings) if average else None
 
     def prepare(self) -> None:
+        if self.sources.settings.probe_first:
+            fit_head(self.method, self.sources, self.task, self.metric)
         batches = self._passes(reseed(self.seed, PREPARATION))
         with self.runtime.autocast():
             for part in self.method.parts:

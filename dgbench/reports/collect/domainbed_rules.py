@@ -85,6 +85,8 @@ def _by_test_domain(record: Record, family: Sequence[Record]) -> Candidate | Non
 
 def _by_leaving_one_out(record: Record, family: Sequence[Record]) -> Candidate | None:
     """Each source is scored by the run of the same draw that holds it out as well, at the same step."""
+    if "adapt" in record.config:
+        raise UserError("leave_one_domain_out reads scores from training, which are not adapted. Add adapt=none.")
     curves: dict[str, dict[object, float]] = {}
     for other in family:
         left_out = set(other.targets) - set(record.targets)

@@ -37,6 +37,8 @@ def filtered(records: Sequence[Record], where: Mapping[str, Sequence[Any]]) -> S
 def _value(record: Record, key: str) -> Any:
     if key in ("target", "seed"):
         return record.targets if key == "target" else record.seed
+    if key == "adapt" and key not in record.config:
+        return "none"
     if key in (code := code_settings(record)):
         return code[key]
     section, _, name = f"{key}.name".partition(".") if key in GROUPS else key.partition(".")

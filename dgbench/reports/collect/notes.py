@@ -16,11 +16,12 @@ from dgbench.reports.collect.settings import CHOSEN, OWN_CODE, edited_methods
 from dgbench.reports.collect.setups import Setup, Targets
 from dgbench.reports.frame import Notes, listed
 from dgbench.reports.labels import span
+from dgbench.reports.pretraining import pretraining_note
 from dgbench.runs.record import POOLED, Record
 from dgbench.runs.rules import Oracle
 
 #: Hydra's quotes around a path, which dgbench adds itself.
-_NEEDLESS_QUOTES = re.compile(r"^(\w+_(?:dir|root)=|dataset\.path=)'([\w./-]+)'$")
+NEEDLESS_QUOTES = re.compile(r"^(\w+_(?:dir|root)=|dataset\.path=)'([\w./-]+)'$")
 _NOT_CURED_BY_TRAINING = ("diverged", "undefined", "duplicated")
 
 #: A held-out set and a seed → what is wrong with its run, or None if it has no record.
@@ -57,6 +58,14 @@ def notes_and_commands(
 
 def _setup_notes(setup: Setup, records: Sequence[Record], latest: Mapping[str, str]) -> list[str]:
     notes = list(dict.fromkeys(note for record in records for note in record.notes))
+    if pretraining := pretraining_note(setup.backbone, setup.weights):
+        notes.append(pretraining)
+    if setup.adapted:
+        adapters = listing(dict.fromkeys(record.config["adapt"]["name"] for record in records), 10)
+        notes.append(
+            f"Test-time adaptation ({adapters}) used the held-out images, though never their labels. "
+            "So those scores are not of plain domain generalization."
+        )
     if setup.budget != "paper":
         notes.append(f"A reduced budget ({setup.budget}): these scores do not reproduce a paper's.")
     if draws := [record.provenance["draws"] for record in records if "draws" in record.provenance]:
@@ -112,7 +121,7 @@ def _named(runs: Sequence[tuple[Row, Record]], all_runs: Sequence[tuple[Row, Rec
 
 def _fill_command(row: Row, to_run: Sequence[tuple[Targets, int]], rule: str) -> str:
     """A sweep over the gaps' targets and seeds. Runs that it repeats are skipped."""
-    if CHOSEN in row.settings.values():
+    if CHOSEN in row.settings.values() or "merge" in row.settings:
         # Another held-out set's choice has validated on this one's images.
         return f"To fill the row {row.label}, repeat its whole sweep for the missing held-out sets and seeds."
     record = row.records[0]
@@ -120,7 +129,7 @@ def _fill_command(row: Row, to_run: Sequence[tuple[Targets, int]], rule: str) ->
     seeds = dict.fromkeys(str(seed) for _, seed in to_run)
     replaced = ("target=", "holdout=", "seed=", "rerun=", "eval.oracle=")
     kept = [each for each in record.provenance.get("overrides", []) if not each.startswith(replaced)]
-    kept = [_NEEDLESS_QUOTES.sub(r"\1\2", each) for each in kept]
+    kept = [NEEDLESS_QUOTES.sub(r"\1\2", each) for each in kept]
     sweep = ["-m"] if len(targets) * len(seeds) > 1 else []
     oracle = ["eval.oracle=true"] if rule == Oracle.name or record.config["eval"]["oracle"] else []
     command = ["dgbench", "train", *sweep, *kept, *oracle, f"target={','.join(targets)}", f"seed={','.join(seeds)}"]

@@ -8,10 +8,11 @@ from typing import Any, TypeVar
 from dgbench.runs.record import Record
 
 #: Config groups that stand for their name.
-GROUPS = ("method", "dataset", "backbone", "augment")
+GROUPS = ("method", "dataset", "backbone", "augment", "adapt")
 #: In place of a value that was chosen for each held-out set.
 CHOSEN = "chosen"
 OWN_CODE = "method.code"
+_WITH_OPTIONS = ("method", "adapt")
 
 Key = TypeVar("Key", bound=Hashable)
 Item = TypeVar("Item")
@@ -44,12 +45,16 @@ def neutral_values(records: Sequence[Record]) -> dict[str, dict[str, Any]]:
 
 
 def differing_settings(rows: Sequence[Mapping[str, Any]]) -> list[dict[str, Any]]:
-    """Of each row, the settings that some other row has another value for. Options compare within a method."""
+    """Of each row, the settings that some other row has another value for. Options compare within a method,
+    or within an adapter.
+    """
     values: dict[tuple[str, str], list[str]] = defaultdict(list)
-    sizes = Counter(row["method.name"] for row in rows) + Counter({"": len(rows)})
+    sizes = Counter(f"{group}={row.get(f'{group}.name')}" for row in rows for group in _WITH_OPTIONS)
+    sizes[""] = len(rows)
 
     def scope(row: Mapping[str, Any], key: str) -> tuple[str, str]:
-        return row["method.name"] if key.startswith("method.") else "", key
+        group = key.partition(".")[0]
+        return f"{group}={row[f'{group}.name']}" if group in _WITH_OPTIONS and key != "adapt.name" else "", key
 
     for row in rows:
         for key, value in row.items():

@@ -30,10 +30,13 @@ class Setup:
     weights_hash: str
     #: Counts from 1 among tables whose domains have the same names but other content.
     data_version: int
+    #: Whether the scores come from adapting to the held-out images.
+    adapted: bool = False
 
     def __str__(self) -> str:
         budget = " in full" if self.budget == "paper" else f", budget {self.budget}"
-        return f"{self.backbone} (weights {self.weights}), recipe {self.recipe}{budget}, {self.split} split"
+        adapted = ", with test-time adaptation" if self.adapted else ""
+        return f"{self.backbone} (weights {self.weights}), recipe {self.recipe}{budget}, {self.split} split{adapted}"
 
     def column_name(self, targets: Sequence[str]) -> str:
         name = "+".join(targets)
@@ -61,6 +64,7 @@ def by_setup(records: Sequence[Record]) -> dict[Setup, list[Record]]:
             domains=tuple(record.domains),
             weights_hash=provenance["initial_weights_hash"] or "",
             data_version=_version(provenance["data"], versions[record.dataset, config["budget"], *record.domains]),
+            adapted="adapt" in config,
         )
         tables[setup].append(record)
     return {setup: tables[setup] for setup in sorted(tables)}

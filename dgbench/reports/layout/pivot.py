@@ -21,7 +21,7 @@ from dgbench.reports.layout.wording import ABSENT, caption, cell_text, remarks, 
 from dgbench.reports.view import View
 
 #: Keys that put runs in different tables, unless they are on an axis.
-_OF_THE_SETUP = ("dataset", "backbone", "backbone.weights", "recipe", "budget", "holdout", "dataset.limit")
+_OF_THE_SETUP = ("dataset", "backbone", "backbone.weights", "recipe", "budget", "holdout", "dataset.limit", "adapt")
 #: Scores compete among methods and settings, and not along these.
 _NO_CONTEST = ("dataset", "target", "rule", "metric", "part", "severity", "seed", "holdout")
 _WITHIN_A_RUN = ("target", "rule", "metric", "part", "severity")
@@ -37,7 +37,13 @@ def pivot(cells: pd.DataFrame, view: View, notes: Notes, commands: Notes, names:
         cells = cells[cells.is_summary]
     apart = [key for key in ("dataset", "holdout", "rule", "metric") if key not in view.axes]
     spans_setups = any(key in view.axes for key in _OF_THE_SETUP)
-    sheets = [(None if spans_setups else cell["row"].setup, _position(cell, apart)) for cell in listed(cells)]
+
+    def kind_of(setup: Setup) -> object:
+        if not spans_setups:
+            return setup
+        return setup.adapted and "adapt" not in view.axes  # adapted scores join plain ones only where a label says so
+
+    sheets = [(kind_of(cell["row"].setup), _position(cell, apart)) for cell in listed(cells)]
     groups = cells.groupby(pd.Series(sheets, cells.index), sort=False)
     return [_sheet(own, view, notes, commands, names) for _, own in groups]
 
@@ -120,7 +126,7 @@ def _ordered(cells: Sequence[Cell], keys: Sequence[str]) -> list[Cell]:
 
 
 def _shown_keys(view: View) -> set[str]:
-    return {*view.axes, *(f"{key}.name" for key in view.axes if key in GROUPS)}
+    return {*view.axes, *(f"{key}.name" for key in view.axes if key in GROUPS), "adapted"}
 
 
 def _leading_headings(view: View) -> list[str]:
@@ -143,7 +149,17 @@ def _setup_differences(cells: Sequence[Cell], view: View) -> dict[Setup, dict[st
 def _other_differences(line: Sequence[Cell], view: View) -> str | None:
     """A line that spans tables may join runs that differ in more than its columns and the caption say."""
     settings = differing_settings([cell["row"].settings for cell in sorted(line, key=lambda cell: cell["index"])])
-    said = (*_shown_keys(view), "recipe", "budget", "backbone.name", "backbone.weights", "dataset.name", "dataset.path")
+    of_adapters = [key for each in settings for key in each if key.startswith("adapt.") and "adapt" in view.axes]
+    said = (
+        *_shown_keys(view),
+        *of_adapters,
+        "recipe",
+        "budget",
+        "backbone.name",
+        "backbone.weights",
+        "dataset.name",
+        "dataset.path",
+    )
     keys = [key for key in dict.fromkeys(key for each in settings for key in each) if key not in said]
     differences = [f"{key} ({', '.join(dict.fromkeys(as_text(each.get(key)) for each in settings))})" for key in keys]
     return f"{line[0]['row'].method}: the columns also differ in {listing(differences, 12)}." if keys else None

@@ -8,6 +8,7 @@ from dgbench.reports.display_names import renamer
 from dgbench.reports.frame import Cell
 from dgbench.reports.labels import span
 from dgbench.reports.layout.wording import ERRORS
+from dgbench.reports.pretraining import pretraining_data
 from dgbench.runs.record import POOLED
 from dgbench.runs.rules import LEAVE_ONE_DOMAIN_OUT, TEST_DOMAIN, TRAINING_DOMAIN, Last, Oracle, SourceValidation
 
@@ -28,6 +29,8 @@ _RULES = {
 def sentences(cells: Sequence[Cell], by_target: bool, names: Mapping[str, str]) -> str:
     """`by_target` says whether the held-out domains are on an axis."""
     parts = [_what(cells, by_target, names), _seeds(cells), _selection(cells)]
+    if any(cell["row"].setup.adapted for cell in cells):
+        parts.append("Test-time adaptation uses the held-out images, without their labels.")
     return " ".join(filter(None, parts))
 
 
@@ -48,7 +51,14 @@ def _what(cells: Sequence[Cell], by_target: bool, names: Mapping[str, str]) -> s
 
 def _network(cell: Cell, names: Mapping[str, str]) -> str:
     setup = cell["row"].setup
-    start = "trained from scratch" if setup.weights == "none" else "with pretrained weights"
+    data = pretraining_data(setup.weights)
+    start = (
+        "trained from scratch"
+        if setup.weights == "none"
+        else f"pretrained on {data}"
+        if data
+        else "with pretrained weights"
+    )
     return f"{names.get(setup.backbone, setup.backbone)} {start}"
 
 

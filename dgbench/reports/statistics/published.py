@@ -182,4 +182,5 @@ def _changed_keys(cell: Cell) -> set[str]:
         if (changed := record.provenance.get("changed")) is not None:
             given = {*changed, *(key for key in given if not key.startswith(("method.", "train.")))}
         keys |= {key for key in given if not key.startswith(("logger", "hydra", "speed"))}
-    return keys - set(_HARMLESS.split())
+    is_adapted = any("adapt" in record.config for record in cell["records"])
+    return keys - {*_HARMLESS.split(), "adapt"} | ({"adapt"} if is_adapted else set())

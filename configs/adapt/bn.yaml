@@ -1,0 +1,3 @@
+name: bn
+_target_: dgbench.adapters.bn.BatchStatistics
+batch_size: 64

@@ -1,0 +1,26 @@
+# @package _global_
+# Logistic regression on a frozen backbone. Each epoch fits a weaker decay, so source validation picks the strength.
+defaults:
+  - override /backbone: vit_small_patch14_dinov2
+  - override /augment: none
+  - override /method: erm
+
+recipe:
+  name: probe
+  dataset: {image_size: 224}
+  backbone: {head: probe}
+  train:
+    epochs: 11
+    steps_per_epoch: 100
+    batch_size: 256
+    optimizer: adam
+    lr: 0.01
+    schedule: restarts
+    weight_decay: 1.0
+    final_weight_decay: 1.0e-5
+  budgets:
+    laptop:
+      dataset: {image_size: 112}    # which patches of 14 and of 16 both fill
+      train: {epochs: 11, batch_size: 256, schedule: restarts}
+    smoke:
+      train: {steps_per_epoch: 20}

@@ -1,0 +1,24 @@
+"""The contract between an adapter and scoring."""
+
+from abc import ABC, abstractmethod
+
+from torch import Tensor
+
+from dgbench.methods import Method
+
+
+class Adapter(ABC):
+    """A new one is made for each domain. It is given its own copy of the method, in evaluation mode, and may change it.
+
+    The further keys of its YAML file are passed to `__init__` by name.
+    """
+
+    #: Whether it never looks into the images or the backbone, and so can use a probe's cached features.
+    runs_on_features: bool = False
+
+    def __init__(self, method: Method) -> None:
+        self.method = method
+
+    @abstractmethod
+    def __call__(self, images: Tensor) -> Tensor:
+        """The logits for one batch. Batches come shuffled, and without gradient."""

@@ -1,0 +1,28 @@
+"""Schneider et al., "Improving robustness against common corruptions by covariate shift adaptation", NeurIPS 2020."""
+
+from torch import Tensor, nn
+from torch.nn.modules.batchnorm import _BatchNorm
+
+from dgbench.adapters.base import Adapter
+from dgbench.errors import UserError
+from dgbench.methods import Method
+
+
+class BatchStatistics(Adapter):
+    """BatchNorm normalises each batch by its own statistics. Nothing is learnt or carried over."""
+
+    def __init__(self, method: Method) -> None:
+        super().__init__(method)
+        if not forget_statistics(method):
+            raise UserError(f"adapt=bn needs BatchNorm, which {method.network.name} lacks. Set adapt=tent or t3a.")
+
+    def __call__(self, images: Tensor) -> Tensor:
+        return self.method(images)
+
+
+def forget_statistics(model: nn.Module) -> int:
+    """Without them, BatchNorm takes the batch's even in evaluation mode. Returns the number of such layers."""
+    norms = [module for module in model.modules() if isinstance(module, _BatchNorm)]
+    for norm in norms:
+        norm.running_mean = norm.running_var = None
+    return len(norms)

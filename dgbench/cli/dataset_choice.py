@@ -1,0 +1,59 @@
+"""The labelled images on which a finished run is scored."""
+
+import sys
+from pathlib import Path
+from typing import Any
+
+from dgbench.cli.run_choice import Changes
+from dgbench.config.arguments import own_config_dirs, parsed
+from dgbench.config.dataset_files import DatasetConfigs
+from dgbench.config.dataset_options import dataset_settings
+from dgbench.config.validation import validated_value
+from dgbench.data.loaded import LoadedDataset
+from dgbench.data.names import match_names
+from dgbench.errors import UserError
+from dgbench.plugins import require_trusted
+from dgbench.runs.description import Description
+from dgbench.settings import Names, as_list
+
+FOLDERS = ("data_root", "cache_dir")
+
+
+def chosen_dataset(description: Description, changes: Changes, own_code: Path | None) -> LoadedDataset:
+    """The run's own, unless another is named. Either is read at the run's image size."""
+    trained = description.dataset
+    given = {key: values for key, values in changes.items() if key.partition(".")[0] in ("dataset", *FOLDERS)}
+    for key, values in given.items():
+        if key in ("dataset.image_size", "dataset.resample") or len(values) > 1:
+            problem = "has several values" if len(values) > 1 else "was fixed when the run was trained"
+            raise UserError(f"{key} {problem}. Give one dataset, which is read at the run's own size.")
+    name = given.pop("dataset", [None])[0]
+    configs = DatasetConfigs(own_config_dirs(sys.argv[1:]))
+    overrides = [f"{key}={value}" for key, (value,) in given.items() if name or key in FOLDERS]
+    source = configs.source(name or "demo", overrides)  # if none is named, only for the folders
+    if name:
+        inherited: dict[str, Any] = {"image_size": trained.image_size, "resample": trained.resample}
+        if "dataset.value_range" not in given and source.settings.value_range is None:
+            inherited["value_range"] = trained.value_range
+        settings = source.settings.model_copy(update=inherited)
+    else:
+        require_trusted(trained.import_path, "dgbench.data.readers", own_code)
+        fields = trained.model_dump(by_alias=False, exclude={"options"}) | trained.options
+        for key in given.keys() - set(FOLDERS):
+            field, _, inner = key.removeprefix("dataset.").partition(".")
+            value = parsed(given[key][0])
+            fields[field] = {**(fields.get(field) or {}), inner: value} if inner else value
+        settings = dataset_settings(fields)
+    return LoadedDataset(settings, source.data_root, source.cache_dir, trains=False)
+
+
+def chosen_targets(description: Description, data: LoadedDataset, changes: Changes) -> list[str]:
+    """By default those that the run held out, if this is its dataset; else all."""
+    everything = [name for name in data.domains if name not in data.sources]
+    if "target" not in changes:
+        is_another = "dataset" in changes or "dataset.path" in changes
+        if is_another or not set(description.targets) <= set(data.domains):
+            return everything
+        return description.targets or everything
+    wanted = validated_value(Names, [name for text in changes["target"] for name in as_list(parsed(text))], "target")
+    return everything if wanted == ("all",) else match_names(wanted, data.domains, "target")

@@ -1,0 +1,51 @@
+"""The first half of LP-FT: Kumar et al., "Fine-Tuning can Distort Pretrained Features", ICLR 2022."""
+
+import logging
+import warnings
+
+import numpy as np
+import torch
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.linear_model import LogisticRegression
+
+from dgbench.engine.head_inputs import features_and_logits
+from dgbench.engine.tasks.task import Task
+from dgbench.engine.train.sources import Sources
+from dgbench.methods import Method
+
+log = logging.getLogger(__name__)
+
+#: scikit-learn's C, from the strongest decay to the weakest.
+_INVERSE_STRENGTHS = np.logspace(-4, 2, 7)
+_MOST_IMAGES = 20_000
+_BIAS_OF_AN_ABSENT_CLASS = -20.0
+
+
+@torch.no_grad()
+def fit_head(method: Method, sources: Sources, task: Task, metric: str) -> None:
+    """Logistic regression on the initial features, at the strength that source validation prefers."""
+    train = sources.train.take(np.sort(np.random.default_rng(0).permutation(len(sources.train))[:_MOST_IMAGES]))
+    log.info("  fitting the head to the features of %s images", f"{len(train):,}")
+    features, val_features = (features_and_logits(task, method, each)[0] for each in (train, sources.val))
+    head, fitted = method.network.head, []
+    regression = LogisticRegression(max_iter=300, warm_start=True)
+    for inverse_strength in _INVERSE_STRENGTHS:
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # training goes on from here
+            regression.set_params(C=inverse_strength).fit(features.numpy(), train.labels)
+        weight, bias = _as_a_head(regression, head.out_features)
+        answers = (val_features @ weight.T + bias).softmax(1).numpy()
+        fitted.append((task.metrics(answers, sources.val, [metric])[metric] or 0, weight, bias))
+    _, weight, bias = max(fitted, key=lambda each: each[0])  # a tie goes to the stronger
+    head.weight.copy_(weight)
+    if head.bias is not None:
+        head.bias.copy_(bias)
+
+
+def _as_a_head(regression: LogisticRegression, classes: int) -> tuple[torch.Tensor, torch.Tensor]:
+    rows = np.column_stack([regression.coef_, regression.intercept_])
+    if len(regression.classes_) == 2:  # it then gives only the difference between the two
+        rows = np.vstack([-rows, rows]) / 2
+    head = torch.zeros(classes, rows.shape[1])
+    head[:, -1] = _BIAS_OF_AN_ABSENT_CLASS
+    head[regression.classes_] = torch.from_numpy(rows).float()
+    return head[:, :-1], head[:, -1]

@@ -1,0 +1,42 @@
+"""How far images lie from those that a model was trained on."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+
+from dgbench.engine.head_inputs import watching
+from dgbench.engine.trust.stored import FAMILIAR_SHARE, Trust
+from dgbench.trained.model import TrainedModel
+
+log = logging.getLogger(__name__)
+
+#: Five times the share of the validation images that is flagged.
+_ALARMING_SHARE = 0.05
+
+
+@contextmanager
+def measuring(model: TrainedModel) -> Iterator[list[float]]:
+    """Gains a distance for each image that the model is given. It stays empty if the model has no statistics."""
+    distances: list[float] = []
+    if (trust := model.trust) is None:
+        yield distances
+        return
+    with watching(model.method, lambda features, _: distances.extend(trust.distances(features).tolist())):
+        yield distances
+
+
+def say_how_far(distances: np.ndarray, trust: Trust) -> None:
+    flagged = int((distances > trust.limit).sum())
+    log.info(
+        "These images lie %.2f times as far from the training images as the validation images do (both medians).",
+        np.median(distances),
+    )
+    if flagged:
+        log.log(
+            logging.WARNING if flagged > _ALARMING_SHARE * len(distances) else logging.INFO,
+            "%d of %d images are unlike anything in training, against %.0f%% of the validation images. They are marked "
+            "unfamiliar: do not rely on their labels, however confident.",
+            *(flagged, len(distances), 100 * (1 - FAMILIAR_SHARE)),
+        )
