@@ -9,6 +9,7 @@ from dgbench.errors import suggest
 COMMANDS = {
     "train": "train a method and score it on held-out domains",
     "reproduce": "train what a paper's table or figure needs, and render it",
+    "merge": "average the weights of several runs into a new one",
     "report": "tabulate the recorded runs",
     "predict": "label a folder of images with a run's model",
     "evaluate": "score a run on another domain, dataset or alpha",

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 from dgbench.calls.call import Call, PathLike, command_words
 from dgbench.calls.callback import CallbackTracker, OnEvaluation
 from dgbench.calls.trained_run import TrainedRun, raise_if_failed
+from dgbench.config.validation import validated_value
 from dgbench.errors import RunFailed, UserError
 from dgbench.launch.ending import require_scores
 from dgbench.launch.sweep import Sweep
@@ -18,7 +19,7 @@ from dgbench.launch.sweep import Sweep
 if TYPE_CHECKING:
     import pandas as pd
 
-__all__ = ["RunFailed", "TrainedRun", "reproduce", "results", "train"]
+__all__ = ["RunFailed", "TrainedRun", "merge", "reproduce", "results", "train"]
 
 
 def train(
@@ -55,6 +56,37 @@ def train(
     if not as_command:
         raise_if_failed(trained)
     return trained
+
+
+def merge(
+    *words: str,
+    how: str = "diwa",
+    overrides: Mapping[str, Any] | None = None,
+    config_dir: PathLike | None = None,
+    as_command: bool = False,
+    **keys: Any,
+) -> list[TrainedRun]:
+    """Train a sweep as `train` does, average its runs' weights, and return the averages as runs of their own.
+
+    Args:
+        how: "diwa" averages those that help on source validation, and "uniform" all. Both give one run for each
+            method, held-out set and seed. "wise" blends each run with the network that it started from.
+    """
+    from dgbench.merging.plan import How, plan_merges
+
+    with Call(words, _merged(keys, overrides), config_dir, as_command) as call:
+        way = validated_value(How, how, "how")
+        sweep = Sweep(call.arguments, call.nodes)
+        runs = sweep.plan(call.adopt)
+        merges = plan_merges(runs, way)
+        sweep.train(runs)
+        raise_if_failed([TrainedRun(run, call.arguments.config_dirs) for run in runs])
+
+        from dgbench.merging.execute import merge as merge_one
+
+        for each in merges:
+            merge_one(each)
+        return [TrainedRun(each, call.arguments.config_dirs) for each in merges]
 
 
 def results(

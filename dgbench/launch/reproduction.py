@@ -32,6 +32,7 @@ from dgbench.launch.launchers import check_launch, launch
 from dgbench.printed_commands import quoted
 from dgbench.reports.build import Report, check_view, tidy_frame
 from dgbench.reports.display_names import display_names
+from dgbench.reports.final_command import final_commands
 from dgbench.reports.formats.text import print_sheets
 from dgbench.reports.statistics.published import sources_named
 from dgbench.settings import Count, Names, Section, Settings, Whole, as_list

@@ -129,11 +129,9 @@ class Evaluation:
 
 def _groups(images: ImageSet) -> Indices | None:
     """An image without a group is one of its own."""
-    if all(images.members[place].groups is None for place in np.unique(images.domains)):
-        return None
-    has_groups = np.array([domain.groups is not None for domain in images.members])[images.domains]
     groups = images.column("groups")
-    return np.where(has_groups & (groups >= 0), groups, -1 - np.arange(len(images)))
+    numbers = np.unique(groups, return_inverse=True)[1]
+    return np.where(groups == 0, len(groups) + np.arange(len(groups)), numbers) if groups.any() else None
 
 
 def _is_unseen(description: Description, data: LoadedDataset, domain: str) -> str:

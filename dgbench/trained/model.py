@@ -65,7 +65,7 @@ class TrainedModel(nn.Module):
         return (images - self.mean) / self.std
 
     def calibrated(self) -> Self:
-        """Takes the temperature that source validation gave. Its predictions stay, and only their confidence changes."""
+        """Takes the temperature that source validation gave. Only the confidence changes, and no prediction."""
         if self.trust:
             self.temperature = self.trust.temperature
         elif not self.embeds:

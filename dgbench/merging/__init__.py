@@ -1,0 +1,1 @@
+"""Averages the weights of finished runs into a new run."""
