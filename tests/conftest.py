@@ -83,3 +83,13 @@ def small(tree):
         "train.batch_size=8",
         "device=cpu",
     ]
+
+
+@pytest.fixture
+def pretrained(tree, tmp_path):
+    """Arguments for any recipe on `tree`, with a tiny backbone that starts from a file."""
+    from tests.support.pretrained import write_tiny_weights
+
+    weights = write_tiny_weights(tmp_path / "tiny.safetensors")
+    data = ["dataset=folder", f"dataset.path={tree}", "dataset.image_size=16", "target=c"]
+    return [*data, "backbone=tiny_cnn", f"backbone.weights={weights}"]

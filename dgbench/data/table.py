@@ -14,7 +14,7 @@ from dgbench.data.splits.people import matched_subset
 from dgbench.data.splits.stratified import hold_out_validation, stratified_subset
 from dgbench.hashing import hash_value
 
-_OPTIONAL_COLUMNS = ("parts", "groups", "cameras", "roles")
+_OPTIONAL_COLUMNS = ("parts", "groups", "cameras", "roles", "patients")
 
 
 @dataclass(frozen=True)
@@ -55,6 +55,8 @@ class Domain:
     #: and `people.GALLERY`.
     cameras: Indices | None = None
     roles: Indices | None = None
+    #: Per image, from 1, in a benchmark that names them. They widen an interval, and are no part of a run's id.
+    patients: Indices | None = None
 
     def limited(self, limit: int) -> "Domain":
         """The same domain with at most `limit` images in each split."""
@@ -81,7 +83,11 @@ class Domain:
 
     def split_hash(self) -> str:
         """Of the labels, and of which images train, validate and test."""
-        columns = [self.labels, *self.splits, *self._optional_columns().values()]
+        columns = [
+            self.labels,
+            *self.splits,
+            *(each for name, each in self._optional_columns().items() if name != "patients"),
+        ]
         hashes = [hashlib.sha256(column.astype("<i8").tobytes()).hexdigest() for column in columns]
         return hash_value([[name_key(name) for name in self.classes], hashes])
 

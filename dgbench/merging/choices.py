@@ -1,4 +1,4 @@
-"""Ways to choose an average. Each is given weights as flat vectors, and a judge that scores one on source validation."""
+"""Ways to choose an average of flat vectors of weights, by a judge that scores one on source validation."""
 
 from collections.abc import Callable, Sequence
 
@@ -19,9 +19,10 @@ def uniform(members: Sequence[Member]) -> Tensor:
 
 
 def diwa(members: Sequence[Member], judge: Judge) -> tuple[Tensor, int]:
-    """Ramé et al., "Diverse Weight Averaging for Out-of-Distribution Generalization", NeurIPS 2022: its restricted form.
+    """Ramé et al., "Diverse Weight Averaging for Out-of-Distribution Generalization", NeurIPS 2022.
 
-    From the best to the worst, a member joins unless the average gets worse. Also returns how many did.
+    Its restricted form: from the best to the worst, a member joins unless the average gets worse.
+    Also returns how many did.
     """
     first, *others = sorted(members, key=lambda member: -judge(member()))
     average, count = first(), 1

@@ -129,7 +129,7 @@ class Evaluation:
 
 def _groups(images: ImageSet) -> Indices | None:
     """An image without a group is one of its own."""
-    groups = images.column("groups")
+    groups = images.column("groups") + images.column("patients")  # a dataset has one or the other
     numbers = np.unique(groups, return_inverse=True)[1]
     return np.where(groups == 0, len(groups) + np.arange(len(groups)), numbers) if groups.any() else None
 

@@ -17,7 +17,7 @@ def rows(text):
 
 def test_predict_gives_the_recorded_probabilities(dgbench, trained, tree):
     record = trained()
-    dgbench.ok("predict", f"run={record['run_id']}", f"images={tree}", "output=out/labels.csv")
+    dgbench.ok("predict", f"run={record['run_id']}", f"images={tree}", "output=out/labels.csv", "calibrate=false")
     found = {row["image"]: row for row in rows((dgbench.folder / "out/labels.csv").read_text())}
     stored = np.load(dgbench.file("predictions.npz"))
     assert len(found) == 3 * len(stored["images"])

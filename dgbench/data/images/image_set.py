@@ -40,7 +40,7 @@ class ImageSet:
     def take(self, chosen: Indices | Mask) -> "ImageSet":
         return replace(self, domains=self.domains[chosen], rows=self.rows[chosen], labels=self.labels[chosen])
 
-    def column(self, name: Literal["parts", "groups", "cameras", "roles"]) -> Indices:
+    def column(self, name: Literal["parts", "groups", "cameras", "roles", "patients"]) -> Indices:
         """Per image; 0 where its domain has no such column."""
         return self.per_image([getattr(domain, name) for domain in self.members])
 

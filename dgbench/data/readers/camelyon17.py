@@ -97,7 +97,7 @@ def _hospital(name: str, root: Path, patches: Patches, split: str) -> Domain:
     files = list(map(patch_file, *(patches[column].tolist() for column in _PLACE)))
     class_names = [CLASSES[tumor] for tumor in patches["tumor"].tolist()]
     domain = make_domain(name, ImageFiles(root, files), class_names, np.flatnonzero(train), np.flatnonzero(val))
-    return replace(domain, official_split=split == "wilds")
+    return replace(domain, official_split=split == "wilds", patients=patches["patient"] + 1)
 
 
 def _read_metadata(path: Path, names: Sequence[str], encoding: str | None) -> Patches:

@@ -1,0 +1,104 @@
+import csv
+import io
+import sys
+
+import numpy as np
+import pytest
+
+from tests.support.reports import lines, markdown
+
+SPY = """
+from dgbench.adapters import Adapter
+
+STREAMS = []
+
+class Spy(Adapter):
+    def __init__(self, method, sign):
+        super().__init__(method)
+        self.sign, self.seen = sign, []
+        STREAMS.append(self.seen)
+
+    def __call__(self, images):
+        logits = self.method(images)
+        self.seen.append(logits.argmax(1).tolist())
+        return self.sign * logits
+"""
+
+
+@pytest.fixture
+def spy(tmp_path):
+    (tmp_path / "own/adapt").mkdir(parents=True)
+    (tmp_path / "own/spy.py").write_text(SPY)
+    (tmp_path / "own/adapt/spy.yaml").write_text("name: spy\n_target_: spy.Spy\nbatch_size: 10\nsign: [-1, 1]\n")
+    return ["--config-dir", "own", "adapt=spy"]
+
+
+def rows(text):
+    return list(csv.DictReader(io.StringIO(text)))
+
+
+def test_a_finished_run_is_scored_again_and_shown_apart(dgbench, small):
+    dgbench.train(*small, "eval.oracle=true")
+    assert dgbench.train("-m", *small, "eval.oracle=true", "adapt=bn,tent,t3a").trained == 0
+    assert len({each["run_id"] for each in dgbench.records()}) == 1
+    assert sorted("oracle" in each["scores"] for each in dgbench.records()) == [False, False, False, True]
+    plain, adapted = markdown(dgbench).split("with test-time adaptation")
+    assert "adapt=" not in plain
+    assert all(f"| conststyle adapt={name} |" in adapted for name in ("bn", "tent", "t3a"))
+    assert "used the held-out images, though never their labels" in adapted
+    assert "Test-time adaptation uses the held-out images" in dgbench.ok("report", "format=latex").out
+    assert markdown(dgbench, "rows=[method,backbone]").count("| :-- |") == 2
+    assert markdown(dgbench, "rows=[method,adapt]").count("| :-- |") == 1
+    assert len(lines(dgbench, "adapt=none")) == len(lines(dgbench, "adapt=tent")) == 1
+
+
+def test_a_plug_in_is_reset_for_each_domain_and_its_options_are_chosen_on_the_sources(dgbench, small, spy):
+    dgbench.train(*small, "method=erm", "train.epochs=8", "target=[b,c]", *spy)
+    assert dgbench.record()["scores"]["last"]["adapted_with"] == {"sign": 1}
+    streams = sys.modules["spy"].STREAMS
+    assert [[len(batch) for batch in stream] for stream in streams[-2:]] == [[10] * 3] * 2
+    assert all(len(set(batch)) > 1 for batch in streams[-1])  # the files lie sorted by class
+
+
+def test_the_targets_labels_change_no_answer(dgbench, small, tree):
+    def answers(runs):
+        dgbench.train(*small, "method=erm", "adapt=tent", f"runs_dir={runs}")
+        return np.load(dgbench.file("predictions.npz", runs))["source_val_probabilities"]
+
+    before = answers("before")
+    for file in sorted(tree.glob("c/checks/*"))[:5]:  # into the class before, where they keep their place
+        file.rename(tree / "c/bars" / f"z{file.name}")
+    np.testing.assert_array_equal(answers("after"), before)
+
+
+def test_evaluate_and_predict_adapt_as_training_scored(dgbench, small, tree):
+    dgbench.train(*small, "adapt=tent", "adapt.batch_size=10")
+    record, stored = dgbench.record(), np.load(dgbench.file("predictions.npz"))
+    words = [f"run={record['run_id']}", "adapt=tent", "adapt.batch_size=10"]
+    result = dgbench.ok("predict", *words, f"images={tree / 'c'}")
+    assert "as source validation chose" in result.err
+    confidence = [float(row["confidence"]) for row in rows(result.out)]
+    np.testing.assert_allclose(confidence, stored["source_val_confidence"], atol=1e-3)
+    assert "not plain generalization" in dgbench.ok("evaluate", *words, "output=scores.csv").out
+    (line,) = rows((dgbench.folder / "scores.csv").read_text())
+    expected = record["scores"]["source_val"]["metrics"]["calibration_error"]
+    assert float(line["calibration_error"]) == pytest.approx(expected, abs=1e-2)
+
+
+@pytest.mark.parametrize("adapter", ["t3a", "bn"])
+def test_a_probe_adapts_too(dgbench, pretrained, adapter):
+    dgbench.train(*pretrained, "recipe=probe", "train.epochs=2", f"adapt={adapter}")
+    assert dgbench.record()["scores"]["last"]["accuracy"] > 34
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("adapt=tnt", "Did you mean tent?"),
+        ("adapt=tent adapt.steps=0", "steps a whole number"),
+        ("adapt=bn adapt.batch_size=1", "adapt.batch_size"),
+        ("adapt=bn target=none", "no images to adapt to"),
+    ],
+)
+def test_mistakes_are_told_before_training(dgbench, small, words, message):
+    assert message in dgbench.refused("train", *small, *words.split())

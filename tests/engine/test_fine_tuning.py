@@ -1,0 +1,57 @@
+import numpy as np
+import onnx
+import pytest
+import torch
+from safetensors.torch import load_file
+
+from dgbench import load
+from dgbench.engine.assembly import Assembly
+from dgbench.engine.train.optimisers import RecipeOptimisers
+from tests.support.settings import run_for
+from tests.support.trees import write_tree
+
+VIT = ["backbone=test_vit", "backbone.weights=none", "dataset.image_size=32"]
+
+
+def test_each_layer_gets_a_share_of_the_next_ones_rate(dgbench, pretrained):
+    assembly = Assembly(run_for(*pretrained, *VIT, "method=erm", "recipe=finetune_vit", "train.layer_decay=0.5"))
+    method = assembly.method(training=True)
+    optimisers = RecipeOptimisers(method, assembly.run.settings.train, assembly.runtime)
+    optimisers.set_learning_rate(1.0)
+    rates = {each: group["lr"] for group in optimisers.optimisers["main"].param_groups for each in group["params"]}
+    backbone = method.network.backbone
+    in_order = [backbone.pos_embed, *(block.mlp.fc1.weight for block in backbone.blocks), backbone.norm.weight]
+    assert [rates[each] for each in reversed(in_order)] == [0.5**depth for depth in range(len(in_order))]
+    assert rates[method.network.head.weight] == 1
+
+
+@pytest.mark.parametrize("classes", [("bars", "checks"), ("bars", "checks", "rows")])
+def test_the_head_is_fitted_before_the_first_step(dgbench, pretrained, tmp_path, classes):
+    data = f"dataset.path={write_tree(tmp_path / 'other', classes=classes)}"
+    command = [*pretrained, data, "recipe=finetune_vit", "method=erm", "augment=none", "train.steps=1", "train.lr=1e-9"]
+    dgbench.train("-m", *command, "train.probe_first=true,false")
+    scores = {each["config"]["train"]["probe_first"]: each["history"][0]["val_accuracy"] for each in dgbench.records()}
+    assert scores[True] == 100 > scores[False]
+
+
+@pytest.mark.parametrize(("method", "backbone"), [("erm", []), ("padain", []), ("conststyle", VIT), ("csu", VIT)])
+def test_lora_leaves_the_backbone_as_it_was_and_loads_merged(dgbench, pretrained, tree, method, backbone):
+    command = [*pretrained, *backbone, "recipe=lora", f"method={method}", "train.epochs=3", "train.lr=0.01"]
+    dgbench.train(*command)
+    state, initial = load_file(dgbench.file("last.safetensors")), Assembly(run_for(*command)).method(training=True)
+    changed = [
+        name
+        for name, weight in initial.network.backbone.named_parameters()
+        if not torch.equal(weight, state[f"network.backbone.{name}"])
+    ]
+    assert changed
+    assert all(".lora_" in name for name in changed)
+    model, stored = load(dgbench.record()["run_id"], rule="last"), np.load(dgbench.file("predictions.npz"))
+    probabilities = model(torch.stack([model.preprocess(tree / name) for name in stored["images"]])).softmax(1)
+    np.testing.assert_allclose(probabilities.detach(), stored["last_probabilities"], atol=1e-4)
+
+
+def test_an_export_has_no_trace_of_lora(dgbench, pretrained):
+    dgbench.train(*pretrained, "recipe=lora", "method=dsu", "train.epochs=1")
+    dgbench.ok("export", f"run={dgbench.record()['run_id']}")
+    assert sum(node.op_type == "Conv" for node in onnx.load("model.onnx").graph.node) == 5

@@ -1,0 +1,161 @@
+import csv
+import io
+import json
+import shlex
+import shutil
+
+import numpy as np
+import onnxruntime
+import pytest
+import torch
+from PIL import Image
+from scipy.spatial.distance import mahalanobis
+from scipy.stats import binomtest
+
+from dgbench import load
+from dgbench.engine.trust.familiarity import Familiarity
+from dgbench.engine.trust.temperature import fit_temperature
+from dgbench.reports.pretraining import pretraining_note
+from dgbench.trained.interval import accuracy_interval
+from tests.support.trees import write_tree
+
+
+def rows(text):
+    return list(csv.DictReader(io.StringIO(text)))
+
+
+def test_the_temperature_undoes_overconfidence():
+    torch.manual_seed(0)
+    logits = 2 * torch.randn(20_000, 4)
+    labels = torch.distributions.Categorical(logits=logits).sample()
+    assert fit_temperature(3 * logits, labels) == pytest.approx(3, rel=0.03)
+
+
+def test_eight_images_without_a_mistake_justify_nine_tenths():
+    labels = torch.arange(8) % 2
+    logits = torch.eye(2)[labels]
+    assert (logits / fit_temperature(logits, labels)).softmax(1).max().item() == pytest.approx(0.9, abs=1e-3)
+
+
+def test_the_distance_is_mahalanobiss_to_the_nearest_class():
+    torch.manual_seed(0)
+    deviations, labels = torch.tensor([5.0, 3, 1, 1]), torch.arange(20_000) % 2
+    means = torch.tensor([[0.0, 0, 0, 0], [0, 0, 20, 0]])
+    familiarity = Familiarity.fit(means[labels] + deviations * torch.randn(20_000, 4), labels)
+    points = torch.tensor([[10.0, 0, 0, 0], [0, 3, 18, 4]])
+    expected = [mahalanobis(point, mean, torch.diag(deviations**-2)) for point, mean in zip(points, means, strict=True)]
+    assert familiarity.distances(points).tolist() == pytest.approx(expected, rel=0.03)
+
+
+def test_the_interval_is_wilsons_and_groups_widen_it():
+    right = np.arange(200) < 150
+    assert accuracy_interval(right) == pytest.approx(100 * np.array(binomtest(150, 200).proportion_ci(method="wilson")))
+    low, high = accuracy_interval(right, groups=np.arange(200) // 25)
+    assert low < 40
+    assert high > 90
+    assert accuracy_interval(np.ones(200, bool), groups=np.arange(200) // 25)[0] < 70
+
+
+def test_the_interval_over_groups_covers_the_truth():
+    random, groups, covered = np.random.default_rng(0), np.arange(600) // 30, 0
+    for _ in range(400):
+        low, high = accuracy_interval(random.random(600) < random.beta(4, 1, 20)[groups], groups)
+        covered += low <= 80 <= high
+    assert 0.92 < covered / 400 < 0.99
+
+
+@pytest.mark.parametrize("method", ["erm", "conststyle"])
+def test_predict_flags_noise_and_spares_familiar_images(dgbench, trained, tmp_path, method):
+    data = f"dataset.path={write_tree(tmp_path / 'more', count=100)}"
+    run = trained(data, f"method={method}", "target=none", "train.batch_size=32")["run_id"]
+    (tmp_path / "noise").mkdir()
+    for number, pixels in enumerate(np.random.default_rng(0).integers(0, 256, (20, 16, 16, 3), np.uint8)):
+        Image.fromarray(pixels).save(tmp_path / f"noise/{number}.png")
+    noise, familiar = (dgbench.ok("predict", f"run={run}", f"images={folder}") for folder in ("noise", "more/a"))
+    assert {row["unfamiliar"] for row in rows(noise.out)} == {"yes"}
+    assert "Warning: 20 of 20 images are unlike anything in training" in noise.err
+    assert np.mean([row["unfamiliar"] == "yes" for row in rows(familiar.out)]) < 0.05
+    assert "times as far from the training images" in familiar.err
+
+
+def test_predict_and_the_export_give_the_same_calibrated_confidence(dgbench, trained, tree):
+    run, file = trained("method=erm")["run_id"], next(tree.glob("c/*/*"))
+    calibrated, plain = (
+        float(rows(dgbench.ok("predict", f"run={run}", f"images={file}", *more).out)[0]["confidence"])
+        for more in ([], ["calibrate=false"])
+    )
+    model = load(run, calibrate=True)
+    images = model.preprocess(file)[None]
+    assert (load(run)(images) / model.temperature).softmax(1).max().item() == pytest.approx(calibrated, abs=1e-5)
+    assert calibrated != pytest.approx(plain, abs=1e-3)
+    dgbench.ok("export", f"run={run}")
+    session = onnxruntime.InferenceSession("model.onnx")
+    (logits,) = session.run(None, {"images": images.numpy()})
+    assert torch.tensor(logits).softmax(1).max().item() == pytest.approx(calibrated, abs=1e-4)
+    assert json.loads(session.get_modelmeta().custom_metadata_map["temperature"]) == model.temperature
+
+
+def test_a_run_without_statistics_says_how_to_get_them(dgbench, trained, small, tree):
+    command = ["predict", f"run={trained()['run_id']}", f"images={tree}"]
+    shutil.rmtree(dgbench.file("trust"))
+    result = dgbench.ok(*command)
+    assert "Delete the run's scores folder and repeat" in result.err
+    assert {row["unfamiliar"] for row in rows(result.out)} == {""}
+    shutil.rmtree(dgbench.file("scores"))
+    assert dgbench.train(*small).trained == 0
+    assert "not calibrated" not in dgbench.ok(*command).err
+
+
+def test_evaluate_gives_recalls_an_interval_over_groups_and_a_row_for_each_image(dgbench, trained, tree):
+    run, files = trained("method=erm", "train.epochs=8")["run_id"], sorted(tree.glob("a/*/*"))
+    labels = [file.parent.name for file in files[:26]] + ["bars"] * 4
+    listed = [
+        f"{file},{label},site,patient {place // 5}"
+        for place, (file, label) in enumerate(zip(files, labels, strict=True))
+    ]
+    (dgbench.folder / "list.csv").write_text("\n".join(["path,label,domain,group", *listed]))
+    command = ["evaluate", f"run={run}", "dataset=folder", "dataset.path=list.csv"]
+    assert "95% interval over groups" in dgbench.ok(*command, "output=all.csv", "per_image=each.csv").out
+    (line,), each = (rows((dgbench.folder / name).read_text()) for name in ("all.csv", "each.csv"))
+    assert [float(line[f"recall({name})"]) for name in ("bars", "checks", "rows")] == pytest.approx(
+        [1000 / 14, 100, 100]
+    )
+    expected = accuracy_interval(np.arange(30) < 26, np.arange(30) // 5)
+    assert (float(line["accuracy_low"]), float(line["accuracy_high"])) == pytest.approx(expected)
+    assert [(row["label"], row["prediction"]) for row in each if row["correct"] == "no"] == [("bars", "rows")] * 4
+    assert "would replace the dataset's own list" in dgbench.refused(*command, "per_image=list.csv")
+
+
+def test_analyze_draws_the_mistakes_of_a_final_model_on_new_images(dgbench, trained, tree, tmp_path):
+    run = trained("method=erm", "target=none")["run_id"]
+    assert "images=FOLDER" in dgbench.refused("analyze", f"run={run}")
+    (tree / "c").rename(tmp_path / "new")
+    shutil.rmtree(tree)
+    (tmp_path / "new/rows/00.bmp").rename(tmp_path / "new/bars/mislabelled.bmp")
+    dgbench.ok("analyze", f"run={run}", "images=new")
+    assert {file.name for file in tmp_path.glob("analysis/*.png")} == {"confusion.png", "mistakes.png"}
+
+
+def test_a_sweep_ends_in_the_command_that_trains_its_best_setting_on_all_domains(dgbench, small):
+    result = dgbench.train("-m", *small, "method=erm", "train.lr=1e-7,0.005", "train.epochs=8", "target=b,c")
+    (command,) = (line for line in result.err.splitlines() if line.endswith("target=none"))
+    dgbench.ok(*shlex.split(command)[1:])
+    (final,) = (each for each in dgbench.records() if not each["targets"])
+    assert (final["sources"], final["config"]["train"]["lr"]) == (["a", "b", "c"], 0.005)
+    assert "target=none" not in dgbench.train(*small, "method=erm", "train.epochs=8").err
+
+
+@pytest.mark.parametrize(
+    ("weights", "note"),
+    [
+        ("tv_in1k", "net was pretrained on ImageNet-1k."),
+        (
+            "laion2b_ft_in1k",
+            "net was pretrained on LAION-2B and ImageNet-1k. Web-scale data may include the test images.",
+        ),
+        ("my_in1k.pth", "dgbench does not know what net was pretrained on. That may include the test images."),
+        ("none", None),
+    ],
+)
+def test_a_table_names_the_pretraining_data(weights, note):
+    assert pretraining_note("net", weights) == note
