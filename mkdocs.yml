@@ -34,6 +34,8 @@ nav:
       - Compare my method fairly: docs/extending.md
       - Move from DomainBed: docs/domainbed.md
       - Use my own images: docs/own-images.md
+      - Start from a foundation model: docs/foundation-models.md
+      - Adapt at test time: docs/adaptation.md
       - Run on a cluster: docs/sweeps.md
       - Ship a model: docs/trained-models.md
       - Work from Python: docs/api.md

@@ -77,6 +77,9 @@ class Reader:
             offline = [] if any("backbone.weights" in word for word in words) else ["backbone.weights=none"]
             assert "epochs:" in self.dgbench.train(*words, *offline, "print_config=true").out
 
+    def merge(self, *words):
+        assert "epochs:" in self.dgbench.ok("merge", *words, "backbone.weights=none", "print_config=true").out
+
     def report(self, *words):
         if "metric=mAP" in words or "domainbed=SWEEP_DIR" in words:
             self.dgbench.ok("report", *words, "--cfg", "job")

@@ -87,7 +87,7 @@ def _answers(assembly: Assembly, method: Method, images: ImageSet, adapter_optio
 def _keep_trust(assembly: Assembly, method: Method, rule: str) -> None:
     run, options = assembly.run, assembly.run.settings.method.options
     file = trust_file(run.folder.weights(rule), {name: options[name] for name in run.settings.method.test_time})
-    if not run.is_retrieval:
+    if not (run.is_retrieval or file.is_file()):
         Trust.measure(assembly.task, method, assembly.sources).save(file)
 
 

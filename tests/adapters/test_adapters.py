@@ -15,7 +15,7 @@ from tests.support.methods import batch_of, build, pixels
 
 
 def entropy(logits):
-    return torch.distributions.Categorical(logits=logits).entropy()
+    return torch.special.entr(logits.softmax(1)).sum(1)
 
 
 def test_bn_takes_each_batchs_statistics_and_carries_nothing_over():

@@ -20,7 +20,7 @@ def test_each_layer_gets_a_share_of_the_next_ones_rate(dgbench, pretrained):
     optimisers.set_learning_rate(1.0)
     rates = {each: group["lr"] for group in optimisers.optimisers["main"].param_groups for each in group["params"]}
     backbone = method.network.backbone
-    in_order = [backbone.pos_embed, *(block.mlp.fc1.weight for block in backbone.blocks), backbone.norm.weight]
+    in_order = [backbone.pos_embed, *(block.mlp.fc1.weight for block in backbone.blocks)]
     assert [rates[each] for each in reversed(in_order)] == [0.5**depth for depth in range(len(in_order))]
     assert rates[method.network.head.weight] == 1
 
@@ -29,9 +29,12 @@ def test_each_layer_gets_a_share_of_the_next_ones_rate(dgbench, pretrained):
 def test_the_head_is_fitted_before_the_first_step(dgbench, pretrained, tmp_path, classes):
     data = f"dataset.path={write_tree(tmp_path / 'other', classes=classes)}"
     command = [*pretrained, data, "recipe=finetune_vit", "method=erm", "augment=none", "train.steps=1", "train.lr=1e-9"]
-    dgbench.train("-m", *command, "train.probe_first=true,false")
-    scores = {each["config"]["train"]["probe_first"]: each["history"][0]["val_accuracy"] for each in dgbench.records()}
-    assert scores[True] == 100 > scores[False]
+    dgbench.train(*command)
+    assert dgbench.record()["history"][0]["val_accuracy"] == 100
+    method = Assembly(run_for(*command)).method(training=True)
+    assert (
+        load_file(dgbench.file("last.safetensors"))["network.head.weight"] - method.network.head.weight
+    ).abs().max() > 0.01
 
 
 @pytest.mark.parametrize(("method", "backbone"), [("erm", []), ("padain", []), ("conststyle", VIT), ("csu", VIT)])

@@ -82,7 +82,7 @@ def test_all_are_listed_here_by_the_command_and_in_the_manual(dgbench):
 @pytest.mark.parametrize("name", RUNS)
 def test_it_expands_to_the_right_runs(dgbench, data_root, free, name):
     out = dgbench.ok("reproduce", f"experiment={name}", "dry_run=true", "backbone.weights=none", data_root).out
-    scores, done, trainings = map(int, re.search(r"total +(\d+) +(\d+) +(\d+)", out).groups())
+    scores, done, trainings = map(int, re.search(r"total +(\d+) +(\d+) +(\d+)", out.replace(",", "")).groups())
     assert (scores, trainings, done) == (*RUNS[name], 0)
 
 
