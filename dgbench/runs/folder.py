@@ -11,6 +11,9 @@ from dgbench.errors import UserError
 from dgbench.files import is_locked, locked, locked_if_free
 from dgbench.runs.record import RECORD_NAME, DamagedFile, NewerFormat, Record, Stored, TrainingRecord
 
+#: The folder of what scoring measures on the sources.
+TRUST = "trust"
+
 File = TypeVar("File", bound=Stored)
 
 
@@ -87,6 +90,7 @@ class RunFolder:
     def drop_model(self) -> None:
         for path in (self.weights("source_val"), self.weights("last"), self.description):
             path.unlink(missing_ok=True)
+        shutil.rmtree(self.path / TRUST, ignore_errors=True)
 
     def drop_scores_of_other_weights(self, weights_hash: str | None) -> None:
         """After training again, scores of the replaced weights would no longer describe this folder."""

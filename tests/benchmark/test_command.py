@@ -16,6 +16,7 @@ def figures_of(dgbench, *arguments):
     return saved
 
 
+@pytest.mark.slow
 def test_a_ratio_is_that_of_the_saved_rounds(dgbench):
     saved = figures_of(dgbench, "only=refit", "rounds=2")
     (contest,) = saved["contests"].values()

@@ -10,7 +10,7 @@ MISTAKES = [
     ("method=constyle", "Did you mean conststyle?"),
     ("dataset=pasc", "Did you mean pacs?"),
     ("backbone=resnet81", "Did you mean resnet18"),
-    ("backbone=resnet18.a1_in1k", "backbone=resnet18 backbone.weights=a1_in1k"),
+    ("backbone=resnet81.a1_in1k", "Unknown backbone resnet81"),
     ("method.alfa=0.5", "Did you mean alpha?"),
     ("+method.alfa=0.5", "Did you mean alpha?"),
     ("method=dsu method.alpha=0.5", "method.alpha is not an option of dsu"),

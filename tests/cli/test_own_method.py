@@ -19,6 +19,7 @@ def own(folder, small):
     return ["--config-dir", folder, *small, "method=style_noise"]
 
 
+@pytest.mark.slow
 def test_the_tutorial_shows_the_example_and_its_commands_work(dgbench, folder):
     for file in (folder / "style_noise.py", folder / "method" / "style_noise.yaml"):
         assert file.read_text() in TUTORIAL

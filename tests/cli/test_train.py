@@ -100,6 +100,7 @@ def test_a_timm_backbone_gets_its_default_weights_and_timm_is_asked_once(dgbench
     assert "weights: c3_in1k" in first
 
 
+@pytest.mark.slow
 def test_a_terminal_gets_a_live_bar_instead_of_lines(dgbench, small):
     ours, theirs = pty.openpty()
     command = [sys.executable, "-m", "dgbench.train", *small]

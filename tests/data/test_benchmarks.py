@@ -26,7 +26,7 @@ LAYOUTS = [
 def train_on(dgbench, name, *arguments):
     target = list(dataset_for(f"dataset={name}", *arguments).domains)[-1]
     dgbench.train(f"dataset={name}", f"target={target}", *QUICK, *arguments)
-    return tuple(dgbench.records()[-1]["counts"].values())
+    return tuple(dgbench.records()[-1]["counts"][split] for split in ("train", "val", "test"))
 
 
 @pytest.mark.parametrize(("name", "root", "domains", "splits", "counts"), LAYOUTS, ids=[each[1] for each in LAYOUTS])

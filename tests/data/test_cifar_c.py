@@ -115,6 +115,7 @@ def test_generated_corruptions_repeat_exactly_and_grow_with_severity(tmp_path):
     assert list(contrast) == sorted(contrast, reverse=True)
 
 
+@pytest.mark.slow
 def test_the_real_clean_set_trains_and_its_generated_scores_are_marked(dgbench, real_data):
     result = dgbench.train("dataset=cifar10c", f"data_root={real_data('cifar10').parent}", "budget=smoke")
     assert "not comparable with the official" in result.out

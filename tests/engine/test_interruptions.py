@@ -14,7 +14,10 @@ def epochs_done(dgbench):
 
 @pytest.mark.parametrize(
     "arguments",
-    [["method=conststyle", "method.interval=3", "eval.oracle=true"], ["method=csu", "train.optimizer=sgd"]],
+    [
+        pytest.param(["method=conststyle", "method.interval=3", "eval.oracle=true"], marks=pytest.mark.slow),
+        ["method=csu", "train.optimizer=sgd"],
+    ],
     ids=["conststyle", "csu"],
 )
 def test_a_killed_run_ends_with_the_same_weights_as_an_unbroken_one(dgbench, small, arguments):
@@ -32,7 +35,7 @@ def test_a_killed_run_ends_with_the_same_weights_as_an_unbroken_one(dgbench, sma
     assert dgbench.weights() == dgbench.weights("unbroken")
     assert dgbench.record()["scores"] == dgbench.record("unbroken")["scores"]
     kept = {path.name for path in dgbench.file("training.json").parent.iterdir()} - {"oracle.npy", ".lock"}
-    assert kept == {"training.json", "model.json", "source_val.safetensors", "last.safetensors", "scores"}
+    assert kept == {"training.json", "model.json", "source_val.safetensors", "last.safetensors", "scores", "trust"}
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM], ids=["ctrl-c", "sigterm"])
@@ -74,6 +77,7 @@ def test_a_full_disk_leaves_the_last_checkpoint_whole(dgbench, small, monkeypatc
     assert dgbench.weights() == dgbench.weights("unbroken")
 
 
+@pytest.mark.slow
 def test_the_same_run_started_twice_trains_once(dgbench, small):
     processes = [dgbench.start("train", *small, "train.epochs=30", f"method.alpha={alpha}") for alpha in (0, 0, 1)]
     results = [dgbench.finish(process) for process in processes]

@@ -35,6 +35,7 @@ def test_both_directions_run_end_to_end(dgbench, people, backbone, recipe):
 
 
 @pytest.mark.parametrize("recipe", ["csu_reid", "conststyle_reid_released"])
+@pytest.mark.slow
 def test_training_raises_cross_dataset_map_on_markets_true_tree(dgbench, real_data, tmp_path, recipe):
     write_people(tmp_path / "data", real_data("file-lists/market1501.txt").read_text().split())
     command = ["dataset=reid", f"recipe={recipe}", "backbone=tiny_cnn", "budget=laptop", "dataset.image_size=[32,16]"]

@@ -165,6 +165,7 @@ def test_a_manifest_of_format_1_renders(dgbench):
     assert "| ERM | " in dgbench.ok("report", "experiment=study", f"runs_dir={FIXTURE}", "format=markdown").out
 
 
+@pytest.mark.slow
 def test_under_a_parallel_launcher_alphas_share_one_job(dgbench, own):
     command = own({"method": "conststyle", "method.alpha": [0, 1]})
     result = dgbench.finish(dgbench.start(*command, "hydra/launcher=joblib"))

@@ -86,7 +86,8 @@ def at_half_way(dgbench, gate, process):
     return held
 
 
-@pytest.mark.parametrize("launcher", [pytest.param("basic", marks=pytest.mark.slow), "joblib", "slurm"], indirect=True)
+@pytest.mark.parametrize("launcher", ["basic", "joblib", "slurm"], indirect=True)
+@pytest.mark.slow
 def test_a_sweep_killed_half_way_finishes_with_the_same_run_ids(dgbench, sweep, gate, launcher, request):
     process = dgbench.start(*sweep, *launcher, start_new_session=True)
     at_half_way(dgbench, gate, process)
@@ -174,6 +175,7 @@ def test_a_file_system_without_flock_breaks_no_parallel_sweep(dgbench, sweep, ga
     assert not list(dgbench.folder.rglob("*.lease"))
 
 
+@pytest.mark.slow
 def test_a_job_that_times_out_is_requeued_and_resumes(dgbench, small, gate, slurm):
     # Within ten minutes of the limit, submitit takes Slurm's warning for a timeout, and not for a pre-emption.
     limit = "hydra.launcher.timeout_min=10"

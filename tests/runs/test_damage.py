@@ -85,6 +85,7 @@ def without_each_key(node, depth):
                 yield [key, *path], changed
 
 
+@pytest.mark.slow
 def test_a_record_that_lacks_any_one_part_is_shown_or_named_as_damaged(dgbench, small):
     dgbench.train(*small, "method=erm", "train.epochs=1")
     file, crashed = dgbench.file("result.json"), []

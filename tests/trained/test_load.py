@@ -122,6 +122,7 @@ def test_absent_weights_are_named_and_no_record_is_lost(dgbench, trained, small,
         assert "are absent" in dgbench.refused(*command, f"run={run}")
 
 
+@pytest.mark.slow
 def test_the_example_learns_in_a_plain_loop(capsys):
     runpy.run_path(str(CHECKOUT / "examples/own_loop.py"), run_name="__main__")
     printed = capsys.readouterr().out

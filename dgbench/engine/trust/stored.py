@@ -18,6 +18,7 @@ from dgbench.engine.trust.temperature import fit_temperature
 from dgbench.hashing import hash_file, hash_value
 from dgbench.methods import Method
 from dgbench.runs.checkpoint import load_checked, save_checked
+from dgbench.runs.folder import TRUST
 
 #: Of the validation images, this share lies within the limit.
 FAMILIAR_SHARE = 0.99
@@ -60,7 +61,7 @@ class Trust:
 def trust_file(weights: Path, test_time: Mapping[str, Any]) -> Path:
     """Named by what it was measured with, so that it is never taken for another model's."""
     options = {name: float(value) if isinstance(value, int) else value for name, value in test_time.items()}
-    return weights.with_name("trust") / f"{hash_value([hash_file(weights), options])[:12]}.safetensors"
+    return weights.with_name(TRUST) / f"{hash_value([hash_file(weights), options])[:12]}.safetensors"
 
 
 def _some_of_each_class(images: ImageSet) -> ImageSet:
