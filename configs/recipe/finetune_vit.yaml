@@ -6,6 +6,7 @@ defaults:
 
 recipe:
   name: finetune_vit
+  keeps_its_optimiser: true    # also under weights that bring one, as a1_in1k does
   dataset: {image_size: 224}
   train:
     epochs: 10

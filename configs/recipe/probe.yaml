@@ -18,6 +18,10 @@ recipe:
     schedule: restarts
     weight_decay: 1.0
     final_weight_decay: 1.0e-5
+  methods:    # so that they are at work in every epoch that can be selected
+    irm: {anneal: 10}
+    vrex: {anneal: 10}
+    eqrm: {burn_in: 10, lr: 0.01}
   budgets:
     laptop:
       dataset: {image_size: 112}    # which patches of 14 and of 16 both fill

@@ -44,7 +44,6 @@ def _particulars(record: Record, among: list[Record]) -> str:
         return {
             "target": listing(each.targets, 3),
             **options,
-            "adapt": each.config.get("adapt", {}).get("name", "none"),
             **{key: each.config[key] for key in ("recipe", "budget")},
         }
 

@@ -42,6 +42,7 @@ _LAYER_KEYS = (
     "datasets",
     "search",
     "draws",
+    "keeps_its_optimiser",
 )
 #: Top-level keys that steer the command or feed the layers, and are no settings themselves.
 _NOT_SETTINGS = ("print_config", "weights_settings")
@@ -87,7 +88,7 @@ def load_settings(config: Node, overrides: Sequence[str] = (), papers_weights: b
     chosen: dict[str, Any] = {"backbone": settings.backbone.model_copy(update={"weights": weights, **inputs})}
     if is_native:
         chosen["dataset"] = settings.dataset.model_copy(update={"image_size": _native_size(settings, weights)})
-    if weights in config["weights_settings"] and not settings.is_probe:  # they are for training those weights
+    if weights in config["weights_settings"] and not (settings.is_probe or recipe.get("keeps_its_optimiser")):
         layers = [recipe, config["weights_settings"][weights], *budgets]
         chosen["train"] = validated(TrainSettings, _train(config, layers), "train")
     settings = settings.model_copy(update=chosen)

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Iterator, Mapping
+from statistics import fmean
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,8 @@ from dgbench.engine.tasks.task import Answers, Task
 from dgbench.errors import UserError
 from dgbench.methods import Method
 from dgbench.plugins import locate
-from dgbench.settings import AdaptSettings
+from dgbench.runs.record import Metrics
+from dgbench.settings import AdaptSettings, Settings
 
 Options = Mapping[str, Any]
 
@@ -62,11 +64,20 @@ def adapted_answers(
 
 
 def choose_options(
-    task: Task, method: Method, val: ImageSet, settings: AdaptSettings, metric: str, seed: int
-) -> tuple[Options, Answers]:
-    """Those that do best when it adapts to each source's validation images, and its answers there."""
-    tried = [(each, adapted_answers(task, method, val, settings, each, seed)) for each in settings.candidates]
-    return max(tried, key=lambda each: task.metrics(each[1], val, [metric])[metric] or 0)  # a tie goes to the first
+    task: Task, method: Method, val: ImageSet, adapt: AdaptSettings, settings: Settings
+) -> tuple[Options, Metrics]:
+    """Those that do best when it adapts to each source's validation images, and their scores there."""
+
+    def validate(options: Options) -> Metrics:
+        answers = adapted_answers(task, method, val, adapt, options, settings.seed)
+        if not settings.train.val_by_domain:
+            return task.metrics(answers, val)
+        sources = [val.domains == domain for domain in np.unique(val.domains)]
+        scores = [task.metrics(answers[own], val.take(own)) for own in sources]
+        return {name: fmean(each[name] or 0 for each in scores) for name in scores[0]}
+
+    tried = [(options, validate(options)) for options in adapt.candidates]
+    return max(tried, key=lambda each: each[1][settings.eval.metric] or 0)  # a tie goes to the first
 
 
 def _adapted_apart(images: ImageSet) -> Iterator[Indices]:

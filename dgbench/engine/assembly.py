@@ -1,6 +1,6 @@
 """Builds a planned run's method and image sets."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import Literal
@@ -114,9 +114,9 @@ class Assembly:
         if self.run.is_retrieval and self.run.settings.train.probe_first:
             raise UserError("Re-identification scores features, and no head. Leave out train.probe_first.")
         method = self.method(training=True)
+        if self.run.settings.train.lora_rank:
+            _require_something_to_train(method)
         if adapt := self.run.settings.adapt:
-            if not self.run.targets:
-                raise UserError("target=none leaves no images to adapt to. Leave out adapt, and give it to `predict`.")
             require_adaptable(method, adapt, self.run.is_retrieval)
         first = self.sources.epoch_order(method, np.random.default_rng(0))[0]
         if len(first) == 1:
@@ -140,6 +140,13 @@ class Assembly:
         if self._features is None:
             return images
         return [Decoded(self._features.of(name), each.findings) for name, each in zip(names, images, strict=True)]  # type: ignore[arg-type]
+
+
+def _require_something_to_train(method: Method) -> None:
+    for name, members in method.parameter_sets().items():
+        groups = [each["params"] if isinstance(each, Mapping) else [each] for each in members]
+        if not any(parameter.requires_grad for group in groups for parameter in group):
+            raise UserError(f"LoRA freezes all that this method's {name} step would train. Set train.lora_rank=0.")
 
 
 def new_method(

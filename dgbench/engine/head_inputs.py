@@ -17,7 +17,7 @@ def watching(method: Method, see: Callable[[Tensor, Tensor], None]) -> Iterator[
     features: list[Tensor] = []
 
     def after_a_pass(module: Method, inputs: object, logits: Tensor) -> None:
-        went_through_the_head = features and len(features[-1]) == len(logits)
+        went_through_the_head = features and features[-1].shape[:-1] == logits.shape[:-1]
         see((features[-1] if went_through_the_head else logits).detach().float().cpu(), logits.detach().float().cpu())
         features.clear()
 

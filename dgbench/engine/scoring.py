@@ -12,7 +12,7 @@ from dgbench.data.images.image_set import ImageSet
 from dgbench.engine.adapting import Options, adapted_answers, choose_options
 from dgbench.engine.assembly import Assembly
 from dgbench.engine.tasks.task import Answers, Task
-from dgbench.engine.trust.stored import Trust, trust_file
+from dgbench.engine.trust.keeping import keep_trust
 from dgbench.files import write_atomically
 from dgbench.history import metric_text
 from dgbench.methods import Method
@@ -42,7 +42,7 @@ def score(assembly: Assembly, training: TrainingRecord, record: Record) -> None:
         if number not in by_line:
             load_weights(method, run.folder.weights(rule))
             by_line[number] = _answers_and_score(assembly, method, training.history[number - 1])
-            _keep_trust(assembly, method, rule)
+            keep_trust(assembly, method, rule)
         outputs[rule], record.scores[rule] = by_line[number]
     if run.settings.dataset.protocol == "domainbed" and len(run.targets) == 1 and len(out := assembly.target_out):
         load_weights(method, run.folder.weights("last"))
@@ -68,8 +68,7 @@ def score(assembly: Assembly, training: TrainingRecord, record: Record) -> None:
 def _answers_and_score(assembly: Assembly, method: Method, line: Epoch) -> tuple[Answers, Score]:
     settings, task, val, options = assembly.run.settings, assembly.task, assembly.sources.val, None
     if settings.adapt:
-        options, answers = choose_options(task, method, val, settings.adapt, settings.eval.metric, settings.seed)
-        val_metrics = task.metrics(answers, val)
+        options, val_metrics = choose_options(task, method, val, settings.adapt, settings)
     else:
         val_metrics = _val_metrics(assembly, method, line)
     target = assembly.target if assembly.run.targets else None
@@ -82,13 +81,6 @@ def _answers(assembly: Assembly, method: Method, images: ImageSet, adapter_optio
     if settings.adapt is None:
         return assembly.task.predict(method, images)
     return adapted_answers(assembly.task, method, images, settings.adapt, adapter_options or {}, settings.seed)
-
-
-def _keep_trust(assembly: Assembly, method: Method, rule: str) -> None:
-    run, options = assembly.run, assembly.run.settings.method.options
-    file = trust_file(run.folder.weights(rule), {name: options[name] for name in run.settings.method.test_time})
-    if not (run.is_retrieval or file.is_file()):
-        Trust.measure(assembly.task, method, assembly.sources).save(file)
 
 
 def _val_metrics(assembly: Assembly, method: Method, line: Epoch) -> Metrics:
@@ -104,7 +96,7 @@ def _say_what_was_selected(chosen: Score, line: Epoch, settings: Settings) -> No
     if chosen.metrics:
         scores += f", held out {metric_text(metric, chosen.metrics[metric])}"
     position = f"step {chosen.step}" if settings.train.eval_every else f"epoch {chosen.epoch}"
-    if settings.train.final_weight_decay:
+    if settings.train.final_weight_decay and "weight_decay" in line:  # a merged run has no one value
         position += f", with weight decay {line['weight_decay']:.2g}"
     if settings.adapt:
         options = [f"{name}={value}" for name, value in (chosen.adapted_with or {}).items()]

@@ -66,7 +66,7 @@ class _Merger:
         weights, diagnostics = self._choose()
         log.info("  %s", ", ".join(f"{name.replace('_', ' ')} {value:g}" for name, value in diagnostics.items()))
         self._read(self.finished[0][0])
-        end = {key: self.finished[0][1].history[-1][key] for key in ("epoch", "step")}
+        end = {key: self.finished[0][1].history[-1].get(key) for key in ("epoch", "step")}
         line = end | {"train_loss": None, "seconds": None} | self._validate(weights)
         runtime = self.assembly.runtime
         training = TrainingRecord(

@@ -48,13 +48,16 @@ def plan_merges(runs: Sequence[Run], how: How) -> list[MergedRun]:
             raise UserError("how=wise goes back towards a network with a fitted head. Set train.probe_first=true.")
     groups = [[run] for run in runs] if how == "wise" else list(grouped(runs, _what_members_share).values())
     if how != "wise" and any(len(group) < 2 for group in groups):
-        raise UserError(f"how={how} averages several runs of one seed. Sweep a key, as in train.lr=1e-5,3e-5,5e-5.")
+        raise UserError(
+            f"how={how} averages several runs of one seed and network. Sweep a key, as in train.lr=1e-5,3e-5,5e-5."
+        )
     return [_merged(sorted(group, key=lambda run: run.id), how) for group in groups]
 
 
 def _what_members_share(run: Run) -> str:
     settings = run.settings
-    start = [settings.seed, settings.train.probe_first, settings.backbone.model_dump(mode="json")]
+    frozen = [settings.train.backbone_lr_scale == 0, settings.train.freeze_bn]
+    start = [settings.seed, settings.train.probe_first, frozen, settings.backbone.model_dump(mode="json")]
     test_time = [settings.method.options[name] for name in settings.method.test_time]
     scored = [run.sources, run.targets, test_time, settings.model_dump(mode="json", include={"dataset", "adapt"})]
     # Options that shape the network, such as positions, are lists, names or counts. A rate or a weight is a float.

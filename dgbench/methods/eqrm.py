@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from dgbench.cautions import caution
 from dgbench.methods.base import Batch, Context, Method, Optimisers
 from dgbench.methods.domains import risks
 
@@ -21,6 +22,10 @@ class EQRM(Method):
 
     def __init__(self, context: Context, quantile: float, burn_in: int, lr: float) -> None:
         context.warn_of_one_domain("EQRM")
+        if 0 < context.steps <= burn_in:
+            caution(
+                f"This run's {context.steps:,} steps end within EQRM's burn-in, so it is ERM. Lower method.burn_in."
+            )
         super().__init__(context)
         self.quantile, self.burn_in, self.lr = quantile, burn_in, lr
 

@@ -16,7 +16,9 @@ _WHOLE_TAGS = {"dino": "in1k", "mae": "in1k"}
 
 def pretraining_data(weights: str) -> str | None:
     """None if the tag does not say, as a file never does."""
-    known = _CURATED | _WEB_SCALE
+    known, (before_fine_tuning, *_) = _CURATED | _WEB_SCALE, weights.split("_ft_")
+    if known.keys().isdisjoint(_parts(before_fine_tuning)) or "ssld" in _parts(weights):  # that adds unlabelled images
+        return None
     return " and ".join(dict.fromkeys(known[part] for part in _parts(weights) if part in known)) or None
 
 

@@ -8,6 +8,9 @@ from dgbench.runs.record import Record
 def prefix_of(record: Record, test_time: Iterable[str]) -> str:
     """Such as `alpha=0.6/`, which tells the records of one training apart. `test_time` names the method's options."""
     parts = [f"{name}={record.config['method'][name]}" for name in test_time]
+    if adapt := record.config.get("adapt"):
+        options = ",".join(f"{key}={value}" for key, value in adapt.items() if key != "name").replace(" ", "")
+        parts.append(f"adapt={adapt['name']}({options})")
     if set(record.targets) != set(record.domains) - set(record.sources):  # else the sources imply them
         parts.insert(0, "+".join(record.targets))
     return "".join(f"{part}/" for part in parts)

@@ -32,6 +32,7 @@ class WandbTracker(Tracker):
         self._name = f"{title} ({blank.run_id[:6]})"
         method = {key: value for key, value in blank.config["method"].items() if key not in settings.method.test_time}
         self._config = blank.config | {"method": method, "run_id": blank.run_id}
+        self._config.pop("adapt", None)  # it belongs to one score, and the wandb run to all of them
         self._session: WandbSession | None = None
         self._lines_sent = 0
         self._records: list[Record] = []

@@ -20,8 +20,8 @@ log = logging.getLogger(__name__)
 
 NO_TRUST = (
     "Nothing that was measured on the sources is stored for this model, so its confidence is not calibrated, and "
-    "unfamiliar images are not flagged. Delete the run's scores folder and repeat its `dgbench train` command, with "
-    "any method.alpha that you use here. That only scores it again."
+    "unfamiliar images are not flagged. To measure it, repeat the command that made the run, with any method.alpha "
+    "that you use here. If that finds it done, first delete the result.json of that score. Nothing is trained again."
 )
 #: For noise and resampling, which leave the range a little.
 _SLACK = 0.5

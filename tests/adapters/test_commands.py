@@ -5,6 +5,8 @@ import sys
 import numpy as np
 import pytest
 
+from dgbench.runs.record import Record
+from dgbench.tracking.summary import prefix_of
 from tests.support.reports import lines, markdown
 
 SPY = """
@@ -97,8 +99,18 @@ def test_a_probe_adapts_too(dgbench, pretrained, adapter):
         ("adapt=tnt", "Did you mean tent?"),
         ("adapt=tent adapt.steps=0", "steps a whole number"),
         ("adapt=bn adapt.batch_size=1", "adapt.batch_size"),
-        ("adapt=bn target=none", "no images to adapt to"),
     ],
 )
 def test_mistakes_are_told_before_training(dgbench, small, words, message):
     assert message in dgbench.refused("train", *small, *words.split())
+
+
+def test_a_final_model_gets_its_options_from_source_validation(dgbench, small, tree):
+    dgbench.train(*small, "target=none", "adapt=t3a")
+    command = ["predict", f"run={dgbench.record()['run_id']}", f"images={tree}", "adapt=t3a"]
+    assert "as source validation chose" in dgbench.ok(*command).err
+
+
+def test_a_logger_keeps_adapted_scores_apart(dgbench, small):
+    dgbench.train("-m", *small, "adapt=none,bn,t3a")
+    assert len({prefix_of(Record(**record), ["alpha"]) for record in dgbench.records()}) == 3

@@ -7,7 +7,7 @@ from safetensors.torch import load_file
 from dgbench import load
 from dgbench.engine.assembly import Assembly
 from dgbench.engine.train.optimisers import RecipeOptimisers
-from tests.support.settings import run_for
+from tests.support.settings import run_for, settings_for
 from tests.support.trees import write_tree
 
 VIT = ["backbone=test_vit", "backbone.weights=none", "dataset.image_size=32"]
@@ -58,3 +58,20 @@ def test_an_export_has_no_trace_of_lora(dgbench, pretrained):
     dgbench.train(*pretrained, "recipe=lora", "method=dsu", "train.epochs=1")
     dgbench.ok("export", f"run={dgbench.record()['run_id']}")
     assert sum(node.op_type == "Conv" for node in onnx.load("model.onnx").graph.node) == 5
+
+
+@pytest.mark.parametrize(("name", "size"), [("test_nfnet", 32), ("eva02_tiny_patch14_224", 28)])
+def test_every_correction_that_lora_adds_gets_a_gradient(dgbench, pretrained, name, size):
+    backbone = [f"backbone={name}", "backbone.weights=none", f"dataset.image_size={size}"]
+    network = Assembly(run_for(*pretrained, *backbone, "recipe=lora", "method=erm")).method(training=True).network
+    network(torch.randn(2, 3, size, size)).sum().backward()
+    assert [name for name, each in network.named_parameters() if each.requires_grad and each.grad is None] == []
+
+
+def test_a_method_whose_step_lora_would_empty_is_refused(dgbench, pretrained):
+    assert "Set train.lora_rank=0" in dgbench.refused("train", *pretrained, "recipe=lora", "method=sagnet")
+
+
+def test_these_recipes_keep_their_rate_under_weights_that_bring_one(dgbench):
+    rates = [settings_for(f"recipe={name}", "backbone=resnet18.a1_in1k").train.lr for name in ("finetune_vit", "lora")]
+    assert rates == [3e-5, 3e-4]

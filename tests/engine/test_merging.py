@@ -60,6 +60,7 @@ def test_conststyle_fits_its_style_to_the_average_and_the_target_decides_nothing
 @pytest.mark.parametrize(
     ("words", "cure"),
     [
+        ("train.backbone_lr_scale=0,1", "several runs of one seed and network"),
         ("seed=0,1", "several runs of one seed"),
         ("how=wise train.probe_first=false", "Set train.probe_first=true"),
         ("how=wise train.lora_rank=2", "not probes or LoRA"),

@@ -79,7 +79,7 @@ def test_every_method_trains_it_differently_from_erm_or_says_that_it_needs_the_i
     assert {"coral", "irm", "groupdro"} <= set(fit)
     dgbench.train("-m", *probe, f"method={','.join(fit)}", "train.epochs=1", "train.batch_per_domain=4")
     heads = {load_file(file)["network.head.weight"].sum().item() for file in dgbench.folder.rglob("last.safetensors")}
-    assert len(heads) >= len(fit) - 1  # EQRM is still in its burn-in
+    assert len(heads) == len(fit)
     for method in ("csu", "mixup", "coral+mixstyle"):
         assert f"{method.split('+')[-1]} needs the images" in dgbench.refused("train", *probe, f"method={method}")
 

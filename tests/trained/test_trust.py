@@ -12,9 +12,10 @@ from PIL import Image
 from scipy.spatial.distance import mahalanobis
 from scipy.stats import binomtest
 
-from dgbench import load
+from dgbench import api, load
 from dgbench.engine.trust.familiarity import Familiarity
 from dgbench.engine.trust.temperature import fit_temperature
+from dgbench.methods import Method
 from dgbench.reports.pretraining import pretraining_note
 from dgbench.trained.interval import accuracy_interval
 from tests.support.trees import write_tree
@@ -99,11 +100,28 @@ def test_a_run_without_statistics_says_how_to_get_them(dgbench, trained, small, 
     command = ["predict", f"run={trained()['run_id']}", f"images={tree}"]
     shutil.rmtree(dgbench.file("trust"))
     result = dgbench.ok(*command)
-    assert "Delete the run's scores folder and repeat" in result.err
+    assert "first delete the result.json" in result.err
     assert {row["unfamiliar"] for row in rows(result.out)} == {""}
-    shutil.rmtree(dgbench.file("scores"))
+    dgbench.file("result.json").unlink()
     assert dgbench.train(*small).trained == 0
     assert "not calibrated" not in dgbench.ok(*command).err
+
+
+def test_after_a_sweep_of_alpha_the_default_model_is_calibrated(dgbench, small):
+    dgbench.train("-m", *small, "method.alpha=0,1")
+    model = load(dgbench.records()[0]["run_id"], calibrate=True)
+    assert model.test_time == {"alpha": 0.5}
+    assert model.temperature != 1
+
+
+def test_a_forward_that_gives_the_head_several_views_is_calibrated_too(dgbench, tree):
+    class TwoViews(Method):
+        def forward(self, images):
+            views = [self.network.backbone(each) for each in (images, images.flip(3))]
+            return self.network.head(torch.stack(views, 1)).mean(1)
+
+    (run,) = api.train("dataset=folder", f"dataset.path={tree}", "recipe=demo", "target=c", method=TwoViews)
+    assert run.load().trust
 
 
 def test_evaluate_gives_recalls_an_interval_over_groups_and_a_row_for_each_image(dgbench, trained, tree):
@@ -154,6 +172,7 @@ def test_a_sweep_ends_in_the_command_that_trains_its_best_setting_on_all_domains
             "net was pretrained on LAION-2B and ImageNet-1k. Web-scale data may include the test images.",
         ),
         ("my_in1k.pth", "dgbench does not know what net was pretrained on. That may include the test images."),
+        ("seer_ft_in1k", "dgbench does not know what net was pretrained on. That may include the test images."),
         ("none", None),
     ],
 )

@@ -47,6 +47,10 @@ def analyze_job(config: DictConfig) -> None:
     path, record = find_record(settings.run, settings.runs_dir.expanduser())
     if not record.targets:
         raise UserError(f"The run {record.run_id} holds no domain out. Name labelled new images, as images=FOLDER.")
+    if "merge" in record.config:
+        raise UserError("No one command rebuilds a merged run. Name labelled images for it, as images=FOLDER.")
+    if "adapt" in record.config:
+        raise UserError("An analysis shows a model as it was trained. Score the run with adapt=none, and name that.")
     folder = RunFolder(path.parents[2])
     if not (weights := folder.weights(settings.rule)).is_file():
         raise UserError(f"The run's weights, {weights}, are absent. Restore them, or train it again with rerun=true.")

@@ -50,7 +50,8 @@ def notes_and_commands(
             to_run = [run for run, problem in gaps.items() if not problem or problem.kind not in _NOT_CURED_BY_TRAINING]
             outdated = row.method in latest and row.settings.get(OWN_CODE) != latest[row.method]
             is_imported = row.records[0].provenance.get("imported")
-            if to_run and not outdated and not is_imported:  # no command of ours trains those
+            can_be_scored = not (row.setup.adapted and rule == Oracle.name)
+            if to_run and can_be_scored and not outdated and not is_imported:  # no command of ours gives the others
                 commands[number].append(_fill_command(row, to_run, rule))
         notes[number] += _warnings(list(table.row.unique()))
     return notes, commands
