@@ -7,5 +7,7 @@ runs:
   - {method: [irm, vrex], method.anneal: 15}
   - {method: eqrm, method.burn_in: 75}
   - {method: erm, train.average: swad_dense, train.eval_every: 15, train.val_augmented: false}
+  # Added after RandConv ended far below ERM, to tell its filters from its penalty.
+  - {method: randconv, method.consistency: 0}
 tables:
   - {published: false}

@@ -139,7 +139,8 @@ def test_it_runs_to_its_tables_and_figures(dgbench, data_root, tmp_path, name):
         and not any("target" in each or "holdout" in each for each in narrowed)
     ):
         narrowed = [*narrowed, f"dataset={datasets[0]}", ONE_TARGET[datasets[0]]]
-    dgbench.ok("reproduce", f"experiment={name}", "budget=smoke", "backbone=tiny_cnn", data_root, *narrowed)
+    tiny = ["backbone=tiny_cnn", "backbone.weights=none"]
+    dgbench.ok("reproduce", f"experiment={name}", "budget=smoke", *tiny, data_root, *narrowed)
     files = [file.name for file in (tmp_path / "runs/experiments" / name / "smoke").iterdir()]
     assert "index.html" in files
     assert ("tables.tex" in files) == experiment.trains

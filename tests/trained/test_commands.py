@@ -122,7 +122,7 @@ def test_target_none_trains_on_every_domain(dgbench, trained, small, tree):
 def test_onnxruntime_gives_the_same_logits_with_the_alignment(dgbench, trained, tree, arguments):
     record, aligns = trained(*arguments.split()), "jigen" not in arguments
     dgbench.ok("export", f"run={record['run_id']}", *["method.alpha=0.2"] * aligns)
-    model = load(record["run_id"], **{"alpha": 0.2} if aligns else {})
+    model = load(record["run_id"], calibrate=True, **{"alpha": 0.2} if aligns else {})
     session = onnxruntime.InferenceSession(dgbench.folder / "model.onnx")
     images = torch.stack([model.preprocess(file) for file in sorted(tree.glob("*/*/*"))[::7]])
     (logits,) = session.run(["logits"], {"images": images.numpy()})
