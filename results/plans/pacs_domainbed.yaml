@@ -7,7 +7,9 @@ runs:
   - {method: [irm, vrex], method.anneal: 15}
   - {method: eqrm, method.burn_in: 75}
   - {method: erm, train.average: swad_dense, train.eval_every: 15, train.val_augmented: false}
-  # Added after RandConv ended far below ERM, to tell its filters from its penalty.
+  # Added after these three ended far below ERM, to tell a fault from a penalty that is too strong for so few steps.
   - {method: randconv, method.consistency: 0}
+  - {method: irm, method.anneal: 15, method.weight: 1}
+  - {method: sam, method.rho: 0.01}
 tables:
   - {published: false}
