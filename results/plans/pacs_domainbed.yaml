@@ -12,4 +12,5 @@ runs:
   - {method: irm, method.anneal: 15, method.weight: 1}
   - {method: sam, method.rho: 0.01}
 tables:
-  - {published: false}
+  - {published: false, baseline: null, where: {train.average: [none]}}
+  - {published: false, baseline: null, where: {method: [erm]}}
