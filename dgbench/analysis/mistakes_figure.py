@@ -23,7 +23,7 @@ def mistakes_figure(
     if not len(wrong):
         return None
     shown = wrong[np.argsort(-confidence[wrong], kind="stable")][:_MOST]
-    figure, axes = new_figure(math.ceil(len(shown) / _COLUMNS), _COLUMNS, (1.45, 1.9))
+    figure, axes = new_figure(math.ceil(len(shown) / _COLUMNS), _COLUMNS, (1.45, 2.2))
     for panel in axes.flat:
         panel.set(xticks=[], yticks=[])
         panel.spines[:].set_visible(False)
