@@ -3,7 +3,7 @@
 import shlex
 import shutil
 
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 from omegaconf import OmegaConf
 
@@ -20,6 +20,7 @@ def run_the_advice(dgbench, output, start):
     st.text("a1e_-.,:= '\"\\${}[]()é*?", min_size=1, max_size=6) | st.sampled_from(["null", "True", "nan", r"\${x}"])
 )
 def test_hydra_reads_any_name_back(name):
+    assume(name != "???")  # OmegaConf's mark of a missing value, which has no escape
     assert OmegaConf.create({"key": parsed(as_value(name))}).key == name or name == "???"
 
 
