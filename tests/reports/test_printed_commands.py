@@ -21,7 +21,7 @@ def run_the_advice(dgbench, output, start):
 )
 def test_hydra_reads_any_name_back(name):
     assume(name != "???")  # OmegaConf's mark of a missing value, which has no escape
-    assert OmegaConf.create({"key": parsed(as_value(name))}).key == name or name == "???"
+    assert OmegaConf.create({"key": parsed(as_value(name))}).key == name
 
 
 def test_a_row_is_filled_whatever_the_domains_are_called_and_wherever_the_runs_have_moved(dgbench, small, tree):
