@@ -2,7 +2,6 @@
 
 import copy
 from collections.abc import Iterator, Mapping
-from statistics import fmean
 from typing import Any
 
 import numpy as np
@@ -12,7 +11,7 @@ from dgbench.adapters import Adapter
 from dgbench.data.images.image_set import ImageSet
 from dgbench.data.images.sources import Indices
 from dgbench.engine.device import if_memory_runs_out
-from dgbench.engine.tasks.task import Answers, Task
+from dgbench.engine.tasks.task import Answers, Task, mean_over_domains
 from dgbench.errors import UserError
 from dgbench.methods import Method
 from dgbench.plugins import locate
@@ -72,9 +71,7 @@ def choose_options(
         answers = adapted_answers(task, method, val, adapt, options, settings.seed)
         if not settings.train.val_by_domain:
             return task.metrics(answers, val)
-        sources = [val.domains == domain for domain in np.unique(val.domains)]
-        scores = [task.metrics(answers[own], val.take(own)) for own in sources]
-        return {name: fmean(each[name] or 0 for each in scores) for name in scores[0]}
+        return mean_over_domains(task.metrics, answers, val)
 
     tried = [(options, validate(options)) for options in adapt.candidates]
     return max(tried, key=lambda each: each[1][settings.eval.metric] or 0)  # a tie goes to the first

@@ -40,6 +40,10 @@ class ImageSet:
     def take(self, chosen: Indices | Mask) -> "ImageSet":
         return replace(self, domains=self.domains[chosen], rows=self.rows[chosen], labels=self.labels[chosen])
 
+    def at_most(self, count: int) -> "ImageSet":
+        """A fixed random subset, in the same order."""
+        return self.take(np.sort(np.random.default_rng(0).permutation(len(self))[:count]))
+
     def column(self, name: Literal["parts", "groups", "cameras", "roles", "patients"]) -> Indices:
         """Per image; 0 where its domain has no such column."""
         return self.per_image([getattr(domain, name) for domain in self.members])

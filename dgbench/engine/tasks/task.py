@@ -2,7 +2,8 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from statistics import fmean
 
 import numpy as np
 import torch
@@ -33,6 +34,13 @@ def images_per_batch(image_size: Sequence[int], runtime: Runtime) -> int:
         return runtime.speed.eval_batch_size
     pixels = _PIXELS_PER_BATCH.get(runtime.device.type, _DEFAULT_PIXELS_PER_BATCH)
     return min(max(1, pixels // math.prod(image_size)), _MOST_IMAGES_PER_BATCH)
+
+
+def mean_over_domains(score: Callable[[Answers, ImageSet], Metrics], answers: Answers, images: ImageSet) -> Metrics:
+    """Each domain counts alike, whatever its size. An undefined metric counts as zero."""
+    masks = [images.domains == domain for domain in np.unique(images.domains)]
+    scores = [score(answers[own], images.take(own)) for own in masks]
+    return {name: fmean(each[name] or 0 for each in scores) for name in scores[0]}
 
 
 class Task(ABC):

@@ -24,7 +24,7 @@ _BIAS_OF_AN_ABSENT_CLASS = -20.0
 @torch.no_grad()
 def fit_head(method: Method, sources: Sources, task: Task, metric: str) -> None:
     """Logistic regression on the initial features, at the strength that source validation prefers."""
-    train = sources.train.take(np.sort(np.random.default_rng(0).permutation(len(sources.train))[:_MOST_IMAGES]))
+    train = sources.train.at_most(_MOST_IMAGES)
     log.info("  fitting the head to the features of %s images", f"{len(train):,}")
     features, val_features = (features_and_logits(task, method, each)[0] for each in (train, sources.val))
     head, fitted = method.network.head, []

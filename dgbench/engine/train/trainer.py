@@ -1,14 +1,12 @@
 """What is done to a method: a step, its hooks, a validation. It is given the source domains only."""
 
-from statistics import fmean
-
 import numpy as np
 import torch
 from torch import Tensor
 
 from dgbench.data.images.image_set import ImageSet
 from dgbench.engine.seeds import PREPARATION, reseed
-from dgbench.engine.tasks.task import Answers, Task
+from dgbench.engine.tasks.task import Answers, Task, mean_over_domains
 from dgbench.engine.train.averaging import AVERAGES
 from dgbench.engine.train.compiled import compiled_step
 from dgbench.engine.train.optimisers import RecipeOptimisers
@@ -83,9 +81,7 @@ class Trainer:
             raise Diverged("the validation outputs turned non-finite")
         if not settings.val_by_domain:
             return self._val_scores(answers, val)
-        masks = [val.domains == domain for domain in np.unique(val.domains)]
-        scores = [self._val_scores(answers[own], val.take(own)) for own in masks]
-        return {name: fmean(each[name] or 0 for each in scores) for name in scores[0]}
+        return mean_over_domains(self._val_scores, answers, val)
 
     def _val_scores(self, answers: Answers, val: ImageSet) -> Epoch:
         metrics = self.task.metrics(answers, val, ["accuracy", self.metric]) | {"loss": self.task.loss(answers, val)}

@@ -37,8 +37,7 @@ class Trust:
 
     @classmethod
     def measure(cls, task: Task, method: Method, sources: Sources) -> Self:
-        train, random = _some_of_each_class(sources.train), np.random.default_rng(0)
-        val = sources.val.take(np.sort(random.permutation(len(sources.val))[:_VALIDATION_IMAGES]))
+        train, val = _some_of_each_class(sources.train), sources.val.at_most(_VALIDATION_IMAGES)
         familiarity = Familiarity.fit(features_and_logits(task, method, train)[0], torch.from_numpy(train.labels))
         features, logits = features_and_logits(task, method, val)
         distances = familiarity.distances(features).numpy()
