@@ -8,8 +8,11 @@ from pathlib import Path
 from dgbench.errors import UserError, suggest
 from dgbench.hashing import hash_value, remembered
 
-#: The safetensors files that stand beside the pickles which timm names.
-_SAFE_TWINS = {"pytorch_model.bin": "model.safetensors", "open_clip_pytorch_model.bin": "open_clip_model.safetensors"}
+#: The safetensors files that may stand beside the pickles which timm names. OpenAI's CLIP has only OpenCLIP's.
+_SAFE_TWINS = {
+    "pytorch_model.bin": ["model.safetensors", "open_clip_model.safetensors"],
+    "open_clip_pytorch_model.bin": ["open_clip_model.safetensors"],
+}
 
 
 @dataclass(frozen=True)
@@ -40,22 +43,21 @@ def published(model: str, tag: str | None, cache_dir: Path) -> Published:
 
 
 def download(model: str, tag: str, cache_dir: Path) -> Path:
-    from huggingface_hub import errors, hf_hub_download, try_to_load_from_cache
+    from huggingface_hub import hf_hub_download, list_repo_files, try_to_load_from_cache
 
     source = published(model, tag, cache_dir)
     if not source.repository:
         way = f"Download {source.url}, and pass it as" if source.url else "Choose another tag, or pass"
         raise UserError(f"The weights {model}.{tag} are not on huggingface.co. {way} backbone.weights=FILE.")
     repository, _, revision = source.repository.partition("@")
-    safe_name = _SAFE_TWINS.get(source.file_name, source.file_name)
-    for name in (safe_name, source.file_name):
+    safe_names = _SAFE_TWINS.get(source.file_name, [])
+    for name in (*safe_names, source.file_name):
         if isinstance(cached := try_to_load_from_cache(repository, name, revision=revision or None), str):
             return Path(cached)
     try:
-        try:
-            return Path(hf_hub_download(repository, safe_name, revision=revision or None))
-        except errors.RemoteEntryNotFoundError:
-            return Path(hf_hub_download(repository, source.file_name, revision=revision or None))
+        files = list_repo_files(repository, revision=revision or None)
+        name = next((name for name in safe_names if name in files), source.file_name)
+        return Path(hf_hub_download(repository, name, revision=revision or None))
     except Exception as error:  # the hub's client raises its own, its HTTP library's and the system's
         cause = str(error.__cause__ or error).strip().partition("\n")[0]
         raise UserError(

@@ -25,6 +25,7 @@ def hub(monkeypatch, tmp_path):
 
     monkeypatch.setattr(huggingface_hub, "try_to_load_from_cache", lambda *_, **__: None)
     monkeypatch.setattr(huggingface_hub, "hf_hub_download", download)
+    monkeypatch.setattr(huggingface_hub, "list_repo_files", lambda *_, **__: ["model.safetensors"])
     return served
 
 
@@ -54,6 +55,19 @@ def test_a_named_tag_is_taken_or_fails(hub, tmp_path):
     assert choose_weights("resnet18", "tv_in1k", TAGS, "a1_in1k", tmp_path) == "tv_in1k"
     with pytest.raises(UserError, match=r"timm/resnet18\.tv_in1k"):
         fetch_weights("resnet18", "tv_in1k", tmp_path)
+
+
+@pytest.mark.parametrize("taken", range(3))
+def test_any_safetensors_file_comes_before_the_pickle(hub, monkeypatch, tmp_path, taken):
+    files = ["model.safetensors", "open_clip_model.safetensors", "pytorch_model.bin"][taken:]
+
+    def download(repository, name, revision):
+        (tmp_path / name).write_text(name)
+        return tmp_path / name
+
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", download)
+    monkeypatch.setattr(huggingface_hub, "list_repo_files", lambda *_, **__: files[::-1])
+    assert fetch_weights("vit_base_patch32_clip_quickgelu_224", "openai", tmp_path).file.name == files[0]
 
 
 def test_a_file_counts_by_its_content(dgbench, small):
