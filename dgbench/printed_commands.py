@@ -9,6 +9,8 @@ from pathlib import Path
 from platformdirs import user_cache_path
 
 _PLAIN_WORD = re.compile(r"(?!(null|true|false|inf|nan)$)[a-z_/][\w./-]*", re.ASCII | re.IGNORECASE)
+#: Hydra's quotes around a path, which dgbench adds itself.
+_NEEDLESS_QUOTES = re.compile(r"^(\w+_(?:dir|root)=|dataset\.path=)'([\w./-]+)'$")
 
 
 def quoted(text: str) -> str:
@@ -33,6 +35,12 @@ def as_value(text: str) -> str:
 def as_names(names: Sequence[str]) -> str:
     """One name, or a list of several."""
     return as_value(names[0]) if len(names) == 1 else f"[{','.join(map(as_value, names))}]"
+
+
+def words_without(overrides: Sequence[str], keys: Sequence[str]) -> list[str]:
+    """A recorded command, as a user would type it, without those keys and the keys below them."""
+    starts = tuple(key + sign for key in keys for sign in "=.")
+    return [_NEEDLESS_QUOTES.sub(r"\1\2", word) for word in overrides if not word.lstrip("+").startswith(starts)]
 
 
 def default_runs_dir() -> Path:

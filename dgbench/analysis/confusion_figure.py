@@ -1,5 +1,6 @@
 """A confusion matrix per domain."""
 
+import logging
 import math
 from collections.abc import Iterator, Sequence
 
@@ -14,6 +15,8 @@ from dgbench.analysis.scores import DomainScore
 from dgbench.data.images.sources import Indices
 from dgbench.reports.plots.style import add_caption, new_figure
 
+log = logging.getLogger(__name__)
+
 #: Beyond this, a class would be narrower than a pixel.
 MAX_CLASSES = 1000
 _MOST_WITH_NUMBERS = 12
@@ -26,6 +29,17 @@ def confusion_matrix(score: DomainScore, classes: int) -> Indices:
     if score.labels is not None and score.predictions is not None:
         np.add.at(counts, (score.labels, score.predictions), 1)
     return counts
+
+
+def confusion_pages(
+    scores: Sequence[DomainScore], classes: Sequence[str], caption: str
+) -> Iterator[tuple[str, Figure]]:
+    """Each with its file's stem."""
+    if len(classes) > MAX_CLASSES:
+        log.warning("%d classes are too many for a confusion matrix; the most is %d.", len(classes), MAX_CLASSES)
+        return
+    for page, figure in enumerate(confusion_figures(scores, classes, caption), start=1):
+        yield "confusion" if page == 1 else f"confusion-{page}", figure
 
 
 def confusion_figures(scores: Sequence[DomainScore], classes: Sequence[str], caption: str) -> Iterator[Figure]:

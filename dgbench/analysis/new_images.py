@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from dgbench.analysis.confusion_figure import MAX_CLASSES, confusion_figures
+from dgbench.analysis.confusion_figure import confusion_pages
 from dgbench.analysis.mistakes_figure import mistakes_figure
 from dgbench.analysis.scores import DomainScore
 from dgbench.data.images.image_set import ImageSet
@@ -22,8 +22,7 @@ def analyse_new_images(
     for place, domain in enumerate(images.members):
         labels, said = images.labels[images.domains == place], predictions[images.domains == place]
         scores.append(DomainScore(domain.name, True, len(labels), 100 * float(np.mean(labels == said)), labels, said))
-    pages = confusion_figures(scores, classes, caption) if len(classes) <= MAX_CLASSES else ()
-    figures = {"confusion" if page == 1 else f"confusion-{page}": each for page, each in enumerate(pages, start=1)}
+    figures = dict(confusion_pages(scores, classes, caption))
     if mistakes := mistakes_figure(images, predictions, probabilities.max(1), classes, caption):
         figures["mistakes"] = mistakes
     else:

@@ -1,13 +1,13 @@
 """Everything that `dgbench analyze` writes about one finished run."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from matplotlib.figure import Figure
 
 from dgbench.analysis import captions
-from dgbench.analysis.confusion_figure import MAX_CLASSES, confusion_figures
+from dgbench.analysis.confusion_figure import confusion_pages
 from dgbench.analysis.correlation_figure import correlation_figure
 from dgbench.analysis.distance_figure import distance_figure
 from dgbench.analysis.distance_table import as_csv, print_distances
@@ -15,7 +15,7 @@ from dgbench.analysis.measures import distances
 from dgbench.analysis.mistakes_figure import mistakes_figure
 from dgbench.analysis.probe import Position, default_positions, observe
 from dgbench.analysis.sample import sample_images
-from dgbench.analysis.scores import DomainScore, recorded_answers, source_scores, target_scores
+from dgbench.analysis.scores import recorded_answers, source_scores, target_scores
 from dgbench.analysis.style_figure import styles_by_position
 from dgbench.analysis.trained import trained_method
 from dgbench.analysis.tsne_figure import tsne_figure
@@ -71,8 +71,11 @@ def analyse(
     else:
         log.warning("%s has no numbered positions. For styles, set positions= to modules' names.", method.network.name)
     save("tsne", tsne_figure(observed.features, sample, caption, "identity" if run.is_retrieval else "class"))
-    for page, figure in enumerate(_confusion(run, scores, caption), start=1):
-        save("confusion" if page == 1 else f"confusion-{page}", figure)
+    if run.is_retrieval:
+        log.info("  Re-identification names no classes, so it has no confusion matrix.")
+    else:
+        for stem, figure in confusion_pages(scores, run.class_names("test"), caption):
+            save(stem, figure)
     if predictions:
         said, confidence = recorded_answers(rule, predictions)
         held_out = f"All are held out, and the confidence is not calibrated. {caption}"
@@ -80,13 +83,3 @@ def analyse(
             save("mistakes", mistakes)
     if found:
         print_distances(found, scores, metric)
-
-
-def _confusion(run: Run, scores: Sequence[DomainScore], caption: str) -> Iterator[Figure]:
-    classes = run.class_names("test")
-    if run.is_retrieval:
-        log.info("  Re-identification names no classes, so it has no confusion matrix.")
-    elif len(classes) > MAX_CLASSES:
-        log.warning("%d classes are too many for a confusion matrix; the most is %d.", len(classes), MAX_CLASSES)
-    else:
-        yield from confusion_figures(scores, classes, caption)

@@ -5,8 +5,6 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from platformdirs import user_cache_path
-
 from dgbench.config.adapt_options import adapt_settings
 from dgbench.config.dataset_options import dataset_settings
 from dgbench.config.method_options import method_settings, without_own_values
@@ -23,6 +21,7 @@ from dgbench.models.weights import (
     normalisation,
     require_papers_weights,
 )
+from dgbench.printed_commands import default_cache_dir
 from dgbench.settings import MethodSettings, Settings, TrainSettings
 
 log = logging.getLogger(__name__)
@@ -96,7 +95,7 @@ def load_settings(config: Node, overrides: Sequence[str] = (), papers_weights: b
 
 
 def cache_dir_of(config: Node) -> Path:
-    return Path(str(config["cache_dir"] or user_cache_path("dgbench"))).expanduser()
+    return Path(str(config["cache_dir"] or default_cache_dir())).expanduser()
 
 
 def _layers(config: Node) -> list[Node]:

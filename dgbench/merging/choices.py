@@ -24,9 +24,9 @@ def diwa(members: Sequence[Member], judge: Judge) -> tuple[Tensor, int]:
     Its restricted form: from the best to the worst, a member joins unless the average gets worse.
     Also returns how many did.
     """
-    first, *others = sorted(members, key=lambda member: -judge(member()))
-    average, count = first(), 1
-    best = judge(average)
+    alone = {member: judge(member()) for member in members}
+    first, *others = sorted(members, key=lambda member: -alone[member])
+    average, count, best = first(), 1, alone[first]
     for member in others:
         candidate = average.lerp(member(), 1 / (count + 1))
         if (score := judge(candidate)) >= best:

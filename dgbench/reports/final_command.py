@@ -1,18 +1,16 @@
 """After a comparison: the command that trains its winner on all domains."""
 
-import re
 from collections.abc import Iterator, Sequence
 from statistics import fmean
 
-from dgbench.printed_commands import command_line
-from dgbench.reports.collect.notes import NEEDLESS_QUOTES
+from dgbench.printed_commands import command_line, words_without
 from dgbench.reports.collect.rows import Row, find_rows
 from dgbench.reports.collect.settings import grouped
 from dgbench.reports.collect.setups import by_setup
 from dgbench.runs.record import Record
 from dgbench.runs.rules import SourceValidation
 
-_NOT_REPEATED = re.compile(r"\+*(target|holdout|sources|seed|rerun|eval\.oracle|adapt(\.\w+)?)=")
+_NOT_REPEATED = ("target", "holdout", "sources", "seed", "rerun", "eval.oracle", "adapt")
 
 
 def final_commands(records: Sequence[Record]) -> Iterator[str]:
@@ -30,11 +28,9 @@ def final_commands(records: Sequence[Record]) -> Iterator[str]:
             continue
         scores = {row: fmean(_validation(each) for each in row.records if _place(each) in shared) for row in rivals}
         record = max(rivals, key=scores.__getitem__).records[0]
-        kept = [each for each in record.provenance["overrides"] if not _NOT_REPEATED.match(each)]
-        words = [
-            *(NEEDLESS_QUOTES.sub(r"\1\2", each) for each in kept),
-            *([f"seed={record.seed}"] if record.seed else []),
-        ]
+        words = words_without(record.provenance["overrides"], _NOT_REPEATED)
+        if record.seed:
+            words.append(f"seed={record.seed}")
         yield (
             f"Of {len(rivals)} settings, this one is best on source validation ({max(scores.values()):.1f}%). "
             f"To train it on all domains:\n  {command_line(['dgbench', 'train', *words, 'target=none'])}"

@@ -27,6 +27,13 @@ def measuring(model: TrainedModel) -> Iterator[list[float]]:
         yield distances
 
 
+def familiarity_cells(distance: float | None, trust: Trust | None) -> dict[str, str]:
+    """One image's, for a CSV."""
+    if distance is None or trust is None:
+        return {"distance": "", "unfamiliar": ""}
+    return {"distance": f"{distance:.3g}", "unfamiliar": "yes" if distance > trust.limit else "no"}
+
+
 def say_how_far(distances: np.ndarray, trust: Trust) -> None:
     flagged = int((distances > trust.limit).sum())
     log.info(

@@ -2,7 +2,9 @@
 
 import logging
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy.special import softmax
@@ -23,21 +25,22 @@ from dgbench.errors import UserError, listing
 from dgbench.runs.description import Description
 from dgbench.runs.record import POOLED
 from dgbench.settings import AdaptSettings, AugmentSettings
-from dgbench.trained.distances import measuring
+from dgbench.trained.distances import familiarity_cells, measuring
 from dgbench.trained.interval import accuracy_interval
 from dgbench.trained.model import TrainedModel
 
 log = logging.getLogger(__name__)
 
 
-class Scored(NamedTuple):
+@dataclass(frozen=True)
+class Scored:
     model: TrainedModel
     answers: Answers
     #: Each image's, from the training images. None if the model has no statistics of those.
     distances: np.ndarray | None
     adapter: str | None
 
-    @property
+    @cached_property
     def calibrated(self) -> Answers:
         """The probabilities that `predict` gives."""
         temperature = self.model.trust.temperature if self.model.trust and not self.adapter else 1
@@ -104,8 +107,7 @@ class Evaluation:
                 "prediction": self.classes[prediction],
                 "correct": "yes" if label == prediction else "no",
                 "confidence": f"{probabilities[index].max():.6g}",
-                "distance": "" if distance is None else f"{distance:.3g}",
-                "unfamiliar": "" if distance is None or not trust else "yes" if distance > trust.limit else "no",
+                **familiarity_cells(distance, trust),
             }
 
     def _details(self, scored: Scored, own: Mask) -> dict[str, Any]:

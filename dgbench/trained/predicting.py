@@ -22,7 +22,7 @@ from dgbench.engine.tasks.task import images_per_batch
 from dgbench.errors import UserError, listing
 from dgbench.plain_text import csv_text
 from dgbench.settings import AdaptSettings
-from dgbench.trained.distances import measuring, say_how_far
+from dgbench.trained.distances import familiarity_cells, measuring, say_how_far
 from dgbench.trained.model import TrainedModel
 
 log = logging.getLogger(__name__)
@@ -64,9 +64,7 @@ def _cells(model: TrainedModel, answer: Answer | str) -> list[str]:
         return [*[""] * (2 + len(model.classes)), answer, "", ""]
     probabilities, distance = answer
     numbers = [f"{value:.6g}" for value in (probabilities.max(), *probabilities)]
-    familiarity = ["", ""]
-    if model.trust and distance is not None:
-        familiarity = [f"{distance:.3g}", "yes" if distance > model.trust.limit else "no"]
+    familiarity = familiarity_cells(distance, model.trust).values()
     return [model.classes[probabilities.argmax()], *numbers, "", *familiarity]
 
 

@@ -1,6 +1,5 @@
 """What a reader must know of a table's runs, what each row lacks, and the command that fills it."""
 
-import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from itertools import product
@@ -9,7 +8,7 @@ import pandas as pd
 
 from dgbench.cautions import as_sentences
 from dgbench.errors import listing
-from dgbench.printed_commands import as_names, command_line
+from dgbench.printed_commands import as_names, command_line, words_without
 from dgbench.reports.collect.rows import Row
 from dgbench.reports.collect.scores import Problem
 from dgbench.reports.collect.settings import CHOSEN, OWN_CODE, edited_methods
@@ -20,8 +19,6 @@ from dgbench.reports.pretraining import pretraining_note
 from dgbench.runs.record import POOLED, Record
 from dgbench.runs.rules import Oracle
 
-#: Hydra's quotes around a path, which dgbench adds itself.
-NEEDLESS_QUOTES = re.compile(r"^(\w+_(?:dir|root)=|dataset\.path=)'([\w./-]+)'$")
 _NOT_CURED_BY_TRAINING = ("diverged", "undefined", "duplicated")
 
 #: A held-out set and a seed → what is wrong with its run, or None if it has no record.
@@ -128,9 +125,7 @@ def _fill_command(row: Row, to_run: Sequence[tuple[Targets, int]], rule: str) ->
     record = row.records[0]
     targets = dict.fromkeys("all" if list(each) == record.domains else as_names(each) for each, _ in to_run)
     seeds = dict.fromkeys(str(seed) for _, seed in to_run)
-    replaced = ("target=", "holdout=", "seed=", "rerun=", "eval.oracle=")
-    kept = [each for each in record.provenance.get("overrides", []) if not each.startswith(replaced)]
-    kept = [NEEDLESS_QUOTES.sub(r"\1\2", each) for each in kept]
+    kept = words_without(record.provenance.get("overrides", []), ("target", "holdout", "seed", "rerun", "eval.oracle"))
     sweep = ["-m"] if len(targets) * len(seeds) > 1 else []
     oracle = ["eval.oracle=true"] if rule == Oracle.name or record.config["eval"]["oracle"] else []
     command = ["dgbench", "train", *sweep, *kept, *oracle, f"target={','.join(targets)}", f"seed={','.join(seeds)}"]
