@@ -15,6 +15,7 @@ _HEADINGS = {
     **{word: word.capitalize() for word in ("method", "average", "worst", "seeds", "published", "dataset")},
     **{"resnet18": "ResNet-18", "resnet50": "ResNet-50", "osnet": "OSNet", "wrn16_4": "WRN-16-4"},
     **{"tiny_cnn": "TinyCNN", "digit_cnn": "DigitCNN"},
+    **{"vit_small_patch14_dinov2": "DINOv2-S/14", "vit_base_patch32_clip_quickgelu_224": "CLIP-B/32"},
 }
 
 

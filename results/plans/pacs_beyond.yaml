@@ -11,3 +11,4 @@ runs:
   - {backbone: resnet18.tv_in1k, method: [erm, conststyle], adapt: [none, bn, tent, t3a]}
 tables:
   - {published: false, baseline: null, rows: [recipe, backbone, dataset.image_size, method, adapt]}
+  - {published: false, baseline: null, rows: [recipe, backbone, dataset.image_size, method, adapt], metric: val_accuracy}
