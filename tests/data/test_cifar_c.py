@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from dgbench.data.images.corruptions import Corrupted
 from dgbench.data.readers.cifar_c import EXTRA, STANDARD
 from dgbench.engine.tasks.metrics import all_metrics
 from tests.support.cifar import write_official
@@ -113,6 +114,18 @@ def test_generated_corruptions_repeat_exactly_and_grow_with_severity(tmp_path):
         np.testing.assert_array_equal(first.decode([name])[0].pixels, second.decode([name])[0].pixels)
     contrast = first.decode(["contrast"])[0].pixels.std((1, 2, 3)).reshape(5, 2).mean(1)
     assert list(contrast) == sorted(contrast, reverse=True)
+
+
+def test_an_image_that_no_drop_of_spatter_hits_stays_clean(tmp_path):
+    write_official(tmp_path / "data", 10, [])
+    shutil.rmtree(tmp_path / "data/CIFAR-10-C")
+    clean = dataset_for("dataset=cifar10c", "dataset.domains=spatter").domains["clean"].images
+    rows = np.arange(300) % len(clean)
+    spattered = Corrupted(clean.take(rows), "spatter", np.arange(300), np.ones(300, dtype=int))
+    images = [np.array(spattered.open(index)) for index in range(300)]
+    assert all(image.any() for image in images)
+    untouched = sum(np.array_equal(image, clean.open(row)) for image, row in zip(images, rows, strict=True))
+    assert 0 < untouched < 30
 
 
 @pytest.mark.slow

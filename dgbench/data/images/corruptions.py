@@ -42,9 +42,13 @@ class Corrupted(Images):
         seed = zlib.crc32(f"{self.corruption} {severity} {row}".encode())
         library = _library()
         takes_seed = "seed" in inspect.signature(library.corruption_dict[self.corruption]).parameters
-        with _GLOBAL_GENERATOR:
+        with _GLOBAL_GENERATOR, np.errstate(invalid="raise" if self.corruption == "spatter" else "warn"):
             np.random.seed(seed)
-            corrupted = library.corrupt(pixels, severity, self.corruption, **({"seed": seed} if takes_seed else {}))
+            try:
+                corrupted = library.corrupt(pixels, severity, self.corruption, **({"seed": seed} if takes_seed else {}))
+            except FloatingPointError:
+                # No drop hit so small an image. The library then divides 0 by 0, and would turn it black.
+                corrupted = pixels
         return Image.fromarray(corrupted)
 
     def take(self, indices: Indices) -> "Corrupted":
@@ -52,7 +56,9 @@ class Corrupted(Images):
 
     def content_hash(self, cache_dir: Path) -> str:
         made_from = [self.clean.content_hash(cache_dir), self.rows.tolist(), self.severities.tolist()]
-        return hash_value([library_version(), self.corruption, *made_from])
+        # Under the plain name, caches and scores may hold the library's black images.
+        name = "spatter without black images" if self.corruption == "spatter" else self.corruption
+        return hash_value([library_version(), name, *made_from])
 
 
 @cache
