@@ -3,6 +3,8 @@
 import re
 from pathlib import Path
 
+import pandas as pd
+
 from dgbench.experiments.manifest import NAME, Manifest, manifests_under
 from dgbench.experiments.rendering import experiment_report
 from dgbench.reports.build import Report
@@ -28,6 +30,20 @@ def all_reports() -> dict[str, Report]:
     return reports() | {"demo": experiment_report(demo, DEMO)}
 
 
+def distance_table() -> str:
+    """A row for each model of results/distance.csv, which scripts/measure_distance.py writes."""
+    runs = pd.read_csv(ROOT / "results/distance.csv")
+    runs["loss"] = runs.val_accuracy - runs.accuracy
+    header = ["Model", *runs.target.unique(), "Rank correlation"]
+    rows = [header, [":--", *["--:"] * (len(header) - 1)]]
+    for _, own in runs.groupby(["recipe", "backbone", "image_size", "method"], sort=False):
+        model = "{recipe} {backbone} {image_size} {method}".format_map(own.iloc[0].to_dict())
+        cells = [f"{distance:.2f} / {loss:.1f}" for distance, loss in zip(own.distance, own.loss, strict=True)]
+        rows.append([model, *cells, f"{own.distance.corr(own.loss, method='spearman'):+.1f}"])
+    rows.append(["All runs", *[""] * runs.target.nunique(), f"{runs.distance.corr(runs.loss, method='spearman'):+.2f}"])
+    return "".join(f"| {' | '.join(row)} |\n" for row in rows)
+
+
 def texts(found: dict[str, Report]) -> dict[Path, str]:
     """What each file should hold."""
     files = {
@@ -35,6 +51,7 @@ def texts(found: dict[str, Report]) -> dict[Path, str]:
         for name, report in found.items()
         for suffix, form in ((".md", "markdown"), (".csv", "csv"))
     }
+    files[TABLES / "distance.md"] = distance_table()
 
     def quote(match: re.Match[str]) -> str:
         table = re.search(r"(^\|.*\n)+", files[TABLES / f"{match[2]}.md"], re.MULTILINE)

@@ -37,7 +37,8 @@ def familiarity_cells(distance: float | None, trust: Trust | None) -> dict[str, 
 def say_how_far(distances: np.ndarray, trust: Trust) -> None:
     flagged = int((distances > trust.limit).sum())
     log.info(
-        "These images lie %.2f times as far from the training images as the validation images do (both medians).",
+        "These images lie %.2f times as far from the training images as the validation images do (both medians). "
+        "A small distance does not mean that the labels are right.",
         np.median(distances),
     )
     if flagged:
