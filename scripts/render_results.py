@@ -47,7 +47,8 @@ def distance_table() -> str:
 def texts(found: dict[str, Report]) -> dict[Path, str]:
     """What each file should hold."""
     files = {
-        TABLES / f"{name}{suffix}": render(report, form)
+        # The command for missing runs names their folder, which must read the same in every checkout.
+        TABLES / f"{name}{suffix}": render(report, form).replace(str(RUNS), str(RUNS.relative_to(ROOT)))
         for name, report in found.items()
         for suffix, form in ((".md", "markdown"), (".csv", "csv"))
     }

@@ -21,6 +21,7 @@ def test_tables_and_figures_are_those_of_the_records(script):
     assert reports
     for path, text in script["texts"](reports).items():
         assert path.read_text() == text, f"{path} is out of date. Run scripts/render_results.sh."
+        assert str(RUNS) not in text
     figures = {f"{name}-{title}.png" for name, report in reports.items() for title in report.figures}
     assert {path.name for path in script["TABLES"].glob("*.png")} == figures
 
