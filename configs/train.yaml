@@ -28,7 +28,9 @@ dataset:
   domains: null          # use only these domains
   image_size: null       # one side, [height,width], or native for the weights' own; the aspect is not kept
   resample: null         # bilinear (the default) or bicubic
-  value_range: null      # [black,white] of images with more than 8 bits
+  value_range: null      # [black,white] of images with more than 8 bits; by default, from the sources
+  bands: null            # of images with further bands: one, or [red,green,blue], counted from 1
+  page: null             # of files with several pages or frames: which to read, counted from 1
   limit: null            # at most this many images per domain and split, from each class in turn
   protocol: null         # domainbed for DomainBed's splits, in place of the dataset's own
   skip_unreadable: false # leave out unreadable images, and count them, instead of stopping

@@ -142,6 +142,10 @@ class DatasetSettings(Section):
     resample: Literal["bilinear", "bicubic"] = "bilinear"
     #: The values that become black and white, in images of more than 8 bits.
     value_range: Annotated[tuple[FiniteFloat, FiniteFloat], AfterValidator(_rising)] | None = None
+    #: Of images with further bands: the one that becomes grey, or the three that become red, green and blue. From 1.
+    bands: Annotated[tuple[Count] | tuple[Count, Count, Count], BeforeValidator(as_list)] | None = None
+    #: Of files with several pages or frames: the one that is read, from 1.
+    page: Count | None = None
     limit: Count | None = None
     skip_unreadable: bool = False
     #: "domainbed" splits every domain anew for each `trial`, which planning sets to the seed.
@@ -392,7 +396,7 @@ class Settings(Section):
         """By dotted key: what a record that was written before the key existed implies."""
         values = {f"method.{name}": value for name, value in self.method.neutral.items()}
         values["dataset.resample"] = DatasetSettings.model_fields["resample"].default
-        values |= {"dataset.value_range": None, "draw": 0}
+        values |= {"dataset.value_range": None, "dataset.bands": None, "dataset.page": None, "draw": 0}
         for key, section in (("augment", AugmentSettings), ("backbone", BackboneSettings), ("train", TrainSettings)):
             fields = [(name, field) for name, field in section.model_fields.items() if name != "options"]
             values |= {f"{key}.{name}": field.default for name, field in fields if not field.is_required()}

@@ -9,7 +9,7 @@ from dgbench.errors import UserError, suggest
 from dgbench.plugins import locate
 from dgbench.settings import DatasetSettings
 
-_COMMON = ("path", "domains", "image_size", "resample", "value_range", "limit", "skip_unreadable")
+_COMMON = ("path", "domains", "image_size", "resample", "value_range", "bands", "page", "limit", "skip_unreadable")
 
 
 def dataset_settings(values: Mapping[str, Any]) -> DatasetSettings:
