@@ -48,7 +48,7 @@ nav:
       - docs/python.md
       - docs/configuration.md
       - docs/datasets.md
-      - images.md
+      - docs/images.md
       - docs/methods.md
       - docs/reid.md
       - docs/runs.md

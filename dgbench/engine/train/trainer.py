@@ -5,6 +5,7 @@ import torch
 from torch import Tensor
 
 from dgbench.data.images.image_set import ImageSet
+from dgbench.devices import forked_generators
 from dgbench.engine.seeds import PREPARATION, reseed
 from dgbench.engine.tasks.task import Answers, Task, mean_over_domains
 from dgbench.engine.train.averaging import AVERAGES
@@ -89,7 +90,7 @@ class Trainer:
 
     def refresh(self, copy: Method, weights: Tensor) -> None:
         """Make `copy` the method with these averaged weights. Training goes on as if this had not been done."""
-        with torch.random.fork_rng(devices=[]), self.runtime.autocast():
+        with forked_generators(self.runtime.device), self.runtime.autocast():
             adopt_average(copy, self.method, weights, self._passes(np.random.default_rng(self.seed), REFRESH_BATCHES))
 
     def _passes(self, random: np.random.Generator, most: int | None = None) -> Batches:
