@@ -3,7 +3,8 @@
 import os
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Collection, Iterable, Sequence
 from functools import lru_cache
 
 from dgbench.data.layouts.text import readings
@@ -21,9 +22,30 @@ def name_key(name: str) -> str:
     return key
 
 
-def not_among(names: Iterable[str], known: Iterable[str]) -> list[str]:
-    keys = set(map(name_key, known))
-    return [name for name in names if name_key(name) not in keys]
+def class_numbers(names: Sequence[str], known: Sequence[str]) -> list[int]:
+    """Each class's place in `known`, or -1. Where either list has both `AA` and `Aa`, their spelling counts."""
+    exact = siblings(names) | siblings(known)
+    places = {class_key(name, exact): place for place, name in enumerate(known)}
+    return [places.get(class_key(name, exact), -1) for name in names]
+
+
+def siblings(classes: Iterable[str]) -> set[str]:
+    """The keys that several of these classes share."""
+    counts = Counter(map(name_key, set(map(spelling, classes))))
+    return {key for key, count in counts.items() if count > 1}
+
+
+def class_key(name: str, exact: Collection[str]) -> tuple[str, str]:
+    """What tells classes apart and sorts them. `exact` holds the keys of `siblings`."""
+    return name_key(name), spelling(name) if name_key(name) in exact else ""
+
+
+def spelling(name: str) -> str:
+    return unicodedata.normalize("NFC", name).strip()
+
+
+def not_among(names: Sequence[str], known: Sequence[str]) -> list[str]:
+    return [name for name, place in zip(names, class_numbers(names, known), strict=True) if place < 0]
 
 
 def readable(file_name: str) -> str:
@@ -39,4 +61,4 @@ def match_names(wanted: Iterable[str], valid: Iterable[str], key: str) -> list[s
         if name_key(name) not in by_key:
             raise UserError(f"{key} names {name}, which is not a domain here. {suggest(name, by_key.values())}")
         wanted_keys.add(name_key(name))
-    return [name for spelling, name in by_key.items() if spelling in wanted_keys]
+    return [name for each, name in by_key.items() if each in wanted_keys]

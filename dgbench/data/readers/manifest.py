@@ -63,13 +63,27 @@ def read_manifest(
     path: Path, request: Request, own_titles: OwnTitles | None = None, encoding: str | None = None
 ) -> SampleTable:
     columns = _columns(own_titles)
+    return _read_table(_open(path, columns, encoding), columns, path.parent, request)
+
+
+def is_manifest(path: Path) -> bool:
+    """By its name, where a file may also be an image."""
+    return path.suffix.lower() in (".csv", ".tsv", ".txt", ".jsonl", ".xlsx", ".xlsm", ".parquet", ".pq")
+
+
+def listed_images(path: Path, title: str | None = None, encoding: str | None = None) -> list[str]:
+    """A manifest's images in its own order, each once, absolute or relative to its folder. It needs no labels."""
+    columns = replace(_columns({"path": title} if title else None), required=("path",), optional=())
+    rows = _open(path, columns, encoding).rows(columns)
+    return list(dict.fromkeys(_file(path.parent, cell) for _, (cell,) in rows))
+
+
+def _open(path: Path, columns: Columns, encoding: str | None) -> TextTable:
     if path.suffix.lower() in (".xlsx", ".xlsm"):
-        table = read_workbook(path, columns)
-    elif path.suffix.lower() in (".parquet", ".pq"):
-        table = read_parquet(path)
-    else:
-        table = read_csv(path, columns, encoding)
-    return _read_table(table, columns, path.parent, request)
+        return read_workbook(path, columns)
+    if path.suffix.lower() in (".parquet", ".pq"):
+        return read_parquet(path)
+    return read_csv(path, columns, encoding)
 
 
 def read_frame(cells: pd.DataFrame, root: Path, request: Request, own_titles: OwnTitles | None = None) -> SampleTable:
