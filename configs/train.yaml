@@ -38,6 +38,8 @@ dataset:
 
 backbone:
   weights: null          # auto (the default), a timm tag, a file, or none
+  weights_prefix: null   # of a file with several sets of weights, what the names of the wanted one start with
+  options: null          # arguments of the backbone, such as backbone.options.drop_path_rate=0.1 for timm's
   mean: null             # the input's normalisation; by default the recipe's, else the weights' own
   std: null              # likewise
   head: null             # linear (the default), embedding, bn_neck, or probe, which trains on cached features
@@ -64,6 +66,7 @@ train:
   val_by_domain: null    # true averages the sources' validation scores, instead of pooling their images
   val_augmented: null    # true augments the validation images too
   patience: null         # stop after this many validations without a better score
+  tie_break: null        # among equal scores: the lowest validation loss, or as in the papers' recipes the earliest
   batch_size: null       # images per step
   batch_per_domain: null # in place of batch_size: images from each source in every batch
   replacement: null      # true draws those with replacement

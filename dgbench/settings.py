@@ -163,6 +163,8 @@ class BackboneSettings(Section):
     options: dict[str, Any] = {}
     #: A hub tag, a file, or "none". Never "auto": that has been resolved.
     weights: str
+    #: Chooses one of several sets of weights in a file.
+    weights_prefix: str | None = None
     mean: tuple[float, float, float]
     std: tuple[Positive, Positive, Positive]
     #: "probe" is a linear head that trains on the cached features of a frozen backbone.
@@ -215,6 +217,8 @@ class TrainSettings(Section):
     val_augmented: bool = False
     #: Training ends after this many validations in a row that are no better than the best.
     patience: Count | None = None
+    #: Which is better of two validations with equal scores. Unless a recipe says otherwise, it resolves to "loss".
+    tie_break: Literal["earliest", "loss"] = "earliest"
     batch_size: Count
     #: If given, a batch has this many images from each source, whatever `batch_size` says.
     batch_per_domain: Count | None = None

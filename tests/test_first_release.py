@@ -46,7 +46,7 @@ def test_on_one_machine_they_are_the_same_to_the_bit(tmp_path):
 def test_a_run_that_it_left_half_done_resumes(dgbench, small):
     shutil.copytree(FIXTURES / "half-done", dgbench.folder / "runs")
     before = dgbench.record()["history"]
-    command = [*small, "train.optimizer=sgd"]
+    command = [*small, "train.optimizer=sgd", "train.tie_break=earliest"]
     assert "resuming after epoch 2" in dgbench.train(*command).err
     dgbench.train(*command, "runs_dir=unbroken")
     history = dgbench.record()["history"]

@@ -8,7 +8,14 @@ recipe:
   name: conststyle_cifar
   dataset: {image_size: 32}
   backbone: {mean: [0.5, 0.5, 0.5], std: [0.5, 0.5, 0.5]}
-  train: {epochs: 200, batch_size: 512, optimizer: sgd, lr: 0.05, weight_decay: 0.0005, schedule: cosine}
+  train:
+    epochs: 200
+    batch_size: 512
+    optimizer: sgd
+    lr: 0.05
+    weight_decay: 0.0005
+    schedule: cosine
+    tie_break: earliest
   methods:
     conststyle: {positions: [1], clusters: 4, interval: 25, alpha: 0.5, selection_alpha: 0.5}
     csu: {positions: [1, 2], alpha: 0.1}

@@ -8,7 +8,14 @@ recipe:
   name: conststyle_digit5
   dataset: {image_size: 32}
   backbone: {mean: [0.5, 0.5, 0.5], std: [0.5, 0.5, 0.5]}
-  train: {epochs: 200, batch_size: 128, optimizer: sgd, lr: 0.001, weight_decay: 0.0005, schedule: step}
+  train:
+    epochs: 200
+    batch_size: 128
+    optimizer: sgd
+    lr: 0.001
+    weight_decay: 0.0005
+    schedule: step
+    tie_break: earliest
   methods:
     conststyle: {positions: [1], clusters: 4, interval: 25, alpha: 0.5, selection_alpha: 0.5}
     csu: {positions: [1], alpha: 0.1}

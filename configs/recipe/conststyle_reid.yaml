@@ -21,6 +21,7 @@ recipe:
     lr_warmup: 10
     label_smoothing: 0.1
     triplet: 1.0
+    tie_break: earliest
   methods:
     conststyle: {positions: [1, 2, 3], clusters: 4, p: 0.6, interval: 20}
     csu: {alpha: 0.3}

@@ -8,6 +8,13 @@ defaults:
 recipe:
   name: csu_camelyon17
   dataset: {image_size: 96}
-  train: {epochs: 10, batch_size: 64, optimizer: sgd, lr: 0.001, weight_decay: 0.01, schedule: constant}
+  train:
+    epochs: 10
+    batch_size: 64
+    optimizer: sgd
+    lr: 0.001
+    weight_decay: 0.01
+    schedule: constant
+    tie_break: earliest
   methods:
     csu: {alpha: 0.3}

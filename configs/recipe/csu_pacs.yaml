@@ -7,7 +7,14 @@ defaults:
 recipe:
   name: csu_pacs
   dataset: {image_size: 224}
-  train: {epochs: 50, batch_size: 64, optimizer: sgd, lr: 0.001, weight_decay: 0.0005, schedule: cosine}
+  train:
+    epochs: 50
+    batch_size: 64
+    optimizer: sgd
+    lr: 0.001
+    weight_decay: 0.0005
+    schedule: cosine
+    tie_break: earliest
   methods:
     csu: {alpha: 0.1}
     conststyle: {alpha: 0.6, selection_alpha: 0.6}

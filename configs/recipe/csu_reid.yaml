@@ -17,6 +17,7 @@ recipe:
     weight_decay: 0.00001
     schedule: step
     label_smoothing: 0.1
+    tie_break: earliest
   methods:
     conststyle: {p: 0.6, interval: 20}
     csu: {alpha: 0.1}

@@ -22,6 +22,7 @@ recipe:
     weight_decay: 0
     schedule: constant
     freeze_bn: true
+    tie_break: earliest
   methods:
     conststyle: {interval: 10}
 

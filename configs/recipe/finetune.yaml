@@ -2,7 +2,7 @@
 # A general starting point for your own images. It comes from neither paper.
 defaults:
   - override /backbone: resnet18
-  - override /augment: flip_zoom
+  - override /augment: zoom
 
 recipe:
   name: finetune

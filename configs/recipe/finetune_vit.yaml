@@ -2,7 +2,7 @@
 # Gentle fine-tuning of a pretrained transformer: the head is fitted first, and early layers move least.
 defaults:
   - override /backbone: vit_small_patch14_dinov2
-  - override /augment: strong
+  - override /augment: crop_jitter
 
 recipe:
   name: finetune_vit

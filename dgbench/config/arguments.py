@@ -83,6 +83,8 @@ def parsed(text: str) -> object:
 def _as_hydra_reads(argument: str, sweeping: bool) -> str:
     """Quote paths, and names with accents or brackets. A shell has already taken the user's own quotes."""
     key, _, value = argument.partition("=")
+    if re.fullmatch(r"backbone\.options(\..+)?", key):  # they are the backbone's own, so no file declares them
+        return _as_hydra_reads(f"++{argument}", sweeping)
     takes_text = key.endswith(_PATH_KEYS) or key in _TEXT_KEYS
     is_bare = value != "null" and not value.startswith(("'", '"', "${"))
     if takes_text and is_bare and not (sweeping and "," in value):

@@ -12,17 +12,9 @@ from dgbench.config.search_layer import search_layer
 from dgbench.config.validation import validated
 from dgbench.errors import UserError, suggest
 from dgbench.files import require_writable
-from dgbench.models.weights import (
-    NONE,
-    PAPERS_TAG,
-    TIMM_BACKBONE,
-    choose_weights,
-    native_size,
-    normalisation,
-    require_papers_weights,
-)
+from dgbench.models.weights import IMAGENET, TIMM_BACKBONE, choose_weights, native_size, trained_with
 from dgbench.printed_commands import default_cache_dir
-from dgbench.settings import MethodSettings, Settings, TrainSettings
+from dgbench.settings import BackboneSettings, MethodSettings, Settings, TrainSettings
 
 log = logging.getLogger(__name__)
 
@@ -61,12 +53,11 @@ _NEEDS = {
 }
 
 
-def load_settings(config: Node, overrides: Sequence[str] = (), papers_weights: bool = False) -> Settings:
-    """Fill a composed config's nulls, check every value, and then choose the initial weights, which may download them.
+def load_settings(config: Node, overrides: Sequence[str] = ()) -> Settings:
+    """Fill a composed config's nulls, check every value, and then name the initial weights. Nothing is downloaded.
 
     Lowest first: the method's default, the recipe, the weights' optimiser settings, the budget and
-    the dataset's refinement of it, an explicit value. With `papers_weights`, `auto` takes no stand-in
-    at the paper's budget.
+    the dataset's refinement of it, an explicit value.
     """
     recipe, *budgets = layers = _layers(config)
     backbone = {"weights": "auto", **_section("backbone", layers, config["backbone"])}
@@ -81,10 +72,8 @@ def load_settings(config: Node, overrides: Sequence[str] = (), papers_weights: b
         settings = _checked(config, layers, backbone, overrides)
     _require_epochs_past_the_warmup(settings)
     require_writable(settings.cache_dir, "cache_dir")
-    weights = _choose_weights(settings, config, backbone, papers_weights)
-    trained_with = normalisation(settings.backbone.name, weights, settings.cache_dir)
-    inputs = {key: tuple(map(float, values)) for key, values in trained_with.items() if key not in backbone}
-    chosen: dict[str, Any] = {"backbone": settings.backbone.model_copy(update={"weights": weights, **inputs})}
+    chosen: dict[str, Any] = {"backbone": _with_weights(settings, config, backbone)}
+    weights = chosen["backbone"].weights
     if is_native:
         chosen["dataset"] = settings.dataset.model_copy(update={"image_size": _native_size(settings, weights)})
     if weights in config["weights_settings"] and not (settings.is_probe or recipe.get("keeps_its_optimiser")):
@@ -124,7 +113,7 @@ def _checked(config: Node, layers: Sequence[Node], backbone: Node, overrides: Se
         "budget": config["budget"]["name"],
         "method": _method(config["method"], layers),
         "dataset": dataset_settings(_section("dataset", layers, dataset)),
-        "backbone": {"mean": (0, 0, 0), "std": (1, 1, 1), **_without(backbone, ["tags", "from_scratch_warning"])},
+        "backbone": {"mean": (0, 0, 0), "std": (1, 1, 1), **_without(backbone, ["tags", "like_imagenet"])},
         "augment": _merged([config["augment"]]),
         "train": _train(config, layers),
         "adapt": adapt_settings(config.get("adapt")),
@@ -132,16 +121,18 @@ def _checked(config: Node, layers: Sequence[Node], backbone: Node, overrides: Se
     return _with_fitting_metric(validated(Settings, values))
 
 
-def _choose_weights(settings: Settings, config: Node, backbone: Node, papers_weights: bool) -> str:
-    name, wanted = settings.backbone.name, settings.backbone.weights
+def _with_weights(settings: Settings, config: Node, given: Node) -> BackboneSettings:
+    """What the weights were trained with fills in what is not `given`."""
+    backbone = settings.backbone
     # Here a null is a value, which merging has dropped: it says to ask timm.
-    tags = backbone.get("tags", config["backbone"].get("tags", []))
-    if papers_weights and settings.budget == "paper" and wanted == "auto" and PAPERS_TAG in (tags or ()):
-        wanted = require_papers_weights(name, settings.cache_dir)
-    weights = choose_weights(name, wanted, tags, config["budget"].get("pinned_tag"), settings.cache_dir)
-    if (wanted, weights) == ("auto", NONE) and "from_scratch_warning" in backbone:
-        log.warning("%s starts from scratch. %s", name, backbone["from_scratch_warning"])
-    return weights
+    tags = given.get("tags", config["backbone"].get("tags", []))
+    pinned = config["budget"].get("pinned_tag")
+    weights = choose_weights(backbone.name, backbone.weights, tags, pinned, settings.cache_dir)
+    is_known = given.get("like_imagenet") and weights in (tags or ())
+    own: Node = IMAGENET if is_known else trained_with(backbone.name, weights, settings.cache_dir)
+    inputs = {key: tuple(map(float, own[key])) for key in ("mean", "std") if key not in given}
+    options = (own.get("options", {}) if backbone.import_path == TIMM_BACKBONE else {}) | backbone.options
+    return backbone.model_copy(update={"weights": weights, "options": options, **inputs})
 
 
 def _native_size(settings: Settings, weights: str) -> int | tuple[int, int]:
@@ -210,7 +201,7 @@ def _train_section(layers: Sequence[Node], explicit: Node) -> dict[str, Any]:
     above = [
         each if each.get("optimizer", final) == final else {**each, "lr": None, "weight_decay": None} for each in above
     ]
-    values: dict[str, Any] = {}
+    values: dict[str, Any] = {"tie_break": "loss"}
     for layer in (_merged([each]) for each in (recipe, *above, explicit)):
         replaced = [other for key, other in _REPLACES.items() if key in layer]
         values = _without(values, replaced) | layer

@@ -10,6 +10,7 @@ _ADDED_LATER = {
     "method": "irm vrex mmd dann cdann domain_mixup mldg fish sd eqrm miro fourier_mix randconv sam",
     "dataset": "lighting",
     "recipe": "lighting domainbed probe finetune_vit lora",
+    "augment": "zoom crop_jitter",
     "preset": "swad",
     "experiment": "demo domainbed_pacs",
 }

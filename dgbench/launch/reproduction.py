@@ -177,7 +177,7 @@ class Reproduction:
         values = self._composer.values(overrides) | {"runs_dir": self._training_dir}
         given_runs_dir = [each for each in self._own if each.startswith("runs_dir=")]
         recorded = [*overrides, *given_runs_dir, *(f"--config-dir={folder}" for folder in self._dirs)]
-        return self._adopt(load_settings(values, recorded, papers_weights=not self._request.dry_run))
+        return self._adopt(load_settings(values, recorded))
 
     def _check(self, plans: Sequence[Plan], jobs: Sequence[Sequence[Run]]) -> None:
         require_writable(self._training_dir.expanduser(), "runs_dir")

@@ -1,7 +1,7 @@
 """What timm says of its pretrained weights, and their download. Its answers are kept, since asking imports torch."""
 
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, fields
 from importlib import metadata
 from pathlib import Path
 
@@ -26,6 +26,7 @@ class Published:
     std: list[float]
     #: Height and width.
     image_size: list[int]
+    needs_quick_gelu: bool
 
 
 def tags_of(model: str, cache_dir: Path) -> list[str]:
@@ -62,12 +63,13 @@ def download(model: str, tag: str, cache_dir: Path) -> Path:
         cause = str(error.__cause__ or error).strip().partition("\n")[0]
         raise UserError(
             f"Could not download the weights {repository} from huggingface.co ({cause.rstrip('.')}). "
-            "Check the tag and the connection, or set backbone.weights to another tag, a file or none."
+            "Check the connection, or get the file elsewhere and pass backbone.weights=FILE. "
+            "Another tag, or none, gives other results."
         ) from None
 
 
 def _catalogue(model: str, cache_dir: Path) -> list[Published]:
-    question = hash_value(["catalogue", model, metadata.version("timm")])
+    question = hash_value([[field.name for field in fields(Published)], model, metadata.version("timm")])
     answer = remembered(cache_dir, question, lambda: json.dumps([asdict(each) for each in _ask_timm(model)]))
     return [Published(**each) for each in json.loads(answer)]
 
@@ -89,6 +91,7 @@ def _ask_timm(model: str) -> list[Published]:
             list(each.mean),
             list(each.std),
             list(each.input_size[1:]),
+            "quickgelu" in str(each.notes).lower(),
         )
         for each in (default, *others)
     ]

@@ -1,25 +1,26 @@
 """Choosing and fetching initial weights. Naming a finished run needs this, so it avoids torch."""
 
-import logging
 import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from dgbench.errors import UserError
-from dgbench.files import locked, write_atomically
-from dgbench.hashing import hash_file, hash_value, remembered, stat_signature
+from dgbench.hashing import hash_file, remembered, stat_signature
 from dgbench.models.hub import download, published, tags_of
-
-log = logging.getLogger(__name__)
 
 TIMM_BACKBONE = "dgbench.models.timm_backbone.build"
 NONE = "none"
-PAPERS_TAG = "tv_in1k"
-_RESNET_TAGS = (PAPERS_TAG, "a1_in1k")
+#: Where timm has these for a model, the first is its default here. The papers start from tv_in1k.
+_RESNET_TAGS = ("tv_in1k", "a1_in1k")
 IMAGENET = {"mean": [0.485, 0.456, 0.406], "std": [0.229, 0.224, 0.225]}
 _FILE_SUFFIXES = (".safetensors", ".pth", ".pt", ".bin", ".ckpt", ".tar")
+#: Default weights that are on no hub, each with where a person gets it.
+_BY_HAND = {
+    "osnet_x1_0_imagenet.pth": "torchreid's model zoo (https://drive.google.com/uc?id=1LaG1EJpHrxdAxKnSCJ_i0u-nbxSAeiFY)"
+}
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,10 @@ class Weights:
 
 
 def choose_weights(model: str, wanted: str, tags: Sequence[str] | None, pinned: str | None, cache_dir: Path) -> str:
-    """Turn `auto` into a tag or "none". `tags` are the candidates, or None to ask timm for them."""
+    """Turn `auto` into a tag or "none". `tags` are the candidates, or None to ask timm for them.
+
+    What can be downloaded has no say, so that a command means the same on every machine.
+    """
     if wanted == NONE or is_file(wanted):
         return wanted
     if wanted != "auto":
@@ -40,21 +44,7 @@ def choose_weights(model: str, wanted: str, tags: Sequence[str] | None, pinned: 
         tags = _candidates(model, cache_dir)
     if not tags:
         return NONE
-    if pinned is not None and pinned in tags:
-        return pinned
-    return _first_available(model, tags, cache_dir)
-
-
-def require_papers_weights(model: str, cache_dir: Path) -> str:
-    try:
-        download(model, PAPERS_TAG, cache_dir)
-    except UserError:
-        raise UserError(
-            f"The papers start from {model}'s {PAPERS_TAG} weights, which could not be downloaded from huggingface.co. "
-            "Pass torchvision's V1 file as backbone.weights=FILE. Or give up the comparison with published "
-            "values: backbone.weights=a1_in1k, or budget=laptop."
-        ) from None
-    return PAPERS_TAG
+    return pinned if pinned is not None and pinned in tags else tags[0]
 
 
 def fetch_weights(model: str, weights: str, cache_dir: Path) -> Weights | None:
@@ -62,16 +52,24 @@ def fetch_weights(model: str, weights: str, cache_dir: Path) -> Weights | None:
         return None
     file = Path(weights).expanduser().resolve() if is_file(weights) else download(model, weights, cache_dir)
     if not file.is_file():
-        raise UserError(f"backbone.weights={weights}: there is no such file. Check its path.")
+        cure = "Check its path."
+        if weights in _BY_HAND:
+            cure = (
+                f"The papers start {model} from it. Get it from {_BY_HAND[weights]}, and pass backbone.weights=FILE. "
+                "Or train from scratch, with backbone.weights=none."
+            )
+        raise UserError(f"backbone.weights={weights}: there is no such file. {cure}")
     return Weights(file, remembered(cache_dir, stat_signature([file]), lambda: hash_file(file)))
 
 
-def normalisation(model: str, weights: str, cache_dir: Path) -> dict[str, list[float]]:
-    """The input mean and deviation that the weights were trained with. A file does not say, and gets ImageNet's."""
+def trained_with(model: str, weights: str, cache_dir: Path) -> dict[str, Any]:
+    """The keys of `backbone` that the weights were trained with. A file does not say, and gets ImageNet's."""
     if weights == NONE or is_file(weights):
         return IMAGENET
     trained = published(model, weights, cache_dir)
-    return {"mean": trained.mean, "std": trained.std}
+    # timm builds every CLIP tower with GELU, unless its name says otherwise.
+    options = {"act_layer": "quick_gelu"} if trained.needs_quick_gelu and "quickgelu" not in model else {}
+    return {"mean": trained.mean, "std": trained.std, "options": options}
 
 
 def native_size(model: str, weights: str, cache_dir: Path) -> tuple[int, int]:
@@ -84,30 +82,6 @@ def is_file(weights: str) -> bool:
     if weights in (NONE, "auto"):
         return False
     return weights.lower().endswith(_FILE_SUFFIXES) or bool(re.search(r"[/\\]", weights)) or os.path.isfile(weights)  # noqa: PTH113 (no name makes it raise)
-
-
-def _first_available(model: str, tags: Sequence[str], cache_dir: Path) -> str:
-    # The choice is kept, so that a hub outage can't switch weights half-way through a table.
-    memo = cache_dir / "weights" / f"{model}-{hash_value(list(tags))[:8]}.txt"
-    with locked(memo.with_suffix(".lock"), f"the weights of {model}"):
-        if not memo.is_file() or memo.read_text().strip() not in tags:  # a crash may leave it empty
-            for tag in tags:
-                try:
-                    download(model, tag, cache_dir)
-                except UserError:
-                    if tag == tags[-1]:
-                        raise
-                else:
-                    write_atomically(memo, tag)
-                    break
-        chosen = memo.read_text().strip()
-    if chosen != tags[0]:
-        log.warning(
-            f"{model} starts from the {chosen} weights with their own optimiser settings, because the papers' "
-            f"{tags[0]} could not be downloaded. Scores will not be comparable with published ones. "
-            f"To insist, pass backbone.weights={tags[0]} or backbone.weights=FILE."
-        )
-    return chosen
 
 
 def _candidates(model: str, cache_dir: Path) -> list[str]:

@@ -1,5 +1,6 @@
 """Selection rules: which of a training's evaluations is the one that counts."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 
@@ -18,7 +19,7 @@ class Rule(ABC):
         return oracle or not self.uses_test_data
 
     @abstractmethod
-    def prefers(self, line: Line, best_line: Line | None, metric: str) -> bool:
+    def prefers(self, line: Line, best_line: Line | None, metric: str, tie_break: str = "earliest") -> bool:
         """Whether `line` replaces the earlier `best_line`, which is None while nothing is selected."""
 
 
@@ -26,15 +27,19 @@ class SourceValidation(Rule):
     name = "source_val"
     wording = "epoch selected on source validation"
 
-    def prefers(self, line: Line, best_line: Line | None, metric: str) -> bool:
-        return _is_higher(line, best_line, f"val_{metric}")
+    def prefers(self, line: Line, best_line: Line | None, metric: str, tie_break: str = "earliest") -> bool:
+        column = f"val_{metric}"
+        # Close, since equal scores that are means over classes or domains can differ by rounding.
+        if tie_break == "loss" and best_line and math.isclose(line[column] or 0, best_line[column] or 0):
+            return _is_higher(best_line, line, "val_loss")
+        return _is_higher(line, best_line, column)
 
 
 class Last(Rule):
     name = "last"
     wording = "last epoch"
 
-    def prefers(self, line: Line, best_line: Line | None, metric: str) -> bool:
+    def prefers(self, line: Line, best_line: Line | None, metric: str, tie_break: str = "earliest") -> bool:
         return True
 
 
@@ -43,7 +48,7 @@ class Oracle(Rule):
     wording = "epoch selected on test data, so not a fair score"
     uses_test_data = True
 
-    def prefers(self, line: Line, best_line: Line | None, metric: str) -> bool:
+    def prefers(self, line: Line, best_line: Line | None, metric: str, tie_break: str = "earliest") -> bool:
         return _is_higher(line, best_line, f"target_{metric}")
 
 

@@ -29,6 +29,25 @@ def test_the_recipe_never_depends_on_the_method():
     assert len({(each.recipe, each.train, each.augment) for each in everyone}) == 1
 
 
+def test_only_the_published_recipes_mirror_images_or_take_the_earliest_of_a_tie():
+    for name in names("recipe"):
+        settings = settings_for(f"recipe={name}", "backbone.weights=none")
+        if name.startswith(("csu_", "conststyle_", "domainbed")):
+            assert settings.train.tie_break == "earliest", name
+        else:
+            assert (settings.train.tie_break, settings.augment.flip) == ("loss", 0), name
+        assert settings.changed == ()
+
+
+def test_a_users_own_recipe_breaks_a_tie_by_loss(dgbench, tmp_path):
+    train = {"epochs": 2, "batch_size": 8, "optimizer": "sgd", "lr": 0.1, "weight_decay": 0, "schedule": "constant"}
+    (tmp_path / "recipe").mkdir()
+    (tmp_path / "recipe/mine.yaml").write_text(
+        yaml.dump({"name": "mine", "dataset": {"image_size": 32}, "train": train})
+    )
+    assert "tie_break: loss" in dgbench.train("recipe=mine", "print_config=true", "--config-dir", tmp_path).out
+
+
 def test_conststyles_alpha_does_not_reach_csu():
     assert settings_for(*PAPER, "method=csu").method.options["alpha"] == 0.1
 

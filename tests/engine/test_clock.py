@@ -74,7 +74,7 @@ def test_validating_more_often_changes_no_step(dgbench, small, method):
 
 
 def test_patience_ends_a_run_that_no_longer_improves_on_source_validation(dgbench, small):
-    command = [*small, "method=erm", "train.epochs=30", "train.patience=2"]
+    command = [*small, "method=erm", "train.epochs=30", "train.patience=2", "train.tie_break=earliest"]
     assert "ended early by train.patience" in dgbench.train(*command).err
     record = dgbench.record()
     best = int(np.argmax(column(record, "val_accuracy"))) + 1

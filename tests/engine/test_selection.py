@@ -52,9 +52,27 @@ def test_the_first_best_validation_epoch_is_selected_warm_up_aside(dgbench, smal
     curve = iter([(99, 10), (50, 90), (70, 20), (70, 20), (60, 20)])
     scripted = lambda *_: dict(zip(["val_accuracy", "val_macro_f1"], next(curve), strict=True))  # noqa: E731
     monkeypatch.setattr(Trainer, "validate", scripted)
-    dgbench.train(*small, *arguments, "train.epochs=5")
+    dgbench.train(*small, *arguments, "train.epochs=5", "train.tie_break=earliest")
     scores = dgbench.record()["scores"]
     assert (scores["source_val"]["epoch"], scores["last"]["epoch"]) == (selected, 5)
+
+
+@pytest.mark.parametrize(("tie_break", "selected", "ended"), [("null", 4, 6), ("earliest", 2, 4)])
+def test_a_tie_goes_to_the_lower_loss_which_renews_patience(dgbench, small, monkeypatch, tie_break, selected, ended):
+    curve = iter([(50, 0.1), (90, 0.6), (90, 0.4), (90 - 1e-14, 0.2), (90, 0.3), (80, 0.1), (99, 0.1)])
+    scripted = lambda *_: dict(zip(["val_accuracy", "val_loss"], next(curve), strict=True))  # noqa: E731
+    monkeypatch.setattr(Trainer, "validate", scripted)
+    dgbench.train(*small, "method=erm", "train.epochs=7", "train.patience=2", f"train.tie_break={tie_break}")
+    scores = dgbench.record()["scores"]
+    assert (scores["source_val"]["epoch"], scores["last"]["epoch"]) == (selected, ended)
+
+
+def test_a_tie_between_averages_goes_by_their_own_loss(dgbench, small):
+    dgbench.train(*small, "method=erm", "train.epochs=8", "train.average=ema", "train.ema_decay=0.8")
+    record = dgbench.record()
+    best = max(record["history"], key=lambda line: (line["val_accuracy"], -line["val_loss"]))
+    assert sum(line["val_accuracy"] == best["val_accuracy"] for line in record["history"]) > 1
+    assert record["scores"]["source_val"]["epoch"] == best["epoch"]
 
 
 def test_kept_weights_score_as_they_did_in_their_epoch(dgbench):

@@ -10,7 +10,7 @@ import torch
 from dgbench.cautions import collecting
 from dgbench.errors import UserError
 from dgbench.models import hub, timm_backbone
-from dgbench.models.weights import normalisation
+from dgbench.models.weights import trained_with
 
 
 def state_of(name="resnet10t", prefix=""):
@@ -81,7 +81,8 @@ def test_repository_and_normalisation_are_timms_own(tmp_path):
     for model, tag in [("inception_v3", "tv_in1k"), ("vit_base_patch32_clip_224", "laion2b"), ("resnet18", "a1_in1k")]:
         expected = timm.get_pretrained_cfg(f"{model}.{tag}")
         assert hub.published(model, tag, tmp_path).repository == expected.hf_hub_id
-        assert normalisation(model, tag, tmp_path) == {"mean": list(expected.mean), "std": list(expected.std)}
+        own = trained_with(model, tag, tmp_path)
+        assert (own["mean"], own["std"]) == (list(expected.mean), list(expected.std))
     with pytest.raises(UserError, match="Did you mean tv_in1k"):
         hub.published("resnet18", "tv_in1", tmp_path)
 

@@ -3,14 +3,14 @@ import pickle
 
 import huggingface_hub
 import pytest
+import timm
 import torch
 from safetensors.torch import save_file
 
-from dgbench.errors import UserError
 from dgbench.models import tiny_cnn
-from dgbench.models.weights import choose_weights, fetch_weights
-
-TAGS = ["tv_in1k", "a1_in1k"]
+from dgbench.models.building import build_network
+from dgbench.models.weights import fetch_weights
+from tests.support.settings import settings_for
 
 
 @pytest.fixture
@@ -29,32 +29,41 @@ def hub(monkeypatch, tmp_path):
     return served
 
 
-def test_auto_prefers_the_papers_weights(hub, tmp_path, caplog):
-    hub.update(TAGS)
-    assert choose_weights("resnet18", "auto", TAGS, None, tmp_path) == "tv_in1k"
-    assert not caplog.records
-
-
-def test_auto_falls_back_with_a_warning_and_keeps_to_that_choice(hub, tmp_path, caplog):
+@pytest.mark.parametrize("recipe", ["csu_pacs", "finetune"])
+def test_a_recipes_weights_and_optimiser_are_not_swapped_for_those_at_hand(dgbench, hub, tree, recipe):
     hub.add("a1_in1k")
-    assert choose_weights("resnet18", "auto", TAGS, None, tmp_path) == "a1_in1k"
-    assert "not be comparable with published" in caplog.text
-    hub.add("tv_in1k")
-    assert choose_weights("resnet18", "auto", TAGS, None, tmp_path) == "a1_in1k"
+    command = ["dataset=folder", f"dataset.path={tree}", f"recipe={recipe}"]
+    assert settings_for(*command) == settings_for(*command, "backbone.weights=tv_in1k")
+    message = dgbench.refused("train", *command)
+    assert all(each in message for each in ("timm/resnet18.tv_in1k", "403 Forbidden", "backbone.weights=FILE"))
 
 
-def test_an_outage_fails_and_fixes_no_choice(hub, tmp_path):
-    with pytest.raises(UserError, match="403 Forbidden"):
-        choose_weights("resnet18", "auto", TAGS, None, tmp_path)
-    hub.update(TAGS)
-    assert choose_weights("resnet18", "auto", TAGS, None, tmp_path) == "tv_in1k"
+def test_a_backbones_file_is_right_about_its_tags(dgbench):
+    for name in ("resnet18", "resnet50", "vit_small_patch14_dinov2"):
+        for budget in ("paper", "laptop"):
+            backbone = settings_for(f"backbone={name}", f"budget={budget}").backbone
+            published = timm.get_pretrained_cfg(f"{name}.{backbone.weights}")
+            assert (backbone.mean, backbone.std) == (published.mean, published.std)
 
 
-def test_a_named_tag_is_taken_or_fails(hub, tmp_path):
-    hub.add("a1_in1k")
-    assert choose_weights("resnet18", "tv_in1k", TAGS, "a1_in1k", tmp_path) == "tv_in1k"
-    with pytest.raises(UserError, match=r"timm/resnet18\.tv_in1k"):
-        fetch_weights("resnet18", "tv_in1k", tmp_path)
+@pytest.mark.parametrize(
+    ("backbone", "activation"),
+    [
+        ("vit_base_patch32_clip_224.openai", "QuickGELU"),
+        ("vit_base_patch32_clip_224.metaclip_400m", "QuickGELU"),
+        ("vit_base_patch32_clip_quickgelu_224.openai", "QuickGELU"),
+        ("vit_base_patch32_clip_224.laion2b", "GELU"),
+        ("vit_base_patch32_clip_224.openai_ft_in1k", "GELU"),
+    ],
+)
+def test_weights_get_the_activation_that_they_were_trained_with(dgbench, backbone, activation):
+    settings = settings_for(f"backbone={backbone}", "backbone.options.depth=1").backbone
+    assert type(build_network(settings, None, (32, 32), 2).backbone.blocks[0].mlp.act).__name__ == activation
+
+
+@pytest.mark.parametrize("written", ["backbone.options.a=1", "+backbone.options.a=1", "backbone.options={a:1}"])
+def test_a_backbones_options_need_no_plus(dgbench, written):
+    assert settings_for(written).backbone.options == {"a": 1}
 
 
 @pytest.mark.parametrize("taken", range(3))

@@ -14,6 +14,7 @@ _METHODS = (
     "l2a_ot,random_erase,dropblock,coral,groupdro,csu+mixup"
 )
 _COMMON = ["-m", "dataset=demo", "budget=smoke", "target=chalk", "device=cpu", "speed.winograd=false"]
+_COMMON += ["train.tie_break=earliest"]  # as that release had it
 #: Between them, they reach every method and every branch of the loop.
 SWEEPS = [
     [*_COMMON, f"method={_METHODS}"],
@@ -29,7 +30,8 @@ def train_with(checkout, folder):
     environment = os.environ | folders | {"PYTHONPATH": str(checkout), "OMP_NUM_THREADS": "1"}
     folder.mkdir(parents=True)
     for sweep in SWEEPS:
-        command = [sys.executable, "-m", "dgbench.train", *sweep]
+        known = "tie_break" in (checkout / "configs/train.yaml").read_text()
+        command = [sys.executable, "-m", "dgbench.train", *(each for each in sweep if known or "tie_break" not in each)]
         subprocess.run(command, cwd=folder, env=environment, check=True, capture_output=True)
     records = [json.loads(path.read_text()) for path in sorted(folder.rglob("result.json"))]
     return {record["run_id"]: record for record in records}

@@ -28,9 +28,10 @@ class Selection:
         if not selectable:
             return
         history, selected, weights = self.training.history, self.training.selected, snapshot(model)
+        metric, tie_break = self.settings.eval.metric, self.settings.train.tie_break
         for rule in RULES.values():
             best = history[selected[rule.name] - 1] if rule.name in selected else None
-            if rule.needs(self.settings.eval.oracle) and rule.prefers(line, best, self.settings.eval.metric):
+            if rule.needs(self.settings.eval.oracle) and rule.prefers(line, best, metric, tie_break):
                 selected[rule.name] = len(history)
                 self.kept[rule.name] = outputs if rule.uses_test_data else weights
 
