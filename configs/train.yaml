@@ -34,7 +34,7 @@ dataset:
   limit: null            # at most this many images per domain and split, from each class in turn
   protocol: null         # domainbed for DomainBed's splits, in place of the dataset's own
   skip_unreadable: false # leave out unreadable images, and count them, instead of stopping
-  encoding: null         # of a manifest or split lists that are not Unicode, such as cp1251
+  encoding: null         # of a manifest, split lists or folder names that are not UTF-8, such as cp1251
 
 backbone:
   weights: null          # auto (the default), a timm tag, a file, or none

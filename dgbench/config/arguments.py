@@ -20,7 +20,10 @@ _OVERRIDE = re.compile(r"(?P<key>[+~]*[\w.@/]+)=(?P<value>.*)", re.DOTALL)
 _PATH_KEYS = ("path", "data_root", "cache_dir", "runs_dir", "output")
 #: Hydra would read the run id 0123 or 12e4 as a number.
 _TEXT_KEYS = ("run", "images", "own_code", "domainbed", "per_image")
-_NAME_KEYS = ("target", "sources", "dataset.domains")
+_NAME_KEYS = (
+    *("target", "sources", "dataset.domains", "dataset.ignore", "dataset.missing"),
+    *("dataset.splits.train", "dataset.splits.val", "dataset.splits.test"),
+)
 #: Hydra would read the domain 2019_01 as the number 201901, and 1.10 as 1.1.
 _NOT_READ_AS_TEXT = re.compile(r"(?<![^\[,\s])(?<!\w\s)([-+]?\d[\d_.e]*|true|false)(?=\s*(?:[,\]]|$))", re.IGNORECASE)
 #: Hydra takes no accent or quote in a key, and reads 1_0 as 10. Other weights go as text, which the settings read.

@@ -18,7 +18,7 @@ from dgbench.data.batching.sampling import (
 )
 from dgbench.data.images.image_set import ImageSet
 from dgbench.data.images.sources import Indices
-from dgbench.data.names import name_key
+from dgbench.data.names import class_numbers
 from dgbench.devices import to_device
 from dgbench.engine.seeds import data_generator
 from dgbench.errors import UserError, suggest
@@ -67,11 +67,12 @@ class Sources:
         if wanted == "balanced":
             counts = np.bincount(self.train.labels, minlength=len(classes))
             return (len(self.train) / len(classes) / counts.clip(min=1)).tolist()
-        by_key = {name_key(name): weight for name, weight in wanted.items()}
-        for name in wanted:
-            if name_key(name) not in map(name_key, classes):
+        weights = [1.0] * len(classes)
+        for name, number in zip(wanted, class_numbers(list(wanted), classes), strict=True):
+            if number < 0:
                 raise UserError(f"train.class_weights names {name}, which no source has. {suggest(name, classes)}")
-        return [by_key.get(name_key(name), 1.0) for name in classes]
+            weights[number] = wanted[name]
+        return weights
 
     def batches(self, order: Sequence[Indices], random: Generator, first_step: int = 0) -> Iterator[Batch]:
         device = self.preprocess.device
