@@ -4,6 +4,7 @@ import importlib
 import importlib.util
 import os
 import sys
+import uuid
 from pathlib import Path
 from typing import Any
 
@@ -14,10 +15,14 @@ IN_MEMORY = "<memory>"
 _registered: dict[str, Any] = {}
 
 
-def register(value: Any, fingerprint: str) -> str:
-    """An import path under which this process finds `value`. It stands for the value's code in a run's id."""
-    _registered[f"{IN_MEMORY}.{fingerprint}"] = value
-    return f"{IN_MEMORY}.{fingerprint}"
+def register(value: Any) -> str:
+    """An import path under which this process finds `value`.
+
+    It is new each time, and so is the id of a run that holds it: nothing can tell all that an object depends on.
+    """
+    target = f"{IN_MEMORY}.{uuid.uuid4().hex}"
+    _registered[target] = value
+    return target
 
 
 def unregister(target: str) -> None:

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from dgbench.calls.guest import random_state_kept
 from dgbench.engine.plan import Run
+from dgbench.engine.process_state import random_state_kept, torch_defaults
 from dgbench.runs.record import Epoch
 from dgbench.tracking.base import Tracker
 
@@ -20,6 +20,6 @@ class CallbackTracker(Tracker):
     def evaluated(self, line: Epoch) -> bool:
         # Under eval.oracle a line holds the held-out domain's scores, which must decide nothing.
         on_sources = {key: value for key, value in line.items() if not key.startswith("target_")}
-        with random_state_kept():  # its own draws must not change the run
+        with random_state_kept(), torch_defaults():  # what it draws or switches off must not change the run
             answer = self._callback({"run_id": self._run_id, **on_sources})
         return isinstance(answer, bool | np.bool_) and bool(answer)  # not the count that a file's write returns

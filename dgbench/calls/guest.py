@@ -2,16 +2,14 @@
 
 import importlib
 import logging
-import random
 import sys
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 
-import numpy as np
-
 from dgbench.console import show_messages
+from dgbench.engine.process_state import random_state_kept, torch_defaults
 from dgbench.plugins import is_in_memory, search_in
 from dgbench.runs.own_code import is_revisioned, own_files
 from dgbench.settings import Settings
@@ -22,23 +20,7 @@ _TURN = threading.RLock()
 @contextmanager
 def as_guest(config_dirs: Sequence[Path]) -> Iterator[None]:
     """Waits for the calls of other threads, since all draw from the same random generators."""
-    with _TURN, _messages_shown(), _importable(config_dirs), random_state_kept():
-        yield
-
-
-@contextmanager
-def random_state_kept() -> Iterator[None]:
-    """Else a program's own random search would draw the same values after every run."""
-    with ExitStack() as restore:
-        restore.callback(random.setstate, random.getstate())
-        restore.callback(np.random.set_state, np.random.get_state())
-        if torch := sys.modules.get("torch"):  # a finished run answers without it
-            restore.callback(torch.set_rng_state, torch.get_rng_state())
-            if torch.cuda.is_initialized():
-                restore.callback(torch.cuda.set_rng_state_all, torch.cuda.get_rng_state_all())
-                restore.callback(torch.cuda.set_device, torch.cuda.current_device())
-            for switch in ("benchmark", "deterministic"):
-                restore.callback(setattr, torch.backends.cudnn, switch, getattr(torch.backends.cudnn, switch))
+    with _TURN, _messages_shown(), _importable(config_dirs), random_state_kept(), torch_defaults():
         yield
 
 

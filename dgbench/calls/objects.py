@@ -1,15 +1,12 @@
 """A program's own method, backbone or dataset, as what a config file would say of it."""
 
 import inspect
-import logging
-import uuid
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import yaml
 
-from dgbench.calls.fingerprint import fingerprint
 from dgbench.config import CONFIG_DIR
 from dgbench.config.composer import Values
 from dgbench.config.method_options import RESERVED
@@ -18,8 +15,6 @@ from dgbench.plugins import register
 
 if TYPE_CHECKING:
     import pandas as pd
-
-log = logging.getLogger(__name__)
 
 
 def own_method_name(kind: Any) -> str | None:
@@ -52,21 +47,21 @@ def method_node(given: Any) -> Values:
     options |= preset
     if taken := [name for name in options if name in RESERVED]:
         raise UserError(f"{kind.__name__} has an option called {taken[0]}, a key that dgbench uses. Rename it.")
-    return {"name": kind.__name__, "_target_": register(kind, _identity(kind, kind.__name__)), **options}
+    return {"name": kind.__name__, "_target_": register(kind), **options}
 
 
 def backbone_node(given: Any) -> Values:
     from dgbench.models.from_factory import build, new_backbone
 
     name = type(new_backbone(given).module).__name__
-    return {"name": name, "_target_": register(partial(build, given), _identity(given, name)), "tags": []}
+    return {"name": name, "_target_": register(partial(build, given)), "tags": []}
 
 
 def datasets_node(given: Any) -> Values:
-    """The fingerprint of data is that of its pixels, so the import path need say nothing."""
+    """A run's id holds the pixels and labels, and not this import path. So equal data gives the same run."""
     from dgbench.data.readers.torch_datasets import read
 
-    return {"name": "in_memory", "_target_": register(partial(read, given), uuid.uuid4().hex)}
+    return {"name": "in_memory", "_target_": register(partial(read, given))}
 
 
 def frame_keys(frame: "pd.DataFrame", cache_dir: Path) -> dict[str, Any]:
@@ -78,13 +73,6 @@ def frame_keys(frame: "pd.DataFrame", cache_dir: Path) -> dict[str, Any]:
         "dataset.path": save(frame, cache_dir),
         "+dataset.layout.root": Path.cwd(),
     }
-
-
-def _identity(value: object, name: str) -> str:
-    if known := fingerprint(value):
-        return known
-    log.info("%s uses something that may change unseen, so it is trained afresh at every call.", name)
-    return uuid.uuid4().hex
 
 
 def _is_plain(value: object) -> bool:

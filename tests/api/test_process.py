@@ -6,6 +6,7 @@ import random
 import signal
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 from unittest import mock
 
@@ -91,3 +92,31 @@ def test_a_plug_in_that_was_edited_is_imported_again(train, tmp_path):
         (tmp_path / "own/scale.py").write_text(f"SCALE = {scale}")
         runs += train(method="scaled", config_dir="own")
     assert [run.record["diagnostics"]["scale"] for run in runs] == [1, 20]
+
+
+@contextmanager
+def in_float64():
+    torch.set_default_dtype(torch.float64)
+    try:
+        yield
+    finally:
+        torch.set_default_dtype(torch.float32)
+
+
+def test_the_callers_torch_modes_change_no_weight_and_are_kept(train):
+    def modes():
+        switches = torch.is_grad_enabled(), torch.is_inference_mode_enabled(), torch.is_autocast_enabled("cpu")
+        return *switches, torch.get_default_dtype(), torch.get_default_device()
+
+    def weights(**keys):
+        return train("train.epochs=2", rerun=True, **keys)[0].record["provenance"]["weights_hash"]
+
+    expected = weights()
+    for mode in (torch.no_grad, torch.inference_mode, lambda: torch.autocast("cpu"), in_float64):
+        with mode():
+            before = modes()
+            assert weights() == expected
+            assert modes() == before
+    with torch.device("meta"):
+        assert weights() == expected
+    assert weights(on_evaluation=lambda _: torch.set_grad_enabled(False)) == expected
