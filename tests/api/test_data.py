@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from torch.utils.data import DataLoader, Subset, TensorDataset
+from torch.utils.data import ConcatDataset, DataLoader, Subset, TensorDataset
 from torchvision.datasets import ImageFolder
 from torchvision.transforms.functional import pil_to_tensor, to_tensor
 
@@ -53,6 +53,31 @@ def test_numbered_classes_keep_their_order(train):
     digits = TensorDataset(torch.rand(24, 1, 8, 8), torch.arange(24) % 12)
     (run,) = train(dataset={"a": digits, "c": digits})
     assert [int(name) for name in run.load().classes] == list(range(12))
+
+
+class Backwards(ImageFolder):
+    def find_classes(self, directory):
+        names, _ = super().find_classes(directory)
+        return names, {name: number for number, name in enumerate(reversed(names))}
+
+
+def test_each_part_of_a_dataset_says_what_its_numbers_mean(train, tree):
+    def mixed(name):
+        both = ConcatDataset([Backwards(tree / name), ImageFolder(tree / name, target_transform=torch.tensor)])
+        return Subset(both, [index + 30 * (index % 2) for index in range(30)])
+
+    (plain,) = train(dataset={name: ImageFolder(tree / name) for name in "abc"})
+    for make in (lambda name: Backwards(tree / name), mixed):
+        (run,) = train(dataset={name: make(name) for name in "abc"})
+        assert run.path == plain.path
+
+
+def test_numbers_without_names_are_refused_where_the_others_disagree(train, tree):
+    sites = {"a": ImageFolder(tree / "a"), "b": Backwards(tree / "b"), "c": list(ImageFolder(tree / "c"))}
+    with pytest.raises(UserError, match=r"c does not say.*class_to_idx"):
+        train(dataset=sites)
+    sites["b"] = ImageFolder(tree / "b", target_transform=lambda number: 2 - number)
+    assert train(dataset=sites)[0].record["classes"] == ["0", "1", "2"]
 
 
 IMAGE = torch.zeros(3, 8, 8)

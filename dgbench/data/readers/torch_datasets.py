@@ -3,7 +3,7 @@
 Each item is read once and kept at the run's size, so the fingerprint is of the very pixels that train.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from functools import partial
 from itertools import islice
 from typing import Any
@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import torch
 from PIL import Image
-from torch.utils.data import IterableDataset, Subset
+from torch.utils.data import ConcatDataset, IterableDataset, Subset
 
 from dgbench.cautions import caution
 from dgbench.console import counting
@@ -23,6 +23,9 @@ from dgbench.data.names import match_names, name_key
 from dgbench.data.table import Request, SampleTable, make_domain
 from dgbench.errors import UserError
 
+#: What a dataset says that its labels' numbers stand for. Empty if it does not say.
+ClassNames = dict[int, str]
+
 _CHANNELS = (1, 3, 4)
 #: Resizing a float image can overshoot its range a little.
 _SLACK = 0.01
@@ -31,10 +34,8 @@ _SLACK = 0.01
 def read(
     datasets: Any, request: Request, size: tuple[int, int], resample: str, value_range: ValueRange | None = None
 ) -> SampleTable:
-    if not isinstance(datasets, Mapping) or len(datasets) < 2:
-        raise UserError(
-            'dataset takes a name, a DataFrame, or a dict of two or more domains: {"a": dataset_a, "b": dataset_b}.'
-        )
+    if not isinstance(datasets, Mapping) or not datasets:
+        raise UserError('dataset takes a name, a DataFrame, or a dict of domains: {"a": dataset_a, "b": dataset_b}.')
     by_name = {str(name): datasets[name] for name in sorted(datasets, key=lambda name: name_key(str(name)))}
     if len(set(map(name_key, by_name))) < len(datasets):
         raise UserError(f"Two of the domains {', '.join(by_name)} differ only in spelling. Rename one.")
@@ -44,31 +45,75 @@ def read(
     named = [(found, partial("item {1} of {0}".format, name)) for name, found in findings.items()]
     for warning in in_words(named, has_value_range=bool(value_range)):
         caution(warning)
-    # A number means the same class in every domain, unless each of them says what its numbers stand for.
-    own_names = {name: _class_names(by_name[name]) for name in wanted}
-    numbers = [label for _, labels in items.values() for label in labels if isinstance(label, int)]
-    digits = len(str(max(numbers, default=0)))  # so that the classes sort as their numbers do
+    classes = _classes(by_name, {name: labels for name, (_, labels) in items.items()})
+    return SampleTable(tuple(make_domain(name, ImageArray(items[name][0]), classes[name]) for name in wanted))
 
-    def class_name(domain: str, label: int | str) -> str:
-        if isinstance(label, str):
-            return label
-        if not all(own_names.values()):
-            return f"{label:0{digits}}"
-        if label >= len(own_names[domain]):
-            raise UserError(f"The dataset {domain} has the label {label}, but its .classes names no such class.")
-        return str(own_names[domain][label])
 
-    domains = [
-        make_domain(name, ImageArray(pixels), [class_name(name, label) for label in labels])
-        for name, (pixels, labels) in items.items()
+def _classes(datasets: Mapping[str, Any], labels: Mapping[str, list[int | str]]) -> dict[str, list[str]]:
+    """Each item's class: by name if every number has one, and else by number."""
+    named = {
+        domain: [
+            _class_of(label, names, domain)
+            for label, names in zip(own, _names_by_item(datasets[domain]), strict=False)  # an iterable may end early
+        ]
+        for domain, own in labels.items()
+    }
+    numbered = [
+        (domain, label, name)
+        for domain in labels
+        for label, name in zip(labels[domain], named[domain], strict=True)
+        if isinstance(label, int)
     ]
-    return SampleTable(tuple(domains))
+    unnamed = [domain for domain, _, name in numbered if not name]
+    if not unnamed:
+        return named
+    meanings = {(label, name_key(name)) for _, label, name in numbered if name}
+    if not len(meanings) == len({label for label, _ in meanings}) == len({name for _, name in meanings}):
+        raise UserError(
+            f"The datasets number their classes differently, and {unnamed[0]} does not say what its numbers stand "
+            "for. Give it a class_to_idx and no target_transform, or give the classes' names as labels."
+        )
+    digits = len(str(max(label for _, label, _ in numbered)))  # so that the classes sort as their numbers do
+    return {
+        domain: [label if isinstance(label, str) else f"{label:0{digits}}" for label in own]
+        for domain, own in labels.items()
+    }
 
 
-def _class_names(dataset: Any) -> Sequence[Any]:
-    while isinstance(dataset, Subset):
-        dataset = dataset.dataset
-    return [] if getattr(dataset, "target_transform", None) else list(getattr(dataset, "classes", []))
+def _class_of(label: int | str, names: ClassNames, domain: str) -> str:
+    """Empty if the label is a number that the dataset does not explain."""
+    if isinstance(label, str):
+        return label
+    if names and label not in names:
+        raise UserError(f"The dataset {domain} has the label {label}, but its class_to_idx or classes lack that one.")
+    return names.get(label, "")
+
+
+def _names_by_item(dataset: Any) -> list[ClassNames]:
+    """The parts of a ConcatDataset may each number the classes in their own way."""
+    if isinstance(dataset, Subset):
+        names = _names_by_item(dataset.dataset)
+        inner = [names[index] for index in dataset.indices]
+    elif isinstance(dataset, ConcatDataset):
+        inner = [names for part in dataset.datasets for names in _names_by_item(part)]
+    else:
+        inner = [{}] * len(dataset)
+    own = _class_names(dataset)
+    return [names or own for names in inner]
+
+
+def _class_names(dataset: Any) -> ClassNames:
+    numbers = getattr(dataset, "class_to_idx", None) or {}
+    names = {int(number): str(name) for name, number in numbers.items()}
+    if not names or len(names) < len(numbers):  # several names for one number: synonyms, or classes that were merged
+        listed = {number: str(name) for number, name in enumerate(getattr(dataset, "classes", []))}
+        names = listed if not names or names.keys() == listed.keys() else {}
+    transform = getattr(dataset, "target_transform", None)
+    try:
+        keeps_numbers = transform is None or all(_as_label(transform(number), "") == number for number in names)
+    except (LookupError, TypeError, ValueError, UserError):  # it is not made for all these numbers
+        keeps_numbers = False
+    return names if keeps_numbers else {}
 
 
 def _read_items(
