@@ -19,15 +19,26 @@ class T3A(Adapter):
         if not (isinstance(supports, int) and supports >= 1):
             raise ValueError("supports must be a whole number from 1")
         self.most, self.head = supports, method.network.head
-        self.supports = self.head.weight.detach()  # each row counts as a feature
-        self.logits = self.head(self.supports).detach()
+        # Each row of the head counts as a feature.
+        self.supports, self.labels, self.entropies = _as_supports(self.head.weight, self.head(self.head.weight))
 
     def __call__(self, images: Tensor) -> Tensor:
         outputs = self.method.network.outputs(images)
         features = outputs.embedding.float()
-        supports, logits = torch.cat([self.supports, features]), torch.cat([self.logits, outputs.logits.float()])
-        surest_first = entropy(logits).argsort(stable=True)
-        members = F.one_hot(logits[surest_first].argmax(1), self.head.out_features)
-        is_kept = (members.cumsum(0) * members).sum(1) <= self.most
-        self.supports, self.logits = supports[surest_first][is_kept], logits[surest_first][is_kept]
-        return features @ F.normalize(members[is_kept].T.float() @ F.normalize(self.supports)).T
+        known = self.supports, self.labels, self.entropies
+        supports, labels, entropies = map(torch.cat, zip(known, _as_supports(features, outputs.logits), strict=True))
+
+        order = entropies.argsort(stable=True)
+        order = order[labels[order].argsort(stable=True)]  # class by class, and in each the surest first
+        sizes = labels.bincount()
+        ranks = torch.arange(len(order), device=order.device) - (sizes.cumsum(0) - sizes)[labels[order]]
+        kept = order[ranks < self.most]
+        self.supports, self.labels, self.entropies = supports[kept], labels[kept], entropies[kept]
+
+        sums = features.new_zeros(self.head.out_features, features.shape[1]).index_add_(0, self.labels, self.supports)
+        return features @ F.normalize(sums).T
+
+
+def _as_supports(features: Tensor, logits: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """All that is kept of them: each one's direction, its class, and how unsure the head is of that."""
+    return F.normalize(features.detach().float()), logits.argmax(1), entropy(logits.detach())
