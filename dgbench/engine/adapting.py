@@ -11,6 +11,7 @@ from dgbench.adapters import Adapter
 from dgbench.data.images.image_set import ImageSet
 from dgbench.data.images.sources import Indices
 from dgbench.engine.device import if_memory_runs_out
+from dgbench.engine.tasks.classification import as_answers
 from dgbench.engine.tasks.task import Answers, Task, mean_over_domains
 from dgbench.errors import UserError
 from dgbench.methods import Method
@@ -56,7 +57,7 @@ def adapted_answers(
             inputs = task.preprocess(images.gather(own[batch]))
             with if_memory_runs_out("adapting", "Lower adapt.batch_size"), task.runtime.autocast():
                 logits = adapter(inputs) if len(batch) > 1 else method.eval()(inputs)  # one image has no statistics
-            answers[own[batch]] = logits.float().softmax(1).cpu().numpy()
+            answers[own[batch]] = as_answers(logits).cpu().numpy()
     if not np.isfinite(answers).all():
         raise UserError(f"adapt={settings.name} diverged with {dict(options)}. Give it a lower rate.")
     return answers

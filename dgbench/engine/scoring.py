@@ -11,6 +11,7 @@ import numpy as np
 from dgbench.data.images.image_set import ImageSet
 from dgbench.engine.adapting import Options, adapted_answers, choose_options
 from dgbench.engine.assembly import Assembly
+from dgbench.engine.plan import Run
 from dgbench.engine.tasks.task import Answers, Task
 from dgbench.engine.trust.keeping import keep_trust
 from dgbench.files import write_atomically
@@ -49,7 +50,7 @@ def score(assembly: Assembly, training: TrainingRecord, record: Record) -> None:
         answers = _answers(assembly, method, out, record.scores["last"].adapted_with)
         record.target_out_accuracy = task.metrics(answers, out, ["accuracy"])["accuracy"]
     if "oracle" in training.selected and not adapt:  # training scored it, without adapting
-        outputs["oracle"] = np.load(run.folder.oracle_outputs)
+        outputs["oracle"] = _oracle_answers(run)
         line = training.history[training.selected["oracle"] - 1]
         val_metrics: Metrics = {name: line[f"val_{name}"] for name in ("accuracy", run.settings.eval.metric)}
         record.scores["oracle"] = _score(task, line, outputs["oracle"], target, val_metrics)
@@ -81,6 +82,14 @@ def _answers(assembly: Assembly, method: Method, images: ImageSet, adapter_optio
     if settings.adapt is None:
         return assembly.task.predict(method, images)
     return adapted_answers(assembly.task, method, images, settings.adapt, adapter_options or {}, settings.seed)
+
+
+def _oracle_answers(run: Run) -> Answers:
+    """Older trainings stored probabilities, whose logarithms serve as logits."""
+    stored: Answers = np.load(run.folder.oracle_outputs)
+    if not run.is_retrieval and stored.min() >= 0 and np.allclose(stored.sum(1), 1, atol=1e-4):
+        return np.log(stored.clip(min=np.finfo(np.float32).smallest_subnormal))
+    return stored
 
 
 def _val_metrics(assembly: Assembly, method: Method, line: Epoch) -> Metrics:

@@ -44,7 +44,7 @@ class Scored:
     def calibrated(self) -> Answers:
         """The probabilities that `predict` gives."""
         temperature = self.model.trust.temperature if self.model.trust and not self.adapter else 1
-        return softmax(np.log(self.answers.clip(min=np.finfo(np.float32).tiny)) / temperature, axis=1)
+        return softmax(self.answers / temperature, axis=1)
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -120,7 +120,7 @@ class Evaluation:
             "accuracy_low": low,
             "accuracy_high": high,
             "groups": None if groups is None else len(np.unique(groups)),
-            "calibrated_error": calibration_error(scored.calibrated[own], images.labels)
+            "calibrated_error": calibration_error(scored.answers[own] / trust.temperature, images.labels)
             if trust and not scored.adapter
             else None,
             "distance": None if distances is None else float(np.median(distances)),

@@ -47,8 +47,9 @@ def test_one_training_is_scored_on_everything_and_averaged_over_the_standard_15(
     stored = np.load(dgbench.file("predictions.npz"))
     standard = np.isin(stored["domain_names"][stored["domains"]], STANDARD)
     assert standard.sum() == 15 * 5 * 10
-    assert score["metrics"] == all_metrics(stored["last_probabilities"][standard], stored["labels"][standard])
-    assert score["metrics"] != all_metrics(stored["last_probabilities"], stored["labels"])
+    logits, labels = np.log(stored["last_probabilities"]), stored["labels"]
+    assert score["metrics"] == pytest.approx(all_metrics(logits[standard], labels[standard]), abs=0.1)
+    assert score["metrics"] != pytest.approx(all_metrics(logits, labels), abs=0.1)
     assert "not comparable" not in result.out
     assert not list(tmp_path.rglob("*.u8"))  # arrays are mapped, not copied
     assert dgbench.train("dataset=cifar10c", *QUICK, "target=spatter").trained == 0

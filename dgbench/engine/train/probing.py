@@ -33,7 +33,7 @@ def fit_head(method: Method, sources: Sources, task: Task, metric: str) -> None:
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # training goes on from here
             regression.set_params(C=inverse_strength).fit(features.numpy(), train.labels)
         weight, bias = _as_a_head(regression, head.out_features)
-        answers = (val_features @ weight.T + bias).softmax(1).numpy()
+        answers = (val_features @ weight.T + bias).numpy()
         fitted.append((task.metrics(answers, sources.val, [metric])[metric] or 0, weight, bias))
     _, weight, bias = max(fitted, key=lambda each: each[0])  # a tie goes to the stronger
     head.weight.copy_(weight)
