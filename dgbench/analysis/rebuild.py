@@ -40,7 +40,7 @@ def rebuild_run(record: Record, changes: Mapping[str, str], own_code: Path | Non
     except UserError as reason:
         raise UserError(f"The run {record.run_id} cannot be rebuilt from its command. {reason}") from None
     try:
-        data = LoadedDataset(settings.dataset, settings.data_root, settings.cache_dir)
+        data = LoadedDataset(settings.dataset, settings.data_root, settings.cache_dir, trains=False)
     except UserError as error:
         advice = "The analysis needs the run's images. If they have moved, set data_root= or dataset.path=."
         raise UserError(f"{error}\n{advice}") from None
@@ -66,6 +66,9 @@ def _settings(record: Record, changes: Mapping[str, str], folders: Sequence[Path
     overrides = [each for each in recorded if not each.startswith("-") and _still_applies(each)]
     # `auto` might choose other weights on this machine.
     pinned = {"backbone.weights": record.config["backbone"]["weights"], **changes}
+    if record.config["dataset"].get("corruptions") == "auto":  # an older default, which took what it found
+        generated = any(note.startswith("Generated corruptions") for note in record.notes)
+        pinned["dataset.corruptions"] = "generated" if generated else "official"
     overrides += [f"seed={record.seed}", *(f"{key}={quoted(value)}" for key, value in pinned.items())]
     for folder in folders:
         search_in(folder, first=True)

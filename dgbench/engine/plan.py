@@ -1,5 +1,6 @@
 """The runs that a command's settings stand for."""
 
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -20,6 +21,9 @@ from dgbench.runs.description import Description
 from dgbench.runs.folder import RunFolder
 from dgbench.runs.record import Record
 from dgbench.settings import Settings
+
+#: Each is a training of its own.
+MAX_HELD_OUT_SETS = 1000
 
 
 @dataclass(frozen=True)
@@ -154,9 +158,9 @@ def plan_runs(settings: Settings, datasets: dict[str, LoadedDataset] | None = No
     if key not in datasets:
         datasets[key] = LoadedDataset(settings.dataset, settings.data_root, settings.cache_dir)
     data = datasets[key]
-    partitions = _partitions(settings, list(data.domains), data.sources)
+    divided = partitions(settings, list(data.domains), data.sources)
     weights = fetch_weights(settings.backbone.name, settings.backbone.weights, settings.cache_dir)
-    runs = [Run(settings, data, sources, targets, weights) for sources, targets in partitions]
+    runs = [Run(settings, data, sources, targets, weights) for sources, targets in divided]
     for run in runs:
         _check_classes(run)
     return runs
@@ -170,7 +174,7 @@ def as_jobs(runs: Iterable[Run]) -> list[list[Run]]:
     return [list(job.values()) for job in jobs.values()]
 
 
-def _partitions(settings: Settings, domains: list[str], own_sources: list[str]) -> list[tuple[list[str], list[str]]]:
+def partitions(settings: Settings, domains: list[str], own_sources: list[str]) -> list[tuple[list[str], list[str]]]:
     """Each run's sources and targets. `own_sources` are those of the dataset's protocol, if it has one."""
     if own_sources and (settings.sources or settings.holdout > 1):
         raise UserError(f"In this dataset, {listing(own_sources)} always trains. Leave out sources and holdout.")
@@ -179,6 +183,11 @@ def _partitions(settings: Settings, domains: list[str], own_sources: list[str]) 
         if settings.holdout > 1 or settings.eval.oracle:
             raise UserError("target=none holds no domain out. Leave out holdout and eval.oracle.")
         held_out: list[list[str]] = [[]]
+    elif len(domains) == 1:
+        raise UserError(
+            f"The dataset has only the domain {domains[0]}, so none can be held out. Set target=none to train on it, "
+            "or add a domain: a tree is <domain>/<class>/<image>."
+        )
     elif settings.target == ("all",) and own_sources:
         held_out = [[name for name in domains if name not in fixed]]
     elif settings.target == ("all",):
@@ -188,6 +197,11 @@ def _partitions(settings: Settings, domains: list[str], own_sources: list[str]) 
             raise UserError(
                 f"holdout={settings.holdout} is too many: at most {most} of the domains {listing(domains, 10)} "
                 "can be held out. Lower it, or check sources and dataset.domains."
+            )
+        if math.comb(len(candidates), settings.holdout) > MAX_HELD_OUT_SETS:
+            raise UserError(
+                f"holdout={settings.holdout} of {len(candidates):,} domains gives more than {MAX_HELD_OUT_SETS:,} "
+                "held-out sets, which is the limit. Name the domains to hold out in target, or change holdout."
             )
         held_out = [list(names) for names in combinations(candidates, settings.holdout)]
     else:

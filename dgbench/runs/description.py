@@ -26,5 +26,7 @@ class Description(Stored):
     lora_rank: int = 0
     #: The SHA-256 of the initial weights, from which a probe's backbone is built again.
     initial_weights_hash: str | None = None
+    #: The rest of the method's `Context`, such as the class weights, which a user's `forward` may use.
+    context: dict[str, Any] = {}
     #: As in a record's provenance.
     code: dict[str, Any]
