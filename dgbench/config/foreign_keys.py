@@ -25,7 +25,7 @@ def values_by_key(command: str, foreign: Sequence[str]) -> dict[str, list[str]]:
     values, known = {}, ["experiment", *_keys(command), *_keys("train")]
     for argument in prepare_arguments(foreign):
         key, _, text = argument.partition("=")
-        if _section(key) not in known:
+        if _section(key) not in (*known, "arguments"):  # those of runs that DomainBed's code trained
             raise UserError(f"Unknown key {key}. {suggest(_section(key), known)}")
         override = parse_override(argument)
         if override.is_sweep_override() and not override.is_discrete_sweep():

@@ -137,6 +137,7 @@ def check_view(records: Sequence[Record], view: View) -> None:
             len(record.config["train"]),
             *record.config,
             *record.config.get("adapt", ()),
+            *record.config.get("arguments", ()),
         ): record
         for record in records
     }.values()
@@ -167,7 +168,7 @@ def _require(kind: str, asked: Iterable[str], valid: Sequence[str]) -> None:
 def _selected(records: Sequence[Record], view: View) -> Sequence[Record]:
     records = filtered(records, {key: v for key, v in view.where.items() if key not in _OF_THE_HELD_OUT_SET})
     if view.rule in DOMAINBED_RULES:
-        records = select(records, view.rule)
+        records = select(records, view.rule, view.choose)
     elif view.choose:
         records = choose(records, view.choose, view.choose_by)
     return filtered(records, {key: v for key, v in view.where.items() if key in _OF_THE_HELD_OUT_SET})

@@ -75,8 +75,8 @@ def test_unfinished_and_restarted_runs_are_reported(dgbench, write):
     write([0], {"0_in": 3, "1_out": 60}, {}, name="again")
     assert scores(dgbench) == [3]
     text = markdown(dgbench, "domainbed=sweep")
-    assert "Unfinished runs are left out, though DomainBed would count them: 1 (killed)" in text
-    assert "only the last attempt counts, where DomainBed takes all: 1 (again)" in text
+    assert "Left out, as they lack the file \\`done\\`: 1 (killed)" in text
+    assert "only the last counts: 1 (again)" in text
 
 
 def test_runs_with_other_arguments_stay_apart(dgbench, write):
@@ -84,13 +84,6 @@ def test_runs_with_other_arguments_stay_apart(dgbench, write):
     write([0], {"0_in": 2}, hparams='{"lr": 0.1}')
     assert sorted(float(line["mean"]) for line in lines(dgbench, "domainbed=sweep")) == [1, 2]
     assert "The runs of ERM have different arguments" in markdown(dgbench, "domainbed=sweep")
-
-
-def test_half_a_line_is_named_and_left_out(dgbench, write):
-    file = write([0], {"0_in": 1})
-    file.write_text(file.read_text() + '{"args": {"data')
-    assert "line 2, is no checkpoint" in dgbench.ok("report", "domainbed=sweep").err
-    assert scores(dgbench) == [1]
 
 
 def test_a_sweep_gets_statistics_and_plots(dgbench, write, tmp_path):

@@ -1,135 +1,217 @@
 """Reads a sweep of DomainBed's own code as records, which exist only for the report."""
 
 import json
-import logging
+import os
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict, ValidationError
-
+from dgbench.domainbed_hash import seed_hash
 from dgbench.errors import UserError, listing
+from dgbench.reports.collect.domainbed_files import Checkpoint, Start, finished_runs, some
 from dgbench.reports.collect.domainbed_rules import score_at
 from dgbench.reports.collect.settings import grouped
 from dgbench.reports.collect.setups import DOMAINBED_SPLIT
 from dgbench.reports.display_names import shipped_configs
 from dgbench.runs.record import Epoch, Record
 
-log = logging.getLogger(__name__)
-
 _LOSSES = ("loss", "nll", "gen_loss", "total_loss")
+#: The last step that the published version scores.
+_FULL_STEPS = 4801
+#: Hyper-parameters that no draw changes, with their values behind the published table.
+_SWITCHES = {
+    **dict.fromkeys(["data_augmentation", "freeze_bn"], True),
+    **dict.fromkeys(["class_balanced", "nonlinear_classifier", "vit_attn_tune", "lars"], False),
+}
+#: Names for where a run works, what it saves, and which one of a sweep it is. None of these makes a row.
+_BOOKKEEPING = re.compile(
+    r"(output|out|log|save|results?|checkpoint)_?(dir|path|folder)|skip_model_save|save_model_every_checkpoint"
+    r"|(exp|experiment|run|job)_?(name|id)|.*wandb.*|device(_id)?|gpus?(_ids?)?|(n_|num_)?workers|verbose"
+    r"|data_dir|(trial_|hparams_)?seed|test_envs?"
+)
+_ADAPTED = (
+    "Domain adaptation: training was given unlabelled images of the held-out domain. "
+    "So these scores are not of domain generalization."
+)
 
 
-class _Arguments(BaseModel):
-    dataset: str
-    algorithm: str
-    test_envs: list[int]
-    trial_seed: int
-    hparams_seed: int
-    holdout_fraction: float = 0.2
-    uda_holdout_fraction: float = 0.0
-    steps: int | None = None
-    checkpoint_freq: int | None = None
-    #: The overrides, as JSON.
-    hparams: str | None = None
+class _Run:
+    """A finished start, and the settings that tell its row from the others."""
 
+    def __init__(self, start: Start) -> None:
+        self.start, self.args = start, start.args
+        self.seed = self.args.trial_seed
+        self.hparams = _settings(_SWITCHES | start.checkpoints[0].hparams)
+        with _understanding(start):
+            given = self.args.hparams or {}
+            overrides = dict(json.loads(given) if isinstance(given, str) else given)
+        self.arguments = _settings(
+            self.args.model_dump(exclude={"dataset", "algorithm", "steps", "checkpoint_freq", "hparams"})
+            | {key: self.hparams.get(key) for key, usual in _SWITCHES.items() if self.hparams.get(key) != usual}
+            | overrides
+        )
+        self.backbone = _backbone(self.args.dataset, self.arguments | self.hparams)
 
-class _Line(BaseModel):
-    """One checkpoint. Its further fields are the accuracies and the losses."""
+    @property
+    def row(self) -> str:
+        length = [self.start.steps, self.args.checkpoint_freq]
+        return _text([self.args.dataset, self.args.algorithm, self.backbone, length, self.arguments])
 
-    model_config = ConfigDict(extra="allow")
+    @property
+    def draw(self) -> tuple[int, int]:
+        """Runs of one draw have the same hyper-parameters. The defaults are those of every trial."""
+        return (self.args.hparams_seed, self.args.trial_seed) if self.args.hparams_seed else (0, 0)
 
-    args: _Arguments
-    hparams: dict[str, Any]
-    step: int
-    epoch: float = 0.0
-    step_time: float | None = None
+    @property
+    def place(self) -> str:
+        """A sweep has one run in each."""
+        return _text([self.row, sorted(self.args.test_envs), self.args.trial_seed, self.args.hparams_seed])
+
+    @property
+    def own_seed(self) -> int | None:
+        """None for the one that DomainBed's sweep derives."""
+        args = self.args
+        derived = seed_hash(args.dataset, args.algorithm, args.test_envs, args.hparams_seed, args.trial_seed)
+        return None if args.seed == derived else args.seed
 
 
 def import_sweep(folder: Path) -> list[Record]:
-    files = sorted(folder.rglob("results.jsonl"))
-    if not files:
-        raise UserError(f"domainbed={folder} holds no results.jsonl. Name the --output_dir of a DomainBed sweep.")
-    records, unfinished, restarted = [], [], []
-    for file in files:
-        lines, name = _lines(file), file.parent.name
-        start = max((place for place in range(1, len(lines)) if lines[place].step <= lines[place - 1].step), default=0)
-        if not (lines and file.with_name("done").is_file()):
-            unfinished.append(name)
-            continue
-        if start:
-            restarted.append(name)
-        records.append(_record(file, lines[start:]))
-    if not records:
-        raise UserError(
-            f"None of the {len(files)} runs in {folder} has finished: they lack the file `done`. Finish them."
-        )
-    for note in _notes(records, unfinished, restarted):
-        for record in records:
-            record.notes.append(note)
-    return records
-
-
-def _notes(records: list[Record], unfinished: list[str], restarted: list[str]) -> list[str]:
-    notes = ["Trained by DomainBed's own code, and imported."]
-    if unfinished:
-        notes.append(f"Unfinished runs are left out, though DomainBed would count them: {_some(unfinished)}.")
-    if restarted:
-        notes.append(f"Of restarted runs only the last attempt counts, where DomainBed takes all: {_some(restarted)}.")
-    by_method = grouped(records, lambda record: (record.dataset, record.method))
-    if mixed := [
-        method for (_, method), own in by_method.items() if len({json.dumps(_fixed(each)) for each in own}) > 1
-    ]:
+    starts, left_out = finished_runs(folder)
+    runs, repeats = _without_repeats([_Run(start) for start in starts])
+    notes = ["Trained by DomainBed's own code, and imported.", *left_out]
+    if repeats:
+        notes.append(f"Of a run that was repeated or copied, only the last counts: {some(repeats)}.")
+    for own in grouped(runs, lambda run: run.args.dataset).values():
+        _tell_apart(own, folder)
+    by_method = grouped(runs, lambda run: (run.args.dataset, run.args.algorithm))
+    if mixed := {method: None for (_, method), own in by_method.items() if len({run.row for run in own}) > 1}:
         notes.append(
             f"The runs of {listing(mixed)} have different arguments. DomainBed pools them; here they stay apart."
         )
-    places = grouped(
-        records, lambda r: (r.dataset, r.method, *r.targets, r.seed, r.config["draw"], json.dumps(_fixed(r)))
-    )
-    if twice := [record.run_id for own in places.values() for record in own[1:]]:
-        notes.append(f"Some runs repeat another's trial and draw, and compete with it: {_some(twice)}.")
-    return notes
+    return [_record(run, notes) for run in runs]
 
 
-def _some(folders: list[str]) -> str:
-    return f"{len(folders)} ({listing(folders, 2)})"
+def _without_repeats(runs: list[_Run]) -> tuple[list[_Run], list[str]]:
+    """A command that was given again into the same folder replaces its run. So does a copy of a run."""
+
+    def command(run: _Run) -> str:
+        return _text([run.place, run.args.seed, run.args.data_dir, run.hparams, str(run.start.file)])
+
+    def outcome(run: _Run) -> str:
+        last = run.start.checkpoints[-1].model_dump(exclude={"args", "hparams", "step_time", "mem_gb"})
+        return _text([run.place, run.args.seed, run.hparams, last])
+
+    repeats = []
+    for sameness in (command, outcome):
+        groups = grouped(runs, sameness).values()
+        repeats += [run.start.file.parent.name for same in groups for run in same[:-1]]
+        runs = [same[-1] for same in groups]
+    return runs, repeats
 
 
-def _fixed(record: Record) -> list[Any]:
-    return [record.config[key] for key in ("arguments", "backbone", "train")]
+def _tell_apart(runs: list[_Run], folder: Path) -> None:
+    """Adds to the runs' arguments what no argument shows, until no two runs have one place.
+
+    Else they would compete as draws do, and the best of them would pass for a typical one.
+    """
+    for own in grouped(runs, lambda run: run.row).values():
+        _show_edited_constants(own)
+    _count_own_seeds_as_trials(runs)
+    _show_where_it_decides(runs, "data_dir", lambda run: run.args.data_dir)
+    _show_where_it_decides(runs, "sweep", lambda run: os.path.relpath(run.start.file.parent.parent, folder))
+    for own in grouped(runs, lambda run: (run.row, run.draw)).values():
+        _show_odd_hparams(own)
+    _show_where_it_decides(runs, "folder", lambda run: run.start.file.parent.name)
 
 
-def _lines(file: Path) -> list[_Line]:
-    lines = []
-    for number, text in enumerate(file.read_bytes().splitlines(), start=1):
-        try:
-            if text.strip():
-                lines.append(_Line.model_validate(json.loads(text)))
-        except (ValidationError, ValueError):  # a killed run leaves half a line
-            log.warning("%s, line %d, is no checkpoint of DomainBed's, and is left out.", file, number)
-    return lines
+def _show_edited_constants(runs: list[_Run]) -> None:
+    """A value that differs within a draw was edited in the code. It is a constant if no draw has yet another."""
+    draws = grouped(runs, lambda run: run.draw).values()
+    for key in _keys(runs):
+        in_each = [{_text(run.hparams.get(key)) for run in own} for own in draws]
+        in_all = set().union(*in_each)
+        if len(in_all) > 1 and in_all in in_each:
+            for run in runs:
+                run.arguments |= _settings({key: run.hparams.get(key)})
 
 
-def _record(file: Path, lines: list[_Line]) -> Record:
-    args, last = lines[0].args, lines[-1].model_dump()
-    dataset, domains = _dataset(args.dataset, sum(key.endswith("_in_acc") for key in last))
+def _show_odd_hparams(same_draw: list[_Run]) -> None:
+    """For a key that is drawn. Runs with the commonest value stay with the other draws."""
+    for key in _keys(same_draw):
+        ((commonest, _),) = Counter(_text(run.hparams.get(key)) for run in same_draw).most_common(1)
+        for run in same_draw:
+            if _text(run.hparams.get(key)) != commonest:
+                run.arguments[key] = run.hparams.get(key, "absent")
+
+
+def _count_own_seeds_as_trials(runs: list[_Run]) -> None:
+    """Where --seed was varied by hand, in place of --trial_seed or beside it."""
+    seeds = _contested(runs, lambda run: run.place, lambda run: run.own_seed)
+    by_hand = [run for run in runs if run.own_seed in seeds - {None}]
+    trials = sorted({(run.args.trial_seed, run.own_seed) for run in by_hand})
+    for run in by_hand:
+        run.seed = trials.index((run.args.trial_seed, run.own_seed))
+        run.arguments["seed"] = "own"
+
+
+def _show_where_it_decides(runs: list[_Run], key: str, value_of: Callable[[_Run], Any]) -> None:
+    values = _contested(runs, lambda run: f"{run.place} {run.seed}", value_of)
+    for run in runs:
+        if value_of(run) in values - {None}:
+            run.arguments[key] = value_of(run)
+
+
+def _contested(runs: list[_Run], place_of: Callable[[_Run], str], value_of: Callable[[_Run], Any]) -> set[Any]:
+    """The values in which the runs of one place differ."""
+    in_each = ({value_of(run) for run in own} for own in grouped(runs, place_of).values())
+    return {value for values in in_each if len(values) > 1 for value in values}
+
+
+def _keys(runs: Iterable[_Run]) -> set[str]:
+    return {key for run in runs for key in run.hparams}
+
+
+def _settings(values: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in values.items() if value is not None and not _BOOKKEEPING.fullmatch(key)}
+
+
+def _text(value: object) -> str:
+    return json.dumps(value, sort_keys=True)
+
+
+@contextmanager
+def _understanding(start: Start) -> Iterator[None]:
     try:
+        yield
+    except (LookupError, TypeError, ValueError) as error:
+        raise UserError(f"{start.file} lacks an accuracy or has odd arguments ({error!r}). Move it away.") from None
+
+
+def _record(run: _Run, notes: list[str]) -> Record:
+    args, lines = run.args, run.start.checkpoints
+    last = lines[-1].model_dump()
+    dataset, domains = _dataset(args.dataset, sum(bool(re.fullmatch(r"env\d+_in_acc", key)) for key in last))
+    with _understanding(run.start):
         targets = [domains[number] for number in sorted(args.test_envs)]
         history = [_history_line(line, domains, targets) for line in lines]
-        overrides = dict(json.loads(args.hparams or "{}"))
         out_accuracy = 100 * last[f"env{args.test_envs[0]}_out_acc"]
-    except (LookupError, TypeError, ValueError) as error:
-        raise UserError(f"{file} lacks an accuracy or has odd arguments ({error!r}). Move that run away.") from None
     best = max(history, key=lambda line: line["val_accuracy"] or 0)  # a tie goes to the earliest
-    fractions = args.model_dump(include={"holdout_fraction", "uda_holdout_fraction"})
     sources = [name for name in domains if name not in targets]
+    recipe = "of DomainBed's code"
+    if args.task == "domain_adaptation":  # a recipe of its own has tables of its own
+        recipe += " for domain adaptation"
+        notes = [*notes, _ADAPTED]
     return Record(
         status="done",
-        run_id=file.parent.name,
+        run_id=run.start.file.parent.name,
         score_id="imported",
         dataset=dataset,
         method=args.algorithm,
-        seed=args.trial_seed,
+        seed=run.seed,
         sources=sources,
         targets=targets,
         domains=list(domains),
@@ -137,15 +219,17 @@ def _record(file: Path, lines: list[_Line]) -> Record:
         scores={"source_val": score_at(best), "last": score_at(history[-1])},
         target_out_accuracy=out_accuracy,
         history=history,
+        notes=notes,
         config={
             "method": {"name": args.algorithm},
             "dataset": {"name": dataset, "path": None},
-            "backbone": _backbone(lines[0].hparams),
-            "train": {"epochs": None, "steps": lines[-1].step + 1, "eval_every": args.checkpoint_freq},
-            "arguments": fractions | dict(sorted(overrides.items())),
+            "backbone": run.backbone,
+            "train": {"epochs": None, "steps": run.start.steps, "eval_every": args.checkpoint_freq},
+            "arguments": run.arguments,
             "eval": {"metric": "accuracy", "oracle": True},
-            **{"recipe": "of DomainBed's code", "budget": "paper", "precision": "fp32", "draw": args.hparams_seed},
-            **{"seed": args.trial_seed, "target": targets, "holdout": len(targets), "sources": sources},
+            "budget": "short" if args.steps and args.steps < _FULL_STEPS else "paper",
+            **{"recipe": recipe, "precision": "fp32", "draw": args.hparams_seed},
+            **{"seed": run.seed, "target": targets, "holdout": len(targets), "sources": sources},
         },
         provenance={
             "overrides": [],
@@ -158,7 +242,7 @@ def _record(file: Path, lines: list[_Line]) -> Record:
     )
 
 
-def _history_line(line: _Line, domains: list[str], targets: list[str]) -> Epoch:
+def _history_line(line: Checkpoint, domains: list[str], targets: list[str]) -> Epoch:
     fields = line.model_dump()
 
     def percent(name: str, split: str) -> float:
@@ -184,9 +268,16 @@ def _dataset(domainbed_name: str, count: int) -> tuple[str, list[str]]:
     return domainbed_name, [f"env{number}" for number in range(count)]
 
 
-def _backbone(hparams: dict[str, Any]) -> dict[str, str]:
-    if hparams.get("vit"):
+def _backbone(dataset: str, settings: dict[str, Any]) -> dict[str, str]:
+    """DomainBed picks it by the size of the images, and only then by the hyper-parameters."""
+    if "MNIST" in dataset or dataset == "Debug28":
+        return {"name": "mnist_cnn", "weights": "none"}
+    if named := [settings[key] for key in ("backbone", "arch") if isinstance(settings.get(key), str)]:  # in a fork
+        return {"name": named[0], "weights": "unrecorded"}
+    if settings.get("vit") and settings.get("dinov2"):
+        return {"name": "vit_base_patch14_dinov2", "weights": "lvd142m"}
+    if settings.get("vit"):
         return {"name": "vit", "weights": "unrecorded"}
-    if hparams.get("resnet50_augmix"):  # it overrules resnet18
+    if settings.get("resnet50_augmix"):  # it overrules resnet18
         return {"name": "resnet50", "weights": "ram_in1k"}
-    return {"name": "resnet18" if hparams.get("resnet18") else "resnet50", "weights": "tv_in1k"}
+    return {"name": "resnet18" if settings.get("resnet18") else "resnet50", "weights": "tv_in1k"}

@@ -26,8 +26,11 @@ class Candidate(NamedTuple):
     score: Score
 
 
-def select(records: Sequence[Record], rule: str) -> list[Record]:
-    """The chosen runs, each with its score under `rule`. What was searched now reads "chosen"."""
+def select(records: Sequence[Record], rule: str, choose: Sequence[str] = ()) -> list[Record]:
+    """The chosen runs, each with its score under `rule`. What was searched now reads "chosen".
+
+    Runs that differ in a key of `choose` compete, as those of different draws do.
+    """
     records = [record for record in records if record.provenance["split"] == DOMAINBED_SPLIT]
     if not any(len(record.targets) == 1 for record in records):
         raise UserError(
@@ -35,20 +38,20 @@ def select(records: Sequence[Record], rule: str) -> list[Record]:
             f"Train some, or set another rule."
         )
     chosen = []
-    for members in _families(records):
+    for members in _families(records, choose):
         single = [record for record in members if len(record.targets) == 1]
         for draws in grouped(single, lambda record: (*record.targets, *record.sources)).values():
-            chosen.append(_best(draws, members, rule))
+            chosen.append(_best(draws, members, rule, choose))
     return chosen
 
 
-def _families(records: Sequence[Record]) -> list[list[Record]]:
+def _families(records: Sequence[Record], choose: Sequence[str]) -> list[list[Record]]:
     """The runs of one method and trial that differ only in their draw and in what they hold out."""
     neutral = neutral_values(records)
     versions = {id(record): setup.data_version for setup, members in by_setup(records).items() for record in members}
 
     def family(record: Record) -> str:
-        varying = (*_NOT_OF_THE_FAMILY, *_drawn_keys(record))
+        varying = (*_NOT_OF_THE_FAMILY, *_drawn_keys(record), *choose)
         rest = {key: v for key, v in (neutral[record.method] | flat(record.config)).items() if key not in varying}
         inputs = [record.provenance["code"], record.provenance["initial_weights_hash"], versions[id(record)]]
         return json.dumps([rest, inputs], sort_keys=True)
@@ -62,14 +65,18 @@ def _drawn_keys(record: Record) -> list[str]:
     return [key for key in record.provenance.get("searched", []) if key not in given]
 
 
-def _best(draws: Sequence[Record], family: Sequence[Record], rule: str) -> Record:
+def _best(draws: Sequence[Record], family: Sequence[Record], rule: str, choose: Sequence[str]) -> Record:
+    def values(record: Record) -> str:
+        return json.dumps([flat(record.config).get(key) for key in choose]) if choose else ""
+
+    alike = grouped(family, values)
     finished = [record for record in draws if record.status == "done"]
-    candidates = [(found, record) for record in finished if (found := _RULES[rule](record, family))]
-    keys = ["draw", *_drawn_keys(draws[0])]
+    candidates = [(found, record) for record in finished if (found := _RULES[rule](record, alike[values(record)]))]
+    keys = ["draw", *_drawn_keys(draws[0]), *(key for key in choose if any(key in flat(each.config) for each in draws))]
     if not candidates:
         return as_chosen(draws[0], keys, status="failed", error=_LACKS[rule])
     best, record = max(candidates, key=lambda each: (each[0].merit, _draw(each[1])))  # a tie goes to the highest draw
-    count = len({_draw(record) for _, record in candidates})
+    count = len({(_draw(record), values(record)) for _, record in candidates})
     return as_chosen(record, keys, scores={rule: best.score}, provenance=record.provenance | {"draws": count})
 
 
