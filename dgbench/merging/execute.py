@@ -33,6 +33,9 @@ def merge(run: MergedRun) -> None:
     with run.folder.lock():
         if (earlier := run.folder.read_record(run.score_id)) and earlier.status == "done":
             log.info("%s: already done.", run)
+            if "merged_values" not in earlier.provenance:  # so that it shares a row with the seeds that are added now
+                earlier.provenance["merged_values"] = run.new_record().provenance["merged_values"]
+                earlier.save(run.folder.record(run.score_id))
             return
         log.info("%s (run %s)", run, run.id)
         record, assembly = run.new_record(), Assembly(run)

@@ -1,9 +1,10 @@
 """Which runs are merged, and the run that results."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal
+from itertools import groupby
+from typing import Any, Literal
 
 from dgbench.engine.plan import Run
 from dgbench.errors import UserError
@@ -35,8 +36,22 @@ class MergedRun(Run):
         varied = [key for key in configs[0] if any(each.get(key) != configs[0][key] for each in configs)]
         record = as_chosen(super().new_record(), varied)
         record.config["merge"] = self.how
-        record.provenance |= {"members": [run.id for run in self.members], "changed": [*self.settings.changed, "merge"]}
+        record.provenance |= {
+            "members": [run.id for run in self.members],
+            "merged_values": {key: _distinct(each.get(key) for each in configs) for key in self._swept(varied)},
+            "changed": [*self.settings.changed, "merge"],
+        }
         return record
+
+    def _swept(self, varied: Sequence[str]) -> list[str]:
+        """Those that the command varied. What follows from them, as a draw's rate does, may differ between seeds."""
+        given = {word.partition("=")[0] for run in self.members for word in run.settings.swept}
+        return [key for key in varied if key in given or key.removesuffix(".name") in given] or list(varied)
+
+
+def _distinct(values: Iterable[Any]) -> list[Any]:
+    ordered = sorted(values, key=lambda value: (value, "") if isinstance(value, int | float) else (0, str(value)))
+    return [value for value, _ in groupby(ordered)]
 
 
 def plan_merges(runs: Sequence[Run], how: How) -> list[MergedRun]:

@@ -1,10 +1,12 @@
+import json
+
 import pytest
 import torch
 from safetensors.torch import load_file
 
 from dgbench import load
 from dgbench.merging.choices import diwa, wise
-from tests.support.reports import markdown
+from tests.support.reports import lines, markdown
 
 HEAD = "network.head.weight"
 
@@ -36,9 +38,26 @@ def test_a_uniform_average_is_an_ordinary_run(dgbench, tuned):
     heads = {each["run_id"]: load(each["run_id"]).method.network.head.weight for each in dgbench.records()}
     (merged,) = (each for each in dgbench.records() if "merge" in each["config"])
     torch.testing.assert_close(heads[merged["run_id"]], sum(heads[run] for run in merged["provenance"]["members"]) / 2)
-    assert "merge=uniform train.lr=chosen" in markdown(dgbench)
+    assert "merge=uniform train.lr=\\[0.001,0.003\\]" in markdown(dgbench)
     assert dgbench.ok(*command).err.count("already done") == 3
     assert "done" in dgbench.ok("runs").out
+
+
+def test_merges_of_other_members_have_rows_of_their_own_and_seeds_share_one(dgbench, tuned):
+    def merged_cells():
+        return sorted(line["n"] for line in lines(dgbench) if line["merge"] and line["mean"])
+
+    command = ["merge", "how=uniform", *tuned, "method=erm", "train.epochs=1"]
+    for rates in ("0.001,0.003", "0.001,0.002,0.003"):
+        dgbench.ok(*command, f"train.lr={rates}")
+    for file in dgbench.folder.rglob("result.json"):  # as an older version stored them
+        record = json.loads(file.read_text())
+        record["provenance"].pop("merged_values", None)
+        file.write_text(json.dumps(record))
+    assert merged_cells() == ["1", "1"]
+    dgbench.ok(*command, "train.lr=0.003,0.001", "seed=0,1")
+    dgbench.ok(*command, "train.lr=0.001,0.002")
+    assert merged_cells() == ["1", "1", "2"]
 
 
 @pytest.mark.parametrize(("how", "rates"), [("diwa", "0.001,0.003"), ("wise", "0.003")])

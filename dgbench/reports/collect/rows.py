@@ -14,7 +14,7 @@ from dgbench.runs.record import Record
 
 #: Keys that vary within a row.
 _NOT_OF_THE_ROW = ("seed", "target", "holdout", "eval.oracle")
-_OF_THE_PIXELS = ("dataset.image_size", "dataset.resample", "dataset.value_range")
+_OF_THE_PIXELS = ("dataset.image_size", "dataset.resample", "dataset.value_range", "dataset.bands", "dataset.page")
 _MAX_EMPTY_COLUMNS = 12
 
 
@@ -84,6 +84,8 @@ def _row_settings(record: Record) -> dict[str, Any]:
     settings = {key: v for key, v in settings.items() if not key.startswith("dataset.") or key in _OF_THE_PIXELS}
     trains_on_the_rest = set(record.domains) <= {*record.sources, *record.targets}
     settings["sources"] = None if trains_on_the_rest else record.sources
+    if "merge" in settings:  # averages of other members are other models; an older record only counts them
+        settings |= record.provenance.get("merged_values", {"members": len(record.provenance["members"])})
     return settings | code_settings(record)
 
 

@@ -67,7 +67,12 @@ def _parts(
 
 
 def _preferred(records: Sequence[Record], rule: str) -> list[Record]:
-    """A run repeated with eval.oracle is the same training, not a second one."""
+    """A run repeated with eval.oracle is the same training, not a second one. And a merge whose members were
+    trained again replaces the earlier one.
+    """
+    if len({tuple(record.provenance.get("members", ())) for record in records}) == 1 and "merge" in records[0].config:
+        newest = max(records, key=lambda record: record.provenance.get("finished", 0))
+        records = [record for record in records if record.run_id == newest.run_id]
     ranked = grouped(records, lambda record: (rule in record.scores, Oracle.name not in record.scores))
     return ranked[max(ranked)] if ranked else []
 
