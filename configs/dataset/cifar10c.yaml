@@ -5,8 +5,8 @@ defaults:
 dataset:
   name: cifar10c
   _target_: dgbench.data.readers.cifar_c.read
-  corruptions: auto     # official, generated, or auto: official if they are found
-  per_severity: null    # score only this many images of each corruption and severity
+  corruptions: official    # or generated, from the clean test set
+  per_severity: null       # score only this many images of each corruption and severity
   layout:
     classes: [airplane, automobile, bird, cat, deer, dog, frog, horse, ship, truck]
   budgets:

@@ -14,6 +14,7 @@ from tests.support.settings import dataset_for
 
 pytestmark = pytest.mark.usefixtures("dgbench")
 
+GENERATED = ["dataset=cifar10c", "dataset.corruptions=generated"]
 QUICK = ["backbone=tiny_cnn", "train.epochs=2", "train.batch_size=16"]
 
 
@@ -59,7 +60,7 @@ def test_one_training_is_scored_on_everything_and_averaged_over_the_standard_15(
 def test_the_path_may_name_either_set_or_their_parent(tmp_path, path):
     for classes in (100, 10):
         write_official(tmp_path / "data", classes, ["fog"])
-    chosen = ["dataset=cifar10c", "dataset.domains=fog", "dataset.corruptions=official"]
+    chosen = ["dataset=cifar10c", "dataset.domains=fog"]
     there = dataset_for(*chosen, "data_root=nowhere", f"dataset.path={path}")
     assert there.fingerprint("fog") == dataset_for(*chosen).fingerprint("fog")
 
@@ -67,6 +68,18 @@ def test_the_path_may_name_either_set_or_their_parent(tmp_path, path):
 def test_jpeg_copies_are_marked_as_not_comparable(tmp_path):
     write_extracted(tmp_path / "data", write_official(tmp_path / "elsewhere", 10, ["fog"]), suffix="jpg")
     assert any("JPEG copies" in note for note in dataset_for("dataset=cifar10c", "dataset.domains=fog").notes)
+
+
+def test_the_arrays_are_read_where_jpeg_copies_lie_beside_them(tmp_path):
+    write_extracted(tmp_path / "data", write_official(tmp_path / "data/cifar10c", 10, ["fog"]), suffix="jpg")
+    assert not any("JPEG" in note for note in dataset_for("dataset=cifar10c", "dataset.domains=fog").notes)
+
+
+def test_corruptions_are_generated_only_on_request(dgbench, tmp_path):
+    write_official(tmp_path / "data", 10, [])
+    said = dgbench.refused("train", "dataset=cifar10c", *QUICK)
+    assert "dataset.corruptions=generated" in said
+    assert "dgbench data download cifar10c" in said
 
 
 def test_missing_and_damaged_files_are_named(dgbench, tmp_path):
@@ -110,7 +123,7 @@ def test_code_in_a_batch_file_is_never_run(dgbench, tmp_path):
 def test_generated_corruptions_repeat_exactly_and_grow_with_severity(tmp_path):
     write_official(tmp_path / "data", 10, [])
     shutil.rmtree(tmp_path / "data/CIFAR-10-C")
-    first, second = (dataset_for("dataset=cifar10c", "dataset.per_severity=2", f"cache_dir={each}") for each in "ab")
+    first, second = (dataset_for(*GENERATED, "dataset.per_severity=2", f"cache_dir={each}") for each in "ab")
     for name in STANDARD + EXTRA:
         np.testing.assert_array_equal(first.decode([name])[0].pixels, second.decode([name])[0].pixels)
     contrast = first.decode(["contrast"])[0].pixels.std((1, 2, 3)).reshape(5, 2).mean(1)
@@ -120,7 +133,7 @@ def test_generated_corruptions_repeat_exactly_and_grow_with_severity(tmp_path):
 def test_an_image_that_no_drop_of_spatter_hits_stays_clean(tmp_path):
     write_official(tmp_path / "data", 10, [])
     shutil.rmtree(tmp_path / "data/CIFAR-10-C")
-    clean = dataset_for("dataset=cifar10c", "dataset.domains=spatter").domains["clean"].images
+    clean = dataset_for(*GENERATED, "dataset.domains=spatter").domains["clean"].images
     rows = np.arange(300) % len(clean)
     spattered = Corrupted(clean.take(rows), "spatter", np.arange(300), np.ones(300, dtype=int))
     images = [np.array(spattered.open(index)) for index in range(300)]
@@ -131,7 +144,7 @@ def test_an_image_that_no_drop_of_spatter_hits_stays_clean(tmp_path):
 
 @pytest.mark.slow
 def test_the_real_clean_set_trains_and_its_generated_scores_are_marked(dgbench, real_data):
-    result = dgbench.train("dataset=cifar10c", f"data_root={real_data('cifar10').parent}", "budget=smoke")
+    result = dgbench.train(*GENERATED, f"data_root={real_data('cifar10').parent}", "budget=smoke")
     assert "not comparable with the official" in result.out
     assert dgbench.record()["classes"][:2] == ["airplane", "automobile"]
     assert dgbench.record()["config"]["backbone"]["name"] == "wrn16_4"

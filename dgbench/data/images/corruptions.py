@@ -66,10 +66,7 @@ def library_version() -> str:
     try:
         return metadata.version(_DISTRIBUTION)
     except metadata.PackageNotFoundError:
-        raise UserError(
-            "The official corrupted set was not found, and generating corruptions needs a library. "
-            f"Get the set with `dgbench data download`, or run: pip install {_DISTRIBUTION}"
-        ) from None
+        raise UserError(f"dataset.corruptions=generated needs a library. Run: pip install {_DISTRIBUTION}") from None
 
 
 @cache

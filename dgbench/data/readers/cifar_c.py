@@ -1,6 +1,5 @@
 """CIFAR-10-C and CIFAR-100-C: the clean training set is the source, and each corruption a target."""
 
-import logging
 import zlib
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -12,14 +11,12 @@ from dgbench.data.images.corruptions import Corrupted, library_version
 from dgbench.data.images.sources import Images, Indices
 from dgbench.data.layouts import cifar_files
 from dgbench.data.layouts.cifar_files import SEVERITIES
-from dgbench.data.layouts.locate import lacking_domains, missing, named_folders
+from dgbench.data.layouts.locate import MissingDataset, lacking_domains, missing, named_folders
 from dgbench.data.layouts.tree import find_folder
 from dgbench.data.names import match_names
 from dgbench.data.splits.stratified import stratified_subset
 from dgbench.data.table import Domain, Request, SampleTable, make_domain
 from dgbench.settings import Count
-
-log = logging.getLogger(__name__)
 
 CLEAN = "clean"
 STANDARD = (
@@ -35,7 +32,7 @@ _JPEG = "Read from JPEG copies, which alter the corruptions: not comparable with
 def read(
     request: Request,
     classes: int | Sequence[str],
-    corruptions: Literal["auto", "official", "generated"],
+    corruptions: Literal["official", "generated"],
     per_severity: Count | None = None,
 ) -> SampleTable:
     """`classes` is their names in CIFAR's order, or just their number."""
@@ -44,19 +41,17 @@ def read(
     chosen = match_names(request.domains or (), (CLEAN, *STANDARD, *EXTRA), "dataset.domains")
     chosen = [name for name in chosen if name != CLEAN]
     clean = _find(request, count, lambda folder: cifar_files.holds_batches(folder, count) or _holds_splits(folder))
-    official = None if corruptions == "generated" else _find(request, count, lambda folder: bool(_present(folder)))
-    if clean is None or (official is None and corruptions == "official"):
+    if clean is None:
         raise missing(request, _tree(count))
 
     notes = []
-    if official is None:
+    if corruptions == "generated":
         library_version()
-        if corruptions == "auto":
-            log.warning("The official CIFAR-%d-C was not found, so corruptions are generated.", count)
         test = _read_clean(clean, "test", names)
         sets = {name: _generated(name, *test) for name in chosen or (*STANDARD, *EXTRA)}
         notes.append(_GENERATED)
     else:
+        official = _find_official(request, count)
         present = _present(official)
         wanted = chosen or [*STANDARD, *(name for name in EXTRA if name in present)]
         if not set(wanted) <= set(present):
@@ -73,6 +68,17 @@ def read(
     source = make_domain(CLEAN, images, [names[label] for label in labels], test=labels[:0])
     targets = [_target(name, *each, names, per_severity) for name, each in sets.items()]
     return SampleTable((source, *targets), tuple(notes), sources=(CLEAN,))
+
+
+def _find_official(request: Request, count: int) -> Path:
+    """The arrays before any folders of images, which may be JPEG copies."""
+    arrays = _find(request, count, lambda folder: bool(_present(folder)) and (folder / "labels.npy").is_file())
+    if found := arrays or _find(request, count, lambda folder: bool(_present(folder))):
+        return found
+    raise MissingDataset(
+        f"The clean CIFAR-{count} is there, but not the corruptions of CIFAR-{count}-C. Expected:\n  {_tree(count)}\n"
+        "Get them, or set dataset.corruptions=generated, whose scores do not compare with CIFAR-C's."
+    )
 
 
 def _find(request: Request, count: int, matches: Callable[[Path], bool]) -> Path | None:
