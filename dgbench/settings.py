@@ -61,6 +61,8 @@ class MethodSettings(Section):
     neutral: dict[str, Any] = {}
     #: The methods of a combination. The three fields above then hold theirs, as `PART.OPTION`.
     parts: tuple["MethodSettings", ...] = ()
+    #: Whether DomainBed's random search gave its schedule, for a run of DomainBed's length.
+    is_published_draw: bool = False
 
     @property
     def members(self) -> tuple["MethodSettings", ...]:

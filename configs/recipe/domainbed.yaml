@@ -25,6 +25,9 @@ recipe:
     tie_break: earliest
   methods:
     conststyle: {interval: 10}
+    irm: {anneal: 500, select_early: true}
+    vrex: {anneal: 500, select_early: true}
+    eqrm: {burn_in: 2500, lr: 1.0e-6, select_early: true}
 
   draws: published    # or master, for the random settings of DomainBed's later versions
   search:             # keys of train, in the order in which they are drawn
@@ -40,7 +43,7 @@ recipe:
         batch_per_domain: {name: batch_size, log2: [3, 5], whole: true}
 
   budgets:
-    # A sixteenth of the steps, with the methods' own schedules cut to match.
+    # A sixteenth of the steps, with the methods' own schedules cut to match, which no draw changes.
     laptop:
       train: {steps: 301, eval_every: 50, batch_per_domain: 16, schedule: constant}
       methods: {irm: {anneal: 30}, vrex: {anneal: 30}, eqrm: {burn_in: 150}}

@@ -1,6 +1,7 @@
 """The one place where precedence is decided."""
 
 import logging
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -12,15 +13,18 @@ from dgbench.config.search_layer import search_layer
 from dgbench.config.validation import validated
 from dgbench.errors import UserError, suggest
 from dgbench.files import require_writable
-from dgbench.models.weights import IMAGENET, TIMM_BACKBONE, choose_weights, native_size, trained_with
+from dgbench.models.weights import IMAGENET, TIMM_BACKBONE, choose_weights, is_file, native_size, trained_with
 from dgbench.printed_commands import default_cache_dir
-from dgbench.settings import BackboneSettings, MethodSettings, Settings, TrainSettings
+from dgbench.settings import BackboneSettings, DatasetSettings, MethodSettings, Settings, TrainSettings
 
 log = logging.getLogger(__name__)
 
 Node = Mapping[str, Any]
 
 _CONSTSTYLE = "dgbench.methods.conststyle.ConstStyleMethod"
+_MIRO = "dgbench.methods.miro.MIRO"
+#: Keys of `train` and `method` that decide whether a method's schedule starts in time.
+_TIMING = ("steps", "epochs", "anneal", "burn_in", "select_early")
 #: What a recipe, a budget or a set of weights may hold.
 _LAYER_KEYS = (
     "name",
@@ -68,7 +72,9 @@ def load_settings(config: Node, overrides: Sequence[str] = ()) -> Settings:
 
     draw, searched = search_layer(config, settings)
     if settings.draw:
-        recipe, *budgets = layers = [*layers, draw]
+        # A budget cuts a method's schedule to fit its steps, which a drawn one would outlast.
+        cuts = [{"methods": layer["methods"]} for layer in layers[2:] if "methods" in layer]
+        recipe, *budgets = layers = [*layers, draw, *cuts]
         settings = _checked(config, layers, backbone, overrides)
     _require_epochs_past_the_warmup(settings)
     require_writable(settings.cache_dir, "cache_dir")
@@ -76,11 +82,14 @@ def load_settings(config: Node, overrides: Sequence[str] = ()) -> Settings:
     weights = chosen["backbone"].weights
     if is_native:
         chosen["dataset"] = settings.dataset.model_copy(update={"image_size": _native_size(settings, weights)})
+    elif config["dataset"].get("image_size") is None:
+        chosen["dataset"] = _in_whole_patches(settings.dataset, settings.backbone.name)
     if weights in config["weights_settings"] and not (settings.is_probe or recipe.get("keeps_its_optimiser")):
         layers = [recipe, config["weights_settings"][weights], *budgets]
         chosen["train"] = validated(TrainSettings, _train(config, layers), "train")
     settings = settings.model_copy(update=chosen)
-    return settings.model_copy(update={"changed": _changed(settings, config, layers), "searched": searched})
+    settings = settings.model_copy(update={"changed": _changed(settings, config, layers), "searched": searched})
+    return settings.model_copy(update={"method": _method_in_its_run(settings)})
 
 
 def cache_dir_of(config: Node) -> Path:
@@ -128,6 +137,8 @@ def _with_weights(settings: Settings, config: Node, given: Node) -> BackboneSett
     tags = given.get("tags", config["backbone"].get("tags", []))
     pinned = config["budget"].get("pinned_tag")
     weights = choose_weights(backbone.name, backbone.weights, tags, pinned, settings.cache_dir)
+    if backbone.weights_prefix is not None and not is_file(weights):
+        raise UserError("backbone.weights_prefix chooses within a file. Set backbone.weights=FILE, or leave it out.")
     is_known = given.get("like_imagenet") and weights in (tags or ())
     own: Node = IMAGENET if is_known else trained_with(backbone.name, weights, settings.cache_dir)
     inputs = {key: tuple(map(float, own[key])) for key in ("mean", "std") if key not in given}
@@ -144,8 +155,29 @@ def _native_size(settings: Settings, weights: str) -> int | tuple[int, int]:
     return height if height == width else (height, width)
 
 
+def _in_whole_patches(dataset: DatasetSettings, backbone: str) -> DatasetSettings:
+    """A recipe's or budget's size, at the nearest that leaves no border unseen. timm's names state the patch."""
+    if not (stated := re.search(r"_patch(\d+)", backbone)):
+        return dataset
+    patch = int(stated[1])
+    height, width = (patch * max(1, round(side / patch)) for side in dataset.size)
+    if (height, width) == dataset.size:
+        return dataset
+    return dataset.model_copy(update={"image_size": height if height == width else (height, width)})
+
+
 def _method(node: Node, layers: Sequence[Node]) -> MethodSettings:
     return method_settings(node, lambda name: _merged([layer.get("methods", {}).get(name, {}) for layer in layers]))
+
+
+def _method_in_its_run(settings: Settings) -> MethodSettings:
+    method = settings.method
+    if "freeze_bn" in settings.train.model_fields_set:  # what is stated overrules MIRO's habit
+        for part in (each for each in method.members if each.import_path == _MIRO):
+            method = method.with_options({f"{part.name}.batch_norm" if method.parts else "batch_norm": "recipe"})
+    is_retimed = any(key.rpartition(".")[2] in _TIMING for key in settings.changed)
+    is_published = (settings.recipe, settings.budget) == ("domainbed", "paper") and not is_retimed
+    return method.model_copy(update={"is_published_draw": is_published and settings.draw > 0})
 
 
 def _train(config: Node, layers: Sequence[Node]) -> dict[str, Any]:
@@ -209,16 +241,17 @@ def _train_section(layers: Sequence[Node], explicit: Node) -> dict[str, Any]:
 
 
 def _without_idle_values(layers: Sequence[Node], explicit: Node) -> Node:
-    """A value that has no effect would make another run of the same training."""
-    train = _train_section(layers, explicit)
-    idle = [
-        key
-        for key, (switch, on) in _NEEDS.items()
-        if explicit.get(key) is not None and not str(train.get(switch)).startswith(on)
-    ]
+    """A value that has no effect would make another run of the same training.
+
+    It is dropped only where its switch is given too, as in a sweep over that. Otherwise the switch was forgotten.
+    """
+    train, given = _train_section(layers, explicit), _merged([explicit])
+    idle = [key for key, (switch, on) in _NEEDS.items() if key in given and not str(train.get(switch)).startswith(on)]
     for key in idle:
-        log.warning("train.%s is ignored, since it needs train.%s=%s.", key, *_NEEDS[key])
-    if explicit.get("batch_size") is not None and train.get("batch_per_domain"):
+        switch, on = _NEEDS[key]
+        if switch not in given:
+            raise UserError(f"train.{key} has no effect without train.{switch}={on}. Add that, or leave it out.")
+    if "batch_size" in given and train.get("batch_per_domain"):
         log.warning("train.batch_size is ignored, since train.batch_per_domain sets the size of a batch.")
         idle.append("batch_size")
     return _without(explicit, idle)

@@ -11,9 +11,13 @@ from dgbench.methods.domains import risks
 class AnnealedPenalty(Method):
     """The sources' mean risk + a penalty, whose weight is 1 before the step `anneal`, and `weight` from then on."""
 
-    def __init__(self, context: Context, weight: float, anneal: int) -> None:
+    starts_with = "anneal"
+
+    def __init__(self, context: Context, weight: float, anneal: int | None, select_early: bool = True) -> None:
         super().__init__(context)
-        self.weight, self.anneal = weight, anneal
+        self.weight = weight
+        self.anneal = context.steps // 10 if anneal is None else anneal  # DomainBed's is 500 of 5,001
+        self.warmup_steps = 0 if select_early else self.anneal
 
     @abstractmethod
     def penalty(self, logits: Tensor, risks: Tensor, batch: Batch) -> Tensor: ...

@@ -8,7 +8,6 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from dgbench.cautions import caution
 from dgbench.errors import UserError
 from dgbench.history import is_logged_name
 from dgbench.methods.batch import Batch
@@ -41,10 +40,6 @@ class Context:
     lr: float = 0.0
     weight_decay: float = 0.0
 
-    def warn_of_one_domain(self, method: str) -> None:
-        if self.domains < 2:
-            caution(f"{method} compares source domains. With only one, it trains as ERM does. Give it two or more.")
-
 
 #: Each call gives a new pass over training batches.
 Batches = Callable[[], Iterable[Batch]]
@@ -76,6 +71,16 @@ class Method(nn.Module):
 
     #: Leading epochs that may not be selected, because the method is not at work yet.
     warmup_epochs: int = 0
+    #: Likewise, leading steps.
+    warmup_steps: int = 0
+    #: The option that gives the step from which it acts in full. A run that ends sooner is refused.
+    starts_with: str | None = None
+    #: Whether it needs two source domains to act.
+    compares_domains: bool = False
+    #: Whether it needs two images in a batch to act; if it compares domains, two of each.
+    compares_images: bool = False
+    #: Whether it acts only through the backbone's features, and so needs a backbone that trains.
+    shapes_features: bool = False
     #: If set, each batch holds equal, consecutive parts from this many source domains.
     domains_per_batch: int | None = None
     #: Whether `update` is the one below, and `loss` draws at random only in style layers. `speed.compile` needs it.
@@ -97,6 +102,10 @@ class Method(nn.Module):
     @property
     def parts(self) -> list["Method"]:
         return [self, *(each for each in self.add_ons if isinstance(each, Method))]
+
+    def is_at_work(self, epoch: int, step: int) -> bool:
+        """Whether the weights after this step, of this epoch, may be selected or averaged. Both count from 0."""
+        return epoch >= self.warmup_epochs and step >= self.warmup_steps
 
     def forward(self, images: Tensor) -> Tensor:
         """Logits, for validation and scoring."""

@@ -7,7 +7,9 @@ from typing import Any
 
 from dgbench.errors import UserError, listing
 from dgbench.methods.base import Batch, Context, Method
+from dgbench.methods.idle import require_work
 from dgbench.methods.stepping import Stepper
+from dgbench.models.objections import objections_waived
 from dgbench.plugins import locate
 from dgbench.settings import MethodSettings
 
@@ -16,6 +18,12 @@ _NOT_TEXT = {"float": "a number", "int": "a whole number", "bool": "true or fals
 
 
 def build_method(settings: MethodSettings, context: Context, *, training: bool) -> Method:
+    """One that is not for `training` is for a run that has trained, and so meets no objection."""
+    with objections_waived(not training):
+        return _build(settings, context, training)
+
+
+def _build(settings: MethodSettings, context: Context, training: bool) -> Method:
     """The objective is built first, so that add-ons reach only the network that it predicts with."""
     objectives = [part for part in settings.members if _is_objective(_class_of(part))]
     if len(objectives) > 1:
@@ -37,6 +45,8 @@ def build_method(settings: MethodSettings, context: Context, *, training: bool) 
         # A plain attribute and no child, or the state dict would hold the network twice.
         vars(add_on)["network"] = add_on._modules.pop("network")
         method.add_ons.append(add_on)
+    for built, own in zip(method.parts, (first, *others), strict=True):
+        require_work(built, own, settings, context)
     _agree(method.parts)
     if context.epochs <= method.warmup_epochs:
         raise UserError(
@@ -88,6 +98,7 @@ def _agree(parts: Sequence[Method]) -> None:
         raise UserError("These methods need different numbers of domains in a batch. Leave one of them out.")
     parts[0].domains_per_batch = next(iter(samplings), None)
     parts[0].warmup_epochs = max(part.warmup_epochs for part in parts)
+    parts[0].warmup_steps = max(part.warmup_steps for part in parts)
 
 
 def through_all_parts(method: Method, batch: Batch) -> Batch:

@@ -13,9 +13,11 @@ from dgbench.methods.tensors import membership
 
 class CORAL(Method):
     runs_on_features = True
+    compares_domains = True
+    compares_images = True
+    shapes_features = True
 
     def __init__(self, context: Context, weight: float) -> None:
-        context.warn_of_one_domain("CORAL")
         super().__init__(context)
         self.weight = weight
 

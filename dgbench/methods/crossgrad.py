@@ -14,8 +14,9 @@ _MAX_GRADIENT = 0.1
 class CrossGrad(Method):
     """A class network and a domain network each also train on images perturbed against the other."""
 
+    compares_domains = True
+
     def __init__(self, context: Context, step: float, weight: float) -> None:
-        context.warn_of_one_domain("CrossGrad")
         super().__init__(context)
         self.domain_network = context.new_network(context.domains)
         self.step = step

@@ -9,6 +9,7 @@ from dgbench.style import CSU
 
 class CSUMethod(Method):
     compiles = True
+    compares_images = True
 
     def __init__(self, context: Context, positions: Sequence[int | str], p: float, alpha: float) -> None:
         super().__init__(context)

@@ -14,6 +14,8 @@ class DANN(Method):
     """A discriminator learns to tell the sources from the features, and the network to fool it. They take turns."""
 
     runs_on_features = True
+    compares_domains = True
+    shapes_features = True
 
     def __init__(
         self,
@@ -30,7 +32,6 @@ class DANN(Method):
         discriminator_lr: float | None,
         discriminator_decay: float | None,
     ) -> None:
-        context.warn_of_one_domain(type(self).__name__)
         super().__init__(context)
         self.weight, self.discriminator_steps, self.gradient_penalty = weight, discriminator_steps, gradient_penalty
         self.discriminator = _perceptron([self.network.feature_width, *[width] * (depth - 1)], context.domains, dropout)

@@ -11,6 +11,9 @@ from dgbench.style.randomness import host_generator
 class DomainMixup(Method):
     """DomainBed's Mixup: blends each source's images with the next source's, under one share per pair."""
 
+    compares_domains = True
+    compares_images = True
+
     def __init__(self, context: Context, alpha: float) -> None:
         super().__init__(context)
         self.alpha = alpha

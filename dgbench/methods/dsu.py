@@ -9,6 +9,7 @@ from dgbench.style import DSU
 
 class DSUMethod(Method):
     compiles = True
+    compares_images = True
 
     def __init__(self, context: Context, positions: Sequence[int | str], p: float) -> None:
         super().__init__(context)

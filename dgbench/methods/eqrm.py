@@ -6,7 +6,6 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from dgbench.cautions import caution
 from dgbench.methods.base import Batch, Context, Method, Optimisers
 from dgbench.methods.domains import risks
 
@@ -19,15 +18,18 @@ class EQRM(Method):
     """After `burn_in` steps of ERM, minimises a high quantile of the sources' risks, with an optimiser of its own."""
 
     runs_on_features = True
+    compares_domains = True
+    starts_with = "burn_in"
 
-    def __init__(self, context: Context, quantile: float, burn_in: int, lr: float) -> None:
-        context.warn_of_one_domain("EQRM")
-        if 0 < context.steps <= burn_in:
-            caution(
-                f"This run's {context.steps:,} steps end within EQRM's burn-in, so it is ERM. Lower method.burn_in."
-            )
+    def __init__(
+        self, context: Context, quantile: float, burn_in: int | None, lr: float | None, select_early: bool = True
+    ) -> None:
         super().__init__(context)
-        self.quantile, self.burn_in, self.lr = quantile, burn_in, lr
+        self.quantile = quantile
+        # DomainBed's are 2,500 of 5,001 steps, and 1e-6 after a rate of 5e-5.
+        self.burn_in = context.steps // 2 if burn_in is None else burn_in
+        self.lr = context.lr / 50 if lr is None else lr
+        self.warmup_steps = 0 if select_early else self.burn_in
 
     def parameter_sets(self) -> dict[str, list[dict[str, Any]]]:
         weights = list(self.parameters())

@@ -11,6 +11,8 @@ class Fish(Method):
     """Takes a step on each source in turn, and keeps the share `meta_lr` of the way that this went."""
 
     runs_on_features = True
+    compares_domains = True
+    compares_images = True
 
     def __init__(self, context: Context, meta_lr: float) -> None:
         super().__init__(context)

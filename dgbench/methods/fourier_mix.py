@@ -12,6 +12,8 @@ from dgbench.style.randomness import host_generator
 class FourierMix(Method):
     """Adds to the batch a copy of each image, whose amplitude spectrum is blended with a partner's."""
 
+    compares_images = True
+
     def before_step(self, batch: Batch) -> Batch:
         images, random = batch.images, host_generator()
         partners = beside(images, random.permutation(len(images)))

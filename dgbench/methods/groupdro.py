@@ -11,10 +11,10 @@ class GroupDRO(Method):
     """Weights each source domain's loss, and moves the weight towards those that do worst."""
 
     runs_on_features = True
+    compares_domains = True
     log_weights: Tensor
 
     def __init__(self, context: Context, eta: float) -> None:
-        context.warn_of_one_domain("GroupDRO")
         super().__init__(context)
         self.eta = eta
         self.register_buffer("log_weights", torch.zeros(context.domains))

@@ -11,6 +11,8 @@ class IRM(AnnealedPenalty):
     """Penalises each source's wish to rescale the logits."""
 
     runs_on_features = True
+    compares_domains = True
+    compares_images = True
 
     def penalty(self, logits: Tensor, risks: Tensor, batch: Batch) -> Tensor:
         # Per image, the derivative of its cross-entropy in a scale on the logits, at 1.

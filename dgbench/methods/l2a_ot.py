@@ -10,7 +10,6 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from dgbench.devices import without_autocast
-from dgbench.errors import UserError
 from dgbench.methods.base import Batch, Context, Method, Optimisers
 from dgbench.methods.tensors import mean_weights, membership, per_channel
 
@@ -20,11 +19,11 @@ _SINKHORN_ITERATIONS = 10  # with costs of at most 2 and a regulariser of 1, eac
 class L2AOT(Method):
     """A generator moves each source to a novel domain, far from it and from the others, keeping the class."""
 
+    compares_domains = True
+
     def __init__(
         self, context: Context, warmup: float, cycle_weight: float, generator_lr: float, width: int, blocks: int
     ) -> None:
-        if context.domains < 2:
-            raise UserError("L2A-OT tells source domains apart, but this run has one. Add one, or use another method.")
         super().__init__(context)
         # Kept apart, since a combination may lengthen warmup_epochs.
         self.generates_from = self.warmup_epochs = max(1, round(warmup * context.epochs))

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from typing import Any
+from typing import Any, Literal
 
 import torch
 import torch.nn.functional as F
@@ -21,8 +21,12 @@ _VARIANCES_LR_SCALE = 10
 class MIRO(Method):
     """Keeps the network's maps near those of its initial weights, within a variance that each channel learns."""
 
-    def __init__(self, context: Context, weight: float) -> None:
+    shapes_features = True
+
+    def __init__(self, context: Context, weight: float, batch_norm: Literal["frozen", "recipe"] = "recipe") -> None:
         super().__init__(context)
+        if batch_norm == "frozen" and _has_measured_statistics(self.network):
+            self.network.freeze_batch_norm()
         self.weight = weight
         self.names = [name for position, name in self.network.positions.items() if position > 0]
         if not self.names:
@@ -47,6 +51,11 @@ class MIRO(Method):
         penalty = torch.stack(list(map(_surprise, maps, initial_maps, self.spreads))).sum()
         self.log(penalty=penalty)
         return risk + self.weight * penalty
+
+
+def _has_measured_statistics(network: Network) -> bool:
+    """One that starts from scratch has none that are worth keeping."""
+    return any(bool(each.any()) for name, each in network.backbone.named_buffers() if name.endswith("running_mean"))
 
 
 def _surprise(ours: Tensor, initial: Tensor, spread: Tensor) -> Tensor:

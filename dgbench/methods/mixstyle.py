@@ -13,6 +13,7 @@ class MixStyleMethod(Method):
     layer: type[MixingLayer] = MixStyle
 
     compiles = True
+    compares_images = True
 
     def __init__(
         self,

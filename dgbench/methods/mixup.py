@@ -9,6 +9,8 @@ from dgbench.style.randomness import host_generator
 
 
 class MixesLabels(Method):
+    compares_images = True
+
     def mixed_loss(self, outputs: Outputs, labels: Tensor, partners: Tensor, own_share: Tensor | float) -> Tensor:
         """Cross-entropy is linear in the label, so this is its value on the mixed labels."""
         own, other = self.image_losses(outputs, labels), self.image_losses(outputs, labels[partners])

@@ -13,6 +13,8 @@ class MLDG(Method):
     """A step on one source should also help the next: its gradient there, after the step, is added."""
 
     runs_on_features = True
+    compares_domains = True
+    compares_images = True
 
     def __init__(self, context: Context, beta: float) -> None:
         super().__init__(context)

@@ -17,9 +17,10 @@ class MMD(Method):
     """Penalises the maximum mean discrepancy between the features of each pair of sources."""
 
     runs_on_features = True
+    compares_domains = True
+    shapes_features = True
 
     def __init__(self, context: Context, weight: float) -> None:
-        context.warn_of_one_domain("MMD")
         super().__init__(context)
         self.weight = weight
 

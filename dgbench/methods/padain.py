@@ -16,6 +16,7 @@ _LEFT_OUT = {"downsample", "shortcut", "base_layer", "lora_A", "lora_B"}
 
 class PAdaINMethod(Method):
     compiles = True
+    compares_images = True
 
     def __init__(self, context: Context, positions: Sequence[int | str], p: float) -> None:
         super().__init__(context)

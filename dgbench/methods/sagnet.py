@@ -22,6 +22,8 @@ class SagNet(Method):
     classifies by style alone.
     """
 
+    compares_images = True
+
     def __init__(self, context: Context, position: int | str, weight: float, dropout: float) -> None:
         super().__init__(context)
         self.split = Split(self.network, position)

@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor
 
+from dgbench.devices import forked_generators
 from dgbench.methods.base import Batch, Context, Method, Optimisers
 from dgbench.methods.domains import restored
 from dgbench.methods.stepping import Stepper
@@ -18,9 +19,8 @@ class SAM(Stepper):
         self.rho = rho
 
     def step(self, objective: Method, batch: Batch, optimisers: Optimisers) -> Tensor:
-        device = batch.images.device
         # So that the second pass makes the same draws, and is of the same loss.
-        with torch.random.fork_rng([device] if device.type == "cuda" else []):
+        with forked_generators(batch.images.device):
             loss = objective.loss(batch)
         optimisers.backward(loss)
         gradients = {weight: weight.grad for weight in objective.parameters() if weight.grad is not None}

@@ -7,6 +7,7 @@ from torch import nn
 from dgbench.models.lora import add_lora
 from dgbench.models.network import Network
 from dgbench.models.probe import Probe
+from dgbench.models.state import set_of_weights
 from dgbench.plugins import locate
 from dgbench.settings import BackboneSettings
 
@@ -14,7 +15,8 @@ from dgbench.settings import BackboneSettings
 def build_network(
     settings: BackboneSettings, weights: Path | None, image_size: tuple[int, int], classes: int, lora_rank: int = 0
 ) -> Network:
-    backbone = locate(settings.import_path)(settings.name, image_size, weights, **settings.options)
+    with set_of_weights(weights, settings.weights_prefix) as file:
+        backbone = locate(settings.import_path)(settings.name, image_size, file, **settings.options)
     if settings.unstrided_last_stage and backbone.positions:
         for module in backbone.module.get_submodule(backbone.positions[max(backbone.positions)]).modules():
             if isinstance(module, nn.Conv2d):

@@ -67,7 +67,7 @@ class Network(nn.Module):
 
     def freeze_batch_norm(self) -> None:
         """Keep the backbone's statistics as they are. The scales and shifts still train."""
-        self._frozen = [module for module in self.backbone.modules() if isinstance(module, _BatchNorm)]
+        self._frozen += [module for module in self.backbone.modules() if isinstance(module, _BatchNorm)]
 
     def train(self, mode: bool = True) -> Self:
         super().train(mode)

@@ -4,30 +4,39 @@ import re
 import tarfile
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import torch
-from safetensors.torch import load_file
+from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 
-from dgbench.cautions import caution
 from dgbench.errors import UserError, listing
 from dgbench.file_kinds import first_bytes, true_kind
+from dgbench.models.objections import object_to_training
 
 State = dict[str, Tensor]
 #: Renames the keys of an older or foreign checkpoint, and resizes what depends on the image size.
 Adapter = Callable[[State, nn.Module], State]
 
-#: Where several sets of weights fit, the first of these is taken.
+#: Tried first, however few tensors lie under them.
 _USUAL_PREFIXES = tuple(
     wrapper + parallel for wrapper in ("", "state_dict.model.", "state_dict.", "model.") for parallel in ("", "module.")
 )
 #: So that a file of very many prefixes is refused quickly.
 _MAX_PREFIXES = 64
+#: What a backbone leaves out of the network that its file was saved from.
+_HEAD = re.compile(r"(\w*(head|classif|aux)\w*|fc\d*|last_linear|output|logits)\.", re.IGNORECASE)
+#: Further inputs of a transformer, which every other token attends to.
+_TOKENS = ("cls_token", "dist_token", "reg_token", "register_tokens", "pos_embed")
+#: Tables that older checkpoints store, and that a network now computes.
+_COMPUTED = re.compile(r"(mask|_table|_index|_idxs|freqs\w*)$")
+_CURE = "Set backbone, and any backbone.options, to the network that it was saved from."
 
 
 def load_state(model: nn.Module, file: Path, adapt: Adapter | None = None) -> None:
-    """Fill every tensor of `model` from `file`. What else the file holds, such as a classifier, is ignored."""
+    """Fill every tensor of `model` from `file`. The file may hold a classifier too, but no further layers."""
     needed = {name: t for name, t in model.state_dict().items() if not name.endswith("num_batches_tracked")}
     tensors = _read_tensors(file)
     readings = {prefix: _adapted(_under(prefix, tensors), model, adapt) for prefix in _prefixes(tensors, len(needed))}
@@ -37,16 +46,33 @@ def load_state(model: nn.Module, file: Path, adapt: Adapter | None = None) -> No
         raise UserError(f"{file} does not fit this backbone: {_why_unfit(closest, needed)}")
     (prefix, state), *others = fitting.items()
     if differing := [other for other, values in others if any(not values[name].equal(state[name]) for name in needed)]:
-        caution(
-            f"{file.name} holds several sets of weights that fit. Those under {prefix!r} are taken, and not those "
-            f"under {listing(map(repr, differing))}. To take another, save it alone."
+        object_to_training(
+            f"{file.name} holds several sets of weights that fit, under {listing(map(repr, [prefix, *differing]))}. "
+            f"Choose one, as in backbone.weights_prefix={differing[0]}, or save it alone."
         )
-    if surplus := _further_layers(state, model):
-        caution(
-            f"{file.name} has layers that this backbone lacks, such as {listing(surplus, 3)}, and they are left out. "
-            "So it is of a deeper network, or of another variant: set backbone to that one."
+    if surplus := _further_tensors(state, model):
+        object_to_training(
+            f"{file.name} has layers that this backbone lacks, such as {listing(surplus, 3)}. So it is of a deeper "
+            f"network, or of another variant. {_CURE}"
         )
     model.load_state_dict({name: state[name] for name in needed}, strict=False)
+
+
+@contextmanager
+def set_of_weights(file: Path | None, prefix: str | None) -> Iterator[Path | None]:
+    """A file that holds only the tensors under `prefix`, which any backbone's `build` can take."""
+    if file is None or prefix is None:
+        yield file
+        return
+    tensors, start = _read_tensors(file), prefix.removesuffix(".") + "."
+    if not (chosen := _under(start, tensors)):
+        raise UserError(
+            f"{file} has nothing under backbone.weights_prefix={prefix}. Its names are like {listing(tensors, 2)}."
+        )
+    with TemporaryDirectory() as folder:
+        part = Path(folder, f"{file.stem}.safetensors")
+        save_file({name: tensor.contiguous().clone() for name, tensor in chosen.items()}, part)
+        yield part
 
 
 def _read_tensors(file: Path) -> State:
@@ -121,17 +147,22 @@ def _why_unfit(state: State, needed: State) -> str:
             f"its tensors have names like {listing(state, 2)}, and the backbone's like {listing(needed, 2)}. "
             "Set backbone to the network that it was saved from, or rename its keys."
         )
-    cure = "Set backbone, and any backbone.options, to the network that it was saved from."
     if absent:
-        return f"it lacks {len(absent)} of the {len(needed)} tensors, such as {listing(absent, 3)}. {cure}"
+        return f"it lacks {len(absent)} of the {len(needed)} tensors, such as {listing(absent, 3)}. {_CURE}"
     first, *others = _unfit(state, needed)
     more = f", and {len(others)} more differ" if others else ""
-    return f"its {first} has the shape {list(state[first].shape)}, not {list(needed[first].shape)}{more}. {cure}"
+    return f"its {first} has the shape {list(state[first].shape)}, not {list(needed[first].shape)}{more}. {_CURE}"
 
 
-def _further_layers(state: State, model: nn.Module) -> list[str]:
-    """The file's modules that lie within a stack of numbered blocks, as no classifier does, and that `model` lacks."""
-    modules = dict(model.named_modules(remove_duplicate=False))
-    stacks = tuple(f"{name}." for name in modules if f"{name}.0" in modules)
-    owners = (name.rpartition(".")[0] for name in state if name.startswith(stacks))
-    return list(dict.fromkeys(owner for owner in owners if owner not in modules))
+def _further_tensors(state: State, model: nn.Module) -> list[str]:
+    """The file's learnt tensors that `model` lacks, but whose place is within it: in a module of its, or as a token."""
+    own = {*model.state_dict(), *dict(model.named_buffers(remove_duplicate=False))}
+    within = tuple(f"{name}." for name, child in model.named_children() if child.state_dict())
+    return [
+        name
+        for name, tensor in state.items()
+        if name not in own
+        and (name.startswith(within) or name in _TOKENS)
+        and tensor.is_floating_point()
+        and not (_HEAD.match(name) or _COMPUTED.search(name))
+    ]

@@ -9,9 +9,9 @@ import timm
 from timm.models import ResNet
 from torch import nn
 
-from dgbench.cautions import caution
 from dgbench.errors import UserError
 from dgbench.models.network import Backbone
+from dgbench.models.objections import object_to_training
 from dgbench.models.state import load_state
 
 # As in CSU's code, position 0 is the stem's convolution, before its BatchNorm and ReLU.
@@ -29,24 +29,42 @@ def require_model(name: str) -> None:
 def build(name: str, image_size: tuple[int, int], weights: Path | None, **options: Any) -> Backbone:
     require_model(name)
     default = timm.models.get_pretrained_cfg(name)
-    if default is not None and default.fixed_input_size:
-        options = {"img_size": image_size, **options}
+    if default is None or not default.fixed_input_size:
+        model = _loaded(name, weights, options)
+    else:
+        model = _loaded_at(image_size, default.input_size[1:], name, weights, options)
+    _require_whole_patches(model, image_size)
+    return Backbone(model, timm_positions(model))
+
+
+def _loaded_at(
+    size: tuple[int, int], native: tuple[int, int], name: str, weights: Path | None, options: dict[str, Any]
+) -> nn.Module:
+    """Most weights are resized to fit. Those that hold a value for each pair of places, like LeViT's, are not."""
     try:
-        model = timm.create_model(name, num_classes=0, **options)
-    except (RuntimeError, TypeError, AssertionError) as error:
+        return _loaded(name, weights, {"img_size": size, **options})
+    except UserError:
+        _loaded(name, weights, {"img_size": native, **options})  # raises if the size is not the cause
         raise UserError(
-            f"timm could not build {name} ({error}). Check backbone.options and dataset.image_size."
+            f"{name}{' with these weights' if weights else ''} fits images of {native[0]}×{native[1]}, and not of "
+            f"{size[0]}×{size[1]}. Set dataset.image_size=native."
         ) from None
-    _warn_of_a_wasted_border(model, image_size)
+
+
+def _loaded(name: str, weights: Path | None, options: dict[str, Any]) -> nn.Module:
+    try:
+        model: nn.Module = timm.create_model(name, num_classes=0, **options)
+    except (RuntimeError, TypeError, AssertionError) as error:
+        raise UserError(f"timm could not build {name} ({error}). Check backbone.options.") from None
     if weights is not None:
         # Not through timm's own loading, which leaves random whatever a file lacks. Its filter for this
         # family of models renames old keys and resizes position embeddings.
         adapt = getattr(sys.modules[type(model).__module__], "checkpoint_filter_fn", None)
         load_state(model, weights, adapt)
-    return Backbone(model, timm_positions(model))
+    return model
 
 
-def _warn_of_a_wasted_border(model: nn.Module, image_size: tuple[int, int]) -> None:
+def _require_whole_patches(model: nn.Module, image_size: tuple[int, int]) -> None:
     """A network that cuts the image into patches drops what is left over at the right and the bottom."""
     first = next((module for module in model.modules() if isinstance(module, nn.Conv2d)), None)
     pads_or_refuses = getattr(model, "dynamic_img_size", False) or any(
@@ -58,9 +76,10 @@ def _warn_of_a_wasted_border(model: nn.Module, image_size: tuple[int, int]) -> N
     height, width = (side - side % patch for side in image_size)
     wasted = 1 - height * width / (image_size[0] * image_size[1])
     if wasted > _HARMLESS_WASTE:
-        caution(
+        object_to_training(
             f"The backbone's patches of {patch} px cover only {height}×{width} of the {image_size[0]}×{image_size[1]} "
-            f"pixels, so it ignores {wasted:.0%} of each image. Set dataset.image_size to a multiple of {patch}."
+            f"pixels, so it would ignore {wasted:.0%} of each image. "
+            f"Set dataset.image_size to a multiple of {patch}."
         )
 
 

@@ -76,6 +76,12 @@ def test_another_optimiser_does_not_inherit_adamws_decay():
     assert (train.weight_decay, train.epochs) == (0.0005, 4)
 
 
+def test_a_value_without_effect_is_refused_unless_its_switch_is_given_too(dgbench):
+    assert "train.average=ema" in dgbench.refused("train", "train.ema_decay=0.9")
+    assert settings_for("train.ema_decay=0.9", "train.average=none").train == settings_for().train
+    assert settings_for("train.ema_decay=0.9", "train.average=ema").train.ema_decay == 0.9
+
+
 def test_a_dataset_refines_a_budget():
     assert settings_for("dataset=demo", "budget=laptop").dataset.size == (32, 32)
 

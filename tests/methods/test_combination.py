@@ -32,13 +32,6 @@ def test_a_style_layer_changes_an_objectives_training_and_an_empty_part_does_not
     assert losses["mixup"] == losses["mixup+erm"] != losses["mixup+mixstyle"]
 
 
-@pytest.mark.parametrize("method", ["coral", "crossgrad", "groupdro"])
-def test_with_one_source_a_method_that_compares_domains_is_erm_and_says_so(dgbench, small, method):
-    assert "trains as ERM does" in dgbench.train("-m", *small, f"method=erm,{method}", "sources=a").err
-    first, second = ([line["train_loss"] for line in each["history"]] for each in dgbench.records())
-    assert first == pytest.approx(second, rel=1e-3)
-
-
 def test_layers_at_one_position_run_in_the_order_named(dgbench, small):
     for name, order in [("csu+conststyle", [CSU, ConstStyle]), ("conststyle+csu", [ConstStyle, CSU])]:
         method = Assembly(run_for(*small, f"method={name}")).method(training=True)

@@ -1,4 +1,4 @@
-"""A weights file loads however it was wrapped, and says so if it is not quite this network's."""
+"""A weights file loads however it was wrapped, and is refused if it is not quite this network's."""
 
 import argparse
 import tarfile
@@ -7,23 +7,23 @@ import pytest
 import timm
 import torch
 
-from dgbench.cautions import collecting
 from dgbench.errors import UserError
 from dgbench.models import hub, timm_backbone
+from dgbench.models.building import build_network
+from dgbench.models.objections import objections_waived
 from dgbench.models.weights import trained_with
+from tests.support.settings import settings_for
 
 
-def state_of(name="resnet10t", prefix=""):
-    return {prefix + key: value for key, value in timm.create_model(name).state_dict().items()}
+def state_of(name="resnet10t", prefix="", **options):
+    return {prefix + key: value for key, value in timm.create_model(name, **options).state_dict().items()}
 
 
 @pytest.fixture
 def load(tmp_path):
     def loaded(content, name="resnet10t", size=32):
         torch.save(content, tmp_path / "a.pth")
-        warnings = []
-        with collecting(warnings):
-            return timm_backbone.build(name, (size, size), tmp_path / "a.pth").module.state_dict(), warnings
+        return timm_backbone.build(name, (size, size), tmp_path / "a.pth").module.state_dict()
 
     return loaded
 
@@ -32,26 +32,46 @@ def load(tmp_path):
 @pytest.mark.parametrize("wrapper", [None, "model_state_dict"])
 def test_a_common_prefix_and_a_wrapper_are_seen_through(load, prefix, wrapper):
     state = state_of(prefix=prefix)
-    loaded, warnings = load({"epoch": 3, wrapper: state, "optimizer": {0: torch.ones(1)}} if wrapper else state)
+    loaded = load({"epoch": 3, wrapper: state, "optimizer": {0: torch.ones(1)}} if wrapper else state)
     assert all(torch.equal(value, state[prefix + key]) for key, value in loaded.items())
-    assert not warnings
 
 
-def test_of_two_sets_that_fit_the_one_taken_is_named(load):
-    query, key = state_of(prefix="q."), state_of(prefix="k.")
-    loaded, (warning,) = load(query | key)
-    assert torch.equal(loaded["conv1.0.weight"], query["q.conv1.0.weight"])
-    assert "'q.' are taken, and not those under 'k.'" in warning
+def test_of_two_sets_that_fit_a_key_chooses(dgbench, load, tmp_path):
+    content = {"state_dict": state_of(), "state_dict_ema": state_of()}
+    with pytest.raises(UserError, match=r"backbone\.weights_prefix=state_dict_ema\."):
+        load(content)
+    for prefix in ("state_dict", "state_dict_ema."):
+        settings = settings_for("backbone=resnet10t", "backbone.weights=a.pth", f"backbone.weights_prefix={prefix}")
+        loaded = build_network(settings.backbone, tmp_path / "a.pth", (32, 32), 2).backbone.state_dict()
+        assert torch.equal(loaded["conv1.0.weight"], content[prefix.strip(".")]["conv1.0.weight"])
 
 
-def test_a_deeper_networks_weights_are_said_to_be(load):
-    _, (warning,) = load(state_of("resnet34"), "resnet18")
-    assert "layer1.2.conv1" in warning
+@pytest.mark.parametrize(
+    ("saved", "name", "further"),
+    [
+        ({"name": "resnet34"}, "resnet18", "layer1.2.conv1"),
+        ({"name": "seresnet18"}, "resnet18", "layer1.0.se"),
+        ({"name": "test_vit", "init_values": 0.1}, "test_vit", "blocks.0.ls1.gamma"),
+    ],
+)
+def test_weights_of_a_larger_network_are_refused_but_for_a_stored_run(load, saved, name, further):
+    state = state_of(**saved)
+    with pytest.raises(UserError, match=further):
+        load(state, name, 160)
+    with objections_waived(True):
+        load(state, name, 160)
 
 
 @pytest.mark.parametrize("name", ["test_vit", "test_convnext", "test_efficientnet", "test_byobnet"])
-def test_a_models_own_file_with_its_classifier_draws_no_warning(load, name):
-    assert load(state_of(name), name, 160)[1] == []
+def test_a_models_own_file_with_its_classifier_loads(load, name):
+    load(state_of(name), name, 160)
+
+
+def test_weights_that_fit_one_image_size_say_so(load):
+    with pytest.raises(UserError, match=r"fits images of 224×224, and not of 96×96. Set dataset.image_size=native"):
+        load(state_of("levit_128s"), "levit_128s", 96)
+    with pytest.raises(UserError, match="does not fit this backbone"):
+        load(state_of(), "levit_128s", 96)
 
 
 @pytest.mark.parametrize(
@@ -92,11 +112,12 @@ def test_the_native_size_is_the_weights_own(dgbench):
     assert "image_size: 160" in dgbench.ok("train", *arguments).out
 
 
-def test_a_file_of_any_name_loads_and_an_assumed_normalisation_and_wasted_border_are_said(dgbench, small, tmp_path):
-    torch.save(state_of("test_vit"), tmp_path / "model.pth.tar-60")
-    backbone = ["backbone=test_vit", "backbone.weights=model.pth.tar-60", "dataset.image_size=46"]
-    backbone.append("+backbone.options.dynamic_img_size=false")
-    dgbench.train(*small, *backbone, "method=erm", "train.epochs=1")
-    said = " ".join(dgbench.record()["warnings"])
-    assert "ignores 52% of each image" in said
-    assert "backbone.mean" in said
+def test_a_file_of_any_name_loads(dgbench, small, tmp_path):
+    torch.save(state_of(), tmp_path / "model.pth.tar-60")
+    dgbench.train(*small, "backbone=resnet10t", "backbone.weights=model.pth.tar-60", "method=erm", "train.epochs=1")
+
+
+def test_no_border_of_the_image_is_left_unseen(dgbench, small):
+    assert settings_for("dataset=pacs", "backbone=vit_small_patch14_dinov2", "budget=laptop").dataset.size == (98, 98)
+    backbone = ["backbone=test_vit", "backbone.weights=none", "backbone.options.dynamic_img_size=false"]
+    assert "ignore 52% of each image" in dgbench.refused("train", *small, *backbone, "dataset.image_size=46")

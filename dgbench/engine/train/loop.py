@@ -46,7 +46,7 @@ def _take_steps(state: TrainingState, checkpoints: Checkpoints, tracker: Tracker
             rate = clock.learning_rate(batch.step)
             trainer.optimisers.set_learning_rate(rate)
             loss = trainer.step(batch)
-            if trainer.average and epoch >= trainer.method.warmup_epochs:
+            if trainer.average and trainer.method.is_at_work(epoch, batch.step):
                 trainer.average.after_step()
             state.step += 1
             meter.add(loss, trainer.take_logged(), len(batch.labels), rate)

@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.random import Generator
 
-from dgbench.cautions import caution
 from dgbench.data.batching.feeding import Feed, OnDemand, resident_or_prefetched
 from dgbench.data.batching.preprocessing import Preprocessor
 from dgbench.data.batching.sampling import (
@@ -45,14 +44,16 @@ class Sources:
         return replace(self, train_feed=train, val_feed=val)
 
     def epoch_order(self, method: Method, random: Generator) -> list[Indices]:
-        return self._epoch_order(method.domains_per_batch, random)
+        order = self._epoch_order(method.domains_per_batch, random)
+        self._require_images_to_compare(method, len(order[0]))
+        if method.domains_per_batch:
+            self._require_no_source_to_cut_the_epoch_short(method.domains_per_batch)
+        return order
 
     def clock(self, domains_per_batch: int | None, seed: int) -> Clock:
         def length_of_epoch(epoch: int) -> int:
             return len(self._epoch_order(domains_per_batch, data_generator(seed, epoch)))
 
-        if domains_per_batch is not None and not self.settings.batch_per_domain:
-            self._warn_if_a_source_cuts_the_epoch_short(domains_per_batch)
         # An epoch that draws some of the domains for each batch ends when one of them runs out.
         if domains_per_batch is not None and domains_per_batch < len(self.train.members):
             return Clock.of(self.settings, length_of_epoch)
@@ -87,15 +88,26 @@ class Sources:
                 _host_copy=(domains, self.train.domains[indices]),
             )
 
-    def _warn_if_a_source_cuts_the_epoch_short(self, domains_per_batch: int) -> None:
-        used = sum(map(len, self._one_pass(domains_per_batch, np.random.default_rng(0))))
-        if used < _LEAST_SHARE_OF_A_PASS * len(self.train):
+    def _require_images_to_compare(self, method: Method, batch_size: int) -> None:
+        for part in method.parts:
+            of_each = 2 if part.compares_images else 1
+            least, per_domain = of_each * (2 if part.compares_domains else 1), self.settings.batch_per_domain
+            if batch_size < least or (part.compares_domains and per_domain and per_domain < of_each):
+                key = "train.batch_per_domain" if per_domain else "train.batch_size"
+                raise UserError(
+                    f"{type(part).__name__} compares the images of a batch, and has too few to do so. Raise {key}."
+                )
+
+    def _require_no_source_to_cut_the_epoch_short(self, domains_per_batch: int) -> None:
+        """Judged on one fixed pass, so that the answer is the same in every epoch."""
+        settings, used = self.settings, sum(map(len, self._one_pass(domains_per_batch, np.random.default_rng(0))))
+        counts_passes = not (settings.steps or settings.steps_per_epoch or settings.batch_per_domain)
+        if counts_passes and used < _LEAST_SHARE_OF_A_PASS * len(self.train):
             places, sizes = np.unique(self.train.domains, return_counts=True)
-            share = self.settings.batch_size // domains_per_batch
-            caution(
+            raise UserError(
                 f"The source {self.train.members[places[sizes.argmin()]].name} has only {sizes.min():,} training "
                 f"images, and this method's pass over the data ends when they run out: after {used:,} of "
-                f"{len(self.train):,} images. Set train.batch_per_domain={share}, "
+                f"{len(self.train):,} images. Set train.batch_per_domain={settings.batch_size // domains_per_batch}, "
                 "which repeats a small source, or leave it out of sources."
             )
 
