@@ -130,15 +130,19 @@ def _run_launcher(jobs: Sequence[Job], config: DictConfig, loader: ConfigLoader,
         config=config,
     )
 
-    def run_all() -> list[object]:
-        return [each.return_value for each in launcher.launch([[f"job={n}"] for n in range(len(jobs))], 0)]
+    def run(numbers: range) -> list[object]:
+        return [each.return_value for each in launcher.launch([[f"job={n}"] for n in numbers], numbers.start)]
 
     if _kind(options) == "SlurmLauncher":
-        slurm.submit_and_wait(run_all, folder / "slurm")
+        arrays = slurm.arrays(len(jobs))
+        if len(arrays) > 1:
+            log.info("Slurm takes %d jobs in an array, so %d arrays run in turn.", len(arrays[0]), len(arrays))
+        for numbers in arrays:
+            slurm.submit_and_wait(partial(run, numbers), folder / "slurm")
         return f"Slurm ended its job early (the logs are in {folder / 'slurm'}); {TO_RESUME}"
     try:
         with marked_alive(folder):
-            run_all()
+            run(range(len(jobs)))
     except KeyboardInterrupt:
         _let_killed_workers_go(jobs)
         raise

@@ -3,6 +3,7 @@
 import getpass
 import logging
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -22,10 +23,11 @@ log = logging.getLogger(__name__)
 #: Bounded, since a job that reaches no checkpoint within the time limit would begin again for ever.
 REQUEUES_AFTER_TIMEOUT = 50
 _LONGEST_PAUSE_SECONDS = 60.0
+_DEFAULT_MAX_ARRAY_SIZE = 1001
 
 
 def prepare(launcher: DictConfig, overrides: Sequence[str]) -> None:
-    if not all(map(shutil.which, ("sbatch", "srun", "squeue", "scancel"))):
+    if not all(map(shutil.which, ("sbatch", "srun", "squeue", "scancel", "scontrol"))):
         raise UserError("Slurm's commands are not on PATH. Run this on the cluster, or use hydra/launcher=joblib.")
     if launcher.nodes != 1 or launcher.tasks_per_node != 1:
         raise UserError("A run is one process. Leave hydra.launcher.nodes and hydra.launcher.tasks_per_node at 1.")
@@ -35,14 +37,26 @@ def prepare(launcher: DictConfig, overrides: Sequence[str]) -> None:
         launcher.additional_parameters.setdefault("requeue", True)  # some clusters' default is not to
 
 
+def arrays(jobs: int) -> list[range]:
+    """The jobs' numbers, in arrays that this cluster accepts."""
+    config = subprocess.run(["scontrol", "show", "config"], capture_output=True, text=True, check=False).stdout
+    limits = map(int, re.findall(r"(?:MaxArraySize *= *|max_array_tasks=)(\d+)", config))
+    size = max(1, min(limits, default=_DEFAULT_MAX_ARRAY_SIZE))  # 0 allows only single jobs
+    return [range(jobs)[start : start + size] for start in range(0, jobs, size)]
+
+
 def submit_and_wait(submit: Callable[[], object], logs: Path) -> None:
     """Return once no job is left in the queue. `logs` is submitit's folder.
 
     Hydra's own wait, in `submit`, ends at the first job that Slurm kills, or never on a cluster without accounting.
     """
     outcome: Future[object] = Future()
+    earlier = _job_ids(logs)
     # Without accounting, submitit warns at every poll that it cannot see the jobs' state. Here squeue is asked.
     logging.getLogger("submitit").addFilter(lambda record: "Bypassing sacct error" not in record.getMessage())
+
+    def submitted() -> list[str]:
+        return sorted(_job_ids(logs) - earlier)
 
     def in_background() -> None:
         try:
@@ -52,20 +66,20 @@ def submit_and_wait(submit: Callable[[], object], logs: Path) -> None:
 
     threading.Thread(target=in_background, daemon=True).start()
     try:
-        while not wait([outcome], timeout=0.2).done and not _submitted(logs):
+        while not wait([outcome], timeout=0.2).done and not submitted():
             pass
-        if not _submitted(logs):
+        if not submitted():
             reason = str(outcome.exception()).strip()
             raise UserError(f"Slurm refused the jobs. Check the hydra.launcher keys. It said: {reason}")
-        log.info("Submitted as Slurm job %s. The logs are in %s", ", ".join(_submitted(logs)), logs)
+        log.info("Submitted as Slurm job %s. The logs are in %s", ", ".join(submitted()), logs)
         pause = 1.0
-        while not (outcome.done() and outcome.exception() is None) and _any_queued(_submitted(logs)):
+        while not (outcome.done() and outcome.exception() is None) and _any_queued(submitted()):
             if outcome.done():
                 sleep(pause)
             wait([outcome], timeout=pause)
             pause = min(pause * 1.2, _LONGEST_PAUSE_SECONDS)
     except KeyboardInterrupt:
-        ids = _submitted(logs)
+        ids = submitted()
         if ids:
             log.info("Cancelling Slurm job %s.", ", ".join(ids))
             subprocess.run(["scancel", *ids], check=False)
@@ -89,9 +103,9 @@ def warning_blocked() -> Iterator[None]:
         signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
-def _submitted(logs: Path) -> list[str]:
-    """The job ids, where an array's stands for its tasks."""
-    return sorted({file.name.partition("_")[0] for file in logs.glob("*/*_submitted.pkl")})
+def _job_ids(logs: Path) -> set[str]:
+    """An array's stands for its tasks."""
+    return {file.name.partition("_")[0] for file in logs.glob("*/*_submitted.pkl")}
 
 
 def _any_queued(ids: Sequence[str]) -> bool:

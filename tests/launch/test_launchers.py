@@ -152,6 +152,18 @@ def test_sigterm_stops_the_jobs_too(dgbench, sweep, gate, launcher):
 
 
 @pytest.mark.slow
+def test_more_jobs_than_an_array_holds_go_as_several(dgbench, small, slurm):
+    result = dgbench.finish(dgbench.start("train", "-m", *small, "method=erm", "seed=0,1,2", *slurm.arguments))
+    assert result.code == 0, result.err
+    assert len(set(re.findall(r"Submitted as Slurm job (\d+)\.", result.out))) == 2
+    assert sorted((each["seed"], each["status"]) for each in dgbench.records()) == [
+        (0, "done"),
+        (1, "done"),
+        (2, "done"),
+    ]
+
+
+@pytest.mark.slow
 def test_joblibs_jobs_end_with_a_killed_command(dgbench, sweep, gate):
     process = dgbench.start(*sweep, *JOBLIB)
     gate.held_process(process)
