@@ -2,13 +2,9 @@ import os
 from pathlib import Path
 
 import pytest
-from hypothesis import settings
 
 from tests.support.commands import Commands
 from tests.support.trees import write_tree
-
-settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40, database=None)
-settings.load_profile("quick")
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # onnxruntime would report to its makers
 
@@ -18,7 +14,18 @@ _REAL_DATA = os.environ.get("DGBENCH_DATA") and Path(os.environ["DGBENCH_DATA"])
 def pytest_configure(config):
     """Only `-m gpu` sees a card. The other tests compare results to the bit, which holds on a CPU."""
     if config.getoption("markexpr") != "gpu":
+        from hypothesis import settings
+
+        settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40, database=None)
+        settings.load_profile("quick")
         os.environ["CUDA_VISIBLE_DEVICES"] = ""
+
+
+def pytest_ignore_collect(collection_path, config):
+    """A compute node may lack what the other tests import, and cannot install it."""
+    if config.getoption("markexpr") == "gpu" and collection_path.match("test_*.py"):
+        return "@pytest.mark.gpu" not in collection_path.read_text() or None
+    return None
 
 
 def pytest_runtest_setup(item):

@@ -16,14 +16,18 @@ _BUILDS = "https://pytorch.org/get-started/locally/"
 
 def usable_cards(required: bool) -> list[str]:
     """Their device names. If there is a card but none can be used, that is a warning, or if `required` an error."""
-    count = torch.cuda.device_count() if torch.cuda.is_available() else 0
-    usable = [f"cuda:{index}" for index in range(count) if not _is_too_old(index)]
+    usable = [f"cuda:{index}" for index in usable_indices()]
     obstacle = None if usable else _obstacle()
     if obstacle and required:
         raise UserError(obstacle)
     if obstacle:
         log.warning("%s Meanwhile the CPU is used; device=cpu does that without this warning.", obstacle)
     return usable
+
+
+def usable_indices() -> list[int]:
+    count = torch.cuda.device_count() if torch.cuda.is_available() else 0
+    return [index for index in range(count) if not _is_too_old(index)]
 
 
 def _obstacle() -> str | None:

@@ -1,11 +1,12 @@
 """Where a run computes, and in what precision."""
 
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from typing import Any
 
 import torch
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from dgbench.engine.allocator import keep_freed_memory
 from dgbench.engine.cards import usable_cards
@@ -27,6 +28,11 @@ class Runtime:
         kind = "cpu" if self.device.type == "meta" else self.device.type  # meta has no autocast
         # Its cache would keep copies of weights past their update, and copies made without gradient.
         return torch.autocast(kind, torch.bfloat16, enabled=enabled and self.precision == "bf16", cache_enabled=False)
+
+    def repeatable_attention(self) -> AbstractContextManager[Any]:
+        """CUDA's fused kernels add up attention's gradients in an order that varies from run to run."""
+        repeats = self.device.type == "cuda" and not self.speed.cudnn_autotune
+        return sdpa_kernel(SDPBackend.MATH) if repeats else nullcontext()
 
     def has_fast_bf16(self) -> bool:
         if self.device.type == "cuda":

@@ -32,11 +32,11 @@ class Slots:
 
 
 def visible_gpus() -> tuple[str, ...]:
-    import torch
+    """Those that PyTorch can use."""
+    from dgbench.engine.cards import usable_indices
 
-    count = torch.cuda.device_count()
     named = os.environ.get("CUDA_VISIBLE_DEVICES")
-    return tuple([name.strip() for name in named.split(",")][:count] if named else map(str, range(count)))
+    return tuple(named.split(",")[index].strip() if named else str(index) for index in usable_indices())
 
 
 def jobs_at_once(n_jobs: int, jobs: int, gpus: int) -> int:

@@ -6,6 +6,8 @@ import torch
 from dgbench import UserError
 from dgbench.devices import memory_format
 from dgbench.engine.device import Runtime, available_device
+from dgbench.launch.slots import visible_gpus
+from dgbench.settings import SpeedSettings
 
 
 @pytest.fixture
@@ -36,6 +38,30 @@ def test_the_first_usable_card_is_taken(cards, caplog):
     cards((7, 0), (8, 6))
     assert available_device("auto") == available_device("cuda") == "cuda:1"
     assert not caplog.text
+
+
+@pytest.mark.parametrize(
+    ("named", "starts", "slots"),
+    [(None, True, ("0", "2")), ("6,4, GPU-ab,-1", True, ("6", "GPU-ab")), (None, False, ())],
+)
+def test_a_sweep_gets_only_the_users_cards_that_can_be_used(cards, monkeypatch, named, starts, slots):
+    cards((9, 0), (7, 0), (8, 6), starts=starts)
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    if named:
+        monkeypatch.setenv("CUDA_VISIBLE_DEVICES", named)
+    assert visible_gpus() == slots
+
+
+@pytest.mark.parametrize(
+    ("device", "autotune", "fused"), [("cuda", False, False), ("cuda", True, True), ("cpu", False, True)]
+)
+def test_attention_trains_by_its_repeatable_kernel_on_cuda(device, autotune, fused):
+    with Runtime(torch.device(device), speed=SpeedSettings(cudnn_autotune=autotune)).repeatable_attention():
+        assert (torch.backends.cuda.flash_sdp_enabled(), torch.backends.cuda.mem_efficient_sdp_enabled()) == (
+            fused,
+            fused,
+        )
+    assert torch.backends.cuda.flash_sdp_enabled()
 
 
 def test_a_build_without_cuda_is_named(cards, caplog, monkeypatch):

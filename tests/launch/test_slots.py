@@ -2,7 +2,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from dgbench.launch.slots import Slots, jobs_at_once, visible_gpus
+from dgbench.launch.slots import Slots, jobs_at_once
 
 
 def test_jobs_share_a_gpu_only_when_every_gpu_has_one(tmp_path):
@@ -25,15 +25,6 @@ def test_a_new_job_takes_the_gpu_that_was_freed(tmp_path):
 def test_a_job_with_a_device_of_its_own_is_left_alone(tmp_path):
     with Slots(tmp_path, ("0", "1")).take(wanted=False) as environment:
         assert environment == {}
-
-
-@pytest.mark.parametrize(("named", "expected"), [(None, ("0", "1")), ("6, GPU-ab,-1", ("6", "GPU-ab"))])
-def test_only_the_users_gpus_are_used(monkeypatch, named, expected):
-    monkeypatch.setattr("torch.cuda.device_count", lambda: 2)
-    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
-    if named:
-        monkeypatch.setenv("CUDA_VISIBLE_DEVICES", named)
-    assert visible_gpus() == expected
 
 
 @pytest.mark.parametrize(

@@ -28,7 +28,7 @@ class Diverged(Exception):
 
 
 def training_step(method: Method, optimisers: RecipeOptimisers, batch: Batch) -> Tensor:
-    with optimisers.runtime.autocast():
+    with optimisers.runtime.autocast(), optimisers.runtime.repeatable_attention():
         return take_step(method, through_all_parts(method, batch), optimisers).detach().float()
 
 
