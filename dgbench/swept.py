@@ -1,10 +1,23 @@
-"""What tells the runs of a sweep apart, for their progress lines."""
+"""How large a sweep may be, and what tells its runs apart in their progress lines."""
 
 from collections import defaultdict
 from collections.abc import Sequence
 
+from dgbench.errors import UserError
+
+#: DomainBed's whole study, of 14 methods, 20 draws, 3 seeds and 7 datasets, has 5,880.
+MAX_COMBINATIONS = 20_000
 #: A run's name has these already.
 _ALWAYS_NAMED = ("method", "dataset", "target", "seed")
+
+
+def require_few_combinations(count: int) -> None:
+    """Before they are made, since a slip in a range can ask for more than memory holds."""
+    if count > MAX_COMBINATIONS:
+        raise UserError(
+            f"These values make more than {MAX_COMBINATIONS:,} combinations, which is the most for one command. "
+            "Check its ranges and counts, or split it into several commands."
+        )
 
 
 def swept_arguments(combinations: Sequence[Sequence[str]]) -> list[tuple[str, ...]]:

@@ -5,10 +5,14 @@ So too `experiment`, which Hydra would take for a config group that can only nam
 
 import re
 from collections.abc import Sequence
+from itertools import islice
+
+from hydra.core.override_parser.types import Override
 
 from dgbench.config.arguments import parse_override, prepare_arguments
 from dgbench.config.hydra_errors import config_keys
 from dgbench.errors import UserError, suggest
+from dgbench.swept import MAX_COMBINATIONS, require_few_combinations
 
 _KEY = re.compile(r"[+~]*([\w.@/]+)=")
 
@@ -28,9 +32,16 @@ def values_by_key(command: str, foreign: Sequence[str]) -> dict[str, list[str]]:
         if _section(key) not in (*known, "arguments"):  # those of runs that DomainBed's code trained
             raise UserError(f"Unknown key {key}. {suggest(_section(key), known)}")
         override = parse_override(argument)
-        if override.is_sweep_override() and not override.is_discrete_sweep():
-            raise UserError(f"{argument} names an endless range of values. List them instead: {key}=A,B")
-        values[key] = list(override.sweep_string_iterator()) if override.is_sweep_override() else [text]
+        values[key] = swept_values(override) if override.is_sweep_override() else [text]
+    return values
+
+
+def swept_values(override: Override) -> list[str]:
+    if not override.is_discrete_sweep():
+        key = override.key_or_group
+        raise UserError(f"{override.input_line} names an endless range of values. List them instead: {key}=A,B")
+    values = list(islice(override.sweep_string_iterator(), MAX_COMBINATIONS + 1))
+    require_few_combinations(len(values))
     return values
 
 

@@ -10,6 +10,7 @@ from typing import Any
 from dgbench.errors import UserError
 from dgbench.experiments.definition import Distribution, Experiment
 from dgbench.reports.labels import as_text
+from dgbench.swept import require_few_combinations
 
 #: Key → its values, as the command line writes them.
 Values = dict[str, list[str]]
@@ -35,6 +36,7 @@ class Point:
 def expand(experiment: Experiment, changes: Mapping[str, Sequence[str]]) -> list[Point]:
     """A change applies to all grids; that of a method's option to those that sweep it, or else to those that set it."""
     changes = dict(changes)
+    require_few_combinations(experiment.draws)
     if experiment.draws > 1:
         changes.setdefault("draw", [str(draw) for draw in range(experiment.draws)])
     grids = dict(enumerate(_values(experiment.settings | (grid.model_extra or {})) for grid in experiment.runs))
@@ -54,10 +56,11 @@ def expand(experiment: Experiment, changes: Mapping[str, Sequence[str]]) -> list
     points: list[Point] = []
     for place, grid in grids.items():
         search = {key: each for key, each in experiment.runs[place].search.items() if key not in grid}
-        for chosen, trial in product(product(*grid.values()), _trials(search, experiment.trials)):
-            point = Point(place, dict(zip(grid, chosen, strict=True)) | trial, tuple(search))
-            if point not in points:
-                points.append(point)
+        size = math.prod(map(len, grid.values())) * (experiment.trials if search else 1)
+        require_few_combinations((len(points) + size) * len(experiment.seeds))
+        chosen = product(product(*grid.values()), _trials(search, experiment.trials))
+        distinct = dict.fromkeys((*zip(grid, values, strict=True), *trial.items()) for values, trial in chosen)
+        points += [Point(place, dict(values), tuple(search)) for values in distinct]
     if experiment.runs and not points:
         raise UserError(f"{experiment.name} has no run with these methods and datasets. Name others.")
     return points

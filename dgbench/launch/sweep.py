@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Sequence
+from math import prod
 from pathlib import Path
 from time import time
 
@@ -13,6 +14,7 @@ from omegaconf import OmegaConf
 from dgbench.config import CONFIG_DIR
 from dgbench.config.arguments import Arguments, parse_override
 from dgbench.config.composer import Composer, Nodes, Values, plain
+from dgbench.config.foreign_keys import swept_values
 from dgbench.config.hydra_errors import as_user_errors
 from dgbench.config.resolve import load_settings
 from dgbench.data.loaded import LoadedDataset
@@ -20,7 +22,7 @@ from dgbench.engine.plan import Run, as_jobs, plan_runs
 from dgbench.errors import UserError
 from dgbench.launch.launchers import check_launch, in_this_process, launch
 from dgbench.settings import Settings
-from dgbench.swept import swept_arguments
+from dgbench.swept import require_few_combinations, swept_arguments
 from dgbench.tracking.base import Tracker
 
 log = logging.getLogger(__name__)
@@ -77,6 +79,7 @@ class Sweep:
                 raise UserError("dgbench sweeps over listed values only. Leave out hydra/sweeper.")
             from_files = [f"{key}={values}" for key, values in (sweeper.params or {}).items()]
             swept = OverridesParser.create(self._composer.loader).parse_overrides(from_files + self._given)
+            require_few_combinations(prod(len(swept_values(each)) for each in swept if each.is_sweep_override()))
             (combinations,) = BasicSweeper.split_arguments(swept, max_batch_size=None)
         log.info("Combinations in this sweep: %d. Checking each.", len(combinations))
         return [(overrides, self._composer.values(overrides, self._name)) for overrides in combinations]
