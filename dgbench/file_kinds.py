@@ -11,7 +11,6 @@ _MARKS = (
     (0, b"<html", f"a web page; {_AGAIN}"),
     (0, b"%pdf", f"a PDF document; {_CONVERT}"),
     (0, b"<svg", f"an SVG drawing; {_CONVERT}"),
-    (4, b"ftypavif", f"an AVIF image; {_CONVERT}"),
     (4, b"ftypheic", f"a HEIC image; {_CONVERT}"),
     (4, b"ftypheix", f"a HEIC image; {_CONVERT}"),
     (4, b"ftypmif1", f"a HEIF image; {_CONVERT}"),

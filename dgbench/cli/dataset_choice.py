@@ -33,8 +33,9 @@ def chosen_dataset(description: Description, changes: Changes, own_code: Path | 
     source = configs.source(name or "demo", overrides)  # if none is named, only for the folders
     if name:
         inherited: dict[str, Any] = {"image_size": trained.image_size, "resample": trained.resample}
-        if "dataset.value_range" not in given and source.settings.value_range is None:
-            inherited["value_range"] = trained.value_range
+        for key in ("value_range", "bands", "page"):
+            if f"dataset.{key}" not in given and getattr(source.settings, key) is None:
+                inherited[key] = getattr(trained, key)
         settings = source.settings.model_copy(update=inherited)
     else:
         require_trusted(trained.import_path, "dgbench.data.readers", own_code)

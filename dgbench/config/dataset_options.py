@@ -15,11 +15,12 @@ _COMMON = ("path", "domains", "image_size", "resample", "value_range", "bands", 
 def dataset_settings(values: Mapping[str, Any]) -> DatasetSettings:
     common = {key: value for key, value in values.items() if key in DatasetSettings.model_fields}
     settings = validated(DatasetSettings, common, "dataset")
-    own = {key: value for key, value in values.items() if key not in common}
-    if isinstance(own.get("columns"), Mapping):  # its keys are all listed, so that they need no `+`
-        own["columns"] = {name: title for name, title in own["columns"].items() if title is not None}
-        if not own["columns"]:
-            del own["columns"]
+    own = {key: value for key, value in values.items() if key not in common and value is not None}
+    for key in ("columns", "splits"):  # their keys are all listed, so that they need no `+`
+        if isinstance(own.get(key), Mapping):
+            own[key] = {name: value for name, value in own[key].items() if value is not None}
+            if not own[key]:
+                del own[key]
     if not own:
         return settings
     _, *parameters = inspect.signature(locate(settings.import_path)).parameters.values()

@@ -7,14 +7,15 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from functools import lru_cache
 
-from dgbench.data.layouts.text import readings
 from dgbench.errors import UserError, suggest
+
+_WHOLE = re.compile(r"([-+]?\d+)\.0+")
 
 
 @lru_cache(maxsize=65536)
 def name_key(name: str) -> str:
     """Equal for `Real World`, `real_world` and `RealWorld`, but not for `1-2` and `12`, or `-1` and `1`."""
-    text = unicodedata.normalize("NFKC", name).casefold().strip()
+    text = unicodedata.normalize("NFKC", spelling(name)).casefold().strip()
     words = re.split(r"(?<=[^\s_])[\s_-]+(?=\S)", text)
     key = words[0]
     for word in words[1:]:
@@ -41,7 +42,11 @@ def class_key(name: str, exact: Collection[str]) -> tuple[str, str]:
 
 
 def spelling(name: str) -> str:
-    return unicodedata.normalize("NFC", name).strip()
+    """Without what nobody means: padding, invisible characters, and the `.0` that programs give a whole number."""
+    if not name.isascii():
+        name = "".join(each for each in unicodedata.normalize("NFC", name) if unicodedata.category(each) != "Cf")
+    name = name.strip()
+    return whole[1] if (whole := _WHOLE.fullmatch(name)) else name
 
 
 def not_among(names: Sequence[str], known: Sequence[str]) -> list[str]:
@@ -49,8 +54,8 @@ def not_among(names: Sequence[str], known: Sequence[str]) -> list[str]:
 
 
 def readable(file_name: str) -> str:
-    """A folder's name as text, also where a Windows archive left bytes that are not UTF-8."""
-    return readings(os.fsencode(file_name), ("utf_8", "latin_1"))[0]
+    """A file's name as text that can be stored. Bytes that are not UTF-8 are escaped."""
+    return os.fsencode(file_name).decode(errors="backslashreplace")
 
 
 def match_names(wanted: Iterable[str], valid: Iterable[str], key: str) -> list[str]:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from dgbench.data.images.sources import Images, Indices
-from dgbench.data.names import name_key
+from dgbench.data.names import class_key, siblings
 from dgbench.data.splits.people import matched_subset
 from dgbench.data.splits.stratified import hold_out_validation, stratified_subset
 from dgbench.hashing import hash_value
@@ -28,7 +28,7 @@ class Request:
     cache_dir: Path
     #: The domains to read, in the user's spelling; if None, all.
     domains: tuple[str, ...] | None = None
-    #: False if the images are only to be scored, so that one domain is enough.
+    #: False if the images are only to be scored, so that what concerns training is not checked.
     trains: bool = True
 
 
@@ -89,7 +89,8 @@ class Domain:
             *(each for name, each in self._optional_columns().items() if name != "patients"),
         ]
         hashes = [hashlib.sha256(column.astype("<i8").tobytes()).hexdigest() for column in columns]
-        return hash_value([[name_key(name) for name in self.classes], hashes])
+        exact = siblings(self.classes)
+        return hash_value([["".join(class_key(name, exact)) for name in self.classes], hashes])
 
     def _optional_columns(self) -> dict[str, Indices]:
         return {name: getattr(self, name) for name in _OPTIONAL_COLUMNS if getattr(self, name) is not None}
@@ -121,9 +122,11 @@ def make_domain(
     Without `train`, all images that are in no other split train. Without `val`, a tenth of the training
     images validates. Without `test`, the whole domain is scored when it is held out.
     """
-    spellings = {name_key(spelling): spelling for spelling in sorted(set(class_names), reverse=True)}
+    exact = siblings(class_names)
+    keys = {spelling: class_key(spelling, exact) for spelling in sorted(set(class_names), reverse=True)}
+    spellings = {key: spelling for spelling, key in keys.items()}
     label_of = {key: label for label, key in enumerate(sorted(spellings))}
-    labels = np.array([label_of[name_key(spelling)] for spelling in class_names], dtype=np.int64)
+    labels = np.array([label_of[keys[spelling]] for spelling in class_names], dtype=np.int64)
     everything = np.arange(len(labels))
     if train is None:
         others = [split for split in (val, test) if split is not None]

@@ -78,7 +78,7 @@ def test_a_broken_image_is_named_and_skipped_only_on_request(dgbench, small, tre
 
 @pytest.mark.parametrize(
     ("path", "hint"),
-    [("null", "needs dataset.path"), ("nowhere", "<domain>/<class>/<image>"), ("images/a", "fewer than two domains")],
+    [("null", "needs dataset.path"), ("nowhere", "<domain>/<class>/<image>"), ("images/a", "target=none")],
 )
 def test_a_wrong_path_is_refused(dgbench, small, path, hint):
     assert hint in dgbench.refused("train", *small, f"dataset.path={path}")
@@ -90,24 +90,16 @@ def test_split_folders_may_stand_above_the_domains_or_above_the_classes(tmp_path
         shutil.copytree(folder, tmp_path / "outer" / folder.name / folder.parent.name)
     shutil.copytree(inner / "a/val/bars", inner / "a/test")  # unlabelled, as in a competition
     assert fingerprints("dataset.path=inner") == fingerprints("dataset.path=outer")
-    assert "in no class folder: 10 images" in caplog.text
+    assert "The 10 images in a/test have no labels" in caplog.text
 
 
 @pytest.mark.parametrize(
     ("domains", "hint"),
-    [(["train", "val"], "no domain folders"), (["full/a", "full/c", "thumbs/a", "thumbs/c"], "one level too deep")],
+    [(["train", "val"], "target=none"), (["full/a", "full/c", "thumbs/a", "thumbs/c"], "one level too deep")],
 )
 def test_a_tree_whose_levels_would_be_misread_is_refused(dgbench, small, tmp_path, domains, hint):
     write_tree(tmp_path / "other", domains, count=2)
     assert hint in dgbench.refused("train", *small, "dataset.path=other", "target=all")
-
-
-def test_merged_classes_and_dropped_domains_are_named(tree, fingerprints, caplog):
-    shutil.copytree(tree / "a/bars", tree / "a/BARS")
-    shutil.copytree(tree / "a/bars", tree / "unsorted")
-    assert len(fingerprints()) == 3
-    assert "are read as one class" in caplog.text
-    assert "unsorted has images but no class folders" in caplog.text
 
 
 def test_a_source_without_training_images_is_refused(dgbench, small, tree):
@@ -117,7 +109,10 @@ def test_a_source_without_training_images_is_refused(dgbench, small, tree):
 
 def test_odd_folder_names_train(dgbench, small, tmp_path):
     write_tree(tmp_path / "odd", ["2019_01", "1.10", "true"], classes=["train", os.fsdecode(b"caf\xe9"), "x"])
-    dgbench.train(*small, "dataset.path=odd", "target=[2019_01, true]", "sources=1.10", "method=erm")
+    assert "dataset.encoding" in dgbench.refused("train", *small, "dataset.path=odd", "target=true")
+    dgbench.train(
+        *small, "dataset.path=odd", "target=[2019_01, true]", "sources=1.10", "method=erm", "dataset.encoding=cp1252"
+    )
     assert (dgbench.record()["targets"], dgbench.record()["classes"]) == (["2019_01", "true"], ["café", "train", "x"])
 
 

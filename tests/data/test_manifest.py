@@ -4,12 +4,9 @@ import shutil
 import subprocess
 import sys
 
-import pandas as pd
 import pytest
 
 from dgbench.data.loaded import LoadedDataset
-from dgbench.data.readers.manifest import read_frame, read_manifest
-from dgbench.data.table import Request
 from dgbench.engine.assembly import Assembly
 from dgbench.errors import UserError
 from dgbench.settings import DatasetSettings
@@ -81,11 +78,9 @@ def per_row(change):
 SAVED = {
     "excel": lambda text: ("sep=;\n" + text.replace(",", ";") + ";;\n").replace("\n", "\r\n").encode("utf-8-sig"),
     "unicode text": lambda text: text.replace(",", "\t").encode("utf-16"),
-    "unmarked little-endian": lambda text: text.encode("utf-16-le"),
-    "unmarked big-endian": lambda text: text.encode("utf-16-be"),
-    "utf-32": lambda text: text.encode("utf-32"),
+    "big-endian": lambda text: f"\ufeff{text}".encode("utf-16-be"),
     "open last quote": lambda text: text.removesuffix("None\n") + '"None\n',
-    "windows": lambda text: text.replace("/", "\\").encode("cp1252"),
+    "windows": lambda text: text.replace("/", "\\"),
     "decomposed path": lambda text: text.replace("é/", "e\u0301/"),
     "dots and doubled slashes": lambda text: text.replace("\n", "\n./").replace("/0", "//./0").removesuffix("./"),
     "titled": lambda text: f"My images, 2024\n\n{text}# the end\n",
@@ -109,23 +104,11 @@ def test_a_manifest_saved_another_way_reads_the_same(tmp_path, form):
     assert {name: d.classes for name, d in data.domains.items()} == dict.fromkeys(["01", "None"], ("007", "café", "NA"))
 
 
-@pytest.mark.parametrize(("label", "encoding"), [("½", "utf-8"), ("ÀÉÎ", "cp1252"), ("€uro", "utf-8-sig")])
+@pytest.mark.parametrize(("label", "encoding"), [("½", "utf-8"), ("ÀÉÎ", "utf-16"), ("€uro", "utf-8-sig")])
 def test_labels_that_look_like_no_language_are_read_as_written(tree, label, encoding):
     path = tree / "list.csv"
     path.write_text(f"{HEADER}\na/bars/00.bmp,{label},a\nb/bars/00.bmp,{label},b\n", encoding=encoding)
     assert load(path).domains["a"].classes == (label,)
-
-
-def test_a_frame_reads_as_its_file_and_is_named_by_row(tree):
-    path, request = write(tree, HEADER, *rows_of(tree)), Request("folder", None, tree, tree)
-    frame = pd.read_csv(path, dtype=str)
-    pairs = zip(read_frame(frame, tree, request).domains, read_manifest(path, request).domains, strict=True)
-    assert all((one.images, one.split_hash()) == (other.images, other.split_hash()) for one, other in pairs)
-    with pytest.raises(UserError, match="The DataFrame: 'path,domain' has no column label"):
-        read_frame(frame.drop(columns="label"), tree, request)
-    frame.loc[4, "label"] = ""
-    with pytest.raises(UserError, match=r"The DataFrame, row 4: .* has no label"):
-        read_frame(frame, tree, request)
 
 
 def test_accented_paths_are_found_under_an_ascii_locale(tmp_path):
@@ -147,16 +130,15 @@ A, B = "a/bars/00.bmp,bars,a", "b/bars/00.bmp,bars,b"
     [
         ([], "is empty"),
         ([HEADER], "no rows below its header"),
-        (["path,domain", A], "line 1: 'path,domain' has no column label"),
+        (["path,domain", "a/bars/00.bmp,a"], "line 1: 'path,domain' has no column label"),
         ([f"{HEADER},Label", A], "line 1: two columns are named label"),
-        ([HEADER, A], "only the domain a"),
-        ([HEADER, A, "", "b/bars/00.bmp,,b"], "line 4: 'b/bars/00.bmp,,b' has no label. Fill it in"),
+        ([HEADER, A, "", "b/bars/00.bmp,,b"], "line 4: b/bars/00.bmp has no label. Fill it in"),
         ([HEADER, A, "b/x, y.bmp,bars,b"], "line 3: .* more cells than the header's 3. Put double quotes"),
         ([f"{HEADER},note", f'{A},"5 inches', f"{B},"], "line 2: a double quote is never closed"),
-        (["Title", f"{HEADER},note", f'{A},"two\nlines"', "", "x,,b"], "line 6: 'x,,b' has no label"),
+        (["Title", f"{HEADER},note", f'{A},"two\nlines"', "", "x,,b"], "line 6: x has no label"),
         ([HEADER, A, B, "./a/bars/00.bmp,rows,a"], "line 4: .* the label 'rows', but 'bars' on line 2. Remove one"),
         ([f"{HEADER},split", f"{A},train", f"{A},val"], "line 3: .* the split 'val', but 'train' on line 2"),
-        ([f"{HEADER},split", f"{A},2"], "line 2: split is '2'. Change it to train, val or test"),
+        ([f"{HEADER},split", f"{A},2"], "the split '2' may be .* dataset.splits.val=2"),
         ([f"{HEADER},split", f"{A},val", "a/rows/00.bmp,rows,a,", B], "line 3: a/rows/00.bmp has no split"),
         ([f"{HEADER},split,group", f"{A},train,p1", f"{B},val,P1"], "line 3: the group 'P1' .* line 2 .* same split"),
         ([HEADER, f"images/{A}", f"images/{B}"], "line 2: there is no file .* relative to the manifest's folder"),
@@ -167,13 +149,12 @@ def test_a_mistake_is_named_with_its_line_and_cure(tree, lines, message):
         load(write(tree, *lines))
 
 
-def test_groups_validate_whole_and_alike_in_every_domain(tree, caplog):
+def test_groups_validate_whole_and_alike_in_every_domain(tree):
     data = load(write(tree, f"{HEADER},group", *rows_of(tree, lambda domain, label, number: f"p{number}")))
     parts = [[{file[-6:] for file in files} for files in split_files(domain)] for domain in data.domains.values()]
     train, val, test = parts[0]
     assert parts == [parts[0]] * 3
     assert (bool(val), train & val, train | val) == (True, set(), test)
-    assert "the group p0, p1, p2, p3, p4, and 5 more lies in several domains" in caplog.text
 
 
 def test_no_other_domain_decides_a_split(tree):

@@ -1,11 +1,10 @@
-"""A manifest in its owner's format, titles and encoding; and names that deceive."""
+"""A manifest in its owner's format, titles and encoding."""
 
 import pandas as pd
 import pytest
 
 from dgbench import api
 from dgbench.cautions import collecting
-from dgbench.data.lookalikes import warn_of_lookalikes
 from dgbench.data.readers.own import read
 from dgbench.data.table import Request
 from dgbench.errors import UserError
@@ -65,12 +64,14 @@ def test_a_missing_column_names_the_key(frame, tmp_path):
         reading(tmp_path / "a.csv", columns={"domain": "site", "group": "who"})
 
 
-def test_a_patient_column_is_not_dropped_in_silence(dgbench, small, frame, tmp_path):
+def test_a_patient_column_is_refused_until_it_is_settled(dgbench, small, frame, tmp_path):
     frame = frame.rename(columns={"domain": "site"}).assign(**{"Patient ID": [n // 2 for n in range(len(frame))]})
     frame.to_csv(tmp_path / "a.csv", index=False)
     arguments = [*small, "dataset.path=a.csv", "method=erm", "train.epochs=1", "dataset.columns.domain=site"]
-    dgbench.train(*arguments)
-    assert "'dataset.columns.group=Patient ID'" in dgbench.record()["warnings"][0]
+    said = dgbench.refused("train", *arguments)
+    assert "'dataset.columns.group=Patient ID'" in said
+    assert "dataset.columns.group=none" in said
+    dgbench.train(*arguments, "dataset.columns.group=none")
     dgbench.train(*arguments, "dataset.columns.group=Patient ID", "runs_dir=grouped")
     assert dgbench.record("grouped")["warnings"] == []
     frame.rename(columns={"site": "place"}).to_csv(tmp_path / "b.csv", index=False)
@@ -78,14 +79,13 @@ def test_a_patient_column_is_not_dropped_in_silence(dgbench, small, frame, tmp_p
     dgbench.ok("evaluate", f"run={run}", "runs_dir=grouped", "dataset.path=b.csv", "dataset.columns.domain=place")
 
 
-@pytest.mark.parametrize(("encoding", "name"), [("cp1251", "кошка"), ("cp1252", "bénin"), ("cp932", "猫、犬")])
-def test_text_that_is_not_unicode_names_the_key_which_then_reads_it(frame, tmp_path, encoding, name):
+@pytest.mark.parametrize(
+    ("encoding", "name"), [("cp1251", "кошка"), ("cp1252", "bénin"), ("cp932", "猫、犬"), ("utf-16-le", "x")]
+)
+def test_text_that_is_not_utf8_names_the_key_which_then_reads_it(frame, tmp_path, encoding, name):
     frame.replace({"label": {"rows": name}}).to_csv(tmp_path / "a.csv", index=False, encoding=encoding)
-    try:
-        (said,) = reading(tmp_path / "a.csv")[1]
-    except UserError as error:
-        said = str(error)
-    assert "dataset.encoding" in said
+    with pytest.raises(UserError, match=r"is not UTF-8.* dataset\.encoding"):
+        reading(tmp_path / "a.csv")
     domains, warnings = reading(tmp_path / "a.csv", encoding=encoding)
     assert (name in domains[0][1], warnings) == (True, [])
 
@@ -95,29 +95,6 @@ def test_a_wrong_encoding_is_refused(tmp_path, encoding, cause):
     (tmp_path / "a.csv").write_bytes("é".encode())
     with pytest.raises(UserError, match=cause):
         reading(tmp_path / "a.csv", encoding=encoding)
-
-
-@pytest.mark.parametrize(
-    ("names", "said"),
-    [
-        (["AA", "Aa", "bb"], ["'AA' and 'Aa' are read as one class"]),
-        (["1", "01", "1.0", "10"], ["'01' and '1' and '1.0' look alike"]),
-        (["cat", "cat\u200b"], ["'cat' and 'cat\\u200b' look alike"]),
-        (["1", "-1", "1-2", "12", "caf\xe9", "cafe\u0301"], []),
-    ],
-)
-def test_names_that_are_joined_or_kept_apart_against_their_looks(names, said):
-    warnings = []
-    with collecting(warnings):
-        warn_of_lookalikes("class", names)
-    assert [warning[: len(start)] for warning, start in zip(warnings, said, strict=True)] == said
-
-
-@pytest.mark.parametrize("place", ["d", "a/more", "a/rows/more"])
-def test_a_dangling_link_hides_nothing_in_silence(tree, place):
-    (tree / place).symlink_to("/not/mounted")
-    (warning,) = reading(tree)[1]
-    assert "is a link to something that is not there" in warning
 
 
 NAMES = {"bénin": 2.0, "1_0": 3.0, "007": 4.0, "true": 5.0, "stage 1, early": 6.0, "it's": 7.0}

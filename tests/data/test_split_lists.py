@@ -21,7 +21,7 @@ def listed(tmp_path):
 
 
 SAVED = {
-    "windows": TEXT.replace("\n", "\r\n").replace("/", "\\").encode("cp1252"),
+    "windows": TEXT.replace("\n", "\r\n").replace("/", "\\"),
     "utf-16": TEXT.encode("utf-16"),
     "bom": TEXT.encode("utf-8-sig"),
     "decomposed": TEXT.replace("é", "e\u0301"),
@@ -48,9 +48,10 @@ def test_a_list_saved_another_way_reads_the_same(listed, form):
         (TEXT.replace("b.jpg 1", "b.jpg 1.5"), "line 2: expected"),
         (TEXT.replace("photo", "cartoon"), "line 1: cartoon/dog/a 1.jpg is not in the folder photo"),
         ("\n", "lists no images"),
+        (TEXT.encode("cp1252"), "is not UTF-8.* dataset.encoding"),
         (b"PK\x03\x04\0\0", "is a workbook"),
     ],
-    ids=["cut short", "joined", "fraction", "other domain", "empty", "workbook"],
+    ids=["cut short", "joined", "fraction", "other domain", "empty", "cp1252", "workbook"],
 )
 def test_a_damaged_list_is_refused(listed, content, message):
     with pytest.raises(UserError, match=message):

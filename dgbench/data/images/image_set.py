@@ -8,7 +8,7 @@ import numpy as np
 
 from dgbench.data.images.cache import Decoded
 from dgbench.data.images.sources import Indices, Mask, Pixels
-from dgbench.data.names import name_key
+from dgbench.data.names import class_key, class_numbers, siblings
 from dgbench.data.table import Domain
 
 
@@ -89,13 +89,12 @@ def pooled(
     classes: Sequence[str],
 ) -> ImageSet:
     """The readable images of `split`. `classes` must include those of all these images."""
-    label_of = {name_key(name): label for label, name in enumerate(classes)}
     rows = [
         np.setdiff1d(getattr(domain, split), np.fromiter(each.unreadable, np.int64))
         for domain, each in zip(domains, images, strict=True)
     ]
     labels = [
-        np.array([label_of.get(name_key(name), -1) for name in domain.classes])[domain.labels[kept]]
+        np.array(class_numbers(domain.classes, classes))[domain.labels[kept]]
         for domain, kept in zip(domains, rows, strict=True)
     ]
     return ImageSet(
@@ -109,5 +108,6 @@ def pooled(
 
 def class_union(domains: Sequence[Domain]) -> list[str]:
     """Every class of `domains` in sorted order, spelt as in the first domain that has it."""
-    spellings = {name_key(name): name for domain in reversed(domains) for name in domain.classes}
+    exact = {key for domain in domains for key in siblings(domain.classes)}
+    spellings = {class_key(name, exact): name for domain in reversed(domains) for name in domain.classes}
     return [spellings[key] for key in sorted(spellings)]

@@ -8,7 +8,7 @@ from pathlib import Path
 import pandas as pd
 
 from dgbench.data.layouts.text import read_text
-from dgbench.data.layouts.text_table import HEADER_SEARCH, Columns, TextTable, plain, quoted
+from dgbench.data.layouts.text_table import HEADER_SEARCH, Columns, TextTable, check_size, plain, quoted
 from dgbench.errors import UserError
 
 _SEPARATORS = ",;\t|"
@@ -20,9 +20,11 @@ def read_csv(path: Path, columns: Columns, encoding: str | None = None) -> TextT
     """`columns` tells the header from the headings above it."""
     lines = read_text(path, encoding).split("\n", HEADER_SEARCH)
     header_line, separator, header = _find_header(path, lines[:HEADER_SEARCH], columns)
-    if columns.absent(header):  # the rest may be no table at all, and `rows` says what is absent
+    if columns.required[0] in columns.absent(header):  # the rest may be no table at all, and `rows` says what is absent
         return TextTable(pd.DataFrame(columns=header), str(path), header_line)
     width, body = len(header), "\n".join(lines[header_line:])
+    del lines  # a second copy of the text
+    check_size(path, body.count("\n"), width)
     try:
         cells = _parse(body, separator, width + _SPARE_COLUMNS)
     except pd.errors.ParserError:  # it ends inside a quote. Closed, its line can be named below

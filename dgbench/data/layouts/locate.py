@@ -3,7 +3,6 @@
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
-from dgbench.cautions import caution
 from dgbench.data.layouts.tree import find_folder, subfolders
 from dgbench.data.names import match_names, name_key
 from dgbench.data.table import Request
@@ -76,9 +75,7 @@ def locate_domains(
     for child in subfolders(root):
         name = domain_of.get(name_key(child.name))
         if name and child != found[name] and not child.samefile(found[name]):
-            caution(
-                f"{child.name} and {found[name].name} both stand for {name}, and only the second is read. Keep one."
-            )
+            raise UserError(f"{child} and {found[name].name} both stand for the domain {name}. Move one away.")
     return root, {name: found[name] for name in wanted}
 
 

@@ -10,6 +10,12 @@ from dgbench.errors import UserError, listing
 
 #: Titles and comments may stand above the header, within this many lines.
 HEADER_SEARCH = 50
+MAX_ROWS = 2_000_000
+MAX_CELLS = 30_000_000
+#: The text of a cell that a Parquet file, JSON or a DataFrame marks as missing.
+NULL = "<NA>"
+#: As a title in `dataset.columns`: do without that column.
+NO_COLUMN = "none"
 
 
 @dataclass(frozen=True)
@@ -21,6 +27,8 @@ class Columns:
     synonyms: Mapping[str, Sequence[str]] = field(default_factory=dict)
     #: The user's own title for a column, from `dataset.columns`. None if the reader takes no such key.
     own_titles: Mapping[str, str] | None = None
+    #: Required columns whose empty cells the reader judges itself.
+    may_be_empty: Sequence[str] = ()
 
     def places(self, header: Sequence[str]) -> dict[str, int]:
         """Where each column stands, if it is there. Its own name wins over its synonyms."""
@@ -30,6 +38,8 @@ class Columns:
         for name in (*self.required, *self.optional):
             usual = [key for key in map(name_key, (name, *self.synonyms.get(name, ()))) if key not in own.values()]
             spellings = [own[name]] if name in own else usual
+            if own.get(name) == NO_COLUMN:
+                continue
             if found := [keys.index(spelling) for spelling in spellings if spelling in keys]:
                 places[name] = found[0]
         return places
@@ -37,11 +47,13 @@ class Columns:
     def absent(self, header: Sequence[str]) -> list[str]:
         """The columns that must be there, and are not."""
         places = self.places(header)
-        return [name for name in dict.fromkeys([*self.required, *(self.own_titles or ())]) if name not in places]
+        named = [name for name, title in (self.own_titles or {}).items() if name_key(title) != NO_COLUMN]
+        return [name for name in dict.fromkeys([*self.required, *named]) if name not in places]
 
     def misfit(self, header: Sequence[str]) -> tuple[int, int]:
         """Least for the line that is most likely the header: without any known title, the first of the widest."""
-        return len(self.absent(header)), 0 if self.places(header) else -sum(map(bool, header))
+        places = self.places(header)
+        return len(self.absent(header)), 0 if places else -sum(map(bool, header))
 
     def cure(self, name: str) -> str:
         """For a header that lacks this column."""
@@ -50,7 +62,8 @@ class Columns:
         expected = f"Expected a header that names the columns {', '.join(self.required)}."
         if self.own_titles is None:
             return expected
-        return f"{expected} Or give your own title: dataset.columns.{name}=TITLE."
+        other = ", or dataset.columns.domain=none if all images are of one domain" if name == "domain" else ""
+        return f"{expected} Or give your own title: dataset.columns.{name}=TITLE{other}."
 
 
 @dataclass(frozen=True)
@@ -77,21 +90,26 @@ class TextTable:
         used = columns.places(self.header).values()
         return [title for place, title in enumerate(self.header) if title and place not in used]
 
+    def complete_rows(self) -> pd.DataFrame:
+        """Without empty rows and one-cell notes."""
+        return self.cells[(~self.cells.isin(["", NULL])).sum(axis=1) > 1]
+
     def rows(self, columns: Columns) -> Iterator[tuple[int, list[str]]]:
-        """Each row's number, and its required and optional cells. Only optional ones may be empty."""
+        """Each row's number, and its required and optional cells. Blank rows and comments are skipped."""
         places = self._places(columns)
         titles = ["" if place is None else self.header[place] for place in places]
         found = False
         for number, *row in self.cells.itertuples(name=None):
             cells = ["" if place is None else plain(row[place]) for place in places]
-            if cells == titles:
+            if cells[0] == titles[0]:
                 continue  # files that were joined end to end
-            if all(cells[: len(columns.required)]):
-                found = True
-                yield number, cells
-            elif not _is_blank_or_comment(row):
-                name = columns.required[cells.index("")]
-                raise self.error(number, f"{quoted(row)} has no {name}. Fill it in, or remove the row.")
+            empty = [name for name, cell in zip(columns.required, cells, strict=False) if cell in ("", NULL)]
+            if empty and _is_blank_or_comment(row):
+                continue
+            if needed := [name for name in empty if name not in columns.may_be_empty]:
+                raise self.error(number, f"{quoted(row)} has no {needed[0]}. Fill it in, or remove the row.")
+            found = True
+            yield number, cells
         if not found:
             raise UserError(f"{self.name} has no rows below its header. It needs one row per image.")
 
@@ -105,6 +123,17 @@ class TextTable:
         return [places.get(name) for name in (*columns.required, *columns.optional)]
 
 
+def check_size(name: object, rows: int, columns: int) -> None:
+    """Before the cells are read."""
+    if rows > MAX_ROWS:
+        raise UserError(f"{name} is over the limit of {MAX_ROWS:,} rows. List fewer images.")
+    if rows * columns > MAX_CELLS:
+        raise UserError(
+            f"{name} is over the limit of {MAX_CELLS:,} cells, with {columns:,} columns in {rows:,} rows. "
+            "Remove the columns that dgbench does not use."
+        )
+
+
 def plain(cell: str) -> str:
     """Without padding, or the `="007"` that keeps a spreadsheet from dropping zeros."""
     cell = cell.strip()
@@ -116,5 +145,5 @@ def quoted(row: Sequence[str], separator: str = ",") -> str:
 
 
 def _is_blank_or_comment(row: Sequence[str]) -> bool:
-    text = "".join(row).strip()
+    text = "".join(cell for cell in row if cell != NULL).strip()
     return not text or text.startswith(("#", "```"))

@@ -1,49 +1,41 @@
-"""Walking folders as people really keep them."""
+"""Walking folders as people really keep them. `ignore` is always `dataset.ignore`: patterns for the end of a path."""
 
 import os
-import re
 import unicodedata
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
-from dgbench.cautions import caution
 from dgbench.data.images.decode import SUFFIXES, UNSUPPORTED
 from dgbench.errors import UserError
+from dgbench.file_kinds import first_bytes
+
+SEARCH_DEPTH = 4
+MAX_DEPTH = 50
 
 _CLUTTER = {"__macosx", "__pycache__", "@eadir", "$recycle.bin", "system volume information", "lost+found"}
-_LIKE_A_FILE = re.compile(r"\.[a-z]\w{1,4}$", re.IGNORECASE)
-SEARCH_DEPTH = 4
+#: A link of such a name was a file's. An image's is named as unreadable, and the others do not matter.
+_FILES = (*SUFFIXES, *UNSUPPORTED, ".txt", ".md", ".csv", ".json", ".xml", ".yaml", ".pdf", ".zip", ".tar", ".gz")
+_JPEG_OR_PNG = (b"\xff\xd8\xff", b"\x89PNG")
 
 
-def short_name(path: Path) -> str:
-    """Enough to find it, in a note that is printed under a table."""
-    return f"{path.parent.name}/{path.name}"
+def subfolders(folder: Path, ignore: Sequence[str] = ()) -> list[Path]:
+    return sorted(Path(entry.path) for entry in entries(folder, ignore) if entry.is_dir())
 
 
-def subfolders(folder: Path) -> list[Path]:
-    return sorted(Path(entry.path) for entry in _entries(folder) if entry.is_dir())
-
-
-def image_folders(folder: Path) -> list[Path]:
+def image_folders(folder: Path, ignore: Sequence[str] = ()) -> list[Path]:
     """The subfolders that hold an image at any depth."""
-    for entry in _entries(folder):
-        _warn_if_dangling(entry)
-    return [child for child in subfolders(folder) if next(walk_images(child), None) is not None]
+    children = _whole_subfolders(entries(folder, ignore))
+    return [child for child in children if next(walk_images(child, ignore), None) is not None]
 
 
-def loose_images(folder: Path) -> list[str]:
+def loose_images(folder: Path, ignore: Sequence[str] = ()) -> list[str]:
     """The names of the images directly in `folder`."""
-    return sorted(entry.name for entry in _entries(folder) if _is_image(entry))
+    return sorted(_images(entries(folder, ignore)))
 
 
-def walk_images(folder: Path, suffixes: tuple[str, ...] = SUFFIXES) -> Iterator[str]:
+def walk_images(folder: Path, ignore: Sequence[str] = ()) -> Iterator[str]:
     """The images below `folder`, as relative paths in no fixed order. Symbolic links are followed."""
-    for name in _walk_files(folder, frozenset()):
-        if name.lower().endswith(suffixes):
-            yield name
-        elif name.lower().endswith(UNSUPPORTED):
-            suffix = Path(name).suffix.lower()
-            caution(f"{suffix} files cannot be read, and are left out. Convert them to JPEG or PNG.")
+    return _walk(folder, ignore, ())
 
 
 def file_order(name: str) -> tuple[str, str]:
@@ -61,34 +53,52 @@ def find_folder(start: Path, matches: Callable[[Path], bool], depth: int = SEARC
     return None
 
 
-def _walk_files(folder: Path, above: frozenset[Path]) -> Iterator[str]:
+def entries(folder: Path, ignore: Sequence[str] = ()) -> list[os.DirEntry[str]]:
+    """All but hidden files, and what systems leave behind."""
+    try:
+        with os.scandir(folder) as found:
+            visible = [each for each in found if not each.name.startswith(".") and each.name.lower() not in _CLUTTER]
+    except OSError as error:
+        raise UserError(f"Cannot list the folder {folder}: {error.strerror}. Check its permissions.") from None
+    return [each for each in visible if not any(map(Path(each.path).match, ignore))] if ignore else visible
+
+
+def _walk(folder: Path, ignore: Sequence[str], above: tuple[Path, ...]) -> Iterator[str]:
     real = folder.resolve()
     if real in above:
         return  # a link to a folder that is being walked
-    for entry in _entries(folder):
-        if entry.is_dir():
-            yield from (f"{entry.name}/{name}" for name in _walk_files(Path(entry.path), above | {real}))
-        else:
-            _warn_if_dangling(entry)
+    if len(above) > MAX_DEPTH:
+        raise UserError(f"{above[0]} holds folders over the limit of {MAX_DEPTH} deep. Flatten or remove them.")
+    found = entries(folder, ignore)
+    yield from _images(found)
+    for child in _whole_subfolders(found):
+        yield from (f"{child.name}/{name}" for name in _walk(child, ignore, (*above, real)))
+
+
+def _whole_subfolders(found: Sequence[os.DirEntry[str]]) -> list[Path]:
+    """A link that leads nowhere may have been a domain or a class, so nothing is read without it."""
+    for entry in found:
+        if entry.is_symlink() and not entry.name.lower().endswith(_FILES) and not os.access(entry.path, os.F_OK):
+            raise UserError(
+                f"{entry.path} is a link to something that is not there. Mount its disk, or mend or remove the link. "
+                "In your own tree, dataset.ignore can name it."
+            )
+    return sorted(Path(entry.path) for entry in found if entry.is_dir())
+
+
+def _images(found: Sequence[os.DirEntry[str]]) -> Iterator[str]:
+    """Also those that no decoder here reads, which must stop a run rather than go missing."""
+    readable = {entry.name: None for entry in found if entry.name.lower().endswith(SUFFIXES) and not entry.is_dir()}
+    yield from readable
+    stems = {name.rpartition(".")[0] for name in readable}
+    for entry in found:
+        if entry.name.lower().endswith(UNSUPPORTED) and not entry.is_dir():
+            if entry.name.rpartition(".")[0] not in stems:  # a raw file beside its JPEG is the same picture
+                yield entry.name
+        elif "." not in entry.name and _is_picture(entry):
             yield entry.name
 
 
-def _warn_if_dangling(entry: os.DirEntry[str]) -> None:
-    """If it was a folder's link. An image's is named as unreadable, and other files do not matter."""
-    if entry.is_symlink() and not _LIKE_A_FILE.search(entry.name) and not os.access(entry.path, os.F_OK):
-        caution(
-            f"{short_name(Path(entry.path))} is a link to something that is not there, and is left out. "
-            "Mount its disk, or mend or remove the link."
-        )
-
-
-def _is_image(entry: os.DirEntry[str]) -> bool:
-    return entry.name.lower().endswith(SUFFIXES) and not entry.is_dir()
-
-
-def _entries(folder: Path) -> Iterator[os.DirEntry[str]]:
-    try:
-        with os.scandir(folder) as entries:
-            yield from (e for e in entries if not e.name.startswith(".") and e.name.lower() not in _CLUTTER)
-    except OSError as error:
-        raise UserError(f"Cannot list the folder {folder}: {error.strerror}. Check its permissions.") from None
+def _is_picture(entry: os.DirEntry[str]) -> bool:
+    """Downloads often lack an extension."""
+    return entry.is_file() and os.access(entry.path, os.R_OK) and first_bytes(entry.path).startswith(_JPEG_OR_PNG)

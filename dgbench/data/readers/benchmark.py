@@ -4,11 +4,10 @@ import logging
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from dgbench.data.layouts.class_folders import domain_from_samples, scan_domain
+from dgbench.data.layouts.class_folders import FolderOptions, domain_from_samples, scan_domain
 from dgbench.data.layouts.locate import locate_domains
 from dgbench.data.layouts.split_lists import apply_lists
 from dgbench.data.layouts.tree import subfolders
-from dgbench.data.lookalikes import warn_of_lookalikes
 from dgbench.data.names import name_key
 from dgbench.data.table import Request, SampleTable
 from dgbench.errors import UserError, listing
@@ -27,9 +26,9 @@ def read(
     """`folders` are the dataset's usual names, and `lists` the file name pattern of each split's list."""
     root, found = locate_domains(request, folders, domains, below="<class>/<image>")
     excluded = {name_key(file) for file in exclude}
-    result, class_names = [], set()
+    result = []
     for name, folder in found.items():
-        samples = scan_domain(root, folder)
+        samples = scan_domain(root, folder, FolderOptions(encoding=encoding, published=True))
         files = _find_lists(root, name, lists) if lists else {}
         if files:
             samples = apply_lists(samples, files, folder.name, encoding)
@@ -41,8 +40,6 @@ def read(
             )
         kept = [sample for sample in samples if not excluded or name_key(sample.file) not in excluded]
         result.append(domain_from_samples(name, root, kept))
-        class_names |= {sample.class_name for sample in kept}
-    warn_of_lookalikes("class", class_names)
     return SampleTable(tuple(result))
 
 

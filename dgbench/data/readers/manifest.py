@@ -1,37 +1,39 @@
 """A user's own images, listed in a table with a `path`, a `label` and a `domain` each."""
 
 import logging
-import os
 import re
 import shlex
-import unicodedata
-from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
 
 import numpy as np
-import pandas as pd
+from pydantic import BeforeValidator
 
 from dgbench.cautions import caution
-from dgbench.data.layouts.class_folders import SPLIT_NAMES, Sample, domain_from_samples
+from dgbench.data.layouts import labels
+from dgbench.data.layouts.class_folders import SPLIT_NAMES, Sample, domain_from_samples, split_names
 from dgbench.data.layouts.csv_table import read_csv
-from dgbench.data.layouts.text_table import Columns, TextTable
-from dgbench.data.layouts.typed_tables import read_parquet, read_workbook
-from dgbench.data.lookalikes import warn_of_lookalikes
-from dgbench.data.names import match_names, name_key
+from dgbench.data.layouts.listed_files import listed_files
+from dgbench.data.layouts.text_table import NO_COLUMN, NULL, Columns, TextTable
+from dgbench.data.layouts.typed_tables import read_json_lines, read_parquet, read_workbook
+from dgbench.data.lookalikes import Lookalikes, check_siblings, numbers_alike
+from dgbench.data.names import match_names, name_key, readable, spelling
 from dgbench.data.splits.groups import group_number, validate_by_name
 from dgbench.data.table import Domain, Request, SampleTable
 from dgbench.errors import UserError, listing
+from dgbench.settings import as_list
 
 log = logging.getLogger(__name__)
 
 _COLUMNS = Columns(
     required=("path", "label", "domain"),
     optional=("split", "group"),
+    may_be_empty=("label", "domain"),
     synonyms={
-        "path": ("file_path", "image_path", "file", "file_name", "image"),
+        "path": ("file_path", "image_path", "file", "file_name", "image", "image_name", "image_id", "img_path", "id"),
         "label": ("labels", "class", "class_name"),
         "domain": ("domains",),
         "split": ("splits",),
@@ -40,17 +42,45 @@ _COLUMNS = Columns(
 )
 #: Titles of columns whose images are alike, and so must stay on one side of a split.
 _LIKE_A_GROUP = re.compile(
-    r"(patient|subject|participant|person|case|study|slide|lesion|video|animal)(id|no|number)?|pid"
+    r"(patient|subject|participant|person|individual|donor|case|study|series|exam|slide|wsi|specimen|lesion|video"
+    r"|clip|animal)(id|uid|instanceuid|no|nr|num|number|name|code|#)?|(pat|sub|subj|user|writer|seq|sequence)id|pid|mrn"
 )
 
-#: `dataset.columns`.
-OwnTitles = Mapping[Literal["path", "label", "domain", "split", "group"], str]
+#: One or more values, of which Hydra may have made numbers.
+Words = Annotated[Sequence[str], BeforeValidator(lambda value: [str(each) for each in as_list(value)])]
+#: `dataset.columns`. Only `label` may have several titles, one for each class.
+OwnTitles = Mapping[
+    Literal["path", "label", "domain", "split", "group"],
+    Annotated[str, BeforeValidator(lambda value: str(value) if isinstance(value, int) else value)] | Words,
+]
+#: `dataset.splits`.
+OwnSplits = Mapping[Literal["train", "val", "test"], Words]
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
+class TableOptions:
+    """The `dataset` keys that bear on a manifest; configs/dataset/folder.yaml explains them."""
+
+    columns: OwnTitles | None = None
+    splits: OwnSplits | None = None
+    files: str | None = None
+    missing: Sequence[str] | None = None
+    labels_are_classes: bool = False
+    lookalikes: Lookalikes | None = None
+    encoding: str | None = None
+
+    def sought_columns(self) -> Columns:
+        titles = {str(name): title for name, title in (self.columns or {}).items() if isinstance(title, str)}
+        if lists := [name for name in self.columns or {} if name not in titles and name != "label"]:
+            raise UserError(f"dataset.columns.{lists[0]} has several titles. Give one.")
+        return replace(_COLUMNS, own_titles=titles)
+
+
+@dataclass(slots=True)
 class _Row:
+    table: TextTable = field(repr=False)
     line: int
-    #: Relative to the manifest's folder, or absolute.
+    #: Relative to the dataset's folder, or absolute.
     file: str
     label: str
     domain: str
@@ -58,12 +88,17 @@ class _Row:
     split: str
     group: str
 
+    @property
+    def place(self) -> str:
+        return self.table.place(self.line)
 
-def read_manifest(
-    path: Path, request: Request, own_titles: OwnTitles | None = None, encoding: str | None = None
-) -> SampleTable:
-    columns = _columns(own_titles)
-    return _read_table(_open(path, columns, encoding), columns, path.parent, request)
+    def error(self, message: str) -> UserError:
+        return self.table.error(self.line, message)
+
+
+def read_manifest(path: Path, request: Request, options: TableOptions | None = None) -> SampleTable:
+    options = options or TableOptions()
+    return read_tables({path.parent: open_table(path, options)}, path.parent, request, options)
 
 
 def is_manifest(path: Path) -> bool:
@@ -71,124 +106,220 @@ def is_manifest(path: Path) -> bool:
     return path.suffix.lower() in (".csv", ".tsv", ".txt", ".jsonl", ".xlsx", ".xlsm", ".parquet", ".pq")
 
 
-def listed_images(path: Path, title: str | None = None, encoding: str | None = None) -> list[str]:
-    """A manifest's images in its own order, each once, absolute or relative to its folder. It needs no labels."""
-    columns = replace(_columns({"path": title} if title else None), required=("path",), optional=())
-    rows = _open(path, columns, encoding).rows(columns)
-    return list(dict.fromkeys(_file(path.parent, cell) for _, (cell,) in rows))
-
-
-def _open(path: Path, columns: Columns, encoding: str | None) -> TextTable:
-    if path.suffix.lower() in (".xlsx", ".xlsm"):
+def open_table(path: Path, options: TableOptions) -> TextTable:
+    suffix, columns = path.suffix.lower(), options.sought_columns()
+    if suffix in (".xlsx", ".xlsm"):
         return read_workbook(path, columns)
-    if path.suffix.lower() in (".parquet", ".pq"):
-        return read_parquet(path)
-    return read_csv(path, columns, encoding)
+    if suffix in (".parquet", ".pq"):
+        return read_parquet(path, columns)
+    if suffix == ".jsonl":
+        return read_json_lines(path, options.encoding)
+    return read_csv(path, columns, options.encoding)
 
 
-def read_frame(cells: pd.DataFrame, root: Path, request: Request, own_titles: OwnTitles | None = None) -> SampleTable:
-    """A manifest in memory. Every cell is text, an empty one "", and relative paths start at `root`."""
-    return _read_table(TextTable(cells, "The DataFrame"), _columns(own_titles), root, request)
+def listed_images(
+    path: Path, title: str | None = None, encoding: str | None = None, files: str | None = None
+) -> list[str]:
+    """A manifest's images in its own order, each once, absolute or relative to its folder. It needs no labels."""
+    options = TableOptions({"path": title} if title else None, encoding=encoding)
+    table, columns = open_table(path, options), options.sought_columns()
+    present = [name for name in columns.may_be_empty if name in columns.places(table.header)]
+    rows = table.rows(replace(columns, required=("path", *present), optional=()))
+    cells = [(line, cell) for line, (cell, *_) in rows if present or not cell.startswith("# ")]
+    return list(dict.fromkeys(listed_files(table, cells, path.parent, files)))
 
 
-def _columns(own_titles: OwnTitles | None) -> Columns:
-    return replace(_COLUMNS, own_titles={str(name): title for name, title in (own_titles or {}).items()})
+def describes_images(table: TextTable, options: TableOptions) -> bool:
+    """Whether it tells more of the images than their folders could; one of captions does not."""
+    columns = options.sought_columns()
+    places = columns.places(table.header)
+    return "path" in places and (len(places) > 1 or bool(_like_groups(table, columns)))
 
 
-def _read_table(table: TextTable, columns: Columns, root: Path, request: Request) -> SampleTable:
-    rows = _read_rows(table, columns, root)
-    _report_unused(table, columns)
-    warn_of_lookalikes("class", (row.label for row in rows.values()))
-    warn_of_lookalikes("domain", (row.domain for row in rows.values()))
-    warn_of_lookalikes("group", (row.group for row in rows.values()))
+def read_tables(
+    tables: Mapping[Path, TextTable], root: Path, request: Request, options: TableOptions, in_tree: bool = False
+) -> SampleTable:
+    """`tables` maps the folder at which each table's paths start, at or below `root`, to the table.
+
+    With `in_tree` they are a folder's metadata, and the images' folders stand in for the columns that they lack.
+    """
+    rows = [row for folder, table in tables.items() for row in _rows(table, folder, root, request, options, in_tree)]
+    rows = _without_missing(rows, options.missing)
+    where = listing(table.name for table in tables.values())
+    if not options.labels_are_classes:
+        title = str((options.columns or {}).get("label", ""))
+        labels.check_classes(Counter(row.label for row in rows), title, where, request.trains)
+    splits = labels.read_splits(Counter(row.split for row in rows if row.split), split_names(options.splits), where)
+    for column, kind in (("label", "class"), ("domain", "domain"), ("group", "group")):
+        names = numbers_alike(kind, (getattr(row, column) for row in rows), options.lookalikes)
+        for row in rows:
+            setattr(row, column, names[getattr(row, column)])
     spellings = defaultdict(list)
-    for row in rows.values():
+    for row in _each_once(rows, splits):
         spellings[name_key(row.domain)].append(row)
     members = {min(row.domain for row in same): same for _, same in sorted(spellings.items())}
-    if len(members) < 2 and request.trains:
-        raise UserError(
-            f"{table.name} names only the domain {listing(members)}, and one must be held out. Add another."
-        )
     wanted = match_names(request.domains or members, members, "dataset.domains")
-    domains = [_domain(table, root, name, members[name]) for name in wanted]
-    _check_groups(table, domains, rows)
+    domains = [_domain(root, name, members[name], options.lookalikes) for name in wanted]
+    check_siblings([domain.classes for domain in domains])
+    _check_groups([row for name in wanted for row in members[name]])
     return SampleTable(tuple(domains))
 
 
-def _report_unused(table: TextTable, columns: Columns) -> None:
-    unused = table.unused(columns)
-    like_a_group = [title for title in unused if _LIKE_A_GROUP.fullmatch(name_key(title))]
-    if like_a_group and "group" not in columns.places(table.header):
-        caution(
-            f"The column {like_a_group[0]} is not used, so images that share its value can both train and validate. "
-            f"To keep them together, add {shlex.quote(f'dataset.columns.group={like_a_group[0]}')}."
-        )
-    elif unused:
-        log.info("%s: not using the column %s. Only split and group are optional.", table.name, listing(unused))
+def _rows(
+    table: TextTable, folder: Path, root: Path, request: Request, options: TableOptions, in_tree: bool
+) -> list[_Row]:
+    """One table's, with their cells as written, but for the path."""
+    table, columns = _with_label_column(table, options)
+    places, own = columns.places(table.header), columns.own_titles or {}
+    one_domain = name_key(own.get("domain", "")) == NO_COLUMN
+    lacking = [name for name in ("label", "domain") if name not in places and name not in own] if in_tree else []
+    unread = [*lacking, *(["domain"] if one_domain else [])]
+    required = [name for name in columns.required if name not in unread]
+    read = replace(columns, required=required, optional=[*unread, *columns.optional])
+    order = [[*read.required, *read.optional].index(name) for name in (*columns.required, *columns.optional)]
+    rows = [_Row(table, line, *(cells[place] for place in order)) for line, cells in table.rows(read)]
 
-
-def _read_rows(table: TextTable, columns: Columns, root: Path) -> dict[str, _Row]:
-    rows: dict[str, _Row] = {}
-    repeats = 0
-    for line, (path, label, domain, split, group) in table.rows(columns):
-        if split and name_key(split) not in SPLIT_NAMES:
-            raise table.error(line, f"split is {split!r}. Change it to train, val or test.")
-        row = _Row(line, _file(root, path), label, domain, SPLIT_NAMES.get(name_key(split), ""), group)
-        if row.file not in rows:
-            rows[row.file] = row
-            continue
-        first = rows[row.file]
-        repeats += 1
-        for column in ("label", "domain", "split", "group"):
-            here, there = getattr(row, column), getattr(first, column)
-            if name_key(here) != name_key(there):
-                raise table.error(
-                    line,
-                    f"{path} has the {column} {here!r}, but {there!r} on {table.place(first.line)}. Remove one row.",
-                )
-    if repeats:
-        caution(f"The manifest repeats {repeats} of its rows. Each image is used once, so remove the repeats.")
-    if not any((root / file).is_file() for file in rows):
-        first = next(iter(rows.values()))
-        raise table.error(
-            first.line,
-            f"there is no file {root / first.file}, nor any other that is listed. "
-            "Make the paths absolute, or relative to the manifest's folder.",
-        )
+    files = listed_files(table, [(row.line, row.file) for row in rows], folder, options.files)
+    prefix = "" if folder == root else f"{folder.relative_to(root).as_posix()}/"
+    for row, file in zip(rows, files, strict=True):
+        row.file = file if file.startswith("/") else prefix + file
+        row.domain = readable(root.name) if one_domain else row.domain
+        row.split, row.group = ("" if _is_missing(cell, options) else cell for cell in (row.split, row.group))
+    if in_tree:
+        _fill_from_folders(rows, lacking, prefix, split_names(options.splits), "split" not in {*places, *own})
+    for name in lacking:
+        if not all(getattr(row, name) for row in rows):
+            raise table.error(table.header_line, f"there is no column {name}. {columns.cure(name)}")
+    _check_unused(table, columns, request.trains)
     return rows
 
 
-def _file(root: Path, path: str) -> str:
-    """One spelling per file. `..` stays, since it may follow a symbolic link."""
-    if path.startswith(("~/", "~\\")):
-        path = f"{Path.home()}{path[1:]}"
-    path = path.replace("\\", "/")
-    # A doubled slash at the start names a network share.
-    path = re.sub(r"(?<=.)/(?:\.?/)+", "/", path).removeprefix("./").removeprefix(f"{root.as_posix()}/")
-    if path.isascii():
-        return path
-    # No matter of encoding, so the disk decides: macOS stores an accent apart from its letter, and editors join them.
-    forms = (path, unicodedata.normalize("NFC", path), unicodedata.normalize("NFD", path))
-    on_disk = [os.fsdecode(form.encode()) for form in forms]  # names are UTF-8, whatever the locale
-    return next((form for form in on_disk if os.access(root / form, os.F_OK)), on_disk[0])
+def _with_label_column(table: TextTable, options: TableOptions) -> tuple[TextTable, Columns]:
+    """The same table, where one column stands in place of a column of 0 and 1 for each class."""
+    columns, titles = options.sought_columns(), (options.columns or {}).get("label", ())
+    places = columns.places(table.header)
+    if not titles and "label" not in places and "path" in places:
+        others = [title for title in table.unused(columns) if not _LIKE_A_GROUP.fullmatch(name_key(title))]
+        titles = labels.class_columns(table, others)
+    if isinstance(titles, str) or not titles:
+        return table, columns
+    dropped = {"label", *map(name_key, titles)}
+    kept = table.cells.loc[:, [name_key(title) not in dropped for title in table.header]]
+    return replace(table, cells=kept.assign(label=labels.one_hot_labels(table, titles))), columns
 
 
-def _domain(table: TextTable, root: Path, name: str, rows: Sequence[_Row]) -> Domain:
+def _is_missing(cell: str, options: TableOptions) -> bool:
+    """For a split or a group, which are never called `unknown` or `-1` in earnest."""
+    return labels.looks_missing(cell) or cell in (options.missing or ())
+
+
+def _fill_from_folders(
+    rows: Sequence[_Row], lacking: Sequence[str], prefix: str, splits: Mapping[str, str], lacks_split: bool
+) -> None:
+    """Reads `<domain>/<class>/<image>`, with a split above either. `prefix` is the table's own folder."""
+    table_folders = [name for name in prefix.split("/")[:-1] if name_key(name) not in splits]
+    for row in rows:
+        folders = [] if row.file.startswith("/") else readable(row.file).split("/")[:-1]
+        above = folders[:-1] if "label" in lacking or name_key(row.label) in splits else folders
+        if split := next((name for name in above[:2] if name_key(name) in splits), None):
+            folders.remove(split)
+            row.split = split if lacks_split else row.split
+        if "label" in lacking and len(folders) > 1:
+            row.label = folders[1]
+        is_tree = len(folders) > 1 and name_key(folders[1]) == name_key(row.label)
+        if "domain" in lacking and (table_folders or is_tree):
+            row.domain = folders[0]
+
+
+def _like_groups(table: TextTable, columns: Columns) -> list[str]:
+    return [title for title in table.unused(columns) if _LIKE_A_GROUP.fullmatch(name_key(title))]
+
+
+def _check_unused(table: TextTable, columns: Columns, trains: bool) -> None:
+    is_settled = "group" in {*columns.places(table.header), *(columns.own_titles or ())}
+    if trains and not is_settled and (titles := _like_groups(table, columns)):
+        raise UserError(
+            f"{table.name} has the column {titles[0]}. If images that share its value both train and validate, the "
+            f"score is too high. To keep them together, add {shlex.quote(f'dataset.columns.group={titles[0]}')}. "
+            "If they are unrelated, add dataset.columns.group=none."
+        )
+    if unused := table.unused(columns):
+        log.info("%s: not using the column %s. Only split and group are optional.", table.name, listing(unused))
+
+
+def _without_missing(rows: list[_Row], own_marks: Sequence[str] | None) -> list[_Row]:
+    """An image without a label or a domain can neither train nor be scored."""
+    for column in ("domain", "label"):
+        values = {getattr(row, column) for row in rows}
+        if own_marks is None:
+            suspects = set(filter(labels.looks_missing, values))
+            in_folders = {
+                value for row in rows if (value := getattr(row, column)) in suspects and f"/{value}/" in f"/{row.file}"
+            }
+            marks, doubtful = labels.missing_marks(values, in_folders - {""})
+        else:
+            listed = {NULL, *map(spelling, own_marks)}
+            marks = {value for value in values if spelling(value) in listed}
+            doubtful = values & {""} - marks
+        if doubtful:
+            row = next(row for row in rows if getattr(row, column) in doubtful)
+            raise _maybe_missing(row, column, {*marks, *(own_marks or ())} - {NULL})
+        kept = [row for row in rows if getattr(row, column) not in marks]
+        if not kept:
+            raise rows[0].error(f"no row has a {column}. Fill them in, or check dataset.columns.{column}.")
+        if marks:
+            written = listing(map(repr, sorted(marks)))
+            caution(f"Left out, since they have no {column} ({written}): {len(rows) - len(kept):,} of the rows.")
+        rows = kept
+    return rows
+
+
+def _maybe_missing(row: _Row, column: str, marks: set[str]) -> UserError:
+    def key(*more: str) -> str:
+        return shlex.quote("dataset.missing=[" + ",".join(f'"{mark}"' for mark in (*sorted(marks), *more)) + "]")
+
+    if value := getattr(row, column):
+        return row.error(
+            f"the {column} {value!r} may be a name, or mean that it is missing. "
+            f"To leave such images out, add {key(value)}. To keep them, add {key()}."
+        )
+    # It may mean "as above", or "nothing found".
+    return row.error(f"{row.file} has no {column}. Fill it in, or leave such images out: {key('')}.")
+
+
+def _each_once(rows: Sequence[_Row], splits: Mapping[str, str]) -> Iterator[_Row]:
+    firsts: dict[str, _Row] = {}
+    for row in rows:
+        row.split = splits.get(row.split, "")
+        first = firsts.setdefault(row.file, row)
+        if first is row:
+            yield row
+            continue
+        for column in ("label", "domain", "split", "group"):
+            here, there = getattr(row, column), getattr(first, column)
+            if (spelling(here) != spelling(there)) if column == "label" else (name_key(here) != name_key(there)):
+                raise row.error(
+                    f"{row.file} has the {column} {here!r}, but {there!r} on {first.place}. "
+                    f"Remove one row: an image has one {column}."
+                )
+    if repeats := len(rows) - len(firsts):
+        caution(f"The manifest repeats {repeats} of its rows. Each image is used once, so remove the repeats.")
+
+
+def _domain(root: Path, name: str, rows: Sequence[_Row], lookalikes: Lookalikes | None) -> Domain:
     unsplit = [row for row in rows if not row.split]
     if 0 < len(unsplit) < len(rows):
-        raise table.error(
-            unsplit[0].line,
-            f"{unsplit[0].file} has no split, though other images of {name} do. Give it train, val or test.",
+        raise unsplit[0].error(
+            f"{unsplit[0].file} has no split, though other images of {name} do. "
+            "Give it train, val or test, or let dgbench choose the splits: dataset.columns.split=none."
         )
     samples = [Sample(row.file, row.label, _below_class(row), (row.split,) if row.split else ()) for row in rows]
-    domain = domain_from_samples(name, root, samples)
+    domain = domain_from_samples(name, root, samples, lookalikes)
     groups = {row.file: name_key(row.group) for row in rows if row.group}
     if not groups:
         return domain
-    if ungrouped := [table.place(row.line) for row in rows if not row.group]:
-        caution(
-            f"The manifest has no group on {listing(ungrouped)}, so each such image is a group by itself. Fill it in."
-        )
+    if ungrouped := [row.place for row in rows if not row.group]:
+        caution(f"The manifest has no group on {listing(ungrouped)}, so each such image is a group by itself.")
     own = (groups.get(domain.images.name(index)) for index in range(len(domain.labels)))
     domain = replace(domain, groups=np.array([group_number(group) if group else 0 for group in own]))
     pool = np.union1d(domain.train, domain.val)
@@ -214,26 +345,11 @@ def _below_class(row: _Row) -> str:
     return name
 
 
-def _check_groups(table: TextTable, domains: Sequence[Domain], rows: dict[str, _Row]) -> None:
-    used = {name_key(domain.name) for domain in domains}
-    grouped = [row for row in rows.values() if row.group and name_key(row.domain) in used]
-    training = {name_key(row.group): row for row in reversed(grouped) if row.split == "train"}
-    for val in grouped:
-        train = training.get(name_key(val.group))
-        if val.split == "val" and train is not None:
-            raise table.error(
-                val.line,
-                f"the group {val.group!r} validates here ({val.domain}), but trains on {table.place(train.line)} "
-                f"({train.domain}). Give all its rows the same split.",
+def _check_groups(rows: Sequence[_Row]) -> None:
+    training = {name_key(row.group): row for row in reversed(rows) if row.group and row.split == "train"}
+    for val in rows:
+        if val.split == "val" and val.group and (train := training.get(name_key(val.group))):
+            raise val.error(
+                f"the group {val.group!r} validates here ({val.domain}), but trains on {train.place} ({train.domain}). "
+                "Give all its rows the same split, or let dgbench choose the splits: dataset.columns.split=none."
             )
-
-    homes = defaultdict(set)
-    for row in grouped:
-        homes[name_key(row.group)].add(name_key(row.domain))
-    if shared := sorted({row.group for row in grouped if len(homes[name_key(row.group)]) > 1}):
-        log.warning(
-            "%s: the group %s lies in several domains, so training can see a group of the held-out domain. "
-            "If these only share a name, put the domain's name in front of it.",
-            table.name,
-            listing(shared),
-        )

@@ -1,77 +1,170 @@
 """A user's own `<domain>/<class>/<image>` tree, or a manifest in its place."""
 
+import glob
+import os
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
-from dgbench.cautions import caution
-from dgbench.data.layouts.class_folders import Sample, domain_from_samples, scan_classes, scan_domain, split_folders
-from dgbench.data.layouts.tree import SEARCH_DEPTH, image_folders, short_name
-from dgbench.data.lookalikes import warn_of_lookalikes
-from dgbench.data.names import match_names, name_key, readable
-from dgbench.data.readers.manifest import OwnTitles, read_manifest
+from dgbench.data.layouts.class_folders import (
+    SPLIT_NAMES,
+    FolderOptions,
+    Sample,
+    domain_from_samples,
+    scan_classes,
+    scan_domain,
+    short_name,
+    split_folders,
+    split_names,
+)
+from dgbench.data.layouts.tree import SEARCH_DEPTH, entries, image_folders, subfolders, walk_images
+from dgbench.data.lookalikes import Lookalikes, check_siblings, numbers_alike
+from dgbench.data.names import match_names, name_key
+from dgbench.data.readers.manifest import (
+    OwnSplits,
+    OwnTitles,
+    TableOptions,
+    Words,
+    describes_images,
+    open_table,
+    read_manifest,
+    read_tables,
+)
 from dgbench.data.table import Request, SampleTable
 from dgbench.errors import UserError, listing
 
 _TREE = "<dataset.path>/<domain>/<class>/<image>"
 _MANIFEST = "a CSV file with the columns path, label and domain"
+#: Hugging Face's names for the manifest of a folder.
+_METADATA = ("metadata.csv", "metadata.jsonl", "metadata.parquet")
+
+#: A domain's folders, each with its split if `train` and `val` stand above the domains.
+_Folders = list[tuple[Path, str | None]]
 
 
-def read(request: Request, columns: OwnTitles | None = None, encoding: str | None = None) -> SampleTable:
-    """`columns` and `encoding` are a manifest's."""
+def read(
+    request: Request,
+    columns: OwnTitles | None = None,
+    splits: OwnSplits | None = None,
+    files: str | None = None,
+    missing: Words | None = None,
+    labels_are_classes: bool = False,
+    lookalikes: Lookalikes | None = None,
+    ignore: Words = (),
+    encoding: str | None = None,
+) -> SampleTable:
+    """configs/dataset/folder.yaml explains the options."""
     if request.path is None:
         raise UserError(f"dataset=folder needs dataset.path=FOLDER, laid out as {_TREE}, or {_MANIFEST}.")
     path = request.path.expanduser().absolute()
+    options = TableOptions(columns, splits, files, missing, labels_are_classes, lookalikes, encoding)
     if path.is_file():
-        return read_manifest(path, request, columns, encoding)
+        if ignore:
+            raise UserError(f"dataset.ignore is for a folder, but {path} is a manifest. Remove those rows from it.")
+        return read_manifest(path, request, options)
     if not path.is_dir():
         raise UserError(f"dataset.path={request.path} does not exist. Expected {_TREE}, or {_MANIFEST}.")
-    if columns:
-        raise UserError(
-            f"dataset.columns is for a manifest, but {path} is a folder. Name the manifest in dataset.path."
-        )
-    root = _skip_wrappers(path)
-    children = image_folders(root)
-    if not request.trains and children and not any(map(image_folders, children)):  # one domain's class folders
-        samples = scan_domain(root.parent, root)
-        warn_of_lookalikes("class", (sample.class_name for sample in samples))
-        return SampleTable((domain_from_samples(readable(root.name), root.parent, samples),))
-    found = _domain_folders(root)
-    if len(found) < (2 if request.trains else 1):
-        raise UserError(
-            f"{path} holds fewer than two domains with class folders, and one must be held out. Expected {_TREE}."
-        )
-    domains, class_names = [], set()
-    for name in match_names(request.domains or found, found, "dataset.domains"):
-        samples = [
+    ignore = [pattern for pattern in ignore if Path(pattern).parts]
+
+    root, metadata = _find_metadata(path, ignore)
+    tables = {file.parent: open_table(file, options) for file in metadata}
+    is_meant = any(describes_images(table, options) for table in tables.values())
+    if tables and (is_meant or columns or not _is_sorted(root, ignore)):
+        return read_tables(tables, root, request, options, in_tree=True)
+    if given := [key for key in ("columns", "files", "missing") if getattr(options, key)]:
+        raise UserError(f"dataset.{given[0]} is for a manifest, but {path} is a folder. Name one in dataset.path.")
+    folder_options = FolderOptions([*ignore, *_unwanted(path, request)], encoding, split_names(splits))
+    return _read_tree(path, request, folder_options, lookalikes)
+
+
+def _find_metadata(root: Path, ignore: Sequence[str]) -> tuple[Path, list[Path]]:
+    """The folder's own metadata file, or one in each of its domains or splits; and the folder, past any wrapper."""
+    level = [root]
+    for depth in range(3):
+        if depth:
+            level = [child for folder in level for child in subfolders(folder, ignore)]
+            if len(level) == 1 and level[0].parent == root and name_key(level[0].name) not in SPLIT_NAMES:
+                root = level[0]
+        named = [
+            [folder / name for name in _METADATA if not any(map((folder / name).match, ignore))] for folder in level
+        ]
+        found = [[file for file in files if os.access(file, os.F_OK)] for files in named]
+        if twice := next((each for each in found if len(each) > 1), None):
+            raise UserError(f"Both {twice[0]} and {twice[1].name} may list the images. Name one in dataset.ignore.")
+        if any(found):
+            others = [folder for folder, each in zip(level, found, strict=True) if not each]
+            if any(next(walk_images(folder, ignore), None) for folder in others):
+                break  # it would speak for only some of the images
+            return root, [each[0] for each in found if each]
+    return root, []
+
+
+def _is_sorted(root: Path, ignore: Sequence[str]) -> bool:
+    """Whether its folders could be classes or domains."""
+    children = image_folders(root, ignore)
+    named = [child for child in children if name_key(child.name) not in SPLIT_NAMES]
+    return len(named) > 1 or any(len(image_folders(child, ignore)) > 1 for child in children)
+
+
+def _unwanted(path: Path, request: Request) -> list[str]:
+    """Patterns for what lies beside the domains that `dataset.domains` names."""
+    found, wanted = entries(path), set(map(name_key, request.domains or ()))
+    if not wanted or not wanted <= {name_key(entry.name) for entry in found}:
+        return []
+    return [glob.escape(entry.path) for entry in found if name_key(entry.name) not in wanted]
+
+
+def _read_tree(path: Path, request: Request, options: FolderOptions, lookalikes: Lookalikes | None) -> SampleTable:
+    root, passed = _skip_wrappers(path, options)
+    found = _domain_folders(root, options)
+    if not found:  # the class folders of one domain
+        if not image_folders(root, options.ignore):
+            raise UserError(f"{path} holds no images in class folders. Expected {_TREE}, or {_MANIFEST}.")
+        for folder in passed:
+            _unsorted(folder, options)
+        found, root = {options.name(root): [(root, None)]}, root.parent
+    samples = {
+        name: [
             sample
             for folder, split in found[name]
-            for sample in (scan_classes(root, folder, (split,)) if split else scan_domain(root, folder))
+            for sample in (
+                scan_classes(root, folder, (split,), options) if split else scan_domain(root, folder, options)
+            )
         ]
-        _check_depth(root, name, samples)
-        domains.append(domain_from_samples(name, root, samples))
-        class_names |= {sample.class_name for sample in samples}
-    warn_of_lookalikes("class", class_names)
-    warn_of_lookalikes("domain", (readable(folder.name) for folders in found.values() for folder, _ in folders))
+        for name in match_names(request.domains or found, found, "dataset.domains")
+    }
+    classes = numbers_alike("class", (sample.class_name for own in samples.values() for sample in own), lookalikes)
+    domains = []
+    for name, own in samples.items():
+        own = [replace(sample, class_name=classes[sample.class_name]) for sample in own]
+        domains.append(domain_from_samples(name, root, own, lookalikes))
+        _check_depth(root, name, own)
+    check_siblings([domain.classes for domain in domains])
     return SampleTable(tuple(domains))
 
 
-def _domain_folders(root: Path) -> dict[str, list[tuple[Path, str | None]]]:
-    """Each domain's folders, with their split if `train` and `val` stand above the domains."""
-    splits = split_folders(root)
-    parents: Mapping[Path, str | None] = splits or {root: None}
-    spellings = defaultdict(list)
+def _domain_folders(root: Path, options: FolderOptions) -> dict[str, _Folders]:
+    """None, if the folders in `root` are classes."""
+    parents: Mapping[Path, str | None] = split_folders(root, options) or {root: None}
+    spellings: dict[str, _Folders] = defaultdict(list)
+    unsorted = []
     for parent, split in parents.items():
-        for folder in image_folders(parent):
-            if image_folders(folder):
-                spellings[name_key(readable(folder.name))].append((folder, split))
+        for folder in image_folders(parent, options.ignore):
+            if image_folders(folder, options.ignore) or split == "test":  # which may have no labels
+                spellings[name_key(options.name(folder))].append((folder, split))
             else:
-                caution(
-                    f"{short_name(folder)} has images but no class folders, and is left out. Sort them into classes."
-                )
-    if splits and not spellings:
-        raise UserError(f"{root} has train and val folders, but no domain folders in them. Expected {_TREE}.")
-    return {readable(same[0][0].name): same for _, same in sorted(spellings.items())}
+                unsorted.append(folder)
+    if not any(image_folders(folder, options.ignore) for same in spellings.values() for folder, _ in same):
+        return {}
+    for folder in unsorted:
+        _unsorted(folder, options)
+    return {options.name(same[0][0]): same for _, same in sorted(spellings.items())}
+
+
+def _unsorted(folder: Path, options: FolderOptions) -> None:
+    name = short_name(folder)
+    options.stray(f"{name} has images but no class folders", "Sort them into classes", glob.escape(name))
 
 
 def _check_depth(root: Path, domain: str, samples: Sequence[Sample]) -> None:
@@ -87,11 +180,13 @@ def _check_depth(root: Path, domain: str, samples: Sequence[Sample]) -> None:
         )
 
 
-def _skip_wrappers(root: Path) -> Path:
-    """Step into folders that only wrap the tree, as an unpacked archive's do."""
+def _skip_wrappers(root: Path, options: FolderOptions) -> tuple[Path, list[Path]]:
+    """Steps into folders that only wrap the tree, as an unpacked archive's do. Also gives those it last passed by."""
+    passed: list[Path] = []
     for _ in range(SEARCH_DEPTH):
-        children = [child for child in image_folders(root) if image_folders(child)]
-        if len(children) != 1:
+        children = image_folders(root, options.ignore)
+        deep = [child for child in children if image_folders(child, options.ignore)]
+        if len(deep) != 1:
             break
-        root = children[0]
-    return root
+        root, passed = deep[0], [child for child in children if child not in deep]
+    return root, passed
