@@ -7,6 +7,7 @@ from pathlib import Path
 from dgbench.config.arguments import own_config_dirs, prepare_arguments
 from dgbench.config.composer import Composer
 from dgbench.config.resolve import load_settings
+from dgbench.config.validation import validated
 from dgbench.data.loaded import LoadedDataset
 from dgbench.engine.plan import Run
 from dgbench.errors import UserError, listing
@@ -15,7 +16,7 @@ from dgbench.plugins import require_trusted, search_in
 from dgbench.printed_commands import quoted
 from dgbench.reports.collect.settings import flat
 from dgbench.runs.record import Record
-from dgbench.settings import Settings
+from dgbench.settings import AugmentSettings, Settings, TrainSettings
 
 #: These steered the command, or the record itself says what became of them.
 _NOT_REPEATED = re.compile(r"[+~]*(target|holdout|sources|seed|device|rerun|runs_dir|speed|logger|hydra)\b")
@@ -28,6 +29,8 @@ def rebuild_run(record: Record, changes: Mapping[str, str], own_code: Path | Non
         re.fullmatch(r"(method|backbone|dataset)=python_\d+", each) for each in record.provenance.get("overrides", [])
     ):
         raise UserError(f"The run {record.run_id} was given Python objects, so no command can rebuild it.")
+    if "merge" in record.config:
+        raise UserError(f"The run {record.run_id} is an average, which no command trained. Analyse one of its members.")
     recorded = own_config_dirs([each for each in record.provenance.get("overrides", []) if each.startswith("-")])
     if recorded and own_code is None:
         raise UserError(
@@ -73,12 +76,23 @@ def _settings(record: Record, changes: Mapping[str, str], folders: Sequence[Path
     for folder in folders:
         search_in(folder, first=True)
     composer, arguments = Composer("train", folders), prepare_arguments(overrides)
-    settings = load_settings(composer.values(arguments), recorded)
-    # One command can score a training under several test-time values.
-    test_time = {name: record.config["method"].get(name) for name in settings.method.test_time}
-    if other := [f"method.{k}={v}" for k, v in test_time.items() if v not in (None, settings.method.options[k])]:
-        settings = load_settings(composer.values([*arguments, *other]), recorded)
-    return settings
+    return _as_recorded(load_settings(composer.values(arguments), recorded), record)
+
+
+def _as_recorded(settings: Settings, record: Record) -> Settings:
+    """Defaults may have changed since, and one command can score a training under several test-time values."""
+    config, method = record.config, settings.method
+    options = {name: config["method"].get(name, method.neutral.get(name, now)) for name, now in method.options.items()}
+    size, trial = config["dataset"]["image_size"], record.seed if settings.dataset.protocol == "domainbed" else 0
+    dataset = {"image_size": size if isinstance(size, int) else tuple(size), "trial": trial}
+    return settings.model_copy(
+        update={
+            "method": method.with_options(options),
+            "dataset": settings.dataset.model_copy(update=dataset),
+            "train": validated(TrainSettings, config["train"], "train"),
+            "augment": validated(AugmentSettings, config["augment"], "augment"),
+        }
+    )
 
 
 def _still_applies(override: str) -> bool:
@@ -91,7 +105,9 @@ def _still_applies(override: str) -> bool:
 def _differences(then: Record, now: Record) -> Iterator[str]:
     old, new = then.provenance, now.provenance
     if domains := [name for name, fingerprint in new["data"].items() if old.get("data", {}).get(name) != fingerprint]:
-        yield f"the images, labels or splits of {listing(domains)}"
+        yield f"the images, decoding, labels or splits of {listing(domains)}"
+    if then.scored_leaks:
+        yield "that images which the run has seen are now left out of its scores"
     if then.domains != now.domains:
         yield f"the dataset's domains, which were {listing(then.domains)}"
     if old.get("initial_weights_hash") != new["initial_weights_hash"]:

@@ -70,7 +70,12 @@ class Call(ExitStack):
             changes["speed"] = settings.speed.model_copy(update={"keep_memory": False})  # it cannot be undone
         dataset = settings.dataset
         if is_in_memory(dataset.import_path):
-            layout = {"size": dataset.size, "resample": dataset.resample, "value_range": dataset.value_range}
+            layout = {
+                "size": dataset.size,
+                "resample": dataset.resample,
+                "value_range": dataset.value_range,
+                "bands": dataset.bands,
+            }
             changes["dataset"] = dataset.model_copy(update={"layout": layout})
         return settings.model_copy(update=changes)
 

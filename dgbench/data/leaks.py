@@ -1,32 +1,114 @@
-"""Counts the images that would let a model be scored on what it has seen."""
+"""Finds the images that would let a model be scored on what it has seen."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal, Self
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from dgbench.data.images.image_set import ImageSet
+from dgbench.data.images.cache import Decoded
+from dgbench.data.images.image_set import ImageSet, class_union, pooled
+from dgbench.data.images.kept import load_arrays, save_arrays
 from dgbench.data.images.sources import Indices, Mask
 from dgbench.data.loaded import LoadedDataset
+from dgbench.data.splits.groups import without_straddling
+from dgbench.data.table import Domain
+from dgbench.errors import UserError
+
+#: In a run's folder.
+SEEN_FILE = "seen.npz"
+
+
+@dataclass(frozen=True)
+class Seen:
+    """What a run learnt or selected on. A copy is an image whose pixels, as the network gets them, are the same."""
+
+    digests: Indices
+    groups: Indices
+
+    @classmethod
+    def of(cls, data: LoadedDataset, *images: ImageSet) -> Self:
+        digests = np.concatenate([_digests(data, each) for each in images])
+        groups = np.concatenate([each.column("groups") for each in images])
+        # 0 stands for a blank image, or for no group, and matches nothing.
+        return cls(np.unique(digests[digests != 0]), np.unique(groups[groups != 0]))
+
+    def includes(self, data: LoadedDataset, images: ImageSet) -> Mask:
+        """The images that are copies of these, or share a group with them."""
+        return np.isin(_digests(data, images), self.digests) | np.isin(images.column("groups"), self.groups)
+
+    def save(self, file: Path) -> None:
+        save_arrays(file, digests=self.digests, groups=self.groups)
+
+    @classmethod
+    def load(cls, file: Path) -> Self | None:
+        """None for an older run, which stored none."""
+        if arrays := load_arrays(file, "digests", "groups"):
+            return cls(*arrays)
+        if file.is_file():
+            raise UserError(f"{file} is damaged. Restore it from a copy, or train the run again with rerun=true.")
+        return None
 
 
 @dataclass(frozen=True)
 class Overlap:
-    count: int
-    #: Of how many images.
-    total: int
+    """Some of the images that are scored, in the order in which `pooled` gives those."""
+
+    among: Mask
     #: One of them and its counterpart, by name. Empty if there is none.
     example: str = ""
 
+    @property
+    def count(self) -> int:
+        return int(self.among.sum())
 
-def copies(data: LoadedDataset, scored: ImageSet, seen: Sequence[ImageSet]) -> Overlap:
-    """The images of `scored` whose pixels, as the network gets them, are also in `seen`."""
-    return _overlap(scored, _digests(data, scored), seen, [_digests(data, each) for each in seen])
+
+@dataclass(frozen=True)
+class Leak:
+    copies: Overlap
+    shared_groups: Overlap
+
+    @property
+    def among(self) -> Mask:
+        return self.copies.among | self.shared_groups.among
 
 
-def shared_groups(scored: ImageSet, seen: Sequence[ImageSet]) -> Overlap:
-    """The images of `scored` whose group, such as a patient, also has images in `seen`."""
-    return _overlap(scored, scored.column("groups"), seen, [each.column("groups") for each in seen])
+#: The sources' validation images, the held-out images that are scored, and those by which DomainBed's oracle chooses.
+Leaks = dict[Literal["val", "test", "out"], Leak]
+
+#: The runs of a sweep ask the same of one dataset.
+_known: WeakKeyDictionary[LoadedDataset, dict[str, Leaks]] = WeakKeyDictionary()
+
+
+def find_leaks(data: LoadedDataset, sources: Sequence[str], targets: Sequence[str]) -> Leaks:
+    """No target bears on those of validation, so none changes the weights or the epoch."""
+    known, key = _known.setdefault(data, {}), repr((sources, targets))
+    if key not in known:
+        own = without_straddling([data.domains[name] for name in sources])
+        held_out = [data.domains[name] for name in targets]
+        train, val = _listed(data, own, "train"), _listed(data, own, "val")
+        leaks: Leaks = {"val": _leak(data, val, [train])}
+        if held_out:
+            leaks["test"] = _leak(data, _listed(data, held_out, "test"), [train, val])
+        if held_out and data.settings.protocol == "domainbed":
+            leaks["out"] = _leak(data, _listed(data, held_out, "val"), [train, val])
+        known[key] = leaks
+    return known[key]
+
+
+def _listed(data: LoadedDataset, domains: Sequence[Domain], split: Literal["train", "val", "test"]) -> ImageSet:
+    """Without pixels, which a finished run need not read."""
+    images = [Decoded(np.empty(0, np.uint8), data.findings(domain.name)) for domain in domains]
+    return pooled(domains, images, split, class_union(domains))
+
+
+def _leak(data: LoadedDataset, scored: ImageSet, seen: Sequence[ImageSet]) -> Leak:
+    return Leak(
+        copies=_overlap(scored, _digests(data, scored), seen, [_digests(data, each) for each in seen]),
+        shared_groups=_overlap(scored, scored.column("groups"), seen, [each.column("groups") for each in seen]),
+    )
 
 
 def _digests(data: LoadedDataset, images: ImageSet) -> Indices:
@@ -34,13 +116,12 @@ def _digests(data: LoadedDataset, images: ImageSet) -> Indices:
 
 
 def _overlap(scored: ImageSet, keys: Indices, seen: Sequence[ImageSet], seen_keys: Sequence[Indices]) -> Overlap:
-    """A key of 0 stands for a blank image, or for no group, and matches nothing."""
     shared = np.isin(keys, np.concatenate(seen_keys)) & (keys != 0)
     if not shared.any():
-        return Overlap(0, len(scored))
+        return Overlap(shared)
     key = keys[shared][0]
     counterpart = next(_name(each, own == key) for each, own in zip(seen, seen_keys, strict=True) if key in own)
-    return Overlap(int(shared.sum()), len(scored), f"{_name(scored, shared)} and {counterpart}")
+    return Overlap(shared, f"{_name(scored, shared)} and {counterpart}")
 
 
 def _name(images: ImageSet, among: Mask) -> str:

@@ -1,5 +1,6 @@
 """A dataset as a command uses it: read, fingerprinted, and decoded on demand."""
 
+import copy
 import shlex
 from collections.abc import Collection, Sequence
 from dataclasses import replace
@@ -7,13 +8,13 @@ from pathlib import Path
 
 from dgbench.cautions import caution, collecting
 from dgbench.data.counts import differences
-from dgbench.data.images.aspects import Aspects, aspects_of
 from dgbench.data.images.cache import DECODER_REVISION, Decoded, decoded
-from dgbench.data.images.digests import Digests, digests_of
+from dgbench.data.images.decoding import Decoding, ValueRange, fitting_range
 from dgbench.data.images.image_set import class_union
-from dgbench.data.images.losses import in_words
+from dgbench.data.images.kept import Aspects, Digests, aspects_of, digests_of, kept
+from dgbench.data.images.losses import Findings, Loss, Named, extents, in_words, require_settled
 from dgbench.data.layouts.locate import MissingDataset
-from dgbench.data.names import name_key
+from dgbench.data.names import not_among
 from dgbench.data.splits.domainbed import with_domainbed_splits
 from dgbench.data.table import Domain, Request, SampleTable
 from dgbench.errors import UserError, listing
@@ -21,6 +22,7 @@ from dgbench.hashing import hash_value
 from dgbench.plugins import locate
 from dgbench.printed_commands import default_data_root
 from dgbench.settings import DatasetSettings
+from dgbench.shipped import PUBLISHED_DATASETS
 
 
 class LoadedDataset:
@@ -37,6 +39,9 @@ class LoadedDataset:
             )
         self.settings = settings
         self.cache_dir = cache_dir
+        self.is_published = settings.name in PUBLISHED_DATASETS
+        #: Unlike `settings`, it never holds a range that was fitted to the sources.
+        self._asked = Decoding.of(settings)
         self.domains = {domain.name: _as_asked(domain, settings) for domain in domains}
         self.official_split = all(domain.official_split for domain in domains)
         self._unsplit = {domain.name: domain for domain in dataset.domains}
@@ -50,8 +55,26 @@ class LoadedDataset:
         self._content_hashes: dict[str, str] = {}
         self._versions: dict[str, str] = {}
         self._split_hashes: dict[str, str] = {}
+        #: By the hash of the pixels, so that the variants of `as_read_from` can share them.
         self._decoded: dict[str, Decoded] = {}
+        self._findings: dict[str, Findings] = {}
         self._digests: dict[str, Digests] = {}
+        self._variants: dict[ValueRange, LoadedDataset] = {}
+
+    def as_read_from(self, sources: Sequence[str]) -> "LoadedDataset":
+        """The same dataset with the range that suits these domains' deep images, unless it has one."""
+        if self.is_published or self.settings.value_range:
+            return self
+        value_range = fitting_range(extents([self.findings(name) for name in sources]))
+        return self.read_within(value_range) if value_range else self
+
+    def read_within(self, value_range: ValueRange) -> "LoadedDataset":
+        """With a range that the user did not choose, so that images which it does not suit are refused."""
+        if value_range not in self._variants:
+            variant = self._variants[value_range] = copy.copy(self)
+            variant.settings = self.settings.model_copy(update={"value_range": value_range})
+            variant.domains = {name: _read_as(domain, variant.settings) for name, domain in self.domains.items()}
+        return self._variants[value_range]
 
     @property
     def table_notes(self) -> list[str]:
@@ -70,19 +93,25 @@ class LoadedDataset:
             return "DomainBed's"
         return "official" if self.official_split else "unofficial"
 
+    def decoder(self, name: str) -> list[int]:
+        """The decoder's revision, if it bears on the domain's pixels. No benchmark is decoded to find that out."""
+        return [] if self.is_published or self.findings(name).all_ordinary else [DECODER_REVISION]
+
     def version(self, name: str) -> str:
-        """The fingerprint, but equal for all of DomainBed's trials, which belong in one table."""
-        if self.settings.protocol == "own":
-            return self.fingerprint(name)
+        """Runs share a table if it is equal, as it is for all of DomainBed's trials."""
         if name not in self._versions:
-            domain = self._unsplit[name]
-            contents = [domain.images.content_hash(self.cache_dir), domain.split_hash(), self.settings.limit]
-            self._versions[name] = hash_value(contents)[:16]
+            version = self.fingerprint(name)
+            if self.settings.protocol == "domainbed":
+                domain = self._unsplit[name]
+                contents = [domain.images.content_hash(self.cache_dir), domain.split_hash(), self.settings.limit]
+                version = hash_value(contents if domain.groups is None else [*contents, "whole groups"])[:16]
+            self._versions[name] = hash_value([version, *self.decoder(name)])[:16] if self.decoder(name) else version
         return self._versions[name]
 
     def aspects(self, name: str) -> Aspects:
         """Each image's width over its height, before it was resized."""
-        return aspects_of(self.domains[name].images, self.cache_dir / "aspects" / self._content_hash(name), name)
+        file = self.cache_dir / "aspects" / f"{self._pixels_hash(name)}.npz"
+        return kept(file, lambda: aspects_of(self.domains[name].images, name))
 
     def split_hash(self, name: str) -> str:
         if name not in self._split_hashes:  # every job of a sweep asks
@@ -90,7 +119,7 @@ class LoadedDataset:
         return self._split_hashes[name]
 
     def decode(self, names: Sequence[str]) -> list[Decoded]:
-        """The domains' pixels. Unreadable images are an error, unless the user asked to skip them."""
+        """The domains' pixels. Ambiguous images are an error, and so are unreadable ones, unless they are skipped."""
         images = [self._decode(name) for name in names]
         unreadable = [
             f"{self.domains[name].images.name(index)} ({reason})"
@@ -103,38 +132,63 @@ class LoadedDataset:
                 f"These images of {self.settings.name} cannot be read:\n  {files}\n"
                 "Replace or remove them, or pass dataset.skip_unreadable=true."
             )
+        if not self.is_published:
+            require_settled(self._named_findings(names), self._asked)
         return images
+
+    def findings(self, name: str) -> Findings:
+        """How the domain's images were read."""
+        key = self._pixels_hash(name)
+        if key not in self._findings:
+            self._findings[key] = self._from_cache(name, findings_only=True).findings
+        return self._findings[key]
 
     def warn_of_losses(self, names: Collection[str]) -> None:
         """Gives a caution for each kind of content that these domains' images lose on the way to 8-bit RGB."""
-        domains = [domain for domain in self.domains.values() if domain.name in names]
-        findings = [(self._decode(domain.name).findings, domain.images.name) for domain in domains]
-        by_the_reader = "value_range" in self.settings.layout
-        for warning in in_words(findings, has_value_range=bool(self.settings.value_range) and not by_the_reader):
+        for warning in in_words(self._named_findings(names), Decoding.of(self.settings)):
             caution(warning)
+
+    def require_use_of_keys(self, names: Collection[str]) -> None:
+        """A run must not be tabulated under a band or a page that it never read."""
+        if "bands" in self.settings.layout:  # the reader has chosen them
+            return
+        losses = {loss for name in names for loss in self.findings(name).losses}
+        if self._asked.bands not in (None, (1, 2, 3)) and Loss.BANDS not in losses:
+            raise UserError("dataset.bands chooses among further bands, but every image is grey or RGB. Leave it out.")
+        if self._asked.page not in (None, 1) and Loss.PAGES not in losses:
+            raise UserError("dataset.page chooses among several pages, but no file has more than one. Leave it out.")
 
     def digests(self, name: str) -> Digests:
         """A number for each of the domain's images, which is equal for copies."""
-        if name not in self._digests:
-            file = self.cache_dir / "digests" / self.decoded_hash(name)
-            self._digests[name] = digests_of(self._decode(name).pixels, file, name)
-        return self._digests[name]
+        key = self.decoded_hash(name)
+        if key not in self._digests:
+            file = self.cache_dir / "digests" / f"{key}.npz"
+            self._digests[key] = kept(file, lambda: digests_of(self._decode(name).pixels, name))
+        return self._digests[key]
 
     def decoded_hash(self, name: str) -> str:
         """Changes with any of the domain's pixels, at the size that is asked for."""
-        (images,) = self.decode([name])
         how = [self.settings.size, self.settings.resample, DECODER_REVISION]
-        return hash_value([self._pixels_hash(name), how, sorted(images.unreadable)])
+        return hash_value([self._pixels_hash(name), how, sorted(self.findings(name).unreadable)])
+
+    def _named_findings(self, names: Collection[str]) -> list[Named]:
+        return [(self.findings(name), domain.images.name) for name, domain in self.domains.items() if name in names]
 
     def _decode(self, name: str) -> Decoded:
-        if name not in self._decoded:
-            images, size, resample = self.domains[name].images, self.settings.size, self.settings.resample
-            self._decoded[name] = decoded(images, self._pixels_hash(name), size, self.cache_dir, name, resample)
-        return self._decoded[name]
+        key = self._pixels_hash(name)
+        if key not in self._decoded:
+            self._decoded[key] = self._from_cache(name, findings_only=False)
+            self._findings[key] = self._decoded[key].findings
+        return self._decoded[key]
+
+    def _from_cache(self, name: str, *, findings_only: bool) -> Decoded:
+        images, size, resample = self.domains[name].images, self.settings.size, self.settings.resample
+        key = self._pixels_hash(name)
+        return decoded(images, key, size, self.cache_dir, name, resample, findings_only=findings_only)
 
     def _pixels_hash(self, name: str) -> str:
-        value_range = self.settings.value_range
-        return hash_value([self._content_hash(name), value_range]) if value_range else self._content_hash(name)
+        choices = [self.settings.value_range, self.settings.bands, self.settings.page]
+        return hash_value([self._content_hash(name), *choices]) if any(choices) else self._content_hash(name)
 
     def _content_hash(self, name: str) -> str:
         if name not in self._content_hashes:
@@ -153,9 +207,11 @@ def _read(settings: DatasetSettings, request: Request) -> SampleTable:
 
 
 def _as_asked(domain: Domain, settings: DatasetSettings) -> Domain:
-    if settings.value_range:
-        domain = replace(domain, images=domain.images.within(settings.value_range))
-    return domain.limited(settings.limit) if settings.limit else domain
+    return _read_as(domain.limited(settings.limit) if settings.limit else domain, settings)
+
+
+def _read_as(domain: Domain, settings: DatasetSettings) -> Domain:
+    return replace(domain, images=domain.images.read_with(Decoding.of(settings)))
 
 
 def _how_to_get(settings: DatasetSettings, request: Request) -> str:
@@ -174,8 +230,7 @@ def _how_to_get(settings: DatasetSettings, request: Request) -> str:
 def _warn_of_missing_classes(domains: Sequence[Domain]) -> None:
     classes = class_union(domains)
     for domain in domains:
-        own = {name_key(name) for name in domain.classes}
-        if absent := [name for name in classes if name_key(name) not in own]:
+        if absent := not_among(classes, domain.classes):
             caution(
                 f"The domain {domain.name} has no images of the class {listing(absent, limit=10)}. "
                 "If it should, check how the class is spelt there."

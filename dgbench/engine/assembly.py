@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
-from typing import Literal
+from typing import Literal, Protocol
 
 import numpy as np
 
@@ -27,7 +27,9 @@ from dgbench.methods.combination import build_method
 from dgbench.models.building import build_network
 from dgbench.models.network import Network
 from dgbench.models.probe import ProbeOnFeatures
+from dgbench.models.weights import Weights
 from dgbench.runs.clock import Clock
+from dgbench.settings import Settings
 
 
 class Assembly:
@@ -49,7 +51,7 @@ class Assembly:
             train = train.take(np.sort(kept))
         self.sources = Sources(
             train,
-            self._pooled(run.sources, "val"),
+            self._without_leaks(self._pooled(run.sources, "val"), "val"),
             self.preprocess,
             settings.train,
         )
@@ -57,13 +59,14 @@ class Assembly:
 
     @cached_property
     def target(self) -> ImageSet:
-        return self._pooled(self.run.targets, "test")
+        return self._without_leaks(self._pooled(self.run.targets, "test"), "test")
 
     @property
     def target_out(self) -> ImageSet:
         """Under DomainBed's protocol: the held-out images that are not scored, by which its oracle chooses."""
         names = self.run.targets
-        return pooled(self.run.domains(names), self._inputs(names), "val", self.run.class_names("test"))
+        images = pooled(self.run.domains(names), self._inputs(names), "val", self.run.class_names("test"))
+        return self._without_leaks(images, "out")
 
     @property
     def target_count(self) -> int:
@@ -135,6 +138,31 @@ class Assembly:
             return replace(images, aspects=[self.run.data.aspects(name) for name in names])
         return images
 
+    def _without_leaks(self, images: ImageSet, split: Literal["val", "test", "out"]) -> ImageSet:
+        if split not in self.run.left_out:
+            return images
+        leak = self.run.leaks[split]
+        rest = images.take(~leak.among)
+        if split == "val" and not len(rest):
+            raise UserError(
+                f"All {len(images):,} validation images are copies of training images, such as {leak.copies.example}. "
+                "Validate on other images; or leave that split out of the dataset, and dgbench makes its own."
+            )
+        if split == "test" and len(emptied := np.setdiff1d(images.domains, rest.domains)):
+            copies, groups = leak.copies.example, leak.shared_groups.example
+            causes = [
+                copies and f"They are copies of source images, such as {copies}.",
+                groups
+                and f"They share their group with source images, such as {groups}. If equal names stand for different "
+                "groups, put the domain's name in front of each. If groups may span domains, as when the question is "
+                "a new scanner and not a new patient, set dataset.columns.group=none.",
+            ]
+            raise UserError(
+                f"No held-out image of {listing(images.members[place].name for place in emptied)} is unseen. "
+                f"{' '.join(filter(None, causes))} Otherwise change target or sources."
+            )
+        return rest
+
     def _inputs(self, names: Sequence[str]) -> list[Decoded]:
         images = self.run.data.decode(names)
         if self._features is None:
@@ -149,8 +177,21 @@ def _require_something_to_train(method: Method) -> None:
             raise UserError(f"LoRA freezes all that this method's {name} step would train. Set train.lora_rank=0.")
 
 
+class Blueprint(Protocol):
+    """As much of a run as its method depends on, which a forecast knows without the data."""
+
+    @property
+    def settings(self) -> Settings: ...
+    @property
+    def classes(self) -> Sequence[str]: ...
+    @property
+    def sources(self) -> Sequence[str]: ...
+    @property
+    def weights(self) -> Weights | None: ...
+
+
 def new_method(
-    run: Run,
+    run: Blueprint,
     runtime: Runtime,
     clock: Clock,
     class_weights: Sequence[float] | None = None,
@@ -185,7 +226,7 @@ def new_method(
     return method.to(runtime.device, memory_format=memory_format(runtime.device))  # type: ignore[call-overload]
 
 
-def _new_network(run: Run, feature_width: int | None, outputs: int) -> Network:
+def _new_network(run: Blueprint, feature_width: int | None, outputs: int) -> Network:
     settings, weights = run.settings, run.weights.file if run.weights else None
     if feature_width:
         network: Network = ProbeOnFeatures(settings.backbone.name, settings.dataset.size, outputs, feature_width)

@@ -9,7 +9,9 @@ from pathlib import Path
 
 import numpy as np
 
+from dgbench.data.images.cache import DECODER_REVISION
 from dgbench.data.images.image_set import class_union
+from dgbench.data.leaks import Leaks, find_leaks
 from dgbench.data.loaded import LoadedDataset
 from dgbench.data.names import match_names, name_key, not_among
 from dgbench.data.table import Domain
@@ -35,6 +37,10 @@ class Run:
     sources: list[str]
     targets: list[str]
     weights: Weights | None
+
+    def __post_init__(self) -> None:
+        # Here, so that whoever makes a run reads every domain with the range of its sources.
+        object.__setattr__(self, "data", self.data.as_read_from(self.sources))
 
     def __str__(self) -> str:
         settings, targets = self.settings, listing(self.targets, 3) or "nothing"
@@ -68,15 +74,26 @@ class Run:
             return class_union(self.domains(self.targets if split == "test" else self.sources))
         return self.classes + (self.unseen_classes if split == "test" else [])
 
+    @property
+    def leaks(self) -> Leaks:
+        return find_leaks(self.data, self.sources, self.targets)
+
+    @cached_property
+    def left_out(self) -> dict[str, list[int]]:
+        """For each split that leaks, the places of the images that are not scored. A benchmark keeps them."""
+        if self.data.is_published:
+            return {}
+        return {split: np.flatnonzero(leak.among).tolist() for split, leak in self.leaks.items() if leak.among.any()}
+
     @cached_property
     def id(self) -> str:
-        oracle = self._fingerprints(self.targets) if self.settings.eval.oracle else {}
+        oracle = self._as_used(self.targets, "test") if self.settings.eval.oracle else {}
         weights = self.weights.sha256 if self.weights else None
-        return identity.run_id(self.settings, self._fingerprints(self.sources), weights, oracle)
+        return identity.run_id(self.settings, self._as_used(self.sources, "val"), weights, oracle)
 
     @cached_property
     def score_id(self) -> str:
-        return identity.score_id(self.settings, self._fingerprints(self.targets), list(self.data.domains))
+        return identity.score_id(self.settings, self._as_used(self.targets, "test", "out"), list(self.data.domains))
 
     @cached_property
     def folder(self) -> RunFolder:
@@ -125,15 +142,17 @@ class Run:
         backbone = settings.backbone
         if settings.is_probe and self.weights and is_file(backbone.weights):  # loading needs it, from any folder
             backbone = backbone.model_copy(update={"weights": str(self.weights.file)})
+        path = settings.dataset.path and settings.dataset.path.expanduser().absolute()
+        value_range = self.data.settings.value_range
         return Description(
             run_id=self.id,
             method=method.with_options({name: method.options[method.test_time[name]] for name in disputed}),
             backbone=backbone,
-            dataset=settings.dataset.model_copy(
-                update={"path": (path := settings.dataset.path) and path.expanduser().absolute()}
-            ),
+            dataset=settings.dataset.model_copy(update={"path": path, "value_range": value_range}),
+            fitted_range=value_range != settings.dataset.value_range,
+            decoder=DECODER_REVISION,
             classes=self.classes,
-            sources=self._fingerprints(self.sources),
+            sources={name: self.data.fingerprint(name) for name in self.sources},
             targets=self.targets,
             epochs=epochs,
             steps=steps,
@@ -145,8 +164,14 @@ class Run:
             code=identity.code_version(settings),
         )
 
-    def _fingerprints(self, names: Sequence[str]) -> dict[str, str]:
-        return {name: self.data.fingerprint(name) for name in names}
+    def _as_used(self, names: Sequence[str], *splits: str) -> dict[str, str]:
+        """The domains' fingerprints, which change if images of `splits` are left out, or need more of the decoder."""
+        left_out = [hash_value([split, self.left_out[split]]) for split in splits if split in self.left_out]
+        fingerprints = {}
+        for name in names:
+            plain, further = self.data.fingerprint(name), [*left_out, *self.data.decoder(name)]
+            fingerprints[name] = hash_value([plain, *further])[:16] if further else plain
+        return fingerprints
 
 
 def plan_runs(settings: Settings, datasets: dict[str, LoadedDataset] | None = None) -> list[Run]:

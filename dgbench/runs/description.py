@@ -12,6 +12,10 @@ class Description(Stored):
     method: MethodSettings
     backbone: BackboneSettings
     dataset: DatasetSettings
+    #: Whether its `value_range` comes from the sources, and not from the user.
+    fitted_range: bool = False
+    #: The decoder's revision. None for an older run, which guessed at ambiguous images, as its model still must.
+    decoder: int | None = None
     classes: list[str]
     #: Domain → its fingerprint.
     sources: dict[str, str]

@@ -36,8 +36,7 @@ def run_id(settings: Settings, sources: Mapping[str, str], weights: str | None, 
     }
     if settings.dataset.resample != "bilinear":
         determinants["resample"] = settings.dataset.resample
-    if settings.dataset.value_range:
-        determinants["value_range"] = settings.dataset.value_range
+    determinants |= settings.dataset.model_dump(include={"value_range", "bands", "page"}, exclude_none=True)
     return hash_value(determinants)[:16]
 
 

@@ -7,6 +7,7 @@ from typing import Any, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from dgbench.files import write_atomically
+from dgbench.shipped import PUBLISHED_DATASETS
 
 FORMAT = 1
 RECORD_NAME = "result.json"
@@ -143,7 +144,16 @@ class Record(Stored):
             absent.append("scores")
         if absent:
             raise DamagedFile(f"not a dgbench record ({absent[0]} is absent or malformed)")
+        if record.scored_leaks:  # as if by other code, so that no table pools it with runs that left them out
+            record.provenance["code"]["leaks"] = "scored"
         return record
+
+    @property
+    def scored_leaks(self) -> bool:
+        """Whether it is of a release that found leaks in a user's data, and only warned of them."""
+        found = any(name in self.counts for name in ("val_copies", "test_copies", "test_shared_groups"))
+        left_out = any(name.endswith("_left_out") for name in self.counts)
+        return found and not left_out and self.dataset not in PUBLISHED_DATASETS
 
 
 def _holds(node: Any, dotted_key: str) -> bool:

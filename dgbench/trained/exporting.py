@@ -63,7 +63,7 @@ def as_onnx(model: TrainedModel, rule: str) -> tuple[bytes, float]:
         "temperature": model.temperature,
         "image_size": model.image_size,
         "resample": description.dataset.resample,
-        "value_range": description.dataset.value_range,
+        **description.dataset.model_dump(include={"value_range", "bands", "page"}),
     }
     onnx.helper.set_model_props(proto, {key: json.dumps(value) for key, value in metadata.items()})
     content = proto.SerializeToString()

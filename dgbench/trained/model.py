@@ -11,6 +11,7 @@ from PIL import Image
 from torch import Tensor, nn
 
 from dgbench.data.images.decode import UnreadableImage, open_rgb, resized, upright_rgb
+from dgbench.data.images.decoding import Decoding
 from dgbench.data.images.losses import Findings, in_words, reading_of
 from dgbench.engine.trust.stored import Trust
 from dgbench.methods import Method
@@ -46,6 +47,7 @@ class TrainedModel(nn.Module):
         self.description = description
         self.classes = list(description.classes)
         self.image_size = description.dataset.size
+        self.decoding = Decoding.of(description.dataset, strict=description.decoder is not None)
         self.embeds = description.dataset.task == "retrieval"
         self.test_time = {name: description.method.options[name] for name in description.method.test_time}
         self.temperature = 1.0
@@ -80,16 +82,15 @@ class TrainedModel(nn.Module):
             raise ValueError(f"{image} cannot be read: {reason}.") from reason
         findings = Findings()
         findings.add(reading_of(rgb))
-        for warning in in_words([(findings, lambda _: "the one given to preprocess")]):
+        for warning in in_words([(findings, lambda _: "the one given to preprocess")], self.decoding):
             warnings.warn(warning, stacklevel=2)
         return self.as_input(rgb)
 
     def open(self, image: str | os.PathLike[str] | Image.Image) -> Image.Image:
         """The first half of `preprocess`: to RGB, at its own size."""
-        value_range = self.description.dataset.value_range
         if isinstance(image, Image.Image):
-            return upright_rgb(image, value_range)
-        return open_rgb(os.fspath(image), value_range)
+            return upright_rgb(image, self.decoding)
+        return open_rgb(os.fspath(image), self.decoding)
 
     def as_input(self, rgb: Image.Image) -> Tensor:
         """The second half of `preprocess`."""

@@ -48,7 +48,7 @@ def label_images(
         log.warning(
             "%d of %d files cannot be read, and have no label: %s", len(unreadable), len(names), listing(unreadable)
         )
-    for warning in in_words([(findings, lambda index: readable(names[index]))]):
+    for warning in in_words([(findings, lambda index: readable(names[index]))], model.decoding):
         log.warning("%s", warning)
     if model.trust:
         say_how_far(np.array([each.distance for each in answers if isinstance(each, Answer)]), model.trust)

@@ -12,7 +12,9 @@ from torchvision.transforms import Resize
 
 from dgbench.data.images import cache
 from dgbench.data.images.sources import ImageFiles
+from dgbench.data.loaded import LoadedDataset
 from dgbench.errors import UserError
+from tests.support.settings import settings_for
 
 
 @pytest.fixture
@@ -64,6 +66,36 @@ def test_a_damaged_entry_is_rebuilt(images, load, tmp_path):
     load(images)
     os.truncate(next(tmp_path.rglob("*.u8")), 1000)
     np.testing.assert_array_equal(load(images).pixels, expected(images))
+
+
+def zero(file, start, count):
+    with file.open("r+b") as opened:
+        opened.seek(start)
+        opened.write(bytes(count))
+
+
+def test_a_zeroed_block_is_mended_whether_the_entry_is_whole_or_half_built(images, load, tmp_path):
+    load(images)
+    (entry,) = tmp_path.rglob("*.u8")
+    for name in (entry, entry.with_suffix(".partial")):
+        zero(entry, 4096, 512)
+        entry.rename(name)
+        np.testing.assert_array_equal(load(images).pixels, expected(images))
+
+
+@pytest.mark.parametrize("kind", ["digests", "aspects"])
+def test_a_zeroed_block_anywhere_in_the_numbers_kept_for_images_is_mended(dgbench, small, tmp_path, kind):
+    def numbers():
+        return getattr(LoadedDataset(settings.dataset, tmp_path, settings.cache_dir), kind)("a")
+
+    settings = settings_for(*small)
+    clean = numbers()
+    (file,) = (settings.cache_dir / kind).iterdir()
+    for start in range(0, file.stat().st_size - 16, 16):
+        whole = file.read_bytes()
+        zero(file, start, 16)
+        np.testing.assert_array_equal(numbers(), clean)
+        file.write_bytes(whole)
 
 
 def test_an_interrupted_build_resumes_and_remembers_unreadable_images(images, load, opened, monkeypatch):

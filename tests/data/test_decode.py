@@ -21,6 +21,10 @@ FORMS = [
     ("a.JPG", COLOUR, COLOUR, 3),
     ("a.jpeg", GREY, GREY, 1),
     ("a.webp", COLOUR, COLOUR, 4),
+    ("a.avif", COLOUR, COLOUR, 4),
+    ("a.tga", COLOUR, COLOUR, 0),
+    ("unused-alpha.tga", Image.merge("RGBA", [*COLOUR.split(), Image.new("L", COLOUR.size)]), COLOUR, 0),
+    ("alpha.tif", COLOUR.convert("RGBA"), COLOUR, 0),
     ("grey.png", GREY, GREY, 0),
     ("grey-alpha.png", GREY.convert("LA"), GREY, 0),
     ("palette.png", GREY.convert("P"), GREY, 0),
@@ -53,7 +57,7 @@ def test_a_tree_of_all_those_in_mixed_sizes_trains(dgbench, small, tree):
     assert dgbench.record()["counts"]["test"] == 30 + len(FORMS)
 
 
-@pytest.mark.parametrize("suffix", ["jpg", "png", "tif", "webp"])
+@pytest.mark.parametrize("suffix", ["jpg", "png", "tif", "webp", "avif"])
 def test_exif_rotation_is_applied_once(tmp_path, suffix):
     exif = Image.Exif()
     exif[0x0112] = 6

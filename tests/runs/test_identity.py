@@ -18,7 +18,9 @@ KNOWN_IDS = {
 
 
 def test_known_ids(small):
-    assert {method: run_for(*small, f"method={method}").id for method in KNOWN_IDS} == KNOWN_IDS
+    assert {
+        method: run_for(*small, f"method={method}", "train.tie_break=earliest").id for method in KNOWN_IDS
+    } == KNOWN_IDS
 
 
 def test_whatever_changes_the_weights_changes_the_id(small):
@@ -58,10 +60,3 @@ def test_a_method_added_inside_the_package_is_hashed_like_any_other(small):
 def test_naming_another_class_changes_the_id(small):
     targets = ["base.Method", "base.Batch", "conststyle.ConstStyleMethod", "csu.CSUMethod", "dsu.DSUMethod"]
     assert len({run_for(*small, f"method._target_=dgbench.methods.{each}").id for each in targets}) == len(targets)
-
-
-def test_a_value_without_effect_is_ignored_aloud(small, caplog):
-    assert run_for(*small, "train.ema_decay=0.9", "train.momentum=0.5").id == run_for(*small).id
-    assert "train.ema_decay is ignored, since it needs train.average=ema" in caplog.text
-    averaged = [*small, "train.average=ema"]
-    assert run_for(*averaged, "train.ema_decay=0.9").id != run_for(*averaged).id

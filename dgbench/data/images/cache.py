@@ -1,11 +1,13 @@
 """Images decoded and resized once, into memory-mapped uint8 files that all runs share.
 
 An entry is named by the content of its images, so changed files get a new one. It is built by
-appending, so a killed build goes on where it stopped, and is renamed into place when whole.
+appending, so a killed build goes on where it stopped, and is renamed into place when whole. Its notes
+hold a checksum of the pixels, so a damaged entry is built again.
 """
 
 import os
 import shutil
+import zlib
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import partial
@@ -21,8 +23,9 @@ from dgbench.data.images.sources import Images, Pixels
 from dgbench.errors import UserError
 from dgbench.files import locked, write_atomically
 
-#: Raise this when decoding gives other pixels or notes, and the engine's revision if it does so for ordinary images.
-DECODER_REVISION = 2
+#: Raise this when decoding gives other pixels or notes. It is part of the id of a run on any but ordinary images, so
+#: raise the engine's revision only if those change.
+DECODER_REVISION = 3
 _CHUNK_BYTES = 32 << 20
 _MAX_CHUNK = 2048
 
@@ -38,20 +41,35 @@ class Decoded:
         return self.findings.unreadable
 
 
+class _Notes(Findings):
+    #: The CRC-32 of the pixels of the first `count` images.
+    checksum: int = 0
+
+
 def decoded(
-    images: Images, content_hash: str, size: tuple[int, int], cache_dir: Path, label: str, resample: str = "bilinear"
+    images: Images,
+    content_hash: str,
+    size: tuple[int, int],
+    cache_dir: Path,
+    label: str,
+    resample: str = "bilinear",
+    *,
+    findings_only: bool = False,
 ) -> Decoded:
-    """`content_hash` must change with anything else that changes the pixels."""
+    """`content_hash` must change with anything else that changes the pixels.
+
+    `findings_only` promises not to use the pixels, which spares reading them all for their checksum.
+    """
     if (pixels := images.as_array(size)) is not None:
         return Decoded(pixels, Findings(count=len(images)))
     path = cache_dir / "images" / f"{content_hash[:24]}-{size[0]}x{size[1]}-{resample}-r{DECODER_REVISION}.u8"
-    if entry := _entry(images, size, path):
+    if entry := _entry(images, size, path, findings_only):
         return entry
     with locked(path.with_suffix(".lock"), f"the image cache of {label}"):
-        return _entry(images, size, path) or _build(images, size, resample, path, label)
+        return _entry(images, size, path, findings_only) or _build(images, size, resample, path, label)
 
 
-def _entry(images: Images, size: tuple[int, int], path: Path) -> Decoded | None:
+def _entry(images: Images, size: tuple[int, int], path: Path, findings_only: bool) -> Decoded | None:
     """`None` unless it is whole and still true."""
     shape = (len(images), *size, 3)
     if not path.is_file() or path.stat().st_size != np.prod(shape):
@@ -59,14 +77,25 @@ def _entry(images: Images, size: tuple[int, int], path: Path) -> Decoded | None:
     findings = _notes(path)
     if findings.count != len(images) or _can_be_read_now(images, findings):
         return None
+    if not findings_only and _checksum(path) != findings.checksum:
+        return None
     return Decoded(_mapped(path, shape), findings)
 
 
-def _notes(path: Path) -> Findings:
+def _checksum(path: Path) -> int:
+    """A bad disk changes neither size nor time, so all is read."""
+    checksum = 0
+    with path.open("rb") as file:
+        while block := file.read(1 << 20):
+            checksum = zlib.crc32(block, checksum)
+    return checksum
+
+
+def _notes(path: Path) -> _Notes:
     try:
-        return Findings.model_validate_json(path.with_suffix(".json").read_bytes())
+        return _Notes.model_validate_json(path.with_suffix(".json").read_bytes())
     except (FileNotFoundError, ValidationError):  # a crash may leave the file empty
-        return Findings()
+        return _Notes()
 
 
 def _can_be_read_now(images: Images, findings: Findings) -> bool:
@@ -92,9 +121,13 @@ def _build(images: Images, size: tuple[int, int], resample: str, path: Path, lab
     path.unlink(missing_ok=True)
     partial_path, image_bytes = path.with_suffix(".partial"), size[0] * size[1] * 3
     findings = _notes(path)
-    written = partial_path.stat().st_size if partial_path.is_file() else 0
-    if written < findings.count * image_bytes or _can_be_read_now(images, findings):
-        findings = Findings()
+    partial_path.touch()
+    if partial_path.stat().st_size < findings.count * image_bytes or _can_be_read_now(images, findings):
+        findings = _Notes()
+    os.truncate(partial_path, findings.count * image_bytes)
+    if _checksum(partial_path) != findings.checksum:
+        findings = _Notes()
+        os.truncate(partial_path, 0)
     _require_space(path.parent, (len(images) - findings.count) * image_bytes, label)
 
     workers = cores()
@@ -106,11 +139,11 @@ def _build(images: Images, size: tuple[int, int], resample: str, path: Path, lab
         ThreadPoolExecutor(workers) as pool,
         counting(f"Decoding {label}", len(images) - findings.count) as advance,
     ):
-        file.truncate(findings.count * image_bytes)
         for start in range(findings.count, len(images), chunk):
             parts = np.array_split(np.arange(start, min(start + chunk, len(images))), workers)
             for pixels, outcomes in pool.map(decode, (part.tolist() for part in parts)):
                 file.write(pixels.tobytes())
+                findings.checksum = zlib.crc32(pixels.data, findings.checksum)
                 for outcome in outcomes:
                     findings.add(outcome)
                 advance(len(pixels))

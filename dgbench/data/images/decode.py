@@ -9,18 +9,27 @@ from pathlib import Path
 import numpy as np
 from PIL import ExifTags, Image, ImageFile, PngImagePlugin, UnidentifiedImageError
 
-from dgbench.data.images.depth import Samples, ValueRange, as_image
+from dgbench.data.images.decoding import Decoding, require_page
+from dgbench.data.images.depth import Samples, as_image, with_bands
 from dgbench.data.images.losses import Loss, Reading, attach
 from dgbench.file_kinds import first_bytes, true_kind
 
-SUFFIXES = (".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".tif", ".tiff", ".webp", ".gif", ".ppm", ".pgm")
+SUFFIXES = (
+    *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".tif", ".tiff", ".webp", ".gif", ".avif", ".tga"),
+    *(".ppm", ".pgm", ".pbm", ".pnm"),
+)
 #: Image formats that are known by name only, so that nobody's files go missing without a word.
-UNSUPPORTED = (".heic", ".heif", ".avif", ".jxl", ".jp2", ".dng", ".cr2", ".nef", ".arw", ".dcm", ".svg")
+UNSUPPORTED = (
+    *(".heic", ".heif", ".jxl", ".jp2", ".j2k", ".pcx", ".psd", ".exr", ".hdr", ".svg"),
+    *(".dng", ".cr2", ".cr3", ".nef", ".arw", ".orf", ".raf", ".rw2"),
+    *(".dcm", ".nii", ".nii.gz", ".svs", ".ndpi", ".czi", ".nd2", ".fits"),
+)
 MAX_PIXELS = 120_000_000
 
-_FORMATS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP", "GIF", "PPM")
+_FORMATS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP", "GIF", "PPM", "AVIF")
 _TIFF_MARKS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _OTHER_MARKS = (b"\xff\xd8\xff", b"\x89PNG", b"GIF8", b"RIFF", b"BM")
+_BY_DEFAULT = Decoding()
 _END_OF_JPEG = b"\xff\xd9"
 _FAULTS_OF_THE_FILE = (None, errno.ENOENT, errno.EACCES, errno.EISDIR, errno.ENOTDIR, errno.ELOOP, errno.EINVAL)
 #: What undoes each EXIF orientation. Pillow's `exif_transpose` also writes the tags back, and fails on a mistyped one.
@@ -44,12 +53,12 @@ class UnreadableImage(Exception):
     """The message is the reason, without the file's name."""
 
 
-def open_rgb(path: str, value_range: ValueRange | None = None) -> Image.Image:
+def open_rgb(path: str, decoding: Decoding = _BY_DEFAULT) -> Image.Image:
     if path.lower().endswith(UNSUPPORTED):  # by name, since a camera's raw file may pass for a TIFF of its preview
         raise UnreadableImage("its format is not read; convert it to JPEG or PNG")
     try:
         read = _read_tiff if first_bytes(path).startswith(_TIFF_MARKS) else _read_picture
-        return read(path, value_range, Reading())
+        return read(path, decoding, Reading())
     except Image.DecompressionBombError:
         raise UnreadableImage(f"more than {MAX_PIXELS:,} pixels") from None
     except UnidentifiedImageError:
@@ -72,38 +81,53 @@ def resized(image: Image.Image, size: tuple[int, int], resample: str) -> Image.I
     return image.resize(size[::-1], Image.Resampling[resample.upper()])
 
 
-def upright_rgb(image: Image.Image, value_range: ValueRange | None = None) -> Image.Image:
+def upright_rgb(image: Image.Image, decoding: Decoding = _BY_DEFAULT) -> Image.Image:
     image.load()  # a TIFF is turned as it loads
-    return _finished(image, _orientation(image), value_range, Reading())
+    reading = Reading()
+    if image.format == "TIFF" and image.mode in ("RGBA", "LA"):  # as its file would be read
+        samples = with_bands(Samples(np.asarray(image), alpha="plain"), decoding.bands, reading)
+        return _finished(as_image(samples, None, reading), None, decoding, reading)
+    return _finished(image, _orientation(image), decoding, reading)
 
 
-def _read_tiff(path: str, value_range: ValueRange | None, reading: Reading) -> Image.Image:
+def _read_tiff(path: str, decoding: Decoding, reading: Reading) -> Image.Image:
     from dgbench.data.images import tiff
 
     with tiff.TiffFile(path) as file:
         if not file.pages:
             raise UnidentifiedImageError
-        page = file.pages.first
+        page, layer, has_several = tiff.chosen_page(file, decoding.page or 1)
         if max(page.imagewidth * page.imagelength, page.size // 4) > MAX_PIXELS:
             raise Image.DecompressionBombError
-        if tiff.has_further_pages(file):
+        if has_several:
             reading.losses.add(Loss.PAGES)
-        if not tiff.is_scientific(page):
-            return _read_picture(path, value_range, reading)
-        image = as_image(tiff.samples_of(page), value_range, reading)
-        return _finished(image, page.tags.valueof("Orientation"), value_range, reading)
+        if tiff.is_scientific(page):
+            samples = with_bands(tiff.samples_of(page, layer), decoding.bands, reading)
+            image = as_image(samples, decoding.value_range, reading)
+            return _finished(image, page.tags.valueof("Orientation"), decoding, reading)
+    with Image.open(path, formats=["TIFF"]) as opened:
+        opened.seek(page.index)
+        opened.load()
+        return _finished(opened, _orientation(opened), decoding, reading)
 
 
-def _read_picture(path: str, value_range: ValueRange | None, reading: Reading) -> Image.Image:
-    with Image.open(path, formats=_FORMATS) as opened:
+def _read_picture(path: str, decoding: Decoding, reading: Reading) -> Image.Image:
+    # A TGA file begins with no mark, so much else would pass for one.
+    formats = (*_FORMATS, "TGA") if path.lower().endswith(".tga") else _FORMATS
+    with Image.open(path, formats=formats) as opened:
+        if opened.format != "MPO" and getattr(opened, "is_animated", False):  # a phone's JPEG holds previews as frames
+            reading.losses.add(Loss.PAGES)
+            if decoding.page:
+                require_page(decoding.page, getattr(opened, "n_frames", 1))
+                opened.seek(decoding.page - 1)
         if opened.width * opened.height > MAX_PIXELS:
             raise Image.DecompressionBombError
-        # A phone's JPEG holds previews as further frames, and so may a TIFF.
-        if opened.format not in ("MPO", "TIFF") and getattr(opened, "is_animated", False):
-            reading.losses.add(Loss.PAGES)
+        reading.is_ordinary = opened.format not in ("AVIF", "TGA")
         samples = _deep_samples(opened, path)
-        image = as_image(samples, value_range, reading) if samples else _loaded(opened, path, reading)
-        return _finished(image, _orientation(opened), value_range, reading)
+        image = as_image(samples, decoding.value_range, reading) if samples else _loaded(opened, path, reading)
+        if opened.format == "TGA" and image.mode == "RGBA" and not image.getchannel("A").getbbox():
+            image = image.convert("RGB")  # many writers leave an unused fourth byte at 0
+        return _finished(image, _orientation(opened), decoding, reading)
 
 
 def _deep_samples(opened: ImageFile.ImageFile, path: str) -> Samples | None:
@@ -155,14 +179,14 @@ def _orientation(image: Image.Image) -> object:
         return None
 
 
-def _finished(image: Image.Image, orientation: object, value_range: ValueRange | None, reading: Reading) -> Image.Image:
+def _finished(image: Image.Image, orientation: object, decoding: Decoding, reading: Reading) -> Image.Image:
     if image.mode.startswith(("I", "F")):  # Pillow's own conversion would clip these at 255
         values = np.asarray(image, np.uint16 if image.mode.startswith("I;16") else None)
-        image = as_image(Samples(values[..., None]), value_range, reading)
+        image = as_image(Samples(values[..., None]), decoding.value_range, reading)
+    if decoding.strict and (what := reading.open_key(decoding)):
+        raise UnreadableImage(f"it has {what} was set for the run; save it as 8-bit RGB")
     if image.has_transparency_data:
         image = image.convert("RGBA")
-        if sum(image.getchannel("A").histogram()[1:240]) > 0.9 * image.width * image.height:
-            reading.losses.add(Loss.SEE_THROUGH)
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image)
     if orientation in _TURNS:
         image = image.transpose(_TURNS[orientation])

@@ -1,20 +1,19 @@
-"""Samples of more than 8 bits, or with a sign, to an 8-bit image."""
+"""Samples of more than 8 bits, with a sign, or in further bands, to an 8-bit image."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from dgbench.data.images.decoding import FLAT_SHARE, OVERSHOOT, ValueRange
 from dgbench.data.images.losses import Loss, Reading
-
-#: The values that become black and white.
-ValueRange = tuple[float, float]
 
 #: Floats that are meant to end at 1 overshoot it after sharpening or resampling.
 _HIGHEST_UNIT_VALUE = 1.5
-_DIM_SHARE = 1 / 16
+#: This many of an image's values may be hot or dead pixels, or this share of a large image's.
+_STRAY_VALUES, _STRAY_SHARE = 16, 2e-4
 
 
 @dataclass(frozen=True)
@@ -27,12 +26,29 @@ class Samples:
     white: int | None = None
     white_is_zero: bool = False
 
+    @property
+    def opaque(self) -> int:
+        return 1 if self.values.dtype.kind == "f" else self.white or int(np.iinfo(self.values.dtype).max)
+
+
+def with_bands(samples: Samples, bands: tuple[int, ...] | None, reading: Reading) -> Samples:
+    """Of a TIFF, whose writers call a fourth band transparency unasked. Grey and RGB stay as they are."""
+    values, count = samples.values, samples.values.shape[2]
+    if count in (1, 3):
+        return replace(samples, alpha=None)
+    if not bands and count in (2, 4) and (values[..., -1] == samples.opaque).all():
+        return replace(samples, values=values[..., :-1], alpha=None)
+    reading.losses.add(Loss.BANDS)
+    if not bands:
+        return samples
+    if max(bands) > count:
+        raise ValueError(f"it has {count} bands, but dataset.bands names band {max(bands)}")
+    return replace(samples, values=values[..., [band - 1 for band in bands]], alpha=None)
+
 
 def as_image(samples: Samples, value_range: ValueRange | None, reading: Reading) -> Image.Image:
     """RGB or RGBA. Notes in `reading` what was lost."""
     bands = samples.values[..., :-1] if samples.alpha else samples.values
-    if bands.shape[2] not in (1, 3):
-        reading.losses.add(Loss.BANDS)
     bands = bands[..., :3] if bands.shape[2] >= 3 else bands[..., :1]
     levels = bands if bands.dtype == np.uint8 else _levels(bands, samples.white, value_range, reading)
     if samples.white_is_zero:
@@ -40,9 +56,7 @@ def as_image(samples: Samples, value_range: ValueRange | None, reading: Reading)
     colour = np.broadcast_to(levels, (*levels.shape[:2], 3))
     if not samples.alpha:
         return Image.fromarray(colour)
-    opacity = samples.values[..., -1:]
-    opaque = 1 if opacity.dtype.kind == "f" else samples.white or np.iinfo(opacity.dtype).max
-    both = np.concatenate([colour, _scaled(opacity, 0, opaque)], axis=2)
+    both = np.concatenate([colour, _scaled(samples.values[..., -1:], 0, samples.opaque)], axis=2)
     mode = "RGBa" if samples.alpha == "multiplied" else "RGBA"
     return Image.frombytes(mode, both.shape[1::-1], both.tobytes()).convert("RGBA")
 
@@ -50,32 +64,42 @@ def as_image(samples: Samples, value_range: ValueRange | None, reading: Reading)
 def _levels(
     values: np.ndarray, stated_white: int | None, value_range: ValueRange | None, reading: Reading
 ) -> NDArray[np.uint8]:
-    numbers = values[np.isfinite(values)]
-    lowest, highest = (float(numbers.min()), float(numbers.max())) if numbers.size else (0.0, 0.0)
-    reading.extent = (lowest, highest)
-    if value_range:  # cutting off what lies outside is what was asked for
-        levels = _scaled(values, *value_range)
-        if lowest < highest and levels.min() == levels.max():
-            reading.losses.add(Loss.BLANK)
-        return levels
-    white = stated_white or _usual_white(values.dtype, highest)
-    if stated_white is None and values.dtype != np.uint16 and highest > 0:
-        reading.guessed_white = white
-    half_a_level = white / 510
-    if lowest < -half_a_level or highest > white + half_a_level or numbers.size < values.size:
+    reading.is_ordinary = False
+    if stated_white and stated_white < 65535 and not value_range:
+        return _scaled(values, 0, stated_white)
+    low, middle, high = _low_middle_high(values)
+    reading.kind, reading.extent = values.dtype.name, (low, high)
+    if value_range:
+        black, white = value_range
+        is_clipped = middle > white  # a window on a scan is meant to cut off much, above all the background
+    else:
+        reading.guessed_white = _usual_white(values.dtype, high) if high > 0 else None
+        black, white = 0, reading.guessed_white or 65535
+        is_clipped = low < -OVERSHOOT * max(high, 0) or high > (1 + OVERSHOOT) * white
+    if is_clipped:
         reading.losses.add(Loss.CLIPPED)
-    if 0 < highest <= white * _DIM_SHARE:
-        reading.losses.add(Loss.DIM)
-    if stated_white is None and values.dtype == np.uint16 and values.shape[2] == 3:
+    elif low < high and min(high, white) - (max(low, black) if value_range else 0) <= (white - black) * FLAT_SHARE:
+        reading.losses.add(Loss.FLAT)
+    if (black, white) == (0, 65535) and values.dtype == np.uint16 and values.shape[2] == 3 and not value_range:
         return (values >> 8).astype(np.uint8)  # as Pillow reads 16-bit colour, and so as other programs train on it
-    return _scaled(values, 0, white)
+    return _scaled(values, black, white)
 
 
-def _usual_white(kind: np.dtype, highest: float) -> int:
-    """Unsigned 16-bit images state their range. Of the others, take the first usual range that fits."""
-    if kind.kind == "f" and highest <= _HIGHEST_UNIT_VALUE:
+def _low_middle_high(values: np.ndarray) -> tuple[float, float, float]:
+    numbers = values[np.isfinite(values)]
+    if not numbers.size:
+        return 0.0, 0.0, 0.0
+    stray = min(max(_STRAY_VALUES, int(_STRAY_SHARE * numbers.size)), numbers.size // 16)
+    places = [stray, numbers.size // 2, numbers.size - 1 - stray]
+    low, middle, high = map(float, np.partition(numbers, places)[places])
+    return low, middle, high
+
+
+def _usual_white(kind: np.dtype, high: float) -> int:
+    """Without a range, as when a run's sources have only 8 bits: the first usual one that fits the type."""
+    if kind.kind == "f" and high <= _HIGHEST_UNIT_VALUE:
         return 1
-    if kind != np.uint16 and highest <= 255:
+    if kind.name != "uint16" and high <= 255 * (1 + OVERSHOOT):
         return 255
     return 65535
 

@@ -1,4 +1,4 @@
-"""What reading an image as 8-bit RGB lost of it, counted over many images and put into words."""
+"""What reading an image as 8-bit RGB lost of it, counted over many images, and then refused or put into words."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -8,42 +8,19 @@ from enum import StrEnum
 from PIL import Image
 from pydantic import BaseModel
 
+from dgbench.data.images.decoding import Decoding, ValueRange, widest
+from dgbench.errors import UserError
+
 _INFO_KEY = "dgbench_reading"
-_SET_THE_RANGE = "Set dataset.value_range=[black,white] to the range that your instrument gives"
+_SET_THE_RANGE = "Set dataset.value_range=[black,white] to the range that your instrument gives, such as [0,4095]."
 
 
 class Loss(StrEnum):
     CUT_SHORT = "cut_short"
     PAGES = "pages"
     BANDS = "bands"
-    SEE_THROUGH = "see_through"
     CLIPPED = "clipped"
-    DIM = "dim"
-    BLANK = "blank"
-
-
-#: What images with the loss are, and what follows. `{values}` stands for the range that was found.
-_WORDS = {
-    Loss.CUT_SHORT: ("lack their last bytes", "What is missing is read as grey. Fetch them again if you can."),
-    Loss.PAGES: ("have further pages or frames", "Only the first is read. To use the others, save each as a file."),
-    Loss.BANDS: (
-        "have more bands than grey or RGB",
-        "Only the first three are read, or the first of two. To use others, save the three that you want as RGB.",
-    ),
-    Loss.SEE_THROUGH: (
-        "are half transparent nearly everywhere",
-        "They fade into white. If the fourth channel is a band and not transparency, save them as RGB.",
-    ),
-    Loss.CLIPPED: (
-        "have values that are below black, above white or not a number",
-        f"Those are cut off. The values run {{values}}. {_SET_THE_RANGE}.",
-    ),
-    Loss.DIM: (
-        "use a sixteenth of their range or less",
-        f"They come out nearly black. The values run {{values}}. {_SET_THE_RANGE}, such as [0,4095] for 12 bits.",
-    ),
-    Loss.BLANK: ("come out all of one colour under dataset.value_range", "The values run {values}. Widen the range."),
-}
+    FLAT = "flat"
 
 
 @dataclass
@@ -51,10 +28,23 @@ class Reading:
     """How one image was read."""
 
     losses: set[Loss] = field(default_factory=set)
-    #: The lowest and highest value of an image of more than 8 bits.
-    extent: tuple[float, float] | None = None
-    #: The value that was taken for white, if neither the file nor the user said.
+    #: False if another decoder might well give other pixels, as for any image of more than 8 bits.
+    is_ordinary: bool = True
+    #: Of such an image: its type of number, and its lowest and highest value, hot pixels aside.
+    kind: str | None = None
+    extent: ValueRange = (0, 0)
+    #: The value that was taken for white, where there was no range.
     guessed_white: int | None = None
+
+    def open_key(self, decoding: Decoding) -> str | None:
+        """What this image has, and the key that would say how to read it."""
+        if Loss.BANDS in self.losses and not decoding.bands:
+            return "bands other than grey or RGB, and no dataset.bands"
+        if Loss.PAGES in self.losses and not decoding.page:
+            return "several pages or frames, and no dataset.page"
+        if self.losses & {Loss.CLIPPED, Loss.FLAT} and not decoding.value_range:
+            return f"values {_from_to(self.extent)}, and no dataset.value_range"
+        return None
 
 
 def attach(reading: Reading, image: Image.Image) -> Image.Image:
@@ -67,6 +57,18 @@ def reading_of(image: Image.Image) -> Reading:
     return image.info.get(_INFO_KEY) or Reading()
 
 
+class Depth(BaseModel):
+    """Of a domain's deep images of one type of number."""
+
+    extent: ValueRange
+    count: int = 0
+    losses: Counter[Loss] = Counter()
+    #: The index of the first image with each loss.
+    examples: dict[Loss, int] = {}
+    #: Each value that was taken for white → the first such image.
+    guessed_whites: dict[int, int] = {}
+
+
 class Findings(BaseModel):
     """Of the first `count` images of a domain."""
 
@@ -74,48 +76,97 @@ class Findings(BaseModel):
     #: Index → reason.
     unreadable: dict[int, str] = {}
     losses: Counter[Loss] = Counter()
-    #: The index of the first image with each loss.
     examples: dict[Loss, int] = {}
-    extent: tuple[float, float] | None = None
-    guessed_whites: set[int] = set()
+    depths: dict[str, Depth] = {}
+    all_ordinary: bool = True
 
     def add(self, outcome: Reading | str) -> None:
         """The next image's reading, or why it cannot be read."""
         if isinstance(outcome, str):
             self.unreadable[self.count] = outcome
         else:
-            for loss in outcome.losses:
-                self.losses[loss] += 1
-                self.examples.setdefault(loss, self.count)
-            self.extent = _widest([self.extent, outcome.extent])
-            if outcome.guessed_white:
-                self.guessed_whites.add(outcome.guessed_white)
+            self.all_ordinary &= outcome.is_ordinary and not outcome.losses
+            self._count_losses(outcome, self)
+            if outcome.kind:
+                depth = self.depths.get(outcome.kind) or Depth(extent=outcome.extent)
+                depth.extent, depth.count = widest([depth.extent, outcome.extent]), depth.count + 1
+                self._count_losses(outcome, depth)
+                if outcome.guessed_white:
+                    depth.guessed_whites.setdefault(outcome.guessed_white, self.count)
+                self.depths[outcome.kind] = depth
         self.count += 1
+
+    def _count_losses(self, reading: Reading, into: "Findings | Depth") -> None:
+        for loss in reading.losses:
+            into.losses[loss] += 1
+            into.examples.setdefault(loss, self.count)
 
 
 #: A domain's findings, and what gives the name of an image from its index.
 Named = tuple[Findings, Callable[[int], str]]
 
 
-def in_words(domains: Sequence[Named], has_value_range: bool = False) -> Iterator[str]:
-    """A warning for each kind of loss."""
-    total = sum(found.count for found, _ in domains)
-    extent = _widest([found.extent for found, _ in domains])
-    values = f"from {extent[0]:g} to {extent[1]:g}" if extent else ""
-    for loss, (what, consequence) in _WORDS.items():
-        if examples := [name(found.examples[loss]) for found, name in domains if loss in found.examples]:
-            count = sum(found.losses[loss] for found, _ in domains)
-            yield f"{count:,} of {total:,} images {what}, such as {examples[0]}. {consequence.format(values=values)}"
-    whites = sorted({white for found, _ in domains for white in found.guessed_whites})
-    if len(whites) > 1:
+def extents(domains: Sequence[Findings]) -> list[ValueRange]:
+    """One for each type of number."""
+    kinds = sorted({kind for found in domains for kind in found.depths})
+    return [widest([found.depths[kind].extent for found in domains if kind in found.depths]) for kind in kinds]
+
+
+def require_settled(domains: Sequence[Named], asked: Decoding) -> None:
+    if questions := list(open_questions(domains, asked)):
+        raise UserError("\n".join(questions))
+
+
+def open_questions(domains: Sequence[Named], asked: Decoding) -> Iterator[str]:
+    """What the user's keys leave ambiguous, each with the key that settles it."""
+    if not asked.bands and (which := _those_with(Loss.BANDS, domains)):
         yield (
-            f"The images do not state their range, and white was taken to be {' or '.join(map(str, whites))}, image by "
-            f"image. So equal values get unequal brightness. The values run {values}. {_SET_THE_RANGE}."
+            f"{which} have bands other than grey or RGB. A TIFF's last band may be transparency or a measurement. "
+            "Choose with dataset.bands: [1,2,3] as red, green and blue, or one number for grey."
         )
-    if has_value_range and extent is None:
-        yield "dataset.value_range has no effect: no image has more than 8 bits. Leave it out."
+    if not asked.page and (which := _those_with(Loss.PAGES, domains)):
+        yield f"{which} have several pages or frames. Choose with dataset.page, where 1 is the first."
+    if asked.value_range:
+        black, white = asked.value_range
+        for low, high in extents([found for found, _ in domains]):
+            if low < high and (high <= black or low >= white):
+                yield f"The images' values run {_from_to((low, high))}, all outside dataset.value_range. Correct it."
+    elif misfit := next(_misfits(domains), None):
+        yield f"{misfit} {_SET_THE_RANGE} If the images are on different scales, first save them on one."
 
 
-def _widest(extents: Sequence[tuple[float, float] | None]) -> tuple[float, float] | None:
-    known = [extent for extent in extents if extent]
-    return (min(low for low, _ in known), max(high for _, high in known)) if known else None
+def in_words(domains: Sequence[Named], decoding: Decoding) -> Iterator[str]:
+    """A warning for each kind of loss that nobody asked for."""
+    if which := _those_with(Loss.CUT_SHORT, domains):
+        yield f"{which} lack their last bytes. What is missing is read as grey. Fetch them again if you can."
+    if not decoding.bands and (which := _those_with(Loss.BANDS, domains)):
+        yield f"{which} have further bands. The first three are read, under any transparency."
+    if not decoding.page and (which := _those_with(Loss.PAGES, domains)):
+        yield f"{which} have several pages or frames. The first is read."
+    if misfit := next(_misfits(domains), None):
+        read_as = f" They are read {_from_to(decoding.value_range)}." if decoding.value_range else ""
+        yield f"{misfit}{read_as} {_SET_THE_RANGE}"
+
+
+def _misfits(domains: Sequence[Named]) -> Iterator[str]:
+    """One dark or bright image may truly be so. Most of a domain's are on another scale."""
+    for found, name in domains:
+        for depth in found.depths.values():
+            values, guesses = f"The values run {_from_to(depth.extent)}.", depth.guessed_whites
+            if len(guesses) > 1:
+                first, second, *_ = map(name, guesses.values())
+                yield f"{first} and {second} do not state their range, and seem to have different ones. {values}"
+            for loss, what in ((Loss.FLAT, "come out nearly of one colour"), (Loss.CLIPPED, "are cut off")):
+                if depth.losses[loss] > (0 if guesses and loss == Loss.CLIPPED else depth.count / 2):
+                    which = f"{depth.losses[loss]:,} of {found.count:,} images, such as {name(depth.examples[loss])},"
+                    yield f"{which} {what} in 8 bits. {values}"
+
+
+def _those_with(loss: Loss, domains: Sequence[Named]) -> str | None:
+    examples = [name(found.examples[loss]) for found, name in domains if loss in found.examples]
+    count, total = sum(found.losses[loss] for found, _ in domains), sum(found.count for found, _ in domains)
+    return f"{count:,} of {total:,} images, such as {examples[0]}," if examples else None
+
+
+def _from_to(values: ValueRange) -> str:
+    return f"from {values[0]:g} to {values[1]:g}"

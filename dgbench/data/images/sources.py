@@ -4,7 +4,7 @@ import hashlib
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +13,7 @@ from PIL import Image
 
 from dgbench.console import counting
 from dgbench.data.images.decode import may_pass, open_rgb
-from dgbench.data.images.depth import ValueRange
+from dgbench.data.images.decoding import Decoding
 from dgbench.errors import UserError
 from dgbench.hashing import hash_file, remembered, stat_signature
 
@@ -45,8 +45,8 @@ class Images(ABC):
         """The pixels, if they already have this size and so need no cache."""
         return None
 
-    def within(self, value_range: ValueRange | None) -> "Images":
-        """The same images, with these values as black and white if they have more than 8 bits."""
+    def read_with(self, decoding: Decoding) -> "Images":
+        """The same images. Only those of files can need a range, a band or a page."""
         return self
 
 
@@ -55,7 +55,7 @@ class ImageFiles(Images):
     root: Path
     #: Relative to `root`, or absolute.
     files: Sequence[str]
-    value_range: ValueRange | None = None
+    decoding: Decoding = field(default_factory=Decoding)
 
     def __len__(self) -> int:
         return len(self.files)
@@ -68,13 +68,13 @@ class ImageFiles(Images):
         return file if file.startswith("/") or file[1:2] == ":" else f"{self.root}/{file}"
 
     def open(self, index: int) -> Image.Image:
-        return open_rgb(self.path(index), self.value_range)
+        return open_rgb(self.path(index), self.decoding)
 
     def take(self, indices: Indices) -> "ImageFiles":
         return replace(self, files=[self.files[index] for index in indices])
 
-    def within(self, value_range: ValueRange | None) -> "ImageFiles":
-        return replace(self, value_range=value_range)
+    def read_with(self, decoding: Decoding) -> "ImageFiles":
+        return replace(self, decoding=decoding)
 
     def content_hash(self, cache_dir: Path) -> str:
         signature = self._signature()

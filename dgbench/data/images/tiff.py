@@ -1,10 +1,12 @@
 """The TIFF files of science, which Pillow refuses or misreads: deep, signed, floating, or with many bands."""
 
+from itertools import islice
 from typing import Literal
 
 import numpy as np
 from tifffile import EXTRASAMPLE, PHOTOMETRIC, TiffFile, TiffPage
 
+from dgbench.data.images.decoding import require_page
 from dgbench.data.images.depth import Samples
 
 _COLOUR_BANDS = {PHOTOMETRIC.MINISWHITE: 1, PHOTOMETRIC.MINISBLACK: 1, PHOTOMETRIC.RGB: 3}
@@ -18,18 +20,23 @@ def is_scientific(page: TiffPage) -> bool:
     colours = _COLOUR_BANDS.get(page.photometric)  # type: ignore[call-overload]
     if colours is None:  # a palette, CMYK or the like
         return False
-    is_deep = page.dtype not in (np.uint8, np.bool_)
-    return is_deep or page.samplesperpixel > colours + bool(_alpha(page))
+    return page.dtype not in (np.uint8, np.bool_) or page.imagedepth > 1 or page.samplesperpixel > colours
 
 
-def has_further_pages(file: TiffFile) -> bool:
-    """Smaller copies of the first page, and its mask, are not counted."""
-    further = (page.aspage() for page in file.pages if page.index)
-    return file.pages.first.imagedepth > 1 or any(not (page.is_reduced or page.is_mask) for page in further)
+def chosen_page(file: TiffFile, number: int) -> tuple[TiffPage, int, bool]:
+    """The page with that number from 1, its layer if it is a volume, and whether the file has several.
+
+    Smaller copies and masks are not counted. A file's only page stands for any number.
+    """
+    pages = (each.aspage() for each in file.pages)
+    counted = (page for page in pages if not (page.index and (page.is_reduced or page.is_mask)))
+    layers = list(islice(((page, layer) for page in counted for layer in range(page.imagedepth)), number + 1))
+    require_page(number, len(layers))
+    return *layers[min(number, len(layers)) - 1], len(layers) > 1
 
 
-def samples_of(page: TiffPage) -> Samples:
-    planes = page.asarray(squeeze=False, maxworkers=1)[:, 0]  # bands are stored as planes, or within each pixel
+def samples_of(page: TiffPage, layer: int) -> Samples:
+    planes = page.asarray(squeeze=False, maxworkers=1)[:, layer]  # bands are stored as planes, or within each pixel
     values = np.concatenate(list(planes), axis=2)
     if values.dtype.kind == "c":
         raise ValueError("its values are complex numbers; save their magnitude")

@@ -10,14 +10,15 @@ from pathlib import Path
 import numpy as np
 
 from dgbench.data.counts import SPLITS, differences, official_sizes, split_sizes
+from dgbench.data.images.decoding import Decoding, fitting_range
 from dgbench.data.images.image_set import class_union
-from dgbench.data.images.losses import in_words
+from dgbench.data.images.losses import extents, in_words, open_questions
 from dgbench.data.loaded import LoadedDataset
 from dgbench.data.manage.contact_sheet import contact_sheet
 from dgbench.data.manage.inspection import Copies, copies_across_domains, copies_across_splits, inspect
 from dgbench.data.manage.source import Source
 from dgbench.data.manage.status import summary
-from dgbench.data.names import name_key
+from dgbench.data.names import class_numbers
 from dgbench.data.table import Domain
 from dgbench.errors import UserError, listing
 from dgbench.files import require_writable, write_atomically
@@ -36,18 +37,26 @@ def check_dataset(source: Source, output: Path | None) -> int:
     show("\n".join([f"{source.about.title}: {summary(dataset)}.", *dataset.notes]))
     _show_counts(dataset, source.about)
 
+    asked = Decoding.of(dataset.settings)
     inspected = [inspect(_by_camera(domain)) for domain in dataset.domains.values()]
+    if not asked.value_range and (fitted := fitting_range(extents([each.findings for each in inspected]))):
+        show(f"\nDeep images are read from {fitted[0]:g} to {fitted[1]:g}. A run takes that from its sources alone.")
+        dataset = dataset.read_within(fitted)
+        inspected = [inspect(_by_camera(domain)) for domain in dataset.domains.values()]
     unreadable = [
         f"{_name(each.domain, index)} ({reason})" for each in inspected for index, reason in each.unreadable.items()
     ]
     _show_findings("Unreadable images", unreadable)
     findings = [(each.findings, partial(_name, each.domain)) for each in inspected]
-    _show_findings("Images that are read only in part", in_words(findings, bool(dataset.settings.value_range)))
+    questions = [] if dataset.is_published else list(open_questions(findings, asked))
+    _show_findings("Images that are read only in part", questions or in_words(findings, Decoding.of(dataset.settings)))
     across_splits = chain.from_iterable(map(copies_across_splits, inspected))
     _show_findings("Images in both train and val", map(_describe, across_splits))
     _show_findings("Images in several domains", map(_describe, copies_across_domains(inspected)))
     write_atomically(sheet, contact_sheet(source.about.title, inspected))
     show(f"\nContact sheet: {sheet}")
+    if questions and not unreadable:
+        raise UserError("Some images can be read in several ways, so a run would be refused. Set the keys named above.")
     return len(unreadable)
 
 
@@ -94,11 +103,10 @@ def _split_table(domains: Sequence[Domain], about: About) -> str:
 
 
 def _class_table(domains: Sequence[Domain]) -> str:
-    sizes = [
-        dict(zip(map(name_key, each.classes), np.bincount(each.labels, minlength=len(each.classes)), strict=True))
-        for each in domains
-    ]
-    rows = [[name, *(f"{each.get(name_key(name), 0):,}" for each in sizes)] for name in class_union(domains)]
+    classes = class_union(domains)
+    labels = [np.array(class_numbers(each.classes, classes))[each.labels] for each in domains]
+    sizes = [np.bincount(own, minlength=len(classes)) for own in labels]
+    rows = [[name, *(f"{each[label]:,}" for each in sizes)] for label, name in enumerate(classes)]
     return table([["class", *(domain.name for domain in domains)], *rows], numbers=True)
 
 
@@ -113,9 +121,10 @@ def _show_findings(heading: str, findings: Iterable[str]) -> None:
 
 
 def _describe(copies: Copies) -> str:
-    classes = {name_key(domain.classes[domain.labels[index]]) for domain, index in copies}
+    classes = class_union([domain for domain, _ in copies])
+    labels = {class_numbers(domain.classes, classes)[domain.labels[index]] for domain, index in copies}
     names = listing((_name(domain, index) for domain, index in copies), limit=6, separator=" = ")
-    return names + (" (in different classes)" if len(classes) > 1 else "")
+    return names + (" (in different classes)" if len(labels) > 1 else "")
 
 
 def _name(domain: Domain, index: int) -> str:

@@ -8,8 +8,9 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont, ImageOps
 
 from dgbench.data.images.image_set import class_union
+from dgbench.data.images.sources import Mask
 from dgbench.data.manage.inspection import Inspected
-from dgbench.data.names import name_key
+from dgbench.data.names import class_numbers
 from dgbench.plain_text import printable
 
 MAX_DOMAINS = 40
@@ -32,6 +33,7 @@ def contact_sheet(title: str, inspected: Sequence[Inspected]) -> bytes:
     if len(rows) < len(inspected) or len(classes) < len(every_class):
         title += f": {len(rows)} of {len(inspected)} domains, {len(classes)} of {len(every_class)} classes"
     bands = [classes[start : start + CLASSES_PER_BAND] for start in range(0, len(classes), CLASSES_PER_BAND)]
+    numbers = [np.array(class_numbers(each.domain.classes, every_class))[each.domain.labels] for each in rows]
     band_height = LINE + len(rows) * PITCH
     sheet = Image.new("RGB", (LEFT + len(bands[0]) * PITCH, LINE + len(bands) * band_height), "gainsboro")
     draw, font = ImageDraw.Draw(sheet), _font()
@@ -50,22 +52,18 @@ def contact_sheet(title: str, inspected: Sequence[Inspected]) -> bytes:
         for row, each in enumerate(rows):
             top = band_top + LINE + row * PITCH
             label(each.domain.name, GAP, top + THUMBNAIL - LINE // 2, LEFT - GAP)
-            for column, name in enumerate(band):
-                for place, image in enumerate(_examples(each, name)):
+            for column in range(len(band)):
+                for place, image in enumerate(_examples(each, numbers[row] == number * CLASSES_PER_BAND + column)):
                     sheet.paste(image, (LEFT + column * PITCH + place % 2 * THUMBNAIL, top + place // 2 * THUMBNAIL))
     content = io.BytesIO()
     sheet.save(content, "PNG")
     return content.getvalue()
 
 
-def _examples(inspected: Inspected, class_name: str) -> list[Image.Image]:
+def _examples(inspected: Inspected, of_class: Mask) -> list[Image.Image]:
     """Up to four, spread over the class, since neighbouring files tend to look alike."""
     domain = inspected.domain
-    keys = [name_key(name) for name in domain.classes]
-    if name_key(class_name) not in keys:
-        return []
-    members = np.flatnonzero(domain.labels == keys.index(name_key(class_name)))
-    members = np.setdiff1d(members, list(inspected.unreadable))
+    members = np.setdiff1d(np.flatnonzero(of_class), list(inspected.unreadable))
     chosen = members[np.linspace(0, len(members) - 1, min(4, len(members))).astype(int)]
     return [ImageOps.fit(domain.images.open(index), (THUMBNAIL, THUMBNAIL)) for index in chosen.tolist()]
 

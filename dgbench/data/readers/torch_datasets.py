@@ -16,8 +16,8 @@ from torch.utils.data import ConcatDataset, IterableDataset, Subset
 from dgbench.cautions import caution
 from dgbench.console import counting
 from dgbench.data.images.decode import resized, upright_rgb
-from dgbench.data.images.depth import ValueRange
-from dgbench.data.images.losses import Findings, in_words, reading_of
+from dgbench.data.images.decoding import Decoding, ValueRange
+from dgbench.data.images.losses import Findings, in_words, reading_of, require_settled
 from dgbench.data.images.sources import ImageArray, Pixels
 from dgbench.data.names import match_names, name_key
 from dgbench.data.table import Request, SampleTable, make_domain
@@ -32,7 +32,12 @@ _SLACK = 0.01
 
 
 def read(
-    datasets: Any, request: Request, size: tuple[int, int], resample: str, value_range: ValueRange | None = None
+    datasets: Any,
+    request: Request,
+    size: tuple[int, int],
+    resample: str,
+    value_range: ValueRange | None = None,
+    bands: tuple[int, ...] | None = None,
 ) -> SampleTable:
     if not isinstance(datasets, Mapping) or not datasets:
         raise UserError('dataset takes a name, a DataFrame, or a dict of domains: {"a": dataset_a, "b": dataset_b}.')
@@ -40,10 +45,11 @@ def read(
     if len(set(map(name_key, by_name))) < len(datasets):
         raise UserError(f"Two of the domains {', '.join(by_name)} differ only in spelling. Rename one.")
     wanted = match_names(request.domains or by_name, by_name, "dataset.domains")
-    findings = {name: Findings() for name in wanted}
-    items = {name: _read_items(name, by_name[name], size, resample, value_range, findings[name]) for name in wanted}
+    findings, decoding = {name: Findings() for name in wanted}, Decoding(value_range, bands)
+    items = {name: _read_items(name, by_name[name], size, resample, decoding, findings[name]) for name in wanted}
     named = [(found, partial("item {1} of {0}".format, name)) for name, found in findings.items()]
-    for warning in in_words(named, has_value_range=bool(value_range)):
+    require_settled(named, decoding)
+    for warning in in_words(named, decoding):
         caution(warning)
     classes = _classes(by_name, {name: labels for name, (_, labels) in items.items()})
     return SampleTable(tuple(make_domain(name, ImageArray(items[name][0]), classes[name]) for name in wanted))
@@ -117,7 +123,7 @@ def _class_names(dataset: Any) -> ClassNames:
 
 
 def _read_items(
-    name: str, dataset: Any, size: tuple[int, int], resample: str, value_range: ValueRange | None, findings: Findings
+    name: str, dataset: Any, size: tuple[int, int], resample: str, decoding: Decoding, findings: Findings
 ) -> tuple[Pixels, list[int | str]]:
     indexed = hasattr(dataset, "__getitem__") and not isinstance(dataset, str)
     if not (indexed and hasattr(dataset, "__len__") and len(dataset)):
@@ -133,7 +139,7 @@ def _read_items(
             where = f"Item {index} of the dataset {name}"
             if not isinstance(item, tuple | list) or len(item) != 2:
                 raise UserError(f"{where} is no pair. Make each item (image, label).")
-            image = upright_rgb(_as_image(item[0], where), value_range)
+            image = upright_rgb(_as_image(item[0], where), decoding)
             findings.add(reading_of(image))
             pixels[index] = np.asarray(resized(image, size, resample))
             labels.append(_as_label(item[1], where))

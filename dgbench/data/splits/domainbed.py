@@ -1,13 +1,16 @@
-"""DomainBed's splits, image for image. A domain's `in` split trains or is scored, and `out` validates."""
+"""DomainBed's splits, image for image. A domain's `in` split trains or is scored, and `out` validates.
+
+DomainBed knows no groups. Where a dataset has them, whole groups are dealt in place of images.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from dgbench.cautions import caution
-from dgbench.data.images.sources import ImageFiles
+from dgbench.data.images.sources import ImageFiles, Indices
 from dgbench.data.names import name_key
+from dgbench.data.splits.groups import group_number
 from dgbench.data.table import Domain
 from dgbench.domainbed_hash import seed_hash
 from dgbench.errors import UserError
@@ -21,10 +24,6 @@ Place = tuple[str, str, str]
 def with_domainbed_splits(domains: Sequence[Domain], settings: DatasetSettings) -> list[Domain]:
     if settings.task != "classification" or any(domain.parts is not None for domain in domains):
         raise UserError(f"DomainBed's splits do not suit {settings.name}. Set dataset.protocol=own, or another recipe.")
-    if any(domain.groups is not None for domain in domains):
-        caution(
-            "DomainBed's splits ignore groups, so a group can both train and validate. dataset.protocol=own keeps them."
-        )
     order = (settings.about and settings.about.domainbed_order) or sorted(domain.name for domain in domains)
     left_out = [file.split("/") for file in settings.layout.get("exclude", ())]
     return [
@@ -33,6 +32,8 @@ def with_domainbed_splits(domains: Sequence[Domain], settings: DatasetSettings) 
             seed_hash(settings.trial, order.index(domain.name)),
             [(label, "", name) for own, label, name in left_out if own == domain.name],
         )
+        if domain.groups is None
+        else _split_groups(domain, domain.groups, settings.trial)
         for domain in domains
     ]
 
@@ -43,7 +44,17 @@ def _split(domain: Domain, seed: int, left_out: Sequence[Place]) -> Domain:
     in_domainbeds_order = np.array(sorted(range(len(places)), key=places.__getitem__))
     dealt = in_domainbeds_order[np.random.RandomState(seed).permutation(len(places))]
     out, inside = (np.sort(part[part < count]) for part in np.split(dealt, [int(_OUT_SHARE * len(places))]))
-    return replace(domain, train=inside, val=out, test=inside, groups=None, official_split=True)
+    return replace(domain, train=inside, val=out, test=inside, official_split=True)
+
+
+def _split_groups(domain: Domain, groups: Indices, trial: int) -> Domain:
+    """A group has the same draw in every domain, so domains that share groups mostly agree on them."""
+    names = [f"{trial} {group or f'image {place}'}" for place, group in enumerate(groups.tolist())]
+    _, members, sizes = np.unique([group_number(name) for name in names], return_inverse=True, return_counts=True)
+    shares = sizes.cumsum()[:-1] / len(groups)  # the last group always stays in
+    taken = 1 + np.abs(shares - _OUT_SHARE).argmin() if len(shares) else 0
+    out, inside = np.flatnonzero(members < taken), np.flatnonzero(members >= taken)
+    return replace(domain, train=inside, val=out, test=inside, official_split=True)
 
 
 def _places(domain: Domain) -> list[Place]:

@@ -46,6 +46,11 @@ def notes_and_commands(
                 )
             to_run = [run for run, problem in gaps.items() if not problem or problem.kind not in _NOT_CURED_BY_TRAINING]
             outdated = row.method in latest and row.settings.get(OWN_CODE) != latest[row.method]
+            if row.records[0].scored_leaks:
+                outdated = True
+                notes[number].append(
+                    f"{row.label} was scored on images that it had seen. Repeat its command to leave those out."
+                )
             is_imported = row.records[0].provenance.get("imported")
             can_be_scored = not (row.setup.adapted and rule == Oracle.name)
             if to_run and can_be_scored and not outdated and not is_imported:  # no command of ours gives the others
