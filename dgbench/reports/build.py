@@ -67,8 +67,13 @@ class Report:
             self.figures[unused_name(name, self.figures)] = figure
 
 
-def build_report(records: Sequence[Record], view: View, *, list_gaps: bool, order: Sequence[str] = ()) -> Report:
-    """With `list_gaps`, held-out domains without a run get a column too. `order` is that of the methods."""
+def build_report(
+    records: Sequence[Record], view: View, *, list_gaps: bool, order: Sequence[str] = (), mixes_precisions: bool = False
+) -> Report:
+    """With `list_gaps`, held-out domains without a run get a column too. `order` is that of the methods.
+
+    With `mixes_precisions`, runs of several precisions share a row, and the caller says so in a note.
+    """
     records = [record for record in records if record.targets]  # target=none has nothing for a table
     if not records:
         return Report()
@@ -80,7 +85,7 @@ def build_report(records: Sequence[Record], view: View, *, list_gaps: bool, orde
     list_gaps = list_gaps and "target" not in view.where
 
     setups = by_setup(records)
-    scores = score_frame(find_rows(setups, list_gaps), rules, view)
+    scores = score_frame(find_rows(setups, list_gaps, mixes_precisions), rules, view)
     notes, commands = notes_and_commands(scores, setups, list_gaps)
     if view.rule == "all" and Oracle.name not in scored:
         for own in notes.values():

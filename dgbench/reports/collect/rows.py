@@ -45,12 +45,15 @@ class Row:
         return sorted({record.seed for record in self.records})
 
 
-def find_rows(setups: Mapping[Setup, Sequence[Record]], list_gaps: bool) -> dict[Setup, list[Row]]:
+def find_rows(
+    setups: Mapping[Setup, Sequence[Record]], list_gaps: bool, mixes_precisions: bool = False
+) -> dict[Setup, list[Row]]:
     """ERM first, then by name and by the varied values."""
     neutral = neutral_values([record for records in setups.values() for record in records])
 
     def settings_of(record: Record) -> dict[str, Any]:
-        return neutral[record.method] | _row_settings(record)
+        settings = neutral[record.method] | _row_settings(record)
+        return {key: value for key, value in settings.items() if key != "precision" or not mixes_precisions}
 
     found = {}
     for setup, subject in subjects_of(setups).items():
