@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 import torch
 from torch import Tensor
 
-#: The higher the better.
-Judge = Callable[[Tensor], float]
+#: The higher the better. Later entries break ties.
+Judge = Callable[[Tensor], tuple[float, ...]]
 #: Calling it reads a member's weights, so that they are not all in memory at once.
 Member = Callable[[], Tensor]
 
@@ -25,7 +25,7 @@ def diwa(members: Sequence[Member], judge: Judge) -> tuple[Tensor, int]:
     Also returns how many did.
     """
     alone = {member: judge(member()) for member in members}
-    first, *others = sorted(members, key=lambda member: -alone[member])
+    first, *others = sorted(members, key=alone.__getitem__, reverse=True)
     average, count, best = first(), 1, alone[first]
     for member in others:
         candidate = average.lerp(member(), 1 / (count + 1))

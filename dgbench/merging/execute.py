@@ -106,8 +106,12 @@ class _Merger:
         self.trainer.refresh(self.average, weights)
         return self.trainer.validate(self.average)
 
-    def _judge(self, weights: Tensor) -> float:
-        return self._validate(weights)[f"val_{self.metric}"] or 0
+    def _judge(self, weights: Tensor) -> tuple[float, ...]:
+        line = self._validate(weights)
+        merit = line[f"val_{self.metric}"] or 0
+        if self.run.settings.train.tie_break == "loss":  # rounded, since equal means can differ in their last bit
+            return round(merit, 9), -(line["val_loss"] or 0)
+        return (merit,)
 
 
 def _flat(method: Method) -> Tensor:

@@ -17,7 +17,7 @@ def tuned(pretrained):
 
 
 def closeness_to(best):
-    return lambda weights: -abs(weights.item() - best)
+    return lambda weights: (100, -abs(weights.item() - best))
 
 
 def test_diwa_goes_from_the_best_and_skips_a_member_that_does_harm():
@@ -29,7 +29,7 @@ def test_diwa_goes_from_the_best_and_skips_a_member_that_does_harm():
 def test_wise_takes_the_best_blend_and_the_even_one_in_a_tie():
     ends = torch.tensor([0.0]), torch.tensor([10.0])
     assert wise(*ends, closeness_to(2.9)) == (3, 0.3)
-    assert wise(*ends, lambda _: 100)[1] == 0.5
+    assert wise(*ends, lambda _: (100,))[1] == 0.5
 
 
 def test_a_uniform_average_is_an_ordinary_run(dgbench, tuned):
