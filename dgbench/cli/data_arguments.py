@@ -25,7 +25,7 @@ cache_dir         default: DGBENCH_CACHE, else the user's cache folder
 dataset.path      the dataset's own place, if it is not under data_root
 dataset.domains   only these domains; a dataset's other options work as in training
 output            check only: the contact sheet's PNG file (default: in cache_dir)
-from              download only: authors, hub (a copy on Hugging Face), or auto for both in turn"""
+from              download only: authors, hub (a copy on Hugging Face), or auto (then a copy with the official split)"""
 
 _ACTIONS = ("list", "check", "import", "download")
 _KEYS = ("dataset", "data_root", "cache_dir", "dataset.path", "dataset.domains", "output", "from")

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from dgbench.data.manage.archives import BadArchive, web_page_title
 from dgbench.data.manage.fetching import FetchFailed, fetch
-from dgbench.data.manage.hub_download import download_copy
+from dgbench.data.manage.hub_download import download_copy, has_the_split
 from dgbench.data.manage.importing import AlreadyThere, import_archive, is_imported, workplace
 from dgbench.data.manage.source import Source
 from dgbench.data.manage.status import status_of
@@ -26,7 +26,7 @@ class _LinkFailed(UserError):
 
 
 def download_dataset(source: Source, origin: str = "auto") -> None:
-    """`origin` is "authors", "hub", or "auto" for the hub's copy only if the authors' link fails."""
+    """`origin` is "authors", "hub", or "auto": the authors' link, and if that fails a copy with the same splits."""
     about = source.about
     copy = None if origin == "authors" else about.hub
     if origin == "hub" and copy is None:
@@ -52,6 +52,11 @@ def download_dataset(source: Source, origin: str = "auto") -> None:
             except _LinkFailed as error:
                 if copy is None:
                     raise
+                if not has_the_split(copy, source):
+                    raise UserError(
+                        f"{error}\nThe copy {copy.repository} is not known to hold the official split, without which "
+                        "scores do not compare with published ones. To take it all the same, add from=hub."
+                    ) from None
                 log.warning("%s", error)
             else:
                 return

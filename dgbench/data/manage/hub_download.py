@@ -2,12 +2,14 @@
 
 import logging
 import shutil
+from pathlib import Path
 
 from huggingface_hub import HfApi
 
 from dgbench.data.manage.archives import BadArchive
 from dgbench.data.manage.importing import workplace
-from dgbench.data.manage.parquet_import import import_parquet, parquet_files
+from dgbench.data.manage.parquet_import import holds_the_split, import_parquet, parquet_files
+from dgbench.data.manage.parquet_rows import Shard
 from dgbench.data.manage.source import Source
 from dgbench.errors import UserError
 from dgbench.plain_text import printable
@@ -16,17 +18,27 @@ from dgbench.settings import HubCopy
 log = logging.getLogger(__name__)
 
 
+def has_the_split(copy: HubCopy, source: Source) -> bool:
+    """By the names of its files. False also if the hub cannot be asked."""
+    try:
+        return holds_the_split({Shard(Path(name)).split for name in _parquet_names(copy)} - {None}, source)
+    except Exception:  # the hub's client raises its own, its HTTP library's and the system's
+        return False
+
+
+def _parquet_names(copy: HubCopy) -> list[str]:
+    names = HfApi().list_repo_files(copy.repository, repo_type="dataset", revision=copy.revision)
+    return [name for name in names if name.endswith(".parquet")]
+
+
 def download_copy(copy: HubCopy, source: Source) -> None:
     hub, folder = HfApi(), workplace(source) / "hub"
     page = f"{hub.endpoint}/datasets/{copy.repository}"
     log.info("Downloading the copy at %s, which is not the authors' own.", page)
     try:
         # File by file, since without a connection snapshot_download passes half a download for a whole one.
-        for name in hub.list_repo_files(copy.repository, repo_type="dataset", revision=copy.revision):
-            if name.endswith(".parquet"):
-                hub.hf_hub_download(
-                    copy.repository, name, repo_type="dataset", revision=copy.revision, local_dir=folder
-                )
+        for name in _parquet_names(copy):
+            hub.hf_hub_download(copy.repository, name, repo_type="dataset", revision=copy.revision, local_dir=folder)
     except Exception as error:  # the hub's client raises its own, its HTTP library's and the system's
         cause = printable(str(error).strip().partition("\n")[0].rstrip("."))
         raise UserError(

@@ -1,22 +1,35 @@
 """`dgbench data import`, for the Parquet files in which Hugging Face keeps a dataset."""
 
 import logging
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
 from dgbench.console import counting
+from dgbench.data.layouts.class_folders import SPLIT_NAMES
 from dgbench.data.manage.archives import DISK_BLOCK, Contents, require_room
 from dgbench.data.manage.importing import free_bytes, install
-from dgbench.data.manage.parquet_layouts import CLASS_COLUMNS, PATCH_COLUMNS, write_class_folders, write_patches
+from dgbench.data.manage.parquet_layouts import (
+    AS_OWN,
+    CLASS_COLUMNS,
+    PATCH_COLUMNS,
+    write_class_folders,
+    write_patches,
+    write_with_table,
+)
 from dgbench.data.manage.parquet_rows import Row, Shard
 from dgbench.data.manage.source import Source
-from dgbench.errors import UserError
+from dgbench.data.names import name_key
+from dgbench.data.readers.manifest import TableOptions
+from dgbench.errors import UserError, listing
 from dgbench.file_kinds import first_bytes
 
 log = logging.getLogger(__name__)
 
 _PATCH_READER = "dgbench.data.readers.camelyon17.read"
-_CLASS_READERS = ("dgbench.data.readers.benchmark.read", "dgbench.data.readers.own.read")
+_OWN_READER = "dgbench.data.readers.own.read"
+#: The columns that each reader's layout needs, beside the images.
+_NEEDS = {_PATCH_READER: PATCH_COLUMNS, "dgbench.data.readers.benchmark.read": CLASS_COLUMNS, _OWN_READER: ()}
 #: So that split lists which lie in the dataset's folder already are beside the images.
 _TOP = "images"
 
@@ -31,39 +44,78 @@ def parquet_files(path: Path) -> list[Path]:
 def import_parquet(files: Sequence[Path], source: Source) -> None:
     """All of a dataset's files at once."""
     reader, layout = source.settings.import_path, source.settings.layout
-    if reader not in (_PATCH_READER, *_CLASS_READERS):
+    if reader not in _NEEDS:
         raise UserError(f"{source.name} cannot be imported from Parquet. Import its published archive.")
-    columns = PATCH_COLUMNS if reader == _PATCH_READER else CLASS_COLUMNS
     shards = [Shard(file) for file in sorted({file.absolute() for file in files})]
-    sizes = [shard.size(columns) for shard in shards]
+    sizes = [shard.size(_NEEDS[reader]) for shard in shards]
     count = sum(rows for rows, _ in sizes)
     if not count:
         raise UserError(f"{files[0]} has no rows. Download it again.")
     require_room(files[0], count, count * DISK_BLOCK + sum(size for _, size in sizes), free_bytes(source.folder))
-    lists = layout.get("lists", {})
-    splits = {shard.split for shard in shards}
-    # The hub calls a dataset's only part "train".
-    is_split = reader == _PATCH_READER or (splits == set(lists) if lists else len(splits) > 1 and None not in splits)
+    columns = TableOptions(source.settings.options.get("columns")).sought_columns()
+    titles = {
+        shard: {name: shard.titles[place] for name, place in columns.places(shard.titles).items()} for shard in shards
+    }
+    of_file = _splits_of_files(shards)
+
+    def split_of(shard: Shard, cell: object) -> str | None:
+        """A row's own comes before its file's."""
+        word = of_file[shard] if cell in (None, "") else str(cell)
+        return word if word is None or reader == _OWN_READER else SPLIT_NAMES.get(name_key(word), word)
+
+    splits = {
+        split_of(shard, cell)
+        for shard, own in titles.items()
+        for cell in (shard.values(own["split"]) if "split" in own else [None])
+    }
+    if reader != _OWN_READER:
+        _require_published_form(source, splits, [shard for shard, own in titles.items() if "group" in own])
+    is_split = holds_the_split(splits, source)
 
     def rows() -> Iterator[tuple[Row, str | None]]:
         with counting(f"Unpacking {source.name}", count) as advance:
             for shard in shards:
-                split = shard.split if is_split else None
-                for row in shard.rows(columns):
-                    yield row, split
+                for row in shard.rows():
+                    cell = row.cells.get(titles[shard].get("split", ""))
+                    yield row, split_of(shard, cell) if is_split or reader == _PATCH_READER else None
                     advance(1)
 
     def unpack(staging: Path) -> None:
         if reader == _PATCH_READER:
             write_patches(rows(), staging / _TOP)
+        elif reader == _OWN_READER:
+            write_with_table(rows(), staging / _TOP, columns)
         else:
-            write_class_folders(rows(), staging / _TOP, list(layout.get("domains", ())), lists)
+            write_class_folders(rows(), staging / _TOP, list(layout.get("domains", ())), layout.get("lists", {}))
 
     install(files[0], Contents(count, (_TOP,)), unpack, source)
-    if lists and not is_split:
+    if layout.get("lists") and not is_split:
         log.info(
             "These files do not hold the official split of %s. It applies only if its lists, such as %s, are in %s.",
             source.about.title,
-            next(iter(lists.values())).format(domain=next(iter(layout["domains"]))),
+            next(iter(layout["lists"].values())).format(domain=next(iter(layout["domains"]))),
             source.folder / "splits",
         )
+
+
+def holds_the_split(splits: Collection[str | None], source: Source) -> bool:
+    """Given those that a copy names. One alone is none, since the hub calls a dataset's only part "train"."""
+    lists = source.settings.layout.get("lists")
+    return set(splits) == set(lists) if lists else len(splits) > 1
+
+
+def _splits_of_files(shards: Sequence[Shard]) -> dict[Shard, str | None]:
+    """Beside `train-0.parquet`, `extra-0.parquet` is a split too, and must not be mixed into another."""
+    if not any(shard.split for shard in shards):
+        return dict.fromkeys(shards)
+    return {
+        shard: shard.split or re.sub(r"[-_]?\d+(-of-.*)?$", "", shard.path.stem) or shard.path.parent.name
+        for shard in shards
+    }
+
+
+def _require_published_form(source: Source, splits: Collection[str | None], with_groups: Sequence[Shard]) -> None:
+    if with_groups:
+        raise UserError(f"{with_groups[0].path} has groups, which {source.name} would not keep together. {AS_OWN}")
+    if len(splits) > 1 and (odd := [split or "none" for split in splits if split not in SPLIT_NAMES]):
+        raise UserError(f"Some rows have the split {listing(sorted(odd))}, which {source.name} lacks. {AS_OWN}")

@@ -1,6 +1,7 @@
 """Copies of datasets in Parquet, built in the schemas that their pages on Hugging Face state."""
 
 import hashlib
+import io
 import json
 import shlex
 import shutil
@@ -9,6 +10,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pyarrow as pa
 import pytest
+from PIL import Image
 from pyarrow import parquet
 
 from dgbench.config.dataset_files import DatasetConfigs
@@ -78,11 +80,94 @@ def test_a_short_copy_is_said_to_be(dgbench, toy, two_domains, tmp_path):
     assert "images in a: 29, officially 30" in dgbench.ok("data", "import", "a.parquet", *toy()).out
 
 
-def test_no_name_leaves_the_folder_or_replaces_another(dgbench, toy, tmp_path, stored):
-    row = {"image": {"bytes": b"x", "path": "../../same.png"}, "domain": "..", "label": "../up"}
-    write_shard(tmp_path / "a.parquet", [row, row])
-    dgbench.ok("data", "import", "a.parquet", *toy())
-    assert sorted(stored()) == ["toy/images/_./_._up/0000001_same.png", "toy/images/_./_._up/same.png"]
+OWN = ["dataset=folder", "dataset.path=mine"]
+
+
+def own_rows(labels, **columns):
+    """Twelve for each of two domains. Labels and further columns go round."""
+    columns = {"label": labels, **columns}
+    rows = []
+    for number in range(24):
+        Image.new("RGB", (8, 8), (number, 0, 0)).save(content := io.BytesIO(), "png")
+        cells = {title: values[number % len(values)] for title, values in columns.items()}
+        rows.append({"image": {"bytes": content.getvalue(), "path": "same.png"}, "domain": "ab"[number // 12], **cells})
+    return rows
+
+
+def own_domain(tmp_path, *overrides):
+    return read("folder", tmp_path, tmp_path / "cache", f"dataset.path={tmp_path}/mine", *overrides).domains["a"]
+
+
+def test_splits_and_groups_are_kept(dgbench, tmp_path):
+    rows = own_rows("xy", split=["train"] * 8 + ["val", "val", "test", "test"], group=[n // 2 for n in range(24)])
+    write_shard(tmp_path / "train-00000.parquet", rows)
+    assert "folder is found: 24 images" in dgbench.ok("data", "import", "train-00000.parquet", *OWN).out
+    domain = own_domain(tmp_path)
+    assert [len(domain.train), len(domain.val), len(domain.test)] == [8, 2, 2]
+    assert len(set(domain.groups)) == 6
+
+
+def test_a_column_like_a_group_is_asked_about_as_in_any_manifest(dgbench, tmp_path):
+    write_shard(tmp_path / "a.parquet", own_rows("xy", patient_id=[n // 2 for n in range(24)]))
+    assert "dataset.columns.group=patient_id" in dgbench.ok("data", "import", "a.parquet", *OWN).out
+    assert len(set(own_domain(tmp_path, "dataset.columns.group=patient_id").groups)) == 6
+
+
+def test_a_file_of_an_unknown_split_is_not_mixed_into_the_others(dgbench, toy, tmp_path):
+    for place, name in enumerate(["train", "test", "extra"]):
+        write_shard(tmp_path / f"copy/{name}-00000-of-00001.parquet", own_rows("xy")[place::3])
+    assert "the split extra" in dgbench.refused("data", "import", "copy", *toy())
+    assert "dataset.splits.val=extra" in dgbench.ok("data", "import", "copy", *OWN).out
+    domain = own_domain(tmp_path, "dataset.splits.val=extra")
+    assert [len(domain.train), len(domain.val), len(domain.test)] == [4, 4, 4]
+
+
+@pytest.mark.parametrize(
+    "labels", [["1/2", "1:2", "1_2 "], ["..", "../up", ".hidden"], ["x" * 300, "x" * 301], ["+", "=", "train"]]
+)
+def test_labels_stay_as_they_are_whatever_a_folder_may_be_called(dgbench, tmp_path, labels):
+    write_shard(tmp_path / "a.parquet", own_rows(labels))
+    dgbench.ok("data", "import", "a.parquet", *OWN)
+    domain = own_domain(tmp_path)
+    assert sorted(domain.classes) == sorted(label.strip() for label in labels)
+    assert len(domain.labels) == 12
+    assert len(list(tmp_path.glob("mine/images/?/*/*.png"))) == 24
+
+
+@pytest.mark.parametrize("unlabelled", [-1, None])
+def test_class_labels_give_their_names_and_no_label_is_no_class(dgbench, tmp_path, unlabelled):
+    features = {"label": {"names": ["unknown", "NA"], "_type": "ClassLabel"}}
+    metadata = {"huggingface": json.dumps({"info": {"features": features}})}
+    parquet.write_table(pa.Table.from_pylist(own_rows([0, 1, unlabelled]), metadata=metadata), tmp_path / "a.parquet")
+    dgbench.ok("data", "import", "a.parquet", *OWN)
+    domain = own_domain(tmp_path)
+    assert (sorted(domain.classes), len(domain.labels)) == (["NA", "unknown"], 8)
+
+
+@pytest.mark.parametrize("metadata", ['{"info": {"features": null}}', '{"info": null}', "[]", "no JSON"])
+def test_without_features_numbers_are_the_names_and_minus_one_is_asked_about(dgbench, tmp_path, metadata):
+    table = pa.Table.from_pylist(own_rows([0, 1, -1]), metadata={"huggingface": metadata})
+    parquet.write_table(table, tmp_path / "a.parquet")
+    assert "dataset.missing" in dgbench.ok("data", "import", "a.parquet", *OWN).out
+    assert list(own_domain(tmp_path, "dataset.missing=-1").classes) == ["0", "1"]
+
+
+def test_lists_of_labels_do_not_become_classes(dgbench, tmp_path):
+    write_shard(tmp_path / "a.parquet", own_rows([["x"], ["x", "y"], ["y"]]))
+    assert "several labels" in dgbench.ok("data", "import", "a.parquet", *OWN).out
+
+
+@pytest.mark.parametrize("rows", [own_rows(["1/2", "1:2"]), own_rows(["AA", "Aa"]), own_rows("xy", group=[1, 2])])
+def test_a_published_layout_refuses_what_it_cannot_keep(dgbench, toy, tmp_path, stored, rows):
+    write_shard(tmp_path / "a.parquet", rows)
+    assert "dataset=folder" in dgbench.refused("data", "import", "a.parquet", *toy())
+    assert not stored()
+
+
+def test_a_published_layout_takes_its_split_from_a_column(dgbench, toy, tmp_path):
+    write_shard(tmp_path / "train.parquet", own_rows("xy", split=["train"] * 4 + ["validation"] * 2))
+    assert dgbench.ok("data", "import", "train.parquet", *toy())
+    assert len(list(tmp_path.glob("data/toy/images/a/val/*/*.png"))) == 4
 
 
 def test_a_faulty_file_is_named_and_leaves_nothing(dgbench, toy, shard, tmp_path, stored):
@@ -131,10 +216,12 @@ class Hub(BaseHTTPRequestHandler):
         self.wfile.write(self.do_HEAD())
 
     def do_HEAD(self):
-        name, body = "data/train-00000-of-00001.parquet", self.server.shard
+        names, body = [f"data/{split}-00000-of-00001.parquet" for split in self.server.splits], self.server.shard
         if self.path.startswith("/api/datasets/some/toy/tree/main"):
-            body = json.dumps([{"type": "file", "path": name, "size": len(body), "oid": "0"}]).encode()
-        elif self.path != f"/datasets/some/toy/resolve/main/{name}":
+            body = json.dumps(
+                [{"type": "file", "path": name, "size": len(body), "oid": "0"} for name in names]
+            ).encode()
+        elif self.path.removeprefix("/datasets/some/toy/resolve/main/") not in names:
             self.send_error(404)
             return b""
         self.send_response(200)
@@ -149,9 +236,11 @@ class Hub(BaseHTTPRequestHandler):
 
 
 @pytest.fixture
-def hub(shard, monkeypatch):
+def hub(shard, monkeypatch, request):
     with ThreadingHTTPServer(("127.0.0.1", 0), Hub) as server:
         server.shard, url = shard.read_bytes(), f"http://127.0.0.1:{server.server_port}"
+        server.splits = getattr(request, "param", ["train"])
+        server.handle_error = lambda *_: None  # a client that hangs up on a 404 would put a traceback into stderr
         monkeypatch.setattr("huggingface_hub.constants.ENDPOINT", url)
         template = url + "/{repo_id}/resolve/{revision}/{filename}"
         monkeypatch.setattr("huggingface_hub.constants.HUGGINGFACE_CO_URL_TEMPLATE", template)
@@ -161,12 +250,22 @@ def hub(shard, monkeypatch):
         server.shutdown()
 
 
-def test_the_copy_is_taken_when_the_authors_link_fails(dgbench, toy, hub, two_domains, tmp_path, stored):
+def test_a_copy_without_the_split_is_taken_only_on_request(dgbench, toy, hub, two_domains, tmp_path, stored):
     arguments = toy(downloads=[{"url": f"{hub}/toy.zip", "file": "toy.zip"}], hub={"repository": "some/toy"})
-    assert "Cannot download toy.zip" in dgbench.refused("data", "download", *arguments, "from=authors")
-    assert "toy is found" in dgbench.ok("data", "download", *arguments).out
+    said = dgbench.refused("data", "download", *arguments)
+    assert "Cannot download toy.zip" in said
+    assert "from=hub" in said
+    assert not stored()
+    assert "toy is found" in dgbench.ok("data", "download", *arguments, "from=hub").out
     assert images_in(tmp_path / "data/toy/images") == images_in(two_domains)
     assert len(stored()) == 60
+
+
+@pytest.mark.parametrize("hub", [["train", "test"]], indirect=True)
+def test_a_copy_with_the_split_is_taken_when_the_authors_link_fails(dgbench, toy, hub):
+    arguments = toy(downloads=[{"url": f"{hub}/toy.zip", "file": "toy.zip"}], hub={"repository": "some/toy"})
+    assert "Cannot download toy.zip" in dgbench.refused("data", "download", *arguments, "from=authors")
+    assert "toy is found: 120 images" in dgbench.ok("data", "download", *arguments).out
 
 
 def test_a_copy_that_is_gone_names_the_way_by_hand(dgbench, toy, hub):
