@@ -77,12 +77,11 @@ def test_the_target_changes_no_weight(dgbench, people):
     assert dgbench.record("before")["score_id"] != dgbench.record("after")["score_id"]
 
 
-def test_osnet_says_that_it_starts_from_scratch_unless_given_a_file(dgbench, people, tmp_path):
+def test_osnet_needs_its_file_but_for_a_smoke_test(dgbench, people, tmp_path):
     command = ["dataset=reid", "backbone=osnet", "method=erm", "target=dukemtmc", "budget=smoke"]
-    assert "osnet starts from scratch" in dgbench.train(*command, "print_config=true").err
+    assert "torchreid's model zoo" in dgbench.refused("train", *command, "budget=laptop")
     backbone = Assembly(run_for(*command, "seed=1")).method(training=True).network.backbone
     torch.save({**backbone.state_dict(), "classifier.weight": torch.zeros(1000, 512)}, tmp_path / "osnet.pth")
-    assert "scratch" not in dgbench.train(*command, "backbone.weights=osnet.pth", "print_config=true").err
     loaded = Assembly(run_for(*command, "backbone.weights=osnet.pth")).method(training=True).network.backbone
     torch.testing.assert_close(loaded.state_dict(), backbone.state_dict())
 
