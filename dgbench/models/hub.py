@@ -15,6 +15,10 @@ _SAFE_TWINS = {
 }
 
 
+class MissingWeights(UserError):
+    """The weights are neither on this machine, nor to be downloaded."""
+
+
 @dataclass(frozen=True)
 class Published:
     tag: str
@@ -49,7 +53,7 @@ def download(model: str, tag: str, cache_dir: Path) -> Path:
     source = published(model, tag, cache_dir)
     if not source.repository:
         way = f"Download {source.url}, and pass it as" if source.url else "Choose another tag, or pass"
-        raise UserError(f"The weights {model}.{tag} are not on huggingface.co. {way} backbone.weights=FILE.")
+        raise MissingWeights(f"The weights {model}.{tag} are not on huggingface.co. {way} backbone.weights=FILE.")
     repository, _, revision = source.repository.partition("@")
     safe_names = _SAFE_TWINS.get(source.file_name, [])
     for name in (*safe_names, source.file_name):
@@ -61,7 +65,7 @@ def download(model: str, tag: str, cache_dir: Path) -> Path:
         return Path(hf_hub_download(repository, name, revision=revision or None))
     except Exception as error:  # the hub's client raises its own, its HTTP library's and the system's
         cause = str(error.__cause__ or error).strip().partition("\n")[0]
-        raise UserError(
+        raise MissingWeights(
             f"Could not download the weights {repository} from huggingface.co ({cause.rstrip('.')}). "
             "Check the connection, or get the file elsewhere and pass backbone.weights=FILE. "
             "Another tag, or none, gives other results."

@@ -9,7 +9,7 @@ from typing import Any
 
 from dgbench.errors import UserError
 from dgbench.hashing import hash_file, remembered, stat_signature
-from dgbench.models.hub import download, published, tags_of
+from dgbench.models.hub import MissingWeights, download, published, tags_of
 
 TIMM_BACKBONE = "dgbench.models.timm_backbone.build"
 NONE = "none"
@@ -58,7 +58,7 @@ def fetch_weights(model: str, weights: str, cache_dir: Path) -> Weights | None:
                 f"The papers start {model} from it. Get it from {_BY_HAND[weights]}, and pass backbone.weights=FILE. "
                 "Or train from scratch, with backbone.weights=none."
             )
-        raise UserError(f"backbone.weights={weights}: there is no such file. {cure}")
+        raise MissingWeights(f"backbone.weights={weights}: there is no such file. {cure}")
     return Weights(file, remembered(cache_dir, stat_signature([file]), lambda: hash_file(file)))
 
 

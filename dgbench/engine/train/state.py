@@ -63,7 +63,7 @@ class TrainingState:
         self.trainer.require_finite(self.meter.mean_loss())
         line |= self.trainer.validate(self.method, self.step)
         self.training.history.append(line)
-        candidate = self._candidate(line) if epoch >= self.method.warmup_epochs else None
+        candidate = self._candidate(line) if self.method.is_at_work(epoch, self.step - 1) else None
         self.selection.consider(line, candidate or self.method, selectable=candidate is not None)
         line["seconds"] = self.meter.seconds()
         self.meter.restart()
