@@ -41,7 +41,7 @@ def load_arrays(file: Path, *names: str) -> list[np.ndarray] | None:
     """None if the file is absent or damaged. It is a zip archive, which has a checksum for each array."""
     try:
         with np.load(io.BytesIO(file.read_bytes())) as arrays:
-            return [arrays[name] for name in names]
+            return None if arrays.zip.testzip() else [arrays[name] for name in names]
     except (FileNotFoundError, BadZipFile, EOFError, KeyError, ValueError):
         return None
 
