@@ -10,6 +10,7 @@ from functools import lru_cache
 from dgbench.errors import UserError, suggest
 
 _WHOLE = re.compile(r"([-+]?\d+)\.0+")
+_EXPONENT = re.compile(r"-?\d(\.\d+)?[eE]\+0\d")
 
 
 @lru_cache(maxsize=65536)
@@ -42,10 +43,12 @@ def class_key(name: str, exact: Collection[str]) -> tuple[str, str]:
 
 
 def spelling(name: str) -> str:
-    """Without what nobody means: padding, invisible characters, and the `.0` that programs give a whole number."""
-    if not name.isascii():
-        name = "".join(each for each in unicodedata.normalize("NFC", name) if unicodedata.category(each) != "Cf")
-    name = name.strip()
+    """Without what nobody means: padding, invisible characters, and how programs write a whole number."""
+    if not name.isprintable():
+        name = "".join(each for each in name if each != "\0" and unicodedata.category(each) != "Cf")
+    name = unicodedata.normalize("NFKC" if name.isdecimal() else "NFC", name).strip()
+    if _EXPONENT.fullmatch(name):  # as numpy's savetxt writes it
+        name = str(float(name))
     return whole[1] if (whole := _WHOLE.fullmatch(name)) else name
 
 

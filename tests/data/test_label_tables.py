@@ -81,7 +81,7 @@ def test_ambiguous_splits_are_mapped_or_switched_off(dgbench, table, words):
     assert domain.train.tolist() == [place for place, word in enumerate(words) if word == words[0]]
 
 
-@pytest.mark.parametrize(("no", "yes"), [("0", "1"), ("0.0", "1.0"), ("FALSE", "TRUE"), ("", "1")])
+@pytest.mark.parametrize(("no", "yes"), [("0", "1"), ("0.0", "1.0"), ("FALSE", "TRUE"), ("", "1"), ("NA", "1.00e+00")])
 def test_one_column_for_each_class(table, no, yes):
     labels = ["MEL", "NV", "BCC", "NV"]
     more = {name: [yes if label == name else no for label in labels] for name in ("MEL", "NV", "BCC", "UNK")}
@@ -120,6 +120,17 @@ def test_a_doubtful_mark_names_the_key(dgbench, table, labels):
 @pytest.mark.parametrize("labels", [("-1", "1"), ("-", "+"), ("none", "mild", "severe"), ("Na", "K", "Cl")])
 def test_a_class_may_look_like_a_mark(table, labels):
     assert labels_of(table(labels)) == (list(labels), [])
+
+
+def test_rows_of_units_and_totals_are_no_images(table):
+    path = table("xy", ["label"], x="10", y="01", age=(39, 39))
+    header, *rows = path.read_text().splitlines()
+    path.write_text("\n".join([header, ",-,-,-,years", *rows, "Total,,2,2,156"]))
+    assert labels_of(path) == (["x", "y"], [])
+
+
+def test_a_groups_number_may_be_written_in_any_way(table):
+    assert len(set(domains_of(table("xxxx", group=["1200", "1200.0", "1,200", "1 200"]))["a"].groups)) == 1
 
 
 def test_a_missing_group_is_no_group(table):

@@ -46,8 +46,10 @@ def test_siblings_that_no_source_would_tell_apart_are_refused(tmp_path):
 
 
 def test_labels_that_look_alike(tmp_path):
-    path = write_csv(tmp_path / "m.csv", columns_for(tmp_path, ["Benign", "benign", "1", "1.0", "AA", "Aa"]))
-    assert labels_of(path) == (["Benign", "Benign", "1", "1", "AA", "Aa"], [])
+    path = write_csv(
+        tmp_path / "m.csv", columns_for(tmp_path, ["Benign", "benign", "1", "1.0", "1.000e+00", "AA", "Aa"])
+    )
+    assert labels_of(path) == (["Benign", "Benign", "1", "1", "1", "AA", "Aa"], [])
 
 
 def test_siblings_keep_their_labels_where_a_domain_lacks_one(dgbench, small, tmp_path):

@@ -21,7 +21,7 @@ _MISSING = {NULL, "NA", "N/A", "n/a", "N.A.", "n.a.", "#N/A", "#NV", "NaN", "nan
 _MISSING |= {"unlabeled", "unlabelled", "Unlabeled", "Unlabelled"}
 #: These may just as well be names.
 _DOUBTFUL = re.compile(
-    r"None|na|[Uu]nknown|UNKNOWN|[Mm]issing|MISSING|\?+|[-–—]+|\.|-1(\.0+)?|-9+(\.0+)?|#[A-Z/0]+[!?]|"
+    r"None|na|-?[Ii]nf(inity)?|[Uu]nknown|UNKNOWN|[Mm]issing|MISSING|\?+|[-–—]+|\.|-1(\.0+)?|-9+(\.0+)?|#[A-Z/0]+[!?]|"
 )
 #: Published tables use these for validation and for the test alike.
 _SECOND_SPLITS = {"eval", "evaluation", "holdout", "heldout", "tune", "tuning"}
@@ -53,7 +53,7 @@ def missing_marks(values: Collection[str], in_folders: Collection[str]) -> tuple
 
 def read_splits(counts: Mapping[str, int], known: Mapping[str, str], where: str) -> dict[str, str]:
     """The split that each of a column's values stands for. `counts` are their rows."""
-    keys = {value: name_key(value) for value in counts}
+    keys = {value: name_key(value.removesuffix(".")) for value in counts}
     names, unknown = dict(known), set(keys.values()) - set(known)
     absent = {"train", "val", "test"} - {known.get(key) for key in keys.values()}
     zeros = sum(count for value, count in counts.items() if keys[value] == "0")
@@ -75,14 +75,16 @@ def read_splits(counts: Mapping[str, int], known: Mapping[str, str], where: str)
 
 def class_columns(table: TextTable, unused: Sequence[str]) -> list[str]:
     """For a table without a label column: the titles of its columns of 0 and 1, if those are one for each class."""
-    rows = table.complete_rows()
     titles = [title for title in unused if name_key(title) not in SPLIT_NAMES and table.header.count(title) == 1]
-    values = {title: {name_key(plain(cell)) for cell in rows[title].unique()} - {name_key(title)} for title in titles}
-    binary = [title for title in titles if values[title] <= _BITS.keys() and values[title] - {""}]
+    values = {title: _filled(table.cells[title]) for title in titles}
+    # A few odd cells do not unmake such a column. They are named when it is read.
+    binary = [title for title, own in values.items() if sum(own[bit] for bit in _BITS) > 0.8 * own.total()]
     if len(binary) < 2:
         return []
     # Columns such as male and female may stand beside the true labels.
-    if others := [title for title in titles if title not in binary and 1 < len(values[title]) <= len(rows) / 2]:
+    if others := [
+        title for title in titles if title not in binary and 1 < len(values[title]) <= values[title].total() / 2
+    ]:
         raise UserError(
             f"{table.name} has no column label. If {listing(binary)} are one column for each class, set "
             f"{_as_list(binary)}. Or name the one column that holds the labels, as in "
@@ -126,6 +128,15 @@ def check_classes(counts: Mapping[str, int], title: str, where: str, trains: boo
         )
 
 
+def _filled(column: pd.Series) -> Counter[str]:
+    """How often each `name_key` stands in a column."""
+    counts: Counter[str] = Counter()
+    for cell, count in Counter(column).items():
+        if (text := plain(cell)) and text not in _MISSING and text != column.name:
+            counts[name_key(text)] += count
+    return counts
+
+
 def _bits(table: TextTable, column: pd.Series) -> np.ndarray:
     cells = {cell: plain(cell) for cell in column.unique()}
     bits = {
@@ -134,7 +145,11 @@ def _bits(table: TextTable, column: pd.Series) -> np.ndarray:
     }
     if odd := [cell for cell, bit in bits.items() if bit < 0]:
         number = column.index[column == odd[0]][0]
-        raise table.error(number, f"{column.name} is {odd[0]!r}, but a column for one class holds 0 or 1. Correct it.")
+        raise table.error(
+            number,
+            f"{column.name} is {odd[0]!r}, but a column for one class holds 0 or 1. "
+            "Correct it, or name the labels' column in dataset.columns.label.",
+        )
     return column.map(bits).to_numpy(bool)
 
 

@@ -1,7 +1,8 @@
 """The named columns of a table whose cells are text, whichever file or program it came from."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import pandas as pd
 
@@ -16,6 +17,9 @@ MAX_CELLS = 30_000_000
 NULL = "<NA>"
 #: As a title in `dataset.columns`: do without that column.
 NO_COLUMN = "none"
+
+_TOTAL = re.compile(r"\s*(grand )?(totals?|sum):?\s*", re.IGNORECASE)
+_WORD = re.compile(r"\w")
 
 
 @dataclass(frozen=True)
@@ -90,9 +94,14 @@ class TextTable:
         used = columns.places(self.header).values()
         return [title for place, title in enumerate(self.header) if title and place not in used]
 
-    def complete_rows(self) -> pd.DataFrame:
-        """Without empty rows and one-cell notes."""
-        return self.cells[(~self.cells.isin(["", NULL])).sum(axis=1) > 1]
+    def without_notes(self, columns: Columns) -> "TextTable":
+        """Without the rows that are about the table: its totals, and the units of columns that are not sought."""
+        places = columns.places(self.header)
+        if columns.required[0] not in places:
+            return self
+        rows = self.cells.iloc[:, list(places.values())].itertuples(index=False, name=None)
+        is_kept = [not _TOTAL.fullmatch(row[0]) and any(map(_WORD.search, row)) for row in rows]
+        return self if all(is_kept) else replace(self, cells=self.cells.loc[is_kept])
 
     def rows(self, columns: Columns) -> Iterator[tuple[int, list[str]]]:
         """Each row's number, and its required and optional cells. Blank rows and comments are skipped."""

@@ -5,6 +5,7 @@ import math
 import re
 import warnings
 import zipfile
+from bisect import bisect_left, bisect_right
 from collections.abc import Mapping, Sequence
 from contextlib import closing
 from datetime import datetime, time
@@ -108,18 +109,22 @@ def _below_header(path: Path, sheet: Any, header_row: int, header: Sequence[str]
     from openpyxl.utils import column_index_from_string
 
     places = [place for place, title in enumerate(header) if title]
-    rows = []
-    for row in sheet.iter_rows(min_row=header_row + 1, max_col=places[-1] + 1, values_only=True):
-        rows.append([_as_text(row[place], "") for place in places])
-        check_size(path, len(rows), len(places))
+    numbers, rows = [], []
+    below = sheet.iter_rows(min_row=header_row + 1, max_col=places[-1] + 1, values_only=True)
+    for number, row in enumerate(below, start=header_row + 1):
+        check_size(path, number - header_row, 1)
+        if row.count(None) < len(row):  # formatting may reach to the sheet's end
+            numbers.append(number)
+            rows.append([_as_text(row[place], "") for place in places])
+            check_size(path, len(rows), len(places))
     cells = np.array(rows, dtype=object).reshape(-1, len(places))
     # A merged cell is stored in its first row alone. openpyxl lists the merges only if it loads every cell.
     with sheet._get_source() as source:
         for letters, first, last in _MERGED.findall(source.read()):
-            place, top = column_index_from_string(letters.decode()) - 1, int(first) - header_row - 1
-            if place in places and 0 <= top < len(cells):
-                cells[top : int(last) - header_row, places.index(place)] = cells[top, places.index(place)]
-    numbers = range(header_row + 1, header_row + 1 + len(cells))
+            place = column_index_from_string(letters.decode()) - 1
+            top, end = bisect_left(numbers, int(first)), bisect_right(numbers, int(last))
+            if place in places and top < end and numbers[top] == int(first):
+                cells[top:end, places.index(place)] = cells[top, places.index(place)]
     return TextTable(pd.DataFrame(cells, numbers, [header[place] for place in places], dtype=object), str(path))
 
 

@@ -45,6 +45,8 @@ _LIKE_A_GROUP = re.compile(
     r"(patient|subject|participant|person|individual|donor|case|study|series|exam|slide|wsi|specimen|lesion|video"
     r"|clip|animal)(id|uid|instanceuid|no|nr|num|number|name|code|#)?|(pat|sub|subj|user|writer|seq|sequence)id|pid|mrn"
 )
+#: A group's number as a spreadsheet may show it.
+_THOUSANDS = re.compile(r"[1-9]\d{0,2}([,.'’\s]\d{3})+")
 
 #: One or more values, of which Hydra may have made numbers.
 Words = Annotated[Sequence[str], BeforeValidator(lambda value: [str(each) for each in as_list(value)])]
@@ -123,6 +125,7 @@ def listed_images(
     """A manifest's images in its own order, each once, absolute or relative to its folder. It needs no labels."""
     options = TableOptions({"path": title} if title else None, encoding=encoding)
     table, columns = open_table(path, options), options.sought_columns()
+    table = table.without_notes(columns)
     present = [name for name in columns.may_be_empty if name in columns.places(table.header)]
     rows = table.rows(replace(columns, required=("path", *present), optional=()))
     cells = [(line, cell) for line, (cell, *_) in rows if present or not cell.startswith("# ")]
@@ -169,7 +172,7 @@ def _rows(
     table: TextTable, folder: Path, root: Path, request: Request, options: TableOptions, in_tree: bool
 ) -> list[_Row]:
     """One table's, with their cells as written, but for the path."""
-    table, columns = _with_label_column(table, options)
+    table, columns = _with_label_column(table.without_notes(options.sought_columns()), options)
     places, own = columns.places(table.header), columns.own_titles or {}
     one_domain = name_key(own.get("domain", "")) == NO_COLUMN
     lacking = [name for name in ("label", "domain") if name not in places and name not in own] if in_tree else []
@@ -185,6 +188,8 @@ def _rows(
         row.file = file if file.startswith("/") else prefix + file
         row.domain = readable(root.name) if one_domain else row.domain
         row.split, row.group = ("" if _is_missing(cell, options) else cell for cell in (row.split, row.group))
+        if _THOUSANDS.fullmatch(row.group):
+            row.group = re.sub(r"\D", "", row.group)
     if in_tree:
         _fill_from_folders(rows, lacking, prefix, split_names(options.splits), "split" not in {*places, *own})
     for name in lacking:
