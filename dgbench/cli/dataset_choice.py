@@ -45,6 +45,9 @@ def chosen_dataset(description: Description, changes: Changes, own_code: Path | 
             value = parsed(given[key][0])
             fields[field] = {**(fields.get(field) or {}), inner: value} if inner else value
         settings = dataset_settings(fields)
+    if description.fitted_range and trained.value_range and "dataset.value_range" not in given:
+        unset = settings.model_copy(update={"value_range": None})
+        return LoadedDataset(unset, source.data_root, source.cache_dir, trains=False).read_within(trained.value_range)
     return LoadedDataset(settings, source.data_root, source.cache_dir, trains=False)
 
 
