@@ -9,6 +9,7 @@ runs_dir: ${oc.env:DGBENCH_RUNS,runs}
 own_code: null
 output: null
 per_image: null
+usual_mix: false
 device: auto
 
 hydra:
@@ -29,6 +30,7 @@ hydra:
       output        also write a .csv file
       per_image     a .csv file with a row for each image
       adapt         bn, tent or t3a: adapt to these images while labelling them; adapt.KEY sets its options
+      usual_mix     true if the images have about the training mix of classes, so that bn and tent are never set aside
       run           a run id or its beginning, a run's folder, or a result.json
       rule          whose weights: source_val (default) or last
       method.alpha  ConstStyle's test-time alpha (default: the run's); or several

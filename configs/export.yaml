@@ -7,7 +7,7 @@ run: null
 rule: source_val
 runs_dir: ${oc.env:DGBENCH_RUNS,runs}
 own_code: null
-output: model.onnx
+output: null
 calibrate: true
 
 hydra:
@@ -17,11 +17,11 @@ hydra:
   help:
     app_name: dgbench export
     template: |
-      Write a finished run's model as one ONNX file, with its normalisation and ConstStyle's test-time alignment.
+      Write a finished run's model as an ONNX file, with its normalisation and ConstStyle's test-time alignment.
 
         dgbench export run=e57ee6 output=model.onnx
 
-      output        a .onnx file (default: model.onnx)
+      output        a .onnx file (default: model.onnx, if there is none yet)
       calibrate     false leaves the confidence as the network gives it (default: true)
       run           a run id or its beginning, a run's folder, or a result.json
       rule          whose weights: source_val (default) or last

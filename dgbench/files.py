@@ -9,6 +9,7 @@ import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import BinaryIO
 
 from filelock import BaseFileLock, FileLock, SoftFileLease, Timeout, lock_descriptor
 
@@ -25,16 +26,24 @@ _LEASE_SECONDS = 120.0
 
 def write_atomically(path: Path, content: bytes | str) -> None:
     """Replace `path` with `content`, or leave it exactly as it was."""
+    with replacing(path) as file:
+        file.write(content.encode() if isinstance(content, str) else content)
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[BinaryIO]:
+    """A file to write into, which replaces `path` only if the block ends well."""
     path.parent.mkdir(parents=True, exist_ok=True)
     temporary = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}{_TEMPORARY}")
     try:
         with temporary.open("wb") as file:
-            file.write(content.encode() if isinstance(content, str) else content)
+            yield file
             file.flush()
             os.fsync(file.fileno())
         temporary.replace(path)
     except OSError as error:
-        error.filename = str(path)  # a failed write names no file, and a failed opening the temporary one
+        if error.filename in (None, str(temporary)):  # as after a failed write, and a failed opening
+            error.filename = str(path)
         raise
     finally:
         temporary.unlink(missing_ok=True)

@@ -15,6 +15,8 @@ class Adapter(ABC):
 
     #: Whether it never looks into the images or the backbone, and so can use a probe's cached features.
     runs_on_features: bool = False
+    #: Whether BatchNorm takes each batch's own statistics, which is right only for the sources' mix of classes.
+    uses_batch_statistics: bool = False
 
     def __init__(self, method: Method) -> None:
         self.method = method

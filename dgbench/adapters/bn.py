@@ -11,6 +11,8 @@ from dgbench.methods import Method
 class BatchStatistics(Adapter):
     """BatchNorm normalises each batch by its own statistics. Nothing is learnt or carried over."""
 
+    uses_batch_statistics = True
+
     def __init__(self, method: Method) -> None:
         super().__init__(method)
         if not forget_statistics(method):
@@ -20,9 +22,13 @@ class BatchStatistics(Adapter):
         return self.method(images)
 
 
+def batch_norms(model: nn.Module) -> list[_BatchNorm]:
+    return [module for module in model.modules() if isinstance(module, _BatchNorm)]
+
+
 def forget_statistics(model: nn.Module) -> int:
     """Without them, BatchNorm takes the batch's even in evaluation mode. Returns the number of such layers."""
-    norms = [module for module in model.modules() if isinstance(module, _BatchNorm)]
+    norms = batch_norms(model)
     for norm in norms:
         norm.running_mean = norm.running_var = None
     return len(norms)

@@ -15,6 +15,8 @@ _NORMS = (_BatchNorm, nn.LayerNorm, nn.GroupNorm)
 class Tent(Adapter):
     """As `bn`, and the norm layers' scales and shifts learn to make the predictions confident."""
 
+    uses_batch_statistics = True
+
     def __init__(self, method: Method, lr: float, steps: int) -> None:
         super().__init__(method)
         if not (isinstance(steps, int) and steps >= 1 and lr > 0):

@@ -10,7 +10,7 @@ from PIL import Image
 
 from dgbench.analysis.captions import of_data, shortened
 from dgbench.data.images.decode import UnreadableImage
-from dgbench.data.names import name_key
+from dgbench.data.names import class_numbers, name_key
 from dgbench.data.table import Domain
 from dgbench.engine.plan import Run
 from dgbench.reports.plots.style import add_caption, new_figure
@@ -55,7 +55,7 @@ def commonest_class(domains: Sequence[Domain]) -> str:
 
 
 def examples(domain: Domain, class_name: str, count: int) -> list[Image.Image]:
-    labels = [label for label, name in enumerate(domain.classes) if name_key(name) == name_key(class_name)]
+    labels = class_numbers([class_name], domain.classes)
     images: list[Image.Image] = []
     for index in np.random.default_rng(0).permutation(np.flatnonzero(np.isin(domain.labels, labels))).tolist():
         try:

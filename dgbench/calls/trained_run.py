@@ -56,7 +56,9 @@ class TrainedRun:
 
         return pd.DataFrame(self.stored.history)
 
-    def load(self, rule: Literal["source_val", "last"] = "source_val", **test_time: Any) -> "TrainedModel":
+    def load(
+        self, rule: Literal["source_val", "last"] = "source_val", *, calibrate: bool = True, **test_time: Any
+    ) -> "TrainedModel":
         """As `dgbench.load`. The run's own code is trusted, since this program named it."""
         if self.val_accuracy is None:
             raise UserError(f"{self._title} has no model. It {self.status}: {self.stored.error}")
@@ -69,7 +71,8 @@ class TrainedRun:
             own = own_targets(self.settings)
             for target in sorted(own):
                 modules.enter_context(imported_afresh(target))
-            return load_model(str(self.path), rule, self.settings.runs_dir, None, test_time, own)
+            model = load_model(str(self.path), rule, self.settings.runs_dir, None, test_time, own)
+        return model.calibrated() if calibrate else model
 
 
 def raise_if_failed(runs: Sequence[TrainedRun]) -> None:

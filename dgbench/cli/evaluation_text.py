@@ -8,14 +8,14 @@ from dgbench.plain_text import table
 Line = dict[str, Any]
 
 _IN_THE_TITLE = ("run", "rule", "dataset")
-_OF_TRUST = ("accuracy_low", "accuracy_high", "groups", "calibrated_error", "distance", "unfamiliar")
+_OF_TRUST = ("accuracy_low", "accuracy_high", "groups", "calibrated_error")
 _MOST_CLASSES = 30
 
 
 def as_text(lines: Sequence[Line]) -> str:
     first = lines[0]
     title = f"Run {first['run']} on {first['dataset']}, in percent, under the rule {first['rule']}"
-    if "adapt" in first:
+    if any(line.get("adapted") for line in lines):
         title += ".\nIt adapted to these images, without their labels, so this is not plain generalization."
     recalls = [key for key in first if key.startswith("recall(")]
     naming = [key for key in first if key.startswith("method.") or key == "target"]
@@ -24,7 +24,7 @@ def as_text(lines: Sequence[Line]) -> str:
         known = [key for key in _OF_TRUST if any(line[key] is not None for line in lines)]
         over = "groups" if "groups" in known else "images"
         parts += [
-            f"The accuracy's 95% interval over {over}, and how far to trust the model",
+            f"The accuracy's 95% interval over {over}, and the error of the calibrated confidence",
             _table(lines, naming + known),
         ]
         parts += _recalls(lines, naming, recalls)
@@ -47,5 +47,5 @@ def _table(lines: Sequence[Line], keys: Sequence[str]) -> str:
 
 def _cell(key: str, value: object) -> str:
     if isinstance(value, float) and not key.startswith("method."):
-        return f"{value:.2f}" if key == "distance" else f"{value:.1f}"
+        return f"{value:.1f}"
     return "" if value is None else str(value)

@@ -42,13 +42,22 @@ class RunChoice(Section):
         return output_file(self.output, suffix) if self.output else None
 
 
+def require_no_input(key: str, output: Path | None, datasets: Sequence[Path | None]) -> None:
+    """A metadata.csv is spared wherever it lies, since readers find it without being told."""
+    if output is None or not output.exists():
+        return
+    inputs = [path.expanduser() for path in datasets if path and path.expanduser().exists()]
+    if output.name.lower() == "metadata.csv" or any(map(output.samefile, inputs)):
+        raise UserError(f"{key}={output} would replace the dataset's own list. Name another file.")
+
+
 def run_with_changes(name: str, job: Callable[[DictConfig, Changes], None], train_keys: Sequence[str] = ()) -> None:
-    """Of the keys of `dgbench train`, the command takes `method.*` and the sections `train_keys`."""
+    """Of the keys of `dgbench train`, the command takes `method.*` and the keys or whole sections `train_keys`."""
     sys.argv[1:], foreign = split_arguments(name, sys.argv[1:])
 
     def with_changes(config: DictConfig) -> None:
         for key in (each.partition("=")[0] for each in foreign):
-            if not key.startswith("method.") and key.partition(".")[0] not in train_keys:
+            if not key.startswith("method.") and not f"{key}.".startswith(tuple(f"{each}." for each in train_keys)):
                 valid = [*map(str, config), "method.alpha", *train_keys]
                 if "dataset" in train_keys:
                     valid.append("dataset.path")

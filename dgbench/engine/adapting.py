@@ -8,6 +8,7 @@ import numpy as np
 import torch
 
 from dgbench.adapters import Adapter
+from dgbench.adapters.bn import batch_norms
 from dgbench.data.images.image_set import ImageSet
 from dgbench.data.images.sources import Indices
 from dgbench.engine.device import if_memory_runs_out
@@ -40,6 +41,10 @@ def require_adaptable(method: Method, settings: AdaptSettings, is_retrieval: boo
         new_adapter(method, settings, options)
 
 
+def needs_usual_mix(method: Method, settings: AdaptSettings) -> bool:
+    return bool(locate(settings.import_path).uses_batch_statistics and batch_norms(method))
+
+
 def shuffled_batches(count: int, size: int, seed: int) -> list[Indices]:
     """Files are sorted by class, which would leak labels into a batch's statistics. No batch is left small."""
     return np.array_split(np.random.default_rng(seed).permutation(count), max(1, round(count / size)))
@@ -50,7 +55,7 @@ def adapted_answers(
     task: Task, method: Method, images: ImageSet, settings: AdaptSettings, options: Options, seed: int
 ) -> Answers:
     answers = np.empty((len(images), method.network.head.out_features), np.float32)
-    for own in _adapted_apart(images):
+    for own in adapted_apart(images):
         torch.manual_seed(seed)  # for an adapter that draws at random
         adapter = new_adapter(method, settings, options)
         for batch in shuffled_batches(len(own), settings.batch_size, seed):
@@ -68,17 +73,18 @@ def choose_options(
 ) -> tuple[Options, Metrics]:
     """Those that do best when it adapts to each source's validation images, and their scores there."""
 
-    def validate(options: Options) -> Metrics:
+    def validate(options: Options) -> tuple[tuple[float, float], Options, Metrics]:
         answers = adapted_answers(task, method, val, adapt, options, settings.seed)
-        if not settings.train.val_by_domain:
-            return task.metrics(answers, val)
-        return mean_over_domains(task.metrics, answers, val)
+        by_domain = settings.train.val_by_domain
+        metrics = mean_over_domains(task.metrics, answers, val) if by_domain else task.metrics(answers, val)
+        loss = task.loss(answers, val) if settings.train.tie_break == "loss" else 0
+        return (metrics[settings.eval.metric] or 0, -loss), options, metrics
 
-    tried = [(options, validate(options)) for options in adapt.candidates]
-    return max(tried, key=lambda each: each[1][settings.eval.metric] or 0)  # a tie goes to the first
+    _, options, metrics = max(map(validate, adapt.candidates), key=lambda each: each[0])  # or else the first
+    return options, metrics
 
 
-def _adapted_apart(images: ImageSet) -> Iterator[Indices]:
+def adapted_apart(images: ImageSet) -> Iterator[Indices]:
     """Each domain, and within a corruption each severity."""
     places = np.stack([images.domains, images.column("parts")], axis=1)
     return (np.flatnonzero((places == each).all(1)) for each in np.unique(places, axis=0))

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from dgbench.data.images.image_set import ImageSet
+from dgbench.data.leaks import SEEN_FILE, Seen
 from dgbench.engine.adapting import Options, adapted_answers, choose_options
 from dgbench.engine.assembly import Assembly
 from dgbench.engine.plan import Run
@@ -25,6 +26,8 @@ from dgbench.runs.rules import FAIR_RULES
 from dgbench.settings import Settings
 
 log = logging.getLogger(__name__)
+
+_REST_OF_THE_CONTEXT = ("class_weights", "label_smoothing", "triplet", "lr", "weight_decay")
 
 
 def score(assembly: Assembly, training: TrainingRecord, record: Record) -> None:
@@ -55,7 +58,10 @@ def score(assembly: Assembly, training: TrainingRecord, record: Record) -> None:
         val_metrics: Metrics = {name: line[f"val_{name}"] for name in ("accuracy", run.settings.eval.metric)}
         record.scores["oracle"] = _score(task, line, outputs["oracle"], target, val_metrics)
 
-    run.description(method.context.epochs, method.context.steps, training.file_hashes).save(run.folder.description)
+    description = run.description(method.context.epochs, method.context.steps, training.file_hashes)
+    description.context = {name: getattr(method.context, name) for name in _REST_OF_THE_CONTEXT}
+    description.save(run.folder.description)
+    Seen.of(run.data, assembly.sources.train, assembly.sources.val).save(run.folder.path / SEEN_FILE)
     if target:
         path = run.folder.record(run.score_id).with_name("predictions.npz")
         _save_predictions(path, target, run.class_names("test"), task.predictions(outputs, target))

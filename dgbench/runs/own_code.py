@@ -7,7 +7,7 @@ from pathlib import Path
 from dgbench.errors import UserError
 from dgbench.hashing import hash_file, hash_value
 from dgbench.plugins import is_in_memory, source_file
-from dgbench.settings import MethodSettings
+from dgbench.settings import BackboneSettings, MethodSettings
 
 _METHODS = """erm mixstyle efdmix padain dsu csu conststyle mixup manifold_mixup cutmix crossgrad rsc jigen sagnet
     ridg l2a_ot random_erase dropblock coral groupdro irm vrex mmd dann cdann domain_mixup mldg fish sd eqrm miro
@@ -79,3 +79,17 @@ def method_hash(method: MethodSettings) -> str | None:
     if method.import_path.rpartition(".")[0] == f"dgbench.methods.{method.name}":
         return source_hash(method.import_path)
     return source_hash(method.import_path) or hash_value(method.import_path)
+
+
+def has_own_code(method: MethodSettings, backbone: BackboneSettings) -> bool:
+    return not all(map(is_revisioned, [backbone.import_path, *(part.import_path for part in method.members)]))
+
+
+def own_versions(method: MethodSettings, backbone: BackboneSettings) -> dict[str, str]:
+    """The hashes of a model's own code, as its files are now."""
+    of_methods = [digest for part in method.members if (digest := method_hash(part))]
+    own = {
+        "method_source": hash_value(of_methods) if of_methods else None,
+        "backbone_source": source_hash(backbone.import_path),
+    }
+    return {part: digest[:16] for part, digest in own.items() if digest}

@@ -1,10 +1,12 @@
-"""A trained model as one ONNX file, checked in onnxruntime."""
+"""A trained model as an ONNX file, checked in onnxruntime."""
 
 import json
 import logging
 import os
+import tempfile
 import warnings
 from importlib.util import find_spec
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -15,7 +17,11 @@ from dgbench.errors import UserError
 from dgbench.runs.record import FORMAT
 from dgbench.trained.model import TrainedModel
 
+log = logging.getLogger(__name__)
+
 OPSET = 18
+#: Protobuf holds 2 GiB, which must leave room for the graph. Larger weights go into a file of their own.
+MOST_BYTES_WITHIN = 2_000_000_000
 #: Of the largest output. Rounding gives about a thousandth of this.
 _TOLERANCE = 1e-3
 
@@ -25,10 +31,31 @@ def require_onnx() -> None:
         raise UserError(f"Exporting needs {absent[0]}. In the dgbench clone, run: pip install '.[onnx]'")
 
 
-def as_onnx(model: TrainedModel, rule: str) -> tuple[bytes, float]:
-    """The file's content, and the largest difference between its outputs and PyTorch's."""
-    import onnx
+def write_onnx(model: TrainedModel, rule: str, output: Path) -> float:
+    """Returns the largest difference between the file's outputs and PyTorch's."""
+    from onnxscript import ir
 
+    exported = _exported(model, rule).model
+    size = sum(each.const_value.nbytes for each in exported.graph.initializers.values() if each.const_value is not None)
+    weights = output.with_name(f"{output.name}.data") if size > MOST_BYTES_WITHIN else None
+    if weights and weights.exists():
+        raise UserError(
+            f"This model's weights need a file of their own, but {weights} exists. Delete it, or change output."
+        )
+    with tempfile.TemporaryDirectory(prefix=".", dir=output.parent) as folder:
+        draft = Path(folder, output.name)
+        ir.save(exported, draft, format="protobuf", external_data=weights.name if weights else None)
+        difference = _difference(model, draft)
+        if weights:
+            draft.with_name(weights.name).replace(weights)
+            log.info(
+                "Its weights pass ONNX's limit of 2 GB for one file, and are in %s. Keep the two together.", weights
+            )
+        draft.replace(output)
+    return difference
+
+
+def _exported(model: TrainedModel, rule: str) -> torch.onnx.ONNXProgram:
     for talkative in ("torch.onnx", "onnxscript"):
         logging.getLogger(talkative).setLevel(logging.ERROR)
     try:
@@ -48,9 +75,8 @@ def as_onnx(model: TrainedModel, rule: str) -> tuple[bytes, float]:
         reason = str(error.__cause__ or error).strip().partition("\n")[0]
         raise UserError(f"PyTorch cannot export this model ({reason}). Use it through dgbench.load.") from None
     assert program is not None
-    proto = program.model_proto
-    for node in proto.graph.node:
-        del node.metadata_props[:]  # stack traces, with this machine's paths
+    for node in program.model.graph:
+        node.metadata_props.clear()  # stack traces, with this machine's paths
     description = model.description
     metadata = {
         "dgbench_format": FORMAT,
@@ -65,16 +91,15 @@ def as_onnx(model: TrainedModel, rule: str) -> tuple[bytes, float]:
         "resample": description.dataset.resample,
         **description.dataset.model_dump(include={"value_range", "bands", "page"}),
     }
-    onnx.helper.set_model_props(proto, {key: json.dumps(value) for key, value in metadata.items()})
-    content = proto.SerializeToString()
-    return content, _difference(model, content)
+    program.model.metadata_props.update({key: json.dumps(value) for key, value in metadata.items()})
+    return program
 
 
-def _difference(model: TrainedModel, content: bytes) -> float:
+def _difference(model: TrainedModel, file: Path) -> float:
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # else the check would report to Microsoft
     import onnxruntime
 
-    session = onnxruntime.InferenceSession(content, providers=["CPUExecutionProvider"])
+    session = onnxruntime.InferenceSession(file, providers=["CPUExecutionProvider"])
     largest = 0.0
     for count in (1, 5):
         images = _test_images(count, model.image_size)

@@ -8,7 +8,9 @@ from typing import Any, Literal
 
 import torch
 
-from dgbench.engine.trust.stored import Trust, trust_file
+from dgbench.engine.process_state import random_state_kept
+from dgbench.engine.seeds import SETUP, reseed
+from dgbench.engine.trust.stored import Trust, sample_outputs, trust_file
 from dgbench.errors import UserError, listing, suggest
 from dgbench.methods import Context
 from dgbench.methods.combination import build_method
@@ -22,12 +24,16 @@ from dgbench.runs.description import Description
 from dgbench.runs.finding import find_run
 from dgbench.runs.folder import RunFolder
 from dgbench.runs.integrity import require_whole_weights
+from dgbench.runs.own_code import has_own_code, own_versions
 from dgbench.runs.record import DamagedFile, Record
 from dgbench.runs.rules import FAIR_RULES
 from dgbench.settings import MethodSettings
 from dgbench.trained.model import TrainedModel
 
 PathLike = str | os.PathLike[str]
+
+#: Of the largest output. Another processor's rounding gives about a thousandth of this.
+_TOLERANCE = 1e-3
 
 
 def load(
@@ -36,7 +42,7 @@ def load(
     rule: Literal["source_val", "last"] = "source_val",
     runs_dir: PathLike | None = None,
     own_code: PathLike | None = None,
-    calibrate: bool = False,
+    calibrate: bool = True,
     **test_time: Any,
 ) -> TrainedModel:
     """Return a finished run's model, on the CPU and in evaluation mode. It needs no dataset or config.
@@ -75,8 +81,15 @@ def load_model(
     if description.backbone.import_path not in trusted:
         require_trusted(description.backbone.import_path, "dgbench.models", own_code)
     options = _recorded_options(description.method, named) | _named_in_full(description.method, test_time)
-    description = description.model_copy(update={"method": description.method.with_options(options)})
+    model = _model(folder, rule, description, options)
+    if has_own_code(description.method, description.backbone):
+        was_scored = model.trust or not options
+        _require_unchanged(model if was_scored else _model(folder, rule, description, {}))
+    return model
 
+
+def _model(folder: RunFolder, rule: str, description: Description, options: Mapping[str, Any]) -> TrainedModel:
+    description = description.model_copy(update={"method": description.method.with_options(options)})
     backbone = description.backbone
     context = Context(
         classes=len(description.classes),
@@ -94,8 +107,11 @@ def load_model(
         ),
         mean=backbone.mean,
         std=backbone.std,
+        **description.context,
     )
-    with torch.random.fork_rng(devices=[]):  # the caller's random numbers go on as they were
+    with random_state_kept():
+        if has_own_code(description.method, backbone):  # it may draw something that is not among its weights
+            reseed(description.seed, SETUP)
         try:
             method = build_method(description.method, context, training=False)
         except ValueError as error:
@@ -104,9 +120,26 @@ def load_model(
     load_weights(method, folder.weights(rule))
     if description.lora_rank:
         merge_lora(method)
-    model = TrainedModel(method, description)
+    model = TrainedModel(method, description, folder)
     model.trust = _trust(trust_file(folder.weights(rule), model.test_time))
-    return model.to(memory_format=torch.channels_last).eval()  # type: ignore[call-overload]
+    return model.eval()
+
+
+def _require_unchanged(model: TrainedModel) -> None:
+    """Weights are only half of a model. An edit of its code is harmless if the outputs stay as they were."""
+    description = model.description
+    if model.trust and (then := model.trust.outputs) is not None:
+        now = sample_outputs(model.method, model.image_size, model.embeds)
+        largest = float(then[then > torch.finfo(then.dtype).min].abs().nan_to_num().max())
+        is_same = now.shape == then.shape and torch.allclose(now, then, 0, _TOLERANCE * largest, equal_nan=True)
+    else:
+        is_same = own_versions(description.method, description.backbone).items() <= description.code.items()
+    if not is_same:
+        raise UserError(
+            f"The method or backbone of the run {description.run_id} has changed since it was trained, or something "
+            "that it uses has, so this would be another model. Restore that code, or train again. If this process "
+            "imported the code before an edit, restart it."
+        )
 
 
 def _description(folder: RunFolder, rule: str) -> Description:

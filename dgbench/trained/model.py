@@ -7,6 +7,7 @@ from typing import Self
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from PIL import Image
 from torch import Tensor, nn
 
@@ -16,13 +17,14 @@ from dgbench.data.images.losses import Findings, in_words, reading_of
 from dgbench.engine.trust.stored import Trust
 from dgbench.methods import Method
 from dgbench.runs.description import Description
+from dgbench.runs.folder import RunFolder
 
 log = logging.getLogger(__name__)
 
 NO_TRUST = (
-    "Nothing that was measured on the sources is stored for this model, so its confidence is not calibrated, and "
-    "unfamiliar images are not flagged. To measure it, repeat the command that made the run, with any method.alpha "
-    "that you use here. If that finds it done, first delete the result.json of that score. Nothing is trained again."
+    "No temperature is stored for this model, so its confidence is not calibrated. To measure one, repeat the command "
+    "that made the run, with any method.alpha that you use here. If that finds it done, first delete the result.json "
+    "of that score. Nothing is trained again."
 )
 #: For noise and resampling, which leave the range a little.
 _SLACK = 0.5
@@ -35,16 +37,17 @@ class TrainedModel(nn.Module):
         classes: the name of each logit.
         image_size: the height and width that it was trained at.
         test_time: its test-time options, such as ConstStyle's alpha.
-        temperature: what its logits are divided by. It is 1 unless the model is calibrated.
+        temperature: what its logits are divided by. It is 1 if the model is not calibrated.
     """
 
     mean: Tensor
     std: Tensor
 
-    def __init__(self, method: Method, description: Description) -> None:
+    def __init__(self, method: Method, description: Description, folder: RunFolder) -> None:
         super().__init__()
         self.method = method
         self.description = description
+        self.folder = folder
         self.classes = list(description.classes)
         self.image_size = description.dataset.size
         self.decoding = Decoding.of(description.dataset, strict=description.decoder is not None)
@@ -59,7 +62,7 @@ class TrainedModel(nn.Module):
 
     def forward(self, images: Tensor) -> Tensor:
         if not torch.compiler.is_compiling():
-            self._check(images)
+            images = self._checked(images)
         normalised = self.normalised(images)
         return self.method.embed(normalised) if self.embeds else self.method(normalised) / self.temperature
 
@@ -97,14 +100,15 @@ class TrainedModel(nn.Module):
         pixels = np.array(resized(rgb, self.image_size, self.description.dataset.resample))
         return torch.from_numpy(pixels).permute(2, 0, 1) / 255
 
-    def _check(self, images: Tensor) -> None:
+    def _checked(self, images: Tensor) -> Tensor:
+        """At the size that the model was trained at."""
         cure = "Make a batch with torch.stack([model.preprocess(image) for image in images])."
         if not (
             isinstance(images, Tensor) and images.is_floating_point() and images.ndim == 4 and images.shape[1] == 3
         ):
             raise ValueError(f"The model takes a B×3×H×W tensor of values from 0 to 1. {cure}")
-        if images.shape[2:] != self.image_size:
-            warnings.warn(f"The model was trained at the size {self.image_size}. {cure}", stacklevel=1)
-        # Looking would make the host wait for any other device.
-        if images.is_cpu and images.numel() and (images.min() < -_SLACK or images.max() > 1 + _SLACK):
-            warnings.warn(f"The model takes values from 0 to 1, and normalises them itself. {cure}", stacklevel=1)
+        if not images.is_meta and ((images < -_SLACK) | (images > 1 + _SLACK)).any():
+            raise ValueError(f"The model takes values from 0 to 1, and normalises them itself. {cure}")
+        if images.shape[2:] == self.image_size:
+            return images
+        return F.interpolate(images, self.image_size, mode=self.description.dataset.resample, antialias=True)

@@ -1,10 +1,9 @@
-"""Labels image files, as CSV."""
+"""Labels image files, as the rows of a CSV."""
 
 import logging
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -16,108 +15,105 @@ from dgbench.data.images.decode import UnreadableImage
 from dgbench.data.images.losses import Findings, Reading, in_words, reading_of
 from dgbench.data.images.sources import Indices
 from dgbench.data.names import readable
-from dgbench.engine.adapting import new_adapter, shuffled_batches
+from dgbench.devices import memory_format
+from dgbench.engine.adapting import needs_usual_mix, new_adapter, shuffled_batches
 from dgbench.engine.device import Runtime
+from dgbench.engine.tasks.classification import as_answers
 from dgbench.engine.tasks.task import images_per_batch
 from dgbench.errors import UserError, listing
-from dgbench.plain_text import csv_text
+from dgbench.plain_text import never_a_formula
 from dgbench.settings import AdaptSettings
-from dgbench.trained.distances import familiarity_cells, measuring, say_how_far
+from dgbench.trained.class_mix import forces_a_mix, say_not_adapted
 from dgbench.trained.model import TrainedModel
 
 log = logging.getLogger(__name__)
 
 
-class Answer(NamedTuple):
-    probabilities: np.ndarray
-    #: None if the model has no statistics of its sources.
-    distance: float | None
+class Labelling:
+    def __init__(self, model: TrainedModel, folder: Path, names: Sequence[str], runtime: Runtime) -> None:
+        """`names` are absolute, or relative to `folder`."""
+        self.model = model.to(runtime.device, memory_format=memory_format(runtime.device))  # type: ignore[call-overload]
+        self.folder, self.names, self.runtime = folder, names, runtime
+        #: By each file's place: how it was read, or why it cannot be.
+        self._readings: dict[int, Reading | str] = {}
 
+    @torch.no_grad()
+    def rows(self, adapt: AdaptSettings | None = None, usual_mix: bool = False) -> Iterator[list[object]]:
+        """The header, and a row for each file. They come one by one, since together they may not fit in memory."""
+        classes = self.model.classes
+        yield ["image", "prediction", "confidence", *(f"p({name})" for name in classes), "problem"]
+        for index, logits in self._adapted(adapt, usual_mix) if adapt else self._plain():
+            name, reading = never_a_formula(readable(self.names[index])), self._readings[index]
+            if isinstance(reading, str):
+                yield [name, *[""] * (2 + len(classes)), never_a_formula(reading)]
+            else:
+                probabilities = logits.softmax(0).tolist()
+                numbers = [f"{value:.6g}" for value in (max(probabilities), *probabilities)]
+                yield [name, never_a_formula(classes[int(logits.argmax())]), *numbers, ""]
+        self._say_how_they_were_read()
 
-def label_images(
-    model: TrainedModel, folder: Path, names: Sequence[str], runtime: Runtime, adapt: AdaptSettings | None = None
-) -> str:
-    """A line for each file. One that cannot be read has the reason in place of numbers."""
-    answers, findings = _answers(model, [folder / name for name in names], runtime, adapt)
-    unreadable = [
-        f"{readable(name)} ({each})" for name, each in zip(names, answers, strict=True) if isinstance(each, str)
-    ]
-    if len(unreadable) == len(names):
-        raise UserError(f"No file can be read: {listing(unreadable)}. Name other images.")
-    if unreadable:
-        log.warning(
-            "%d of %d files cannot be read, and have no label: %s", len(unreadable), len(names), listing(unreadable)
-        )
-    for warning in in_words([(findings, lambda index: readable(names[index]))], model.decoding):
-        log.warning("%s", warning)
-    if model.trust:
-        say_how_far(np.array([each.distance for each in answers if isinstance(each, Answer)]), model.trust)
-    probabilities = [f"p({name})" for name in model.classes]
-    header = ["image", "prediction", "confidence", *probabilities, "problem", "distance", "unfamiliar"]
-    return csv_text(
-        [header, *([readable(name), *_cells(model, each)] for name, each in zip(names, answers, strict=True))]
-    )
+    def _plain(self) -> Iterator[tuple[int, Tensor]]:
+        count, size = len(self.names), images_per_batch(self.model.image_size, self.runtime)
+        for batch, usable, images in self._read(np.split(np.arange(count), range(size, count, size))):
+            logits = torch.zeros(len(batch), len(self.model.classes))
+            if images is not None:
+                logits[usable - batch[0]] = self.model(images).cpu()
+            yield from zip(batch.tolist(), logits, strict=True)
 
-
-def _cells(model: TrainedModel, answer: Answer | str) -> list[str]:
-    if isinstance(answer, str):
-        return [*[""] * (2 + len(model.classes)), answer, "", ""]
-    probabilities, distance = answer
-    numbers = [f"{value:.6g}" for value in (probabilities.max(), *probabilities)]
-    familiarity = familiarity_cells(distance, model.trust).values()
-    return [model.classes[probabilities.argmax()], *numbers, "", *familiarity]
-
-
-@torch.no_grad()
-def _answers(
-    model: TrainedModel, files: Sequence[Path], runtime: Runtime, adapt: AdaptSettings | None
-) -> tuple[list[Answer | str], Findings]:
-    """Each file's answer, or why it cannot be read; and how they were read."""
-    model.to(runtime.device)
-    size, adapter = images_per_batch(model.image_size, runtime), None
-    batches = np.split(np.arange(len(files)), range(size, len(files), size))
-    if adapt:
+    def _adapted(self, adapt: AdaptSettings, usual_mix: bool) -> Iterator[tuple[int, Tensor]]:
+        model, count = self.model, len(self.names)
+        torch.manual_seed(model.description.seed)  # for an adapter that draws at random
         adapter = new_adapter(model.method, adapt, adapt.candidates[0])
-        batches = shuffled_batches(len(files), adapt.batch_size, model.description.seed)
-        if len(files) < adapt.batch_size:
-            log.warning("An adapter has little to go on in %d images. Give it more, or leave out adapt.", len(files))
-
-    answers: dict[int, Answer | str] = {}
-    readings: dict[int, Reading | str] = {}
-    for batch in _read(model, files, batches):
-        readings |= {index: reading for index, (_, reading) in batch.items()}
-        answers |= {index: image for index, (image, _) in batch.items() if isinstance(image, str)}
-        if usable := {index: image for index, (image, _) in batch.items() if isinstance(image, Tensor)}:
-            images = torch.stack(list(usable.values())).to(runtime.device, memory_format=torch.channels_last)
-            answers |= dict(zip(usable, _label(model, images, adapter), strict=True))
-    findings = Findings()
-    for index in range(len(files)):
-        findings.add(readings[index])
-    return [answers[index] for index in range(len(files))], findings
-
-
-def _label(model: TrainedModel, images: Tensor, adapter: Callable[[Tensor], Tensor] | None) -> list[Answer]:
-    with measuring(model) as distances:
-        logits = model(images)
-    if adapter and len(images) > 1:  # one image has no statistics
-        logits = adapter(model.normalised(images))
-        if not logits.isfinite().all():
+        adapted, plain = torch.zeros(2, count, len(model.classes))
+        is_in_doubt = needs_usual_mix(model.method, adapt) and not usual_mix
+        for _, usable, images in self._read(shuffled_batches(count, adapt.batch_size, model.description.seed)):
+            if images is None:
+                continue
+            if is_in_doubt or len(images) == 1:
+                plain[usable] = adapted[usable] = as_answers(model(images)).cpu()
+            if len(images) > 1:  # one image has no statistics
+                adapted[usable] = as_answers(adapter(model.normalised(images))).cpu()
+        if not adapted.isfinite().all():
             raise UserError("The adapter diverged. Give it a lower rate, or leave out adapt.")
-    rows = logits.softmax(1).cpu().numpy()
-    return [Answer(row, distances[place] if distances else None) for place, row in enumerate(rows)]
+        read = [index for index, reading in self._readings.items() if not isinstance(reading, str)]
+        if is_in_doubt and read and forces_a_mix(plain[read].numpy(), adapted[read].numpy()):
+            say_not_adapted(adapt.name, "These images")
+            adapted = plain
+        return ((index, adapted[index]) for index in range(count))
 
+    def _read(self, batches: Sequence[Indices]) -> Iterator[tuple[Indices, Indices, Tensor | None]]:
+        """Each batch, those of its files that can be read, and their images on the device."""
+        device = self.runtime.device
+        with ThreadPoolExecutor(cores()) as pool, counting("Labelling", len(self.names)) as advance:
+            for batch in batches:
+                opened = zip(batch.tolist(), pool.map(self._open, batch.tolist()), strict=True)
+                usable = {index: image for index, image in opened if image is not None}
+                images = (
+                    torch.stack([*usable.values()]).to(device, memory_format=memory_format(device)) if usable else None
+                )
+                yield batch, np.array([*usable]), images
+                advance(len(batch))
 
-def _read(
-    model: TrainedModel, files: Sequence[Path], batches: Sequence[Indices]
-) -> Iterator[dict[int, tuple[Tensor | str, Reading | str]]]:
-    def read(index: int) -> tuple[Tensor | str, Reading | str]:
+    def _open(self, index: int) -> Tensor | None:
         try:
-            rgb = model.open(files[index])
+            rgb = self.model.open(self.folder / self.names[index])
         except UnreadableImage as error:
-            return str(error), str(error)
-        return model.as_input(rgb), reading_of(rgb)
+            self._readings[index] = str(error)
+            return None
+        self._readings[index] = reading_of(rgb)
+        return self.model.as_input(rgb)
 
-    with ThreadPoolExecutor(cores()) as pool, counting("Labelling", len(files)) as advance:
-        for batch in batches:
-            yield dict(zip(batch.tolist(), pool.map(read, batch), strict=True))
-            advance(len(batch))
+    def _say_how_they_were_read(self) -> None:
+        findings, unreadable, count = Findings(), [], len(self.names)
+        for index, name in enumerate(self.names):
+            findings.add(reading := self._readings[index])
+            if isinstance(reading, str):
+                unreadable.append(f"{readable(name)} ({reading})")
+        if len(unreadable) == count:
+            raise UserError(f"No file can be read: {listing(unreadable)}. Name other images.")
+        if unreadable:
+            log.warning(
+                "%d of %d files cannot be read, and have no label: %s", len(unreadable), count, listing(unreadable)
+            )
+        for warning in in_words([(findings, lambda index: readable(self.names[index]))], self.model.decoding):
+            log.warning("%s", warning)

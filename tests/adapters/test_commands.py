@@ -4,6 +4,7 @@ import sys
 
 import numpy as np
 import pytest
+from PIL import Image
 
 from dgbench.runs.record import Record
 from dgbench.tracking.summary import prefix_of
@@ -76,7 +77,7 @@ def test_the_targets_labels_change_no_answer(dgbench, small, tree):
 def test_evaluate_and_predict_adapt_as_training_scored(dgbench, small, tree):
     dgbench.train(*small, "adapt=tent", "adapt.batch_size=10")
     record, stored = dgbench.record(), np.load(dgbench.file("predictions.npz"))
-    words = [f"run={record['run_id']}", "adapt=tent", "adapt.batch_size=10"]
+    words = [f"run={record['run_id']}", "adapt=tent", "adapt.batch_size=10", "usual_mix=true"]
     result = dgbench.ok("predict", *words, f"images={tree / 'c'}")
     assert "as source validation chose" in result.err
     confidence = [float(row["confidence"]) for row in rows(result.out)]
@@ -85,6 +86,37 @@ def test_evaluate_and_predict_adapt_as_training_scored(dgbench, small, tree):
     (line,) = rows((dgbench.folder / "scores.csv").read_text())
     expected = record["scores"]["source_val"]["metrics"]["calibration_error"]
     assert float(line["calibration_error"]) == pytest.approx(expected, abs=1e-2)
+
+
+def test_batch_statistics_mend_a_shifted_folder_and_spare_one_of_mostly_one_class(dgbench, small):
+    random = np.random.default_rng(0)
+
+    def write(folder, dark, light, shift=0):
+        for name, level, count in (("dark", 60, dark), ("light", 130, light)):
+            (dgbench.folder / folder / name).mkdir(parents=True)
+            for number, pixels in enumerate(random.normal(level + shift, 15, (count, 16, 16, 3)).clip(0, 255)):
+                Image.fromarray(pixels.astype(np.uint8)).save(dgbench.folder / folder / name / f"{number}.png")
+
+    def accuracy(folder, *words):
+        found = rows(dgbench.ok("predict", run, f"images={folder}", *words).out)
+        return np.mean([row["image"].startswith(row["prediction"]) for row in found])
+
+    for domain in "abc":
+        write(f"shades/{domain}", 30, 30)
+    dgbench.train(
+        *small, "dataset.path=shades", "dataset.image_size=16", "method=erm", "augment=none", "train.epochs=6"
+    )
+    run = f"run={dgbench.record()['run_id']}"
+    folders = {"shifted": (32, 32, 70), "dark": (64, 0), "light": (0, 64), "mostly": (6, 58), "few": (3, 0)}
+    for name, how in folders.items():
+        write(name, *how)
+    assert accuracy("shifted") == 0.5
+    assert min(accuracy(name, "adapt=bn", "usual_mix=true") for name in ("dark", "light")) < 0.7
+    for adapter in ("adapt=bn", "adapt=tent"):
+        assert {name: accuracy(name, adapter) for name in folders} == pytest.approx(dict.fromkeys(folders, 1), abs=0.1)
+    dgbench.ok("evaluate", run, "dataset.path=mostly", "adapt=bn", "output=scores.csv")
+    (line,) = rows((dgbench.folder / "scores.csv").read_text())
+    assert float(line["accuracy"]) == pytest.approx(100 * accuracy("mostly", "adapt=bn"))
 
 
 @pytest.mark.parametrize("adapter", ["t3a", "bn"])

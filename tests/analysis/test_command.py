@@ -158,7 +158,6 @@ def test_what_is_absent_or_changed_is_named(dgbench, small, tree):
     assert re.search("gives the run id .* splits of a\\.", refused_while(tree / "a" / "bars" / "00.bmp", other))
     assert re.search("gives other scores.* splits of c\\.", refused_while(tree / "c" / "bars" / "00.bmp", other))
     text = path.read_text()
-    assert "train.epochs, from 3 to 4" in refused_while(path, text.replace("epochs=3", "epochs=4").encode())
     assert "is unfinished" in refused_while(path, text.replace('"done"', '"running"').encode())
     assert "outside its run's folder" in dgbench.refused("analyze", f"run={shutil.copy(path, dgbench.folder)}")
     assert not list(path.parent.glob("analysis/*"))

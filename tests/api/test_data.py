@@ -50,8 +50,7 @@ def test_images_arrays_and_tensors_are_the_same_run_and_other_pixels_another(tra
 
 
 def test_numbered_classes_keep_their_order(train):
-    digits = TensorDataset(torch.rand(24, 1, 8, 8), torch.arange(24) % 12)
-    (run,) = train(dataset={"a": digits, "c": digits})
+    (run,) = train(dataset={name: TensorDataset(torch.rand(24, 1, 8, 8), torch.arange(24) % 12) for name in "ac"})
     assert [int(name) for name in run.load().classes] == list(range(12))
 
 

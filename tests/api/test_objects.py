@@ -89,6 +89,16 @@ def test_a_class_trains_with_what_it_reaches_now(train):
     assert first.load().classes == second.load().classes
 
 
+@pytest.mark.parametrize("test_time", [{}, {"alpha": 0.123}])
+def test_load_refuses_a_network_that_a_changed_constant_has_altered(train, test_time):
+    names = cell("SLOPE = 0.0\nmake = lambda: nn.Sequential(nn.Conv2d(3, 8, 3), nn.LeakyReLU(SLOPE))", nn=torch.nn)
+    (run,) = train("method.positions=[0]", "train.epochs=3", method="conststyle", backbone=names["make"])
+    run.load(**test_time)
+    names["SLOPE"] = 0.1
+    with pytest.raises(UserError, match="has changed since it was trained"):
+        run.load(**test_time)
+
+
 def test_a_factory_that_hands_out_one_module_carries_nothing_into_the_next_run(train):
     net = cell()["Net"]()
     before = net.layers[0].weight.clone()

@@ -49,7 +49,10 @@ def test_lora_leaves_the_backbone_as_it_was_and_loads_merged(dgbench, pretrained
     ]
     assert changed
     assert all(".lora_" in name for name in changed)
-    model, stored = load(dgbench.record()["run_id"], rule="last"), np.load(dgbench.file("predictions.npz"))
+    model, stored = (
+        load(dgbench.record()["run_id"], rule="last", calibrate=False),
+        np.load(dgbench.file("predictions.npz")),
+    )
     probabilities = model(torch.stack([model.preprocess(tree / name) for name in stored["images"]])).softmax(1)
     np.testing.assert_allclose(probabilities.detach(), stored["last_probabilities"], atol=1e-4)
 

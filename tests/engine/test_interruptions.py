@@ -35,7 +35,15 @@ def test_a_killed_run_ends_with_the_same_weights_as_an_unbroken_one(dgbench, sma
     assert dgbench.weights() == dgbench.weights("unbroken")
     assert dgbench.record()["scores"] == dgbench.record("unbroken")["scores"]
     kept = {path.name for path in dgbench.file("training.json").parent.iterdir()} - {"oracle.npy", ".lock"}
-    assert kept == {"training.json", "model.json", "source_val.safetensors", "last.safetensors", "scores", "trust"}
+    assert kept == {
+        "training.json",
+        "model.json",
+        "source_val.safetensors",
+        "last.safetensors",
+        "scores",
+        "trust",
+        "seen.npz",
+    }
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM], ids=["ctrl-c", "sigterm"])

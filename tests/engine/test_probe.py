@@ -54,7 +54,7 @@ def test_it_stores_its_head_alone_and_loads_as_a_whole_model(dgbench, probe, tre
     dgbench.train(*probe)
     run, stored = dgbench.record()["run_id"], np.load(dgbench.file("predictions.npz"))
     assert sorted(load_file(dgbench.file("last.safetensors"))) == ["network.head.bias", "network.head.weight"]
-    model = load(run)
+    model = load(run, calibrate=False)
     probabilities = model(torch.stack([model.preprocess(tree / name) for name in stored["images"]])).softmax(1)
     np.testing.assert_allclose(probabilities.detach(), stored["source_val_probabilities"], atol=1e-5)
     dgbench.ok("export", f"run={run}")

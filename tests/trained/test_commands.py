@@ -7,6 +7,7 @@ import numpy as np
 import onnxruntime
 import pytest
 import torch
+from PIL import Image
 
 from dgbench import load
 
@@ -42,6 +43,49 @@ def test_predict_takes_an_untidy_folder(dgbench, trained, tree):
     assert "2 of 4 files cannot be read" in result.err
 
 
+def test_predict_takes_a_manifest_without_labels_in_its_order(dgbench, trained, tree):
+    run, files = f"run={trained('method=erm')['run_id']}", ["images/c/rows/03.bmp", "gone.bmp", "images/a/bars/00.bmp"]
+    (dgbench.folder / "new.csv").write_text("\n".join(["scan,größe", *(f"{file},1" for file in files)]), "cp1252")
+    found = rows(
+        dgbench.ok("predict", run, "images=new.csv", "dataset.columns.path=scan", "dataset.encoding=cp1252").out
+    )
+    assert [(row["image"], bool(row["problem"])) for row in found] == [(file, file == "gone.bmp") for file in files]
+    (alone,) = rows(dgbench.ok("predict", run, f"images={files[2]}").out)
+    assert float(found[2]["confidence"]) == pytest.approx(float(alone["confidence"]), abs=1e-5)
+
+
+def test_no_command_replaces_an_input(dgbench, trained, tree):
+    listed = "".join(f"{file},{file.parent.name},{file.parts[-3]}\n" for file in sorted(tree.glob("*/*/*")))
+    for name in ("list.csv", "other.csv", "images/metadata.csv", "named.csv"):
+        (dgbench.folder / name).write_text(f"path,label,domain\n{listed}")
+    (dgbench.folder / "link").symlink_to(dgbench.folder)
+    run = f"run={trained('method=erm', 'dataset.path=list.csv')['run_id']}"
+    for words in [
+        "predict images=images/c output=link/list.csv",
+        "predict images=other.csv output=other.csv",
+        "predict images=images output=images/metadata.csv",
+        "evaluate dataset.path=other.csv output=list.csv",
+        "evaluate dataset.path=other.csv per_image=other.csv",
+    ]:
+        assert "would replace" in dgbench.refused(*words.split(), run), words
+    dgbench.ok("predict", run, "images=list.csv", "output=named.csv")
+    assert len(rows((dgbench.folder / "named.csv").read_text())) == 90
+
+
+def test_export_puts_large_weights_beside_the_graph_and_replaces_no_unnamed_file(dgbench, trained, tree, monkeypatch):
+    run, graph = trained("method=erm")["run_id"], dgbench.folder / "model.onnx"
+    monkeypatch.setattr("dgbench.trained.exporting.MOST_BYTES_WITHIN", 1000)
+    graph.write_text("mine")
+    assert "output=model.onnx" in dgbench.refused("export", f"run={run}")
+    assert graph.read_text() == "mine"
+    dgbench.ok("export", f"run={run}", "output=model.onnx")
+    assert graph.stat().st_size < (dgbench.folder / "model.onnx.data").stat().st_size
+    images = torch.rand(3, 3, 32, 32)
+    (logits,) = onnxruntime.InferenceSession(graph).run(None, {"images": images.numpy()})
+    np.testing.assert_allclose(logits, load(run)(images).detach(), atol=1e-3, rtol=1e-3)
+    assert "model.onnx.data exists" in dgbench.refused("export", f"run={run}", "output=model.onnx")
+
+
 def test_evaluate_gives_what_train_would_record_and_writes_no_record(dgbench, trained, small):
     run = trained()["run_id"]
     dgbench.ok("evaluate", f"run={run}", "method.alpha=0,1", "output=scores.csv")
@@ -70,10 +114,28 @@ def test_evaluate_matches_another_datasets_classes_by_name(dgbench, trained, tre
     result = dgbench.ok("evaluate", *arguments)
     lines = {line["target"]: line for line in rows((dgbench.folder / "scores.csv").read_text())}
     assert float(lines["only"]["accuracy"]) == 50
-    assert [line["unseen"] for line in lines.values()] == ["yes", "no", "no"]
+    assert [line["unseen"] for line in lines.values()] == ["yes"]
     assert "does not know the class a new class" in result.err
-    assert "trained on renamed" in result.err
+    assert "30 of 30 images of renamed are copies" in result.err
     assert first not in result.err.partition("does not know")[2].partition("\n")[0]
+
+
+def test_evaluate_leaves_out_the_images_that_the_run_has_seen(dgbench, trained, tree):
+    def line(*words):
+        dgbench.ok("evaluate", f"run={record['run_id']}", *words, "output=scores.csv")
+        (only,) = rows((dgbench.folder / "scores.csv").read_text())
+        return [only[key] for key in ("unseen", "images", "copies")], float(only["accuracy"])
+
+    record = trained("method=erm")
+    accuracy, site = record["scores"]["source_val"]["accuracy"], shutil.copytree(tree / "c", dgbench.folder / "site")
+    for file in tree.glob("a/bars/*"):  # in another format, under another name and class
+        Image.open(file).save(site / "rows" / f"copy{file.stem}.png")
+    assert line("dataset.path=site") == (["unsure", "30", "10"], accuracy)
+    assert "none is left" in dgbench.refused("evaluate", f"run={record['run_id']}", "target=a")
+
+    dgbench.file("seen.npz").unlink()  # as in an older run
+    assert line("dataset.path=site")[0] == ["unsure", "40", ""]
+    assert line("target=[a,c]") == (["yes", "30", "0"], accuracy)
 
 
 def test_evaluate_takes_one_domain_and_spares_its_list(dgbench, trained, tree):
@@ -122,12 +184,18 @@ def test_target_none_trains_on_every_domain(dgbench, trained, small, tree):
 def test_onnxruntime_gives_the_same_logits_with_the_alignment(dgbench, trained, tree, arguments):
     record, aligns = trained(*arguments.split()), "jigen" not in arguments
     dgbench.ok("export", f"run={record['run_id']}", *["method.alpha=0.2"] * aligns)
-    model = load(record["run_id"], calibrate=True, **{"alpha": 0.2} if aligns else {})
+    model = load(record["run_id"], **{"alpha": 0.2} if aligns else {})
     session = onnxruntime.InferenceSession(dgbench.folder / "model.onnx")
     images = torch.stack([model.preprocess(file) for file in sorted(tree.glob("*/*/*"))[::7]])
     (logits,) = session.run(["logits"], {"images": images.numpy()})
     np.testing.assert_allclose(logits, model(images).detach(), atol=1e-4, rtol=1e-4)
-    assert not aligns or np.abs(logits - load(record["run_id"], alpha=1)(images).detach().numpy()).max() > 1e-2
+    assert (
+        not aligns
+        or np.abs(
+            logits * model.temperature - load(record["run_id"], alpha=1, calibrate=False)(images).detach().numpy()
+        ).max()
+        > 1e-2
+    )
     assert json.loads(session.get_modelmeta().custom_metadata_map["classes"]) == record["classes"]
     assert b".py" not in (dgbench.folder / "model.onnx").read_bytes()[:2000]
 

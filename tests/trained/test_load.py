@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import torch
 from PIL import Image
+from torchvision.transforms.functional import to_tensor
 
 from dgbench import load
 from dgbench.errors import UserError
@@ -38,7 +39,7 @@ def test_a_new_process_needs_only_the_weights_and_their_description(dgbench, tra
 import json, socket, sys
 socket.socket.connect = None
 import dgbench
-model = dgbench.load("copy")
+model = dgbench.load("copy", calibrate=False)
 answer = model(model.preprocess("image.png")[None]).softmax(1)[0]
 print(json.dumps([model.classes, answer.tolist(), "hydra" in sys.modules]))
 """
@@ -62,7 +63,9 @@ def test_a_loaded_model_gives_the_recorded_predictions(dgbench, trained, tree, a
     record = trained(*arguments.split())
     for rule in ("source_val", "last"):
         files, expected = stored_answers(dgbench, tree, rule)
-        np.testing.assert_allclose(probabilities(load(record["run_id"][:8], rule=rule), files), expected, atol=1e-5)
+        np.testing.assert_allclose(
+            probabilities(load(record["run_id"][:8], rule=rule, calibrate=False), files), expected, atol=1e-5
+        )
 
 
 def test_alpha_is_the_one_named_or_recorded_or_else_the_selecting_one(dgbench, trained):
@@ -87,9 +90,15 @@ def test_loading_leaves_the_callers_random_numbers_and_images_alone(trained):
     assert image.size == (30, 10)
     with pytest.raises(ValueError, match="from 0 to 1"):
         model(torch.zeros(1, 3, 32, 32, dtype=torch.uint8))
-    for images, cause in ((torch.zeros(1, 3, 64, 64), "size"), (torch.full((1, 3, 32, 32), 255.0), "normalises")):
-        with pytest.warns(UserWarning, match=cause):
-            model(images)
+    with pytest.raises(ValueError, match="normalises"):
+        model(torch.full((1, 3, 32, 32), 255.0))
+
+
+def test_a_tensor_of_another_size_is_resized_as_a_file_is(trained, tree):
+    model, image = load(trained("method=erm")["run_id"]), Image.open(next(tree.glob("c/*/*"))).resize((70, 90))
+    torch.testing.assert_close(
+        model(to_tensor(image)[None]), model(model.preprocess(image)[None]), atol=0.05, rtol=0.01
+    )
 
 
 @pytest.mark.parametrize("target", ["subprocess.Popen", "dgbench.models.timm_backbone.Path", "dgbench.files.locked"])
@@ -109,6 +118,45 @@ def test_ones_own_method_loads_from_the_folder_that_one_names(dgbench, trained, 
     run = trained("--config-dir", folder, "method=style_noise")["run_id"]
     assert "own_code=FOLDER" in dgbench.refused("predict", f"run={run}", f"images={tree}")
     assert "prediction" in dgbench.ok("predict", f"run={run}", f"images={tree}", "own_code=mine").out
+
+
+OWN_METHOD = """
+import torch
+from dgbench.methods import Method
+
+class Mine(Method):
+    def __init__(self, context):
+        super().__init__(context)
+        self.shift = torch.randn(context.classes)  # no weight, and so not stored
+
+    def forward(self, images):
+        return 1.0 * self.network(images) + self.shift + self.class_weights.log()
+"""
+
+
+@pytest.fixture
+def own(dgbench, trained):
+    """Trains OWN_METHOD, and gives the command that predicts with it."""
+    (dgbench.folder / "own/method").mkdir(parents=True)
+    (dgbench.folder / "own/method/mine.yaml").write_text("name: mine\n_target_: mine.Mine\n")
+    (dgbench.folder / "own/mine.py").write_text(OWN_METHOD)
+    run = trained("--config-dir", "own", "method=mine", "train.class_weights={bars:3}")["run_id"]
+    return ["predict", f"run={run}", "images=images/c", "own_code=own", "calibrate=false"]
+
+
+def test_own_code_gives_the_scored_model_after_a_harmless_edit_and_is_refused_after_another(dgbench, own, tree):
+    (dgbench.folder / "own/mine.py").write_text(f"{OWN_METHOD}\n# A comment.\n")
+    found = [float(line.split(",")[3]) for line in dgbench.ok(*own).out.splitlines()[1:]]
+    np.testing.assert_allclose(found, stored_answers(dgbench, tree)[1][:, 0], atol=1e-5)
+    (dgbench.folder / "own/mine.py").write_text(OWN_METHOD.replace("1.0", "1.05"))
+    assert "has changed since it was trained" in dgbench.refused(*own)
+
+
+def test_without_stored_outputs_the_files_must_be_the_same(dgbench, own):
+    shutil.rmtree(dgbench.file("trust"))
+    dgbench.ok(*own)
+    (dgbench.folder / "own/mine.py").write_text(OWN_METHOD.replace("1.0", "-1.0"))
+    assert "has changed since it was trained" in dgbench.refused(*own)
 
 
 def test_absent_weights_are_named_and_no_record_is_lost(dgbench, trained, small, tree):

@@ -8,17 +8,14 @@ import numpy as np
 import onnxruntime
 import pytest
 import torch
-from PIL import Image
-from scipy.spatial.distance import mahalanobis
 from scipy.stats import binomtest
 
 from dgbench import api, load
-from dgbench.engine.trust.familiarity import Familiarity
 from dgbench.engine.trust.temperature import fit_temperature
 from dgbench.methods import Method
 from dgbench.reports.pretraining import pretraining_note
+from dgbench.runs.checkpoint import save_checked
 from dgbench.trained.interval import accuracy_interval
-from tests.support.trees import write_tree
 
 
 def rows(text):
@@ -38,16 +35,6 @@ def test_eight_images_without_a_mistake_justify_nine_tenths():
     assert (logits / fit_temperature(logits, labels)).softmax(1).max().item() == pytest.approx(0.9, abs=1e-3)
 
 
-def test_the_distance_is_mahalanobiss_to_the_nearest_class():
-    torch.manual_seed(0)
-    deviations, labels = torch.tensor([5.0, 3, 1, 1]), torch.arange(20_000) % 2
-    means = torch.tensor([[0.0, 0, 0, 0], [0, 0, 20, 0]])
-    familiarity = Familiarity.fit(means[labels] + deviations * torch.randn(20_000, 4), labels)
-    points = torch.tensor([[10.0, 0, 0, 0], [0, 3, 18, 4]])
-    expected = [mahalanobis(point, mean, torch.diag(deviations**-2)) for point, mean in zip(points, means, strict=True)]
-    assert familiarity.distances(points).tolist() == pytest.approx(expected, rel=0.03)
-
-
 def test_the_interval_is_wilsons_and_groups_widen_it():
     right = np.arange(200) < 150
     assert accuracy_interval(right) == pytest.approx(100 * np.array(binomtest(150, 200).proportion_ci(method="wilson")))
@@ -65,29 +52,16 @@ def test_the_interval_over_groups_covers_the_truth():
     assert 0.92 < covered / 400 < 0.99
 
 
-@pytest.mark.parametrize("method", ["erm", "conststyle"])
-def test_predict_flags_noise_and_spares_familiar_images(dgbench, trained, tmp_path, method):
-    data = f"dataset.path={write_tree(tmp_path / 'more', count=100)}"
-    run = trained(data, f"method={method}", "target=none", "train.batch_size=32")["run_id"]
-    (tmp_path / "noise").mkdir()
-    for number, pixels in enumerate(np.random.default_rng(0).integers(0, 256, (20, 16, 16, 3), np.uint8)):
-        Image.fromarray(pixels).save(tmp_path / f"noise/{number}.png")
-    noise, familiar = (dgbench.ok("predict", f"run={run}", f"images={folder}") for folder in ("noise", "more/a"))
-    assert {row["unfamiliar"] for row in rows(noise.out)} == {"yes"}
-    assert "Warning: 20 of 20 images are unlike anything in training" in noise.err
-    assert np.mean([row["unfamiliar"] == "yes" for row in rows(familiar.out)]) < 0.05
-    assert "times as far from the training images" in familiar.err
-
-
-def test_predict_and_the_export_give_the_same_calibrated_confidence(dgbench, trained, tree):
+def test_load_predict_and_the_export_give_the_same_calibrated_confidence(dgbench, trained, tree):
     run, file = trained("method=erm")["run_id"], next(tree.glob("c/*/*"))
     calibrated, plain = (
         float(rows(dgbench.ok("predict", f"run={run}", f"images={file}", *more).out)[0]["confidence"])
         for more in ([], ["calibrate=false"])
     )
-    model = load(run, calibrate=True)
+    model = load(run)
     images = model.preprocess(file)[None]
-    assert (load(run)(images) / model.temperature).softmax(1).max().item() == pytest.approx(calibrated, abs=1e-5)
+    assert model(images).softmax(1).max().item() == pytest.approx(calibrated, abs=1e-5)
+    assert load(run, calibrate=False)(images).softmax(1).max().item() == pytest.approx(plain, abs=1e-5)
     assert calibrated != pytest.approx(plain, abs=1e-3)
     dgbench.ok("export", f"run={run}")
     session = onnxruntime.InferenceSession("model.onnx")
@@ -96,12 +70,21 @@ def test_predict_and_the_export_give_the_same_calibrated_confidence(dgbench, tra
     assert json.loads(session.get_modelmeta().custom_metadata_map["temperature"]) == model.temperature
 
 
-def test_a_run_without_statistics_says_how_to_get_them(dgbench, trained, small, tree):
+def test_an_older_runs_file_gives_its_temperature_and_no_image_is_called_familiar(dgbench, trained, tree):
+    run = trained("method=erm")["run_id"]
+    statistics = {name: torch.ones(2) for name in ("class_means", "axes", "deviations", "other_deviation")}
+    for file in dgbench.file("trust").iterdir():
+        save_checked(file, statistics, temperature="2.5", usual_distance="1.0", limit="3.0")
+    assert load(run).temperature == 2.5
+    header = list(rows(dgbench.ok("predict", f"run={run}", f"images={tree}").out)[0])
+    assert header == ["image", "prediction", "confidence", "p(bars)", "p(checks)", "p(rows)", "problem"]
+
+
+def test_a_run_without_a_temperature_says_how_to_get_one(dgbench, trained, small, tree):
     command = ["predict", f"run={trained()['run_id']}", f"images={tree}"]
     shutil.rmtree(dgbench.file("trust"))
     result = dgbench.ok(*command)
     assert "first delete the result.json" in result.err
-    assert {row["unfamiliar"] for row in rows(result.out)} == {""}
     dgbench.file("result.json").unlink()
     assert dgbench.train(*small).trained == 0
     assert "not calibrated" not in dgbench.ok(*command).err
@@ -109,7 +92,7 @@ def test_a_run_without_statistics_says_how_to_get_them(dgbench, trained, small, 
 
 def test_after_a_sweep_of_alpha_the_default_model_is_calibrated(dgbench, small):
     dgbench.train("-m", *small, "method.alpha=0,1")
-    model = load(dgbench.records()[0]["run_id"], calibrate=True)
+    model = load(dgbench.records()[0]["run_id"])
     assert model.test_time == {"alpha": 0.5}
     assert model.temperature != 1
 
@@ -121,11 +104,11 @@ def test_a_forward_that_gives_the_head_several_views_is_calibrated_too(dgbench, 
             return self.network.head(torch.stack(views, 1)).mean(1)
 
     (run,) = api.train("dataset=folder", f"dataset.path={tree}", "recipe=demo", "target=c", method=TwoViews)
-    assert run.load().trust
+    assert run.load().temperature != 1 == run.load(calibrate=False).temperature
 
 
 def test_evaluate_gives_recalls_an_interval_over_groups_and_a_row_for_each_image(dgbench, trained, tree):
-    run, files = trained("method=erm", "train.epochs=8")["run_id"], sorted(tree.glob("a/*/*"))
+    run, files = trained("method=erm", "train.epochs=8")["run_id"], sorted(tree.glob("c/*/*"))
     labels = [file.parent.name for file in files[:26]] + ["bars"] * 4
     listed = [
         f"{file},{label},site,patient {place // 5}"
@@ -145,7 +128,7 @@ def test_evaluate_gives_recalls_an_interval_over_groups_and_a_row_for_each_image
 
 
 def test_analyze_draws_the_mistakes_of_a_final_model_on_new_images(dgbench, trained, tree, tmp_path):
-    run = trained("method=erm", "target=none")["run_id"]
+    run = trained("method=erm", "target=none", "dataset.domains=[a,b]")["run_id"]
     assert "images=FOLDER" in dgbench.refused("analyze", f"run={run}")
     (tree / "c").rename(tmp_path / "new")
     shutil.rmtree(tree)

@@ -92,11 +92,12 @@ def _analyse_new_images(settings: AnalyzeSettings, images: Path) -> None:
 
     from dgbench.analysis.new_images import analyse_new_images
     from dgbench.engine.device import choose_runtime
+    from dgbench.engine.tasks.metrics import probabilities_of
     from dgbench.trained.evaluating import Evaluation
 
     evaluation = Evaluation(
         model, data, list(data.domains), choose_runtime(settings.device, model.description.precision)
     )
     caption = f"Method: {model.description.method.name}, run {model.description.run_id}. Images: {images.name}."
-    probabilities = evaluation.score(model).calibrated
+    probabilities = probabilities_of(evaluation.score(model).calibrated)
     analyse_new_images(evaluation.images, probabilities, evaluation.classes, caption, output, settings.bare)

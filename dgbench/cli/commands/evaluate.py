@@ -10,7 +10,7 @@ from omegaconf import DictConfig
 from dgbench.cli.adapter_choice import chosen_adapter
 from dgbench.cli.dataset_choice import FOLDERS, chosen_dataset, chosen_targets
 from dgbench.cli.evaluation_text import as_text
-from dgbench.cli.run_choice import Changes, RunChoice, variants
+from dgbench.cli.run_choice import Changes, RunChoice, require_no_input, variants
 from dgbench.config.composer import plain
 from dgbench.config.validation import validated
 from dgbench.errors import UserError
@@ -25,6 +25,7 @@ TRAIN_KEYS = ("dataset", "target", "adapt", *FOLDERS)
 
 class EvaluateOptions(RunChoice):
     per_image: Path | None
+    usual_mix: bool
     device: str
 
 
@@ -41,8 +42,7 @@ def evaluate_job(config: DictConfig, changes: Changes) -> None:
         raise UserError(f"per_image {problem}. Leave it out, or change it.")
     data = chosen_dataset(description, changes, options.own_code)
     for key, file in (("output", output), ("per_image", per_image)):
-        if file and file.exists() and data.settings.path and file.samefile(data.settings.path.expanduser()):
-            raise UserError(f"{key}={file} would replace the dataset's own list. Name another file.")
+        require_no_input(key, file, [data.settings.path, description.dataset.path])
 
     from dgbench.engine.device import choose_runtime
     from dgbench.trained.evaluating import Evaluation
@@ -52,7 +52,7 @@ def evaluate_job(config: DictConfig, changes: Changes) -> None:
     lines: list[dict[str, Any]] = []
     rows: list[dict[str, Any]] = []
     for variant in chain([model], map(options.load, others)):
-        scored = evaluation.score(variant, adapt)
+        scored = evaluation.score(variant, adapt, options.usual_mix)
         lines += evaluation.lines(scored, options.rule)
         rows += evaluation.rows(scored) if per_image else ()
     show(as_text(lines))

@@ -1,6 +1,7 @@
 """The job of `dgbench export`."""
 
 import logging
+from pathlib import Path
 
 from omegaconf import DictConfig
 
@@ -8,9 +9,11 @@ from dgbench.cli.run_choice import Changes, RunChoice, one_variant
 from dgbench.config.composer import plain
 from dgbench.config.validation import validated
 from dgbench.errors import UserError
-from dgbench.files import write_atomically
+from dgbench.files import output_file
 
 log = logging.getLogger(__name__)
+
+_DEFAULT_OUTPUT = Path("model.onnx")
 
 
 class ExportOptions(RunChoice):
@@ -19,15 +22,15 @@ class ExportOptions(RunChoice):
 
 def export_job(config: DictConfig, changes: Changes) -> None:
     options = validated(ExportOptions, plain(config))
-    if (output := options.writable_output(".onnx")) is None:
-        raise UserError("Name the file to write, as output=model.onnx.")
+    output = output_file(options.output or _DEFAULT_OUTPUT, ".onnx")
+    if not options.output and output.exists():
+        raise UserError(f"{output} exists already. Name another file as output=, or replace it with output={output}.")
     model = options.load(one_variant(changes))
 
-    from dgbench.trained.exporting import as_onnx, require_onnx
+    from dgbench.trained.exporting import require_onnx, write_onnx
 
     require_onnx()
-    content, difference = as_onnx(model.calibrated() if options.calibrate else model, options.rule)
-    write_atomically(output, content)
+    difference = write_onnx(model.calibrated() if options.calibrate else model, options.rule, output)
     aligned = "".join(f", at {name} {value}" for name, value in model.test_time.items())
     log.info("Wrote %s%s. It takes N×3×%d×%d RGB values from 0 to 1.", output, aligned, *model.image_size)
     log.info("In onnxruntime its outputs are within %.1e of PyTorch's.", difference)

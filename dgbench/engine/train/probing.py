@@ -8,7 +8,7 @@ import torch
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 
-from dgbench.engine.head_inputs import features_and_logits
+from dgbench.engine.head_inputs import head_inputs
 from dgbench.engine.tasks.task import Task
 from dgbench.engine.train.sources import Sources
 from dgbench.methods import Method
@@ -26,7 +26,7 @@ def fit_head(method: Method, sources: Sources, task: Task, metric: str) -> None:
     """Logistic regression on the initial features, at the strength that source validation prefers."""
     train = sources.train.at_most(_MOST_IMAGES)
     log.info("  fitting the head to the features of %s images", f"{len(train):,}")
-    features, val_features = (features_and_logits(task, method, each)[0] for each in (train, sources.val))
+    features, val_features = (head_inputs(task, method, each) for each in (train, sources.val))
     head, fitted = method.network.head, []
     regression = LogisticRegression(max_iter=300, warm_start=True)
     for inverse_strength in _INVERSE_STRENGTHS:
@@ -34,8 +34,9 @@ def fit_head(method: Method, sources: Sources, task: Task, metric: str) -> None:
             regression.set_params(C=inverse_strength).fit(features.numpy(), train.labels)
         weight, bias = _as_a_head(regression, head.out_features)
         answers = (val_features @ weight.T + bias).numpy()
-        fitted.append((task.metrics(answers, sources.val, [metric])[metric] or 0, weight, bias))
-    _, weight, bias = max(fitted, key=lambda each: each[0])  # a tie goes to the stronger
+        loss = task.loss(answers, sources.val) if sources.settings.tie_break == "loss" else 0
+        fitted.append(((task.metrics(answers, sources.val, [metric])[metric] or 0, -loss), weight, bias))
+    _, weight, bias = max(fitted, key=lambda each: each[0])  # a tie that remains goes to the stronger
     head.weight.copy_(weight)
     if head.bias is not None:
         head.bias.copy_(bias)

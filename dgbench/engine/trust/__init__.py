@@ -1,1 +1,1 @@
-"""When to believe a model: calibrated confidence, and the distance from what it was trained on."""
+"""When to believe a model: calibrated confidence, and whether a user's code still computes what was scored."""

@@ -1,7 +1,7 @@
-"""What scoring measures on the sources, and keeps beside the weights."""
+"""What scoring measures of a model, and keeps beside its weights."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
@@ -9,52 +9,29 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from dgbench.data.images.image_set import ImageSet
-from dgbench.engine.head_inputs import features_and_logits
-from dgbench.engine.tasks.task import Task
-from dgbench.engine.train.sources import Sources
-from dgbench.engine.trust.familiarity import Familiarity
-from dgbench.engine.trust.temperature import fit_temperature
+from dgbench.engine.process_state import random_state_kept, torch_defaults
+from dgbench.engine.seeds import reseed
+from dgbench.engine.tasks.classification import as_answers
 from dgbench.hashing import hash_file, hash_value
 from dgbench.methods import Method
 from dgbench.runs.checkpoint import load_checked, save_checked
 from dgbench.runs.folder import TRUST
 
-#: Of the validation images, this share lies within the limit.
-FAMILIAR_SHARE = 0.99
-_TRAINING_IMAGES, _FEWEST_PER_CLASS, _VALIDATION_IMAGES = 1000, 4, 2000
-_NUMBERS = ("temperature", "usual_distance", "limit")
-
 
 @dataclass(frozen=True)
 class Trust:
     temperature: float
-    familiarity: Familiarity
-    #: The median over the validation images. It is the unit of `distances`.
-    usual_distance: float
-    #: Past this, an image is unlike anything in training.
-    limit: float
-
-    @classmethod
-    def measure(cls, task: Task, method: Method, sources: Sources) -> Self:
-        train, val = _some_of_each_class(sources.train), sources.val.at_most(_VALIDATION_IMAGES)
-        familiarity = Familiarity.fit(features_and_logits(task, method, train)[0], torch.from_numpy(train.labels))
-        features, logits = features_and_logits(task, method, val)
-        distances = familiarity.distances(features).numpy()
-        usual = max(float(np.median(distances)), 1e-12)
-        limit = float(np.quantile(distances, FAMILIAR_SHARE, method="higher")) / usual
-        return cls(fit_temperature(logits, torch.from_numpy(val.labels)), familiarity, usual, limit)
-
-    def distances(self, features: Tensor) -> Tensor:
-        return self.familiarity.distances(features) / self.usual_distance
+    #: Only of a model with a user's own code: its `sample_outputs`, which loading must get again.
+    outputs: Tensor | None = None
 
     def save(self, path: Path) -> None:
-        save_checked(path, asdict(self.familiarity), **{name: repr(getattr(self, name)) for name in _NUMBERS})
+        tensors = {} if self.outputs is None else {"outputs": self.outputs}
+        save_checked(path, tensors, temperature=repr(self.temperature))
 
     @classmethod
     def load(cls, path: Path) -> Self:
         tensors, numbers = load_checked(path)
-        return cls(familiarity=Familiarity(**tensors), **{name: float(numbers[name]) for name in _NUMBERS})
+        return cls(float(numbers["temperature"]), tensors.get("outputs"))
 
 
 def trust_file(weights: Path, test_time: Mapping[str, Any]) -> Path:
@@ -63,7 +40,13 @@ def trust_file(weights: Path, test_time: Mapping[str, Any]) -> Path:
     return weights.with_name(TRUST) / f"{hash_value([hash_file(weights), options])[:12]}.safetensors"
 
 
-def _some_of_each_class(images: ImageSet) -> ImageSet:
-    order, classes = np.random.default_rng(0).permutation(len(images)), np.unique(images.labels)
-    per_class = max(_FEWEST_PER_CLASS, _TRAINING_IMAGES // len(classes))
-    return images.take(np.sort(np.concatenate([order[images.labels[order] == each][:per_class] for each in classes])))
+def sample_outputs(method: Method, size: tuple[int, int], embeds: bool) -> Tensor:
+    """For made-up images from dark to light, and from faint to loud. Stored files depend on these very images."""
+    random = np.random.RandomState(0)  # whose numbers, unlike a Generator's, never change with NumPy's version
+    tints = np.linspace(0.1, 0.9, 8).reshape(8, 1, 1, 1) + random.uniform(-0.2, 0.2, (8, 3, 1, 1))
+    noise = random.normal(size=(8, 3, *size)) * np.tile([0.02, 0.3], 4).reshape(8, 1, 1, 1)
+    mean, std = (np.reshape(each, (3, 1, 1)) for each in (method.context.mean, method.context.std))
+    images = torch.from_numpy(((tints + noise).clip(0, 1) - mean) / std).float()
+    with random_state_kept(), torch_defaults(), torch.no_grad():
+        reseed(0, 0)  # for a forward that draws at random
+        return as_answers(method.eval().embed(images) if embeds else method.eval()(images)).contiguous()
