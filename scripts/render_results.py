@@ -1,77 +1,125 @@
 """Renders results/tables from the records in results/runs, and copies tables into the pages that quote them."""
 
+import os
 import re
+from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-import pandas as pd
-
+from dgbench.config.arguments import prepare_arguments
+from dgbench.config.composer import Composer
+from dgbench.config.resolve import load_settings
+from dgbench.experiments.catalogue import STATE_FILE
+from dgbench.experiments.definition import experiment_files, load_experiment
 from dgbench.experiments.manifest import NAME, Manifest, manifests_under
+from dgbench.experiments.matching import Finder
 from dgbench.experiments.rendering import experiment_report
+from dgbench.plain_text import csv_text
 from dgbench.reports.build import Report
 from dgbench.reports.formats.render import render
 from dgbench.reports.plots.style import save_figure
+from dgbench.reports.statistics.published import sources
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 ROOT = Path(__file__).parents[1]
-RUNS, DEMO, TABLES = ROOT / "results/runs", ROOT / "results/demo", ROOT / "results/tables"
-QUOTING = (ROOT / "README.md", ROOT / "results/README.md")
+#: From the root, since the commands under a table name their folder, and must read the same in every checkout.
+RUNS, DEMO, TABLES = Path("results/runs"), Path("results/demo"), Path("results/tables")
+QUOTING = (Path("README.md"), Path("results/README.md"))
+#: Published tables that fill up cell by cell, with whatever records have their settings.
+GROWING = ("csu_table1",)
 #: Between these two comments stands the first table of that name's file.
 _QUOTE = re.compile(r"(<!-- table: (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
 
 
-def reports(runs: Path = RUNS) -> dict[str, Report]:
-    """Of each experiment that has a record so far. One that was run at both budgets shows the paper's."""
-    files = [file for budget in ("laptop", "paper") for file in sorted(runs.glob(f"experiments/*/{budget}/{NAME}"))]
-    found = [(each.experiment.name, experiment_report(each, runs)) for each in map(Manifest.load, files)]
-    return {name: report for name, report in found if report.sheets}
+def finder() -> Finder:
+    composer = Composer("train")
+    return Finder(RUNS, lambda overrides: load_settings(composer.values(prepare_arguments(overrides))))
 
 
-def all_reports() -> dict[str, Report]:
+def manifests(found: Finder) -> list[Manifest]:
+    """Of an experiment that was run at both budgets, the paper's comes last."""
+    files = [file for budget in ("laptop", "paper") for file in sorted(RUNS.glob(f"experiments/*/{budget}/{NAME}"))]
+    matched = [
+        found.manifest(load_experiment(name, []), "paper", ["dgbench", "reproduce", f"experiment={name}"])
+        for name in GROWING
+    ]
+    return [*map(Manifest.load, files), *filter(None, matched)]
+
+
+def reports(found: Finder) -> dict[str, Report]:
+    """Of each experiment that has a record so far."""
     (demo,) = manifests_under(DEMO, DEMO)
-    return reports() | {"demo": experiment_report(demo, DEMO)}
+    named = [(each.experiment.name, experiment_report(each, RUNS)) for each in manifests(found)]
+    return {name: report for name, report in named if report.sheets} | {"demo": experiment_report(demo, DEMO)}
 
 
-def distance_table() -> str:
-    """A row for each model of results/distance.csv, which scripts/measure_distance.py writes."""
-    runs = pd.read_csv(ROOT / "results/distance.csv")
-    runs["loss"] = runs.val_accuracy - runs.accuracy
-    header = ["Model", *runs.target.unique(), "Rank correlation"]
-    rows = [header, [":--", *["--:"] * (len(header) - 1)]]
-    for _, own in runs.groupby(["recipe", "backbone", "image_size", "method"], sort=False):
-        model = "{recipe} {backbone} {image_size} {method}".format_map(own.iloc[0].to_dict())
-        cells = [f"{distance:.2f} / {loss:.1f}" for distance, loss in zip(own.distance, own.loss, strict=True)]
-        rows.append([model, *cells, f"{own.distance.corr(own.loss, method='spearman'):+.1f}"])
-    rows.append(["All runs", *[""] * runs.target.nunique(), f"{runs.distance.corr(runs.loss, method='spearman'):+.2f}"])
+def states(found: Finder) -> dict[str, tuple[int, str, int]]:
+    """For each experiment at the paper's budget: its trainings, their million images, and those that have a record."""
+    figures = {}
+    for name in experiment_files([]):
+        matches = found.matches(load_experiment(name, []), "paper")
+        images = {match.run.id: match.run.trained_images for match in matches}
+        done = {match.run.id for match in matches if match.record and match.record.status == "done"}
+        millions = sum(images.values()) / 1e6
+        figures[name] = len(images), f"{millions:,.0f}" if millions >= 10 else f"{millions:.2g}", len(done)
+    return figures
+
+
+def state_table(figures: dict[str, tuple[int, str, int]]) -> str:
+    rows, unplanned = [], dict(sources())
+    for name, (trainings, millions, done) in figures.items():
+        experiment = load_experiment(name, [])
+        printed = " ".join(f"[CSV](published/{each}.csv)" for each in experiment.published)
+        unplanned = {key: source for key, source in unplanned.items() if key not in experiment.published}
+        state = [f"{trainings:,}", millions, f"**{done}**" if done else "0"] if trainings else ["0", "", ""]
+        if name != "demo":
+            rows.append([experiment.title, f"`{name}`", printed, *state])
+    for name, source in unplanned.items():  # DomainBed's, on its other datasets
+        experiment_and_data = f"`domainbed_pacs dataset={source.fixed['dataset']}`"
+        title = f"{source.title}: {source.subject.partition(',')[0]}"
+        rows.append([title, experiment_and_data, f"[CSV](published/{name}.csv)", "", "", "0"])
+    header = ["Table or figure", "`experiment=`", "Printed values", "Trainings", "Million images", "Reproduced"]
+    return _markdown([header, [":--"] * 3 + ["--:"] * 3, *rows])
+
+
+def _markdown(rows: Iterable[Sequence[str]]) -> str:
     return "".join(f"| {' | '.join(row)} |\n" for row in rows)
 
 
-def texts(found: dict[str, Report]) -> dict[Path, str]:
-    """What each file should hold."""
+def rendered() -> tuple[dict[Path, str], dict[Path, "Figure"]]:
+    """What each file should hold, and each figure by its file's name without the suffix. It works in the root."""
+    found = finder()
+    measured, figures = reports(found), states(found)
     files = {
-        # The command for missing runs names their folder, which must read the same in every checkout.
-        TABLES / f"{name}{suffix}": render(report, form).replace(str(RUNS), str(RUNS.relative_to(ROOT)))
-        for name, report in found.items()
+        TABLES / f"{name}{suffix}": render(report, form)
+        for name, report in measured.items()
         for suffix, form in ((".md", "markdown"), (".csv", "csv"))
     }
-    files[TABLES / "distance.md"] = distance_table()
+    tables = {path.stem: text for path, text in files.items() if path.suffix == ".md"} | {"state": state_table(figures)}
+    header = ["experiment", "trainings", "million_images", "reproduced"]
+    files[STATE_FILE] = csv_text([header, *([name, *each] for name, each in figures.items())])
 
     def quote(match: re.Match[str]) -> str:
-        table = re.search(r"(^\|.*\n)+", files[TABLES / f"{match[2]}.md"], re.MULTILINE)
+        table = re.search(r"(^\|.*\n)+", tables[match[2]], re.MULTILINE)
         assert table, f"{match[2]} has no table yet"
         return f"{match[1]}{table[0]}{match[3]}"
 
-    return files | {page: _QUOTE.sub(quote, page.read_text()) for page in QUOTING}
+    files |= {page: _QUOTE.sub(quote, page.read_text()) for page in QUOTING}
+    plots = {f"{name}-{title}": figure for name, report in measured.items() for title, figure in report.figures.items()}
+    return files, {TABLES / name: figure for name, figure in plots.items()}
 
 
 def main() -> None:
-    found = all_reports()
-    TABLES.mkdir(exist_ok=True)
+    os.chdir(ROOT)
+    texts, figures = rendered()
     for stale in TABLES.iterdir():
         stale.unlink()
-    for path, text in texts(found).items():
+    for path, text in texts.items():
         path.write_text(text)
-    for name, report in found.items():
-        for title, figure in report.figures.items():
-            save_figure(figure, TABLES / f"{name}-{title}")
+    for path, figure in figures.items():
+        save_figure(figure, path)
 
 
 if __name__ == "__main__":

@@ -7,7 +7,6 @@ import shlex
 import shutil
 import subprocess
 import sys
-from unittest import mock
 
 import pytest
 import timm
@@ -91,8 +90,7 @@ class Reader:
 
     def reproduce(self, *words):
         words = [word.replace("experiment=all", "experiment=csu_fig1") for word in words]  # test_papers has them all
-        with mock.patch("dgbench.engine.estimate._measure", return_value=(0.1, 1)):
-            self.dgbench.ok("reproduce", *words, "dry_run=true", "backbone.weights=none")
+        self.dgbench.ok("reproduce", *words, "dry_run=true", "backbone=tiny_cnn", "backbone.weights=none")
 
     def runs(self, *words):
         self.run_id()
@@ -118,7 +116,7 @@ class Reader:
         stand_ins = {
             "scripts/setup.sh": "",
             "scripts/test.sh": "",
-            ".venv/bin/python": 'test "$1" = -c || test -f "$1"',
+            ".venv/bin/python": 'test "$2" = dgbench && exec .venv/bin/dgbench "${@:3}"; [[ $1 = -[cm] || -f $1 ]]',
         }
         for name, body in (stand_ins | {".venv/bin/dgbench": 'printf "%q " dgbench "$@"; echo'}).items():
             (copy / name).write_text(f"#!/usr/bin/env bash\n{body}\n")

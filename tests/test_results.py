@@ -1,34 +1,42 @@
 """What results/ shows is what its records say."""
 
+import re
 import runpy
+import shutil
 
 import pytest
 
 from dgbench.experiments.definition import load_experiment
+from dgbench.experiments.manifest import Manifest
+from dgbench.experiments.rendering import experiment_report
+from dgbench.reports.statistics.published import sources
 from dgbench.runs.record import RECORD_NAME, Record
 from tests.support.commands import CHECKOUT
 
 RUNS = CHECKOUT / "results/runs"
 
 
-@pytest.fixture(scope="module")
-def script():
+@pytest.fixture
+def script(monkeypatch):
+    monkeypatch.chdir(CHECKOUT)
     return runpy.run_path(str(CHECKOUT / "scripts/render_results.py"))
 
 
 def test_tables_and_figures_are_those_of_the_records(script):
-    reports = script["all_reports"]()
-    assert reports
-    for path, text in script["texts"](reports).items():
+    texts, figures = script["rendered"]()
+    for path, text in texts.items():
         assert path.read_text() == text, f"{path} is out of date. Run scripts/render_results.sh."
-        assert str(RUNS) not in text
-    figures = {f"{name}-{title}.png" for name, report in reports.items() for title in report.figures}
-    assert {path.name for path in script["TABLES"].glob("*.png")} == figures
+        assert str(CHECKOUT) not in text
+    assert {path.with_suffix("") for path in script["TABLES"].glob("*.png")} == set(figures)
+
+
+def test_every_published_table_has_its_state():
+    state = (CHECKOUT / "results/README.md").read_text().partition("<!-- table: state -->")[2].partition("<!--")[0]
+    assert [name for name in sources() if f"(published/{name}.csv)" not in state] == []
 
 
 def test_every_record_belongs_to_a_plan_and_to_a_commit(script):
-    manifests = [script["Manifest"].load(path) for path in RUNS.glob("experiments/*/*/experiment.json")]
-    planned = {RUNS / path for manifest in manifests for group in manifest.groups for path in group.records}
+    planned = {RUNS / path for manifest in script["manifests"](script["finder"]()) for path in manifest.records()}
     paths = set(RUNS.rglob(RECORD_NAME))
     assert paths
     assert paths <= planned
@@ -37,22 +45,36 @@ def test_every_record_belongs_to_a_plan_and_to_a_commit(script):
         assert len(record.provenance["commit"]) == 40  # and so without uncommitted changes
 
 
-def test_an_experiment_renders_while_its_records_come_in(script, tmp_path):
+def test_an_experiment_renders_while_its_records_come_in(tmp_path):
     name, methods = "csu_table1_sketch", ["erm", "csu", "conststyle"]
     paths = [f"{method}/{RECORD_NAME}" for method in methods]
-    manifest = script["Manifest"](
+    manifest = Manifest(
         experiment=load_experiment(name, []),
         budget="paper",
         methods=methods,
         groups=[{"searched": [], "records": paths}],
         command="dgbench reproduce",
     )
-    manifest.save(tmp_path / "experiments" / name / "paper/experiment.json")
-    assert script["reports"](tmp_path) == {}
+    assert experiment_report(manifest, tmp_path).sheets == []
     records = map(Record.load, RUNS.glob(f"pacs/erm-*/scores/*/{RECORD_NAME}"))
     next(record for record in records if record.targets == ["sketch"]).save(tmp_path / paths[0])
-    report = script["reports"](tmp_path)[name]
+    report = experiment_report(manifest, tmp_path)
     (sheet,) = report.sheets
     assert [(line.label, line.entries[0].text) for line in sheet.lines] == [("erm", "68.7")]
     assert "Runs without a readable record: 2." in sheet.notes
     assert list(report.figures) == ["curves"]
+
+
+def test_the_committed_cells_of_table_1_are_shown_with_its_gaps(dgbench):
+    out = dgbench.ok("report", "experiment=csu_table1", f"runs_dir={RUNS}", "format=markdown").out
+    assert re.search(r"^\| CSU \|.* \**75\.7\** \|", out, re.MULTILINE)
+    assert "| Art | Cartoon | Photo | Sketch |" in out
+    assert re.search(r"No run yet of .*l2a_ot", out)
+    assert "dgbench reproduce experiment=csu_table1 precision=bf16" in out
+
+
+def test_the_records_of_the_papers_recipes_have_the_ids_that_their_command_gives_today(dgbench, real_data):
+    shutil.copytree(RUNS, "runs")
+    data = f"data_root={real_data('pacs').parent}"
+    out = dgbench.ok("reproduce", "experiment=csu_table1_sketch", "precision=bf16", "dry_run=true", data).out
+    assert re.search(r"total +3 +3 +0 ", out)

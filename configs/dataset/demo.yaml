@@ -10,3 +10,4 @@ dataset:
   about:
     title: Four generated digit domains; a demo, not a benchmark
     display_names: {demo: Demo digits, chalk: Chalk, photo: Photo, print: Print, sign: Sign}
+    counts: {chalk: {all: 600}, photo: {all: 600}, print: {all: 600}, sign: {all: 600}}

@@ -4,7 +4,7 @@ import logging
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
-from dgbench.config.arguments import Arguments, parsed
+from dgbench.config.arguments import Arguments, parsed, prepare_arguments
 from dgbench.config.composer import Composer, plain
 from dgbench.config.foreign_keys import split_arguments, values_by_key
 from dgbench.config.hydra_errors import as_user_errors
@@ -12,7 +12,7 @@ from dgbench.config.validation import validated
 from dgbench.errors import UserError, listing
 from dgbench.reports.view import View
 from dgbench.runs.rules import DOMAINBED_RULES, TRAINING_DOMAIN
-from dgbench.settings import Section
+from dgbench.settings import Section, Settings
 
 if TYPE_CHECKING:
     from dgbench.reports.build import Report
@@ -82,9 +82,15 @@ def _of_a_domainbed_sweep(folder: Path, view: View) -> "Report":
 
 
 def _of_one(experiment: str, arguments: Arguments, runs_dir: Path, view: View) -> "Report":
+    from dgbench.config.resolve import load_settings
     from dgbench.experiments.rendering import stored_report
 
-    return stored_report(experiment, arguments.config_dirs, runs_dir, view)
+    composer = Composer("train", arguments.config_dirs)
+
+    def settings_of(overrides: list[str]) -> Settings:
+        return load_settings(composer.values(prepare_arguments(overrides)))
+
+    return stored_report(experiment, arguments.config_dirs, runs_dir, view, settings_of)
 
 
 def _of_all_runs(runs_dir: Path, view: View) -> "Report":

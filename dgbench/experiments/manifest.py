@@ -3,6 +3,8 @@
 import logging
 import re
 import shlex
+from collections import defaultdict
+from collections.abc import Iterable
 from pathlib import Path
 
 import yaml
@@ -10,6 +12,7 @@ from pydantic import BaseModel, Field
 
 from dgbench.errors import UserError
 from dgbench.experiments.definition import Experiment
+from dgbench.experiments.expansion import Point
 from dgbench.files import write_atomically
 from dgbench.printed_commands import in_runs_dir
 from dgbench.runs.folder import read_if_whole
@@ -27,6 +30,14 @@ class Group(BaseModel):
     records: list[str]
 
 
+def as_groups(records: Iterable[tuple[Point, str]]) -> list[Group]:
+    """One for each grid, with each of its records once."""
+    groups: dict[tuple[int, tuple[str, ...]], dict[str, None]] = defaultdict(dict)
+    for point, path in records:
+        groups[point.grid, point.searched][path] = None
+    return [Group(searched=list(searched), records=list(paths)) for (_, searched), paths in groups.items()]
+
+
 class Manifest(Stored):
     experiment: Experiment
     budget: str
@@ -39,6 +50,8 @@ class Manifest(Stored):
     without_oracle: dict[str, str] = {}
     #: Where it was read from, if the runs are not there, so that the copies of their records stand in.
     folder: Path | None = Field(default=None, exclude=True)
+    #: Whether its records were found by their settings, and so may be of either precision.
+    is_matched: bool = Field(default=False, exclude=True)
 
     def command_in(self, runs_dir: Path) -> str:
         return shlex.join(in_runs_dir(shlex.split(self.command), runs_dir))

@@ -1,9 +1,9 @@
 """The runs of an experiment, on the data at hand."""
 
-from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import TypeVar
 
 from dgbench.data.layouts.locate import IncompleteDataset, MissingDataset
 from dgbench.data.loaded import LoadedDataset
@@ -11,10 +11,13 @@ from dgbench.engine.plan import Run, plan_runs
 from dgbench.errors import UserError
 from dgbench.experiments.definition import Experiment
 from dgbench.experiments.expansion import Point
-from dgbench.experiments.manifest import Group, Manifest
+from dgbench.experiments.expected import ExpectedRun
+from dgbench.experiments.manifest import Manifest, as_groups
 from dgbench.reports.labels import as_text
 from dgbench.settings import Settings
 from dgbench.swept import swept_arguments
+
+AnyRun = TypeVar("AnyRun", Run, ExpectedRun)
 
 
 @dataclass
@@ -33,17 +36,13 @@ class Plan:
         return self.runs if self.experiment.trains else []
 
     def manifest(self, runs_dir: Path, budget: str, command: str) -> Manifest:
-        groups: dict[tuple[int, tuple[str, ...]], list[Run]] = defaultdict(list)
-        for point, runs in self.runs_to_train:
-            groups[point.grid, point.searched] += runs
         return Manifest(
             experiment=self.experiment,
             budget=budget,
             methods=list(dict.fromkeys(run.settings.method.name for run in self.all_runs)),
-            groups=[
-                Group(searched=list(searched), records=[_record_path(run, runs_dir) for run in distinct(runs)])
-                for (_, searched), runs in groups.items()
-            ],
+            groups=as_groups(
+                (point, _record_path(run, runs_dir)) for point, runs in self.runs_to_train for run in runs
+            ),
             command=command,
             notes=[f"{name} is left out, because its data is absent or incomplete." for name in self.lacking],
             without_oracle={
@@ -60,26 +59,43 @@ def plan_experiment(
     settings_of: Callable[[list[str]], Settings],
     datasets: dict[str, LoadedDataset],
 ) -> Plan:
+    plan = Plan(experiment)
+
+    def runs_of(settings: Settings) -> list[Run]:
+        if settings.dataset.name not in plan.lacking:
+            try:
+                return plan_runs(settings, datasets)
+            except (MissingDataset, IncompleteDataset) as error:
+                plan.lacking[settings.dataset.name] = error
+        return []
+
+    plan.runs = runs_at_points(experiment, points, settings_of, runs_of)
+    return plan
+
+
+def runs_at_points(
+    experiment: Experiment,
+    points: Sequence[Point],
+    settings_of: Callable[[list[str]], Settings],
+    runs_of: Callable[[Settings], list[AnyRun]],
+) -> list[tuple[Point, list[AnyRun]]]:
+    """Under every seed, and with those that a choice among trials needs. A point without runs is left out."""
+
     def seeded(point: Point, settings: Settings, seed: int) -> Settings:
         if not settings.draw:
             return _changed(settings, seed=seed)
         # What is drawn depends on the seed.
         return settings_of([*point.overrides, f"seed={seed}"]).model_copy(update={"swept": settings.swept})
 
-    plan = Plan(experiment)
+    planned = []
     for point, swept in zip(points, swept_arguments([point.overrides for point in points]), strict=True):
         settings = settings_of(point.overrides).model_copy(update={"swept": swept})
-        if settings.dataset.name in plan.lacking:
-            continue
-        try:
-            runs = [run for seed in experiment.seeds for run in plan_runs(seeded(point, settings, seed), datasets)]
-        except (MissingDataset, IncompleteDataset) as error:
-            plan.lacking[settings.dataset.name] = error
-            continue
+        runs = [run for seed in experiment.seeds for run in runs_of(seeded(point, settings, seed))]
         if point.searched and experiment.choose_by == "source_holdout":
-            runs += [inner for run in runs for inner in _without_each_source(run, datasets)]
-        plan.runs.append((point, runs))
-    return plan
+            runs += [inner for run in runs for each in _without_each_source(run) for inner in runs_of(each)]
+        if runs:
+            planned.append((point, runs))
+    return planned
 
 
 def distinct(runs: Sequence[Run]) -> list[Run]:
@@ -95,12 +111,12 @@ def _without_oracle(run: Run) -> Run:
     return replace(run, settings=run.settings.model_copy(update={"eval": evaluation}))
 
 
-def _without_each_source(run: Run, datasets: dict[str, LoadedDataset]) -> Iterator[Run]:
+def _without_each_source(run: Run | ExpectedRun) -> Iterator[Settings]:
     if len(run.sources) < 2:
         raise UserError("choose_by: source_holdout needs two source domains. Use source_val.")
     for left_out in run.sources:
         others = tuple(name for name in run.sources if name != left_out)
-        yield from plan_runs(_changed(run.settings, target=(left_out,), sources=others, holdout=1), datasets)
+        yield _changed(run.settings, target=(left_out,), sources=others, holdout=1)
 
 
 def _changed(settings: Settings, **values: object) -> Settings:

@@ -2,10 +2,10 @@
 
 import logging
 import shlex
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from dgbench.errors import UserError
+from dgbench.errors import UserError, listing
 from dgbench.experiments.definition import load_experiment
 from dgbench.experiments.manifest import Group, Manifest, manifests_of
 from dgbench.printed_commands import as_value, in_runs_dir
@@ -17,6 +17,7 @@ from dgbench.reports.formats.render import FORMATS, save_tables
 from dgbench.reports.statistics.published import sources_named
 from dgbench.reports.view import View
 from dgbench.runs.record import Record
+from dgbench.settings import Settings
 
 log = logging.getLogger(__name__)
 
@@ -33,7 +34,13 @@ def experiment_report(manifest: Manifest, runs_dir: Path, changes: View | None =
     notes, commands = list(manifest.notes), []
     if absent:
         notes.append(f"Runs without a readable record: {absent}.")
+        if unrun := [name for name in manifest.methods if all(record.method != name for record in records)]:
+            notes.append(f"No run yet of {listing(unrun, limit=20)}.")
         commands.append(f"To train them: {manifest.command_in(runs_dir)}")
+    if manifest.is_matched:
+        notes += _mixed_precisions(records)
+    keys = {*experiment.settings, *(key for grid in experiment.runs for key in grid.model_extra or ())}
+    list_gaps = manifest.is_matched and "target" not in keys
     for view in experiment.tables:
         if records and not any(matches(record, view.where) for record in records):
             log.warning("A table of %s is left out, since no run fits its filter.", experiment.name)
@@ -42,7 +49,9 @@ def experiment_report(manifest: Manifest, runs_dir: Path, changes: View | None =
         view = _changed(view, changes or View())
         if not all(view.where.values()):
             continue
-        part = build_report(records, view, list_gaps=False, order=manifest.methods)
+        part = build_report(
+            records, view, list_gaps=list_gaps, order=manifest.methods, mixes_precisions=manifest.is_matched
+        )
         for sheet in part.sheets:
             sheet.notes.extend(notes)
             sheet.commands[:0] = commands
@@ -53,19 +62,34 @@ def experiment_report(manifest: Manifest, runs_dir: Path, changes: View | None =
     return report
 
 
+def _mixed_precisions(records: Sequence[Record]) -> list[str]:
+    reduced = [f"{each.method} on {'+'.join(each.targets)}" for each in records if each.config["precision"] == "bf16"]
+    if len(reduced) in (0, len(records)):
+        return []
+    return [f"These runs are in bf16, and the others in fp32: {listing(dict.fromkeys(reduced), limit=len(reduced))}."]
+
+
 def _changed(view: View, changes: View) -> View:
     """Filters add to the table's own, which may leave a key no value."""
     narrowed = {key: [v for v in values if v in view.where.get(key, values)] for key, values in changes.where.items()}
     return view.model_copy(update=changes.model_dump(exclude_unset=True) | {"where": view.where | narrowed})
 
 
-def stored_report(name: str, own_dirs: Sequence[Path], runs_dir: Path, changes: View) -> Report:
-    """Of every budget at which the experiment was run; or if there is none, the published tables alone."""
+def stored_report(
+    name: str, own_dirs: Sequence[Path], runs_dir: Path, changes: View, settings_of: Callable[[list[str]], Settings]
+) -> Report:
+    """Of every budget at which the experiment was run. Failing that, of the runs that have its settings; and failing
+    those, the published tables alone.
+    """
     budgets = changes.where.get("budget")
     if manifests := [each for each in manifests_of(Path(name).stem, runs_dir) if not budgets or each.budget in budgets]:
         return joined_report(manifests, runs_dir, changes)
-    experiment = load_experiment(name, own_dirs)
+    from dgbench.experiments.matching import Finder
+
+    experiment, finder = load_experiment(name, own_dirs), Finder(runs_dir, settings_of)
     words = ["dgbench", "reproduce", f"experiment={as_value(name)}", *(f"--config-dir={each}" for each in own_dirs)]
+    if manifests := [found for each in budgets or ["paper"] if (found := finder.manifest(experiment, each, words))]:
+        return joined_report(manifests, runs_dir, changes)
     absence = f"{runs_dir} has no runs of {experiment.name}. To make them: {shlex.join(in_runs_dir(words, runs_dir))}"
     if not experiment.published:
         raise UserError(absence)

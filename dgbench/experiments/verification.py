@@ -1,23 +1,30 @@
 """Whether training an experiment's runs again gives the cells of its stored tables."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 import pandas as pd
 
 from dgbench.errors import UserError
 from dgbench.experiments.manifest import Manifest, manifests_of
+from dgbench.experiments.matching import Finder
 from dgbench.reports.build import Report
 from dgbench.reports.frame import Cell, listed
 from dgbench.reports.layout.sheet import Entry, Line, Sheet
 from dgbench.runs.record import POOLED
+from dgbench.settings import Settings
 
 MATCHES, DIFFERS, NOT_TRAINED = "matches", "differs", "not trained again"
 _COLUMNS = ("dataset", "row", "target", "rule", "metric", "stored", "again", "verdict")
 
 
-def stored_twin(planned: Manifest, runs_dir: Path) -> Manifest:
+def stored_twin(planned: Manifest, runs_dir: Path, settings_of: Callable[[list[str]], Settings]) -> Manifest:
     """The stored experiment that these runs can verify."""
     name, manifests = planned.experiment.name, manifests_of(planned.experiment.name, runs_dir)
+    if not manifests:
+        command = ["dgbench", "reproduce", f"experiment={name}"]
+        found = Finder(runs_dir, settings_of).manifest(planned.experiment, planned.budget, command)
+        manifests = [found] if found else []
     if not manifests:
         raise UserError(f"{runs_dir} holds no results of {name} to verify. Set runs_dir to the folder that has them.")
     for stored in manifests:

@@ -3,7 +3,7 @@
 import logging
 import shlex
 import shutil
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from time import time
 from typing import Annotated
@@ -13,22 +13,26 @@ from pydantic import BeforeValidator, Field
 
 from dgbench.config.arguments import Arguments, parsed, prepare_arguments
 from dgbench.config.composer import Composer, Nodes, plain
+from dgbench.config.dataset_files import DatasetConfigs
 from dgbench.config.foreign_keys import split_arguments, values_by_key
 from dgbench.config.resolve import cache_dir_of, load_settings
 from dgbench.config.validation import validated, validated_value
 from dgbench.data.loaded import LoadedDataset
+from dgbench.data.manage.status import status_of
 from dgbench.engine.plan import Run, as_jobs
 from dgbench.errors import UserError
 from dgbench.experiments import manifest, verification
-from dgbench.experiments.definition import experiment_files, load_experiment
-from dgbench.experiments.expansion import expand
-from dgbench.experiments.forecast import forecast
+from dgbench.experiments.catalogue import listed_experiments
+from dgbench.experiments.definition import Experiment, experiment_files, load_experiment
+from dgbench.experiments.expansion import Point, expand
+from dgbench.experiments.forecast import Forecast
 from dgbench.experiments.planning import Plan, plan_experiment
 from dgbench.experiments.rendering import experiment_report, save_report
 from dgbench.files import require_writable
 from dgbench.hashing import hash_value
 from dgbench.launch.ending import stored_record
 from dgbench.launch.launchers import check_launch, launch
+from dgbench.plain_text import show
 from dgbench.printed_commands import quoted
 from dgbench.reports.build import Report, check_view, tidy_frame
 from dgbench.reports.display_names import display_names
@@ -39,6 +43,9 @@ from dgbench.settings import Count, Names, Section, Settings, Whole, as_list
 from dgbench.tracking.wandb import log_files
 
 log = logging.getLogger(__name__)
+
+#: A reader notices at once that a dataset is absent.
+_SECONDS_PER_DATASET = 0.5
 
 Seeds = Annotated[list[Whole], BeforeValidator(as_list), Field(min_length=1)]
 
@@ -89,11 +96,12 @@ class Reproduction:
         if request.experiment is None:
             self._list_experiments()
             return [], tidy_frame(Report())
-        plans = self._plans()
         if request.dry_run:
-            self._print_forecasts(plans)
+            self._print_forecasts()
             return [], tidy_frame(Report())
 
+        datasets: dict[str, LoadedDataset] = {}
+        plans = [plan_experiment(*each, self._settings, datasets) for each in self._experiments()]
         plans = _with_data(plans, request.skip_missing)
         runs = [run for plan in plans if plan.experiment.trains for run in plan.all_runs]
         jobs = as_jobs(sorted(runs, key=lambda run: run.settings.seed))  # so that a whole table comes early
@@ -116,7 +124,7 @@ class Reproduction:
 
     def _verify(self, plans: Sequence[Plan], jobs: Sequence[Sequence[Run]]) -> pd.DataFrame:
         fresh = [plan.manifest(self._training_dir, self._request.budget, "") for plan in plans if plan.runs_to_train]
-        stored = [verification.stored_twin(each, self.runs_dir) for each in fresh]
+        stored = [verification.stored_twin(each, self.runs_dir, self._settings) for each in fresh]
         if not stored:
             raise UserError("This experiment trains nothing, so there is nothing to verify. Leave out verify=true.")
         launch(jobs, self._hydra, self._dirs, self._started)
@@ -133,17 +141,29 @@ class Reproduction:
         return cache_dir_of(plain(self._composer.compose(prepare_arguments(given)))).absolute()
 
     def _list_experiments(self) -> None:
-        for name in experiment_files(self._dirs):
-            print(f"{name:<22}{load_experiment(name, self._dirs).title}")
-        log.info("\nRun one with: dgbench reproduce experiment=NAME. dry_run=true shows what it costs.")
+        configs = DatasetConfigs(self._dirs)
+        places = [f"{key}={self._changes[key][0]}" for key in ("data_root", "cache_dir") if key in self._changes]
 
-    def _print_forecasts(self, plans: Sequence[Plan]) -> None:
-        single = {key for key, values in self._changes.items() if len(values) == 1} - {"method", "dataset"}
-        counted: set[str] = set()
-        for plan in plans:
-            print_sheets([forecast(plan, {"budget", "runs_dir", *single}, counted)])
+        def is_here(dataset: str) -> bool:
+            source = configs.source(dataset, places)
+            return not source.published or status_of(source, _SECONDS_PER_DATASET).state in ("found", "present")
 
-    def _plans(self) -> list[Plan]:
+        show(listed_experiments(self._dirs, self.runs_dir, is_here))
+        log.info(
+            "\nThe cost is at budget=paper: at 1,000 images a second, 3.6 M take an hour. `reproduced` counts the "
+            "trainings whose records come with dgbench, and `done` the scores in %s.\n"
+            "Run one with: dgbench reproduce experiment=NAME. dry_run=true shows its time on this machine, and "
+            "`dgbench data list` how to get the data.",
+            self.runs_dir,
+        )
+
+    def _print_forecasts(self) -> None:
+        forecast = Forecast(self._settings)
+        for experiment, points in self._experiments():
+            print_sheets([forecast.sheet(experiment, points)])
+
+    def _experiments(self) -> Iterator[tuple[Experiment, list[Point]]]:
+        """Each as the command changes it."""
         request, changes = self._request, dict(self._changes)
         for key in ("method", "dataset", "seed"):
             if key in changes and getattr(request, f"{key}s"):
@@ -162,15 +182,12 @@ class Reproduction:
             if value
         }
         names = list(experiment_files(self._dirs)) if request.experiment == ("all",) else request.experiment or ()
-        datasets: dict[str, LoadedDataset] = {}
-        plans = []
         for name in names:
             experiment = load_experiment(name, self._dirs).model_copy(update=updates)
             tracked = changes.get("logger", ["none"]) != ["none"]
             group = {"logger.group": [quoted(experiment.name)]} if tracked else {}
             log.info("Planning %s.", experiment.name)
-            plans.append(plan_experiment(experiment, expand(experiment, group | changes), self._settings, datasets))
-        return plans
+            yield experiment, expand(experiment, group | changes)
 
     def _settings(self, overrides: list[str]) -> Settings:
         overrides = prepare_arguments(overrides)

@@ -7,7 +7,6 @@ import pytest
 from dgbench.experiments.definition import load_experiment
 from dgbench.experiments.expansion import expand
 from dgbench.reports.statistics.published import sources_named
-from tests.support.commands import CHECKOUT
 from tests.support.every_dataset import write_every_dataset
 from tests.support.settings import names, settings_for
 
@@ -29,7 +28,7 @@ RUNS = {
     "csu_stability": (20 * 4,) * 2,
     "csu_reid_positions": ((15 + 1) * 2,) * 2,
     "csu_tsne": (4, 4),
-    "conststyle_pacs": (10 * (4 + 6 + 4),) * 2,
+    "conststyle_pacs": (10 * (4 + 6) + 9 * 4,) * 2,
     "conststyle_digit5": (10 * 5,) * 2,
     "conststyle_cifar10c": (5, 5),
     "conststyle_reid": (5 * 2,) * 2,
@@ -66,17 +65,32 @@ def data_root(tmp_path_factory):
 @pytest.fixture
 def free(monkeypatch):
     """Counting needs no measurement of cost."""
-    monkeypatch.setattr("dgbench.experiments.forecast._cost", lambda *_: (0, 0))
+    monkeypatch.setattr("dgbench.experiments.forecast.Forecast._cost", lambda *_: (0, 0))
 
 
-def test_all_are_listed_here_by_the_command_and_in_the_manual(dgbench):
-    assert (
-        sorted(RUNS)
-        == names("experiment")
-        == sorted(line.split()[0] for line in dgbench.ok("reproduce").out.splitlines())
-    )
-    rows = re.findall(r"^\| `([cd]\w+)` \|.*?\| (\d+) \|", (CHECKOUT / "docs/reproducing.md").read_text(), re.MULTILINE)
-    assert {name: int(count) for name, count in rows} == {name: trainings for name, (_, trainings) in RUNS.items()}
+def test_all_are_listed_with_their_cost_their_data_and_what_has_been_run(dgbench):
+    dgbench.ok("reproduce", "experiment=demo", "budget=smoke", "methods=[erm]", "seeds=[0]", "target=fog")
+    lines = {line.split()[0]: line for line in dgbench.ok("reproduce").out.splitlines()}
+    assert sorted(RUNS) == names("experiment") == sorted(lines)
+    for name, (_, trainings) in RUNS.items():
+        assert (f" {trainings:,} trainings" if trainings else "no training") in lines[name]
+    assert re.search(r"16 M images +lacks pacs +[1-9]\d* reproduced", lines["csu_table1"])
+    assert re.search(r"lacks office_home +0 reproduced", lines["csu_table2"])
+    assert re.search(r"data here .* 1 of 1 done \(smoke\)", lines["demo"])
+
+
+@pytest.mark.parametrize("name", ["csu_table1", "csu_table4", "conststyle_cifar10c", "conststyle_table11"])
+def test_without_the_data_it_is_counted_and_says_how_to_get_it(dgbench, free, name):
+    out = dgbench.ok("reproduce", f"experiment={name}", "dry_run=true").out
+    assert re.search(rf"total +{RUNS[name][0]} +0 +{RUNS[name][1]} ", out)
+    assert re.search("dgbench data download|comes from its authors", out)
+
+
+def test_without_the_data_a_method_costs_what_its_arithmetic_does(dgbench):
+    quick = ["backbone=tiny_cnn", "dataset.image_size=32", "eval.oracle=false", "train.epochs=100000"]
+    out = dgbench.ok("reproduce", "experiment=csu_table1", "dry_run=true", "methods=[erm,csu,l2a_ot]", *quick).out
+    days = {name: float(time.replace(",", "")) for name, time in re.findall(r"method=(\w+) .* ([\d.,]+) [hd]", out)}
+    assert 0 < days["erm"] == days["csu"] < days["l2a_ot"] / 10
 
 
 @pytest.mark.parametrize("name", RUNS)
