@@ -29,7 +29,8 @@ def stored_twin(planned: Manifest, runs_dir: Path, settings_of: Callable[[list[s
         raise UserError(f"{runs_dir} holds no results of {name} to verify. Set runs_dir to the folder that has them.")
     for stored in manifests:
         if any(stored.file_of(record, runs_dir).is_file() for record in stored.records() & planned.records()):
-            return stored
+            # Other people's cells, which were found by their settings, are not this command's to answer for.
+            return stored.model_copy(update={"groups": planned.groups}) if stored.is_matched else stored
     raise UserError(
         f"None of these runs of {name} is among the stored ones, so the settings, the data or the code differ. "
         f"The stored command, to which you add verify=true, is: {manifests[0].command_in(runs_dir)}"

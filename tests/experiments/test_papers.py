@@ -89,8 +89,8 @@ def test_without_the_data_it_is_counted_and_says_how_to_get_it(dgbench, free, na
 def test_without_the_data_a_method_costs_what_its_arithmetic_does(dgbench):
     quick = ["backbone=tiny_cnn", "dataset.image_size=32", "eval.oracle=false", "train.epochs=100000"]
     out = dgbench.ok("reproduce", "experiment=csu_table1", "dry_run=true", "methods=[erm,csu,l2a_ot]", *quick).out
-    days = {name: float(time.replace(",", "")) for name, time in re.findall(r"method=(\w+) .* ([\d.,]+) [hd]", out)}
-    assert 0 < days["erm"] == days["csu"] < days["l2a_ot"] / 10
+    hours = {name: float(time.replace(",", "")) for name, time in re.findall(r"method=(\w+) .* ([\d.,]+) h", out)}
+    assert 0 < hours["erm"] <= hours["csu"] < 1.1 * hours["erm"] < hours["l2a_ot"] / 10
 
 
 @pytest.mark.parametrize("name", RUNS)

@@ -128,12 +128,11 @@ def test_a_missing_dataset_stops_it_before_any_job_unless_it_may_be_skipped(dgbe
     assert (result.trained, "digit5 is left out" in result.out, "published" in result.out) == (4, True, True)
 
 
-def test_at_the_papers_budget_no_other_weights_stand_in(dgbench, monkeypatch):
-    def unreachable(*_):
-        raise UserError("offline")
-
-    monkeypatch.setattr("dgbench.models.weights.download", unreachable)
-    assert "backbone.weights=FILE" in dgbench.refused("reproduce", "experiment=csu_table1")
+def test_without_its_weights_it_is_costed_but_not_trained(dgbench, tmp_path):
+    write_tree(tmp_path / "data/PACS", ("art_painting", "cartoon", "photo", "sketch"))
+    command = ["reproduce", "experiment=csu_table1_sketch", "backbone=tiny_cnn", "backbone.weights=absent.pth"]
+    assert "no such file" in dgbench.refused(*command)
+    assert totals(dgbench, *command)[:3] == ("3", "0", "3")
 
 
 @pytest.mark.parametrize(
