@@ -53,7 +53,9 @@ def test_a_run_in_steps_ends_within_an_epoch_and_is_an_ordinary_run(dgbench, sma
     seen, loss = [], ERM.loss
     monkeypatch.setattr(ERM, "loss", lambda self, b: seen.append((b.step, self.context.steps)) or loss(self, b))
     small = [each for each in small if "epochs" not in each]
-    dgbench.train(*small, "method=erm", "train.steps=10", "train.eval_every=4", "eval.oracle=true")
+    dgbench.train(
+        *small, "train.tie_break=earliest", "method=erm", "train.steps=10", "train.eval_every=4", "eval.oracle=true"
+    )
     record = dgbench.record()
     assert seen == [(step, 10) for step in range(10)]
     assert (column(record, "step"), column(record, "epoch")) == ([4, 8, 10], [1, 2, 2])
