@@ -133,6 +133,12 @@ def test_a_groups_number_may_be_written_in_any_way(table):
     assert len(set(domains_of(table("xxxx", group=["1200", "1200.0", "1,200", "1 200"]))["a"].groups)) == 1
 
 
+def test_groups_that_are_named_on_their_first_row_alone_are_refused(tmp_path):
+    columns = columns_for(tmp_path, "xy") | {"group": ["p1", "", "p2", ""]}
+    with pytest.raises(UserError, match=r"line 3: .*as above.* dataset\.columns\.group=none"):
+        domains_of(write_csv(tmp_path / "m.csv", columns))
+
+
 def test_a_missing_group_is_no_group(table):
     assert domains_of(table("xxx", group=["NA", "p", "-1"]))["a"].groups.astype(bool).tolist() == [False, True, False]
 

@@ -190,6 +190,7 @@ def _rows(
         row.split, row.group = ("" if _is_missing(cell, options) else cell for cell in (row.split, row.group))
         if _THOUSANDS.fullmatch(row.group):
             row.group = re.sub(r"\D", "", row.group)
+    _check_empty_groups(rows)
     if in_tree:
         _fill_from_folders(rows, lacking, prefix, split_names(options.splits), "split" not in {*places, *own})
     for name in lacking:
@@ -216,6 +217,16 @@ def _with_label_column(table: TextTable, options: TableOptions) -> tuple[TextTab
 def _is_missing(cell: str, options: TableOptions) -> bool:
     """For a split or a group, which are never called `unknown` or `-1` in earnest."""
     return labels.looks_missing(cell) or cell in (options.missing or ())
+
+
+def _check_empty_groups(rows: Sequence[_Row]) -> None:
+    """People often write a patient's name on the first of their rows alone."""
+    groups = [row.group for row in rows if row.group]
+    if rows[0].group and len(set(groups)) == len(groups) and (empty := next((r for r in rows if not r.group), None)):
+        raise empty.error(
+            'the group is missing, and may mean "as above", since no group is named twice. '
+            "Fill it in, or do without groups: dataset.columns.group=none."
+        )
 
 
 def _fill_from_folders(
