@@ -34,7 +34,8 @@ def write_with_table(rows: Rows, folder: Path, columns: Columns) -> None:
     and the reader judges it as it does any manifest.
     """
     folder.mkdir(parents=True)
-    names, places = _FolderNames(), {}
+    names = _FolderNames()
+    places: dict[tuple[str, ...], dict[str, str]] = {}  # by header, which may differ between files
     with (folder / "metadata.jsonl").open("w", encoding="utf-8") as table:
         for number, (row, split) in enumerate(rows):
             if (header := tuple(row.cells)) not in places:
@@ -58,7 +59,8 @@ def write_with_table(rows: Rows, folder: Path, columns: Columns) -> None:
 def write_class_folders(rows: Rows, folder: Path, domains: Sequence[str], lists: Mapping[str, str]) -> None:
     """A published dataset, whose own spellings are `domains`. Splits go into `lists` if it has those, else folders."""
     spellings = {name_key(name): name for name in domains}
-    names, listed = _FolderNames(), defaultdict(list)
+    names = _FolderNames()
+    listed = defaultdict(list)
     for number, (row, split) in enumerate(rows):
         for column in CLASS_COLUMNS:
             value = row.required(column)
