@@ -12,7 +12,7 @@ from torch import Tensor
 from dgbench.console import counting
 from dgbench.data.images.cache import cores
 from dgbench.data.images.decode import UnreadableImage
-from dgbench.data.images.losses import Findings, Reading, in_words, reading_of
+from dgbench.data.images.losses import Findings, Reading, in_words, reading_of, require_settled
 from dgbench.data.images.sources import Indices
 from dgbench.data.names import readable
 from dgbench.devices import memory_format
@@ -115,5 +115,8 @@ class Labelling:
             log.warning(
                 "%d of %d files cannot be read, and have no label: %s", len(unreadable), count, listing(unreadable)
             )
-        for warning in in_words([(findings, lambda index: readable(self.names[index]))], self.model.decoding):
+        named, decoding = [(findings, lambda index: readable(self.names[index]))], self.model.decoding
+        if decoding.strict:
+            require_settled(named, decoding)
+        for warning in in_words(named, decoding):
             log.warning("%s", warning)

@@ -54,6 +54,16 @@ def test_predict_takes_a_manifest_without_labels_in_its_order(dgbench, trained, 
     assert float(found[2]["confidence"]) == pytest.approx(float(alone["confidence"]), abs=1e-5)
 
 
+def test_predict_refuses_images_outside_the_range_and_reads_them_in_the_right_one(dgbench, trained, tree):
+    run, picture = f"run={trained('method=erm')['run_id']}", tree / "c/bars/00.bmp"
+    grey = np.asarray(Image.open(picture).convert("L"))
+    Image.fromarray(grey).save("grey.png")
+    Image.fromarray(grey.astype(np.float32) + 1000).save("deep.tif")
+    assert "dataset.value_range" in dgbench.refused("predict", run, "images=deep.tif", "dataset.value_range=[0,255]")
+    (deep,) = rows(dgbench.ok("predict", run, "images=deep.tif", "dataset.value_range=[1000,1255]").out)
+    assert [deep | {"image": "grey.png"}] == rows(dgbench.ok("predict", run, "images=grey.png").out)
+
+
 def test_no_command_replaces_an_input(dgbench, trained, tree):
     listed = "".join(f"{file},{file.parent.name},{file.parts[-3]}\n" for file in sorted(tree.glob("*/*/*")))
     for name in ("list.csv", "other.csv", "images/metadata.csv", "named.csv"):

@@ -19,7 +19,7 @@ from dgbench.data.images.decode import resized, upright_rgb
 from dgbench.data.images.decoding import Decoding, ValueRange
 from dgbench.data.images.losses import Findings, in_words, reading_of, require_settled
 from dgbench.data.images.sources import ImageArray, Pixels
-from dgbench.data.names import match_names, name_key
+from dgbench.data.names import class_key, match_names, name_key, siblings
 from dgbench.data.table import Request, SampleTable, make_domain
 from dgbench.errors import UserError
 
@@ -73,7 +73,8 @@ def _classes(datasets: Mapping[str, Any], labels: Mapping[str, list[int | str]])
     unnamed = [domain for domain, _, name in numbered if not name]
     if not unnamed:
         return named
-    meanings = {(label, name_key(name)) for _, label, name in numbered if name}
+    exact = {key for names in named.values() for key in siblings(names)}
+    meanings = {(label, class_key(name, exact)) for _, label, name in numbered if name}
     if not len(meanings) == len({label for label, _ in meanings}) == len({name for _, name in meanings}):
         raise UserError(
             f"The datasets number their classes differently, and {unnamed[0]} does not say what its numbers stand "
