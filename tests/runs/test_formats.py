@@ -13,6 +13,8 @@ from dgbench import load
 from dgbench.runs.record import FORMAT, DamagedFile, Record
 
 FIXTURES = Path(__file__).parents[1] / "fixtures/runs"
+#: The rule under which the stored run chose its epoch. It is part of the id.
+AS_STORED = "train.tie_break=earliest"
 
 
 @pytest.fixture(params=range(1, FORMAT + 1))
@@ -30,7 +32,7 @@ def test_a_stored_record_opens_whole_and_renders(dgbench, stored):
 def test_stored_weights_give_the_stored_predictions(dgbench, small, stored):
     before = dict(np.load(dgbench.file("predictions.npz")))
     shutil.rmtree(dgbench.file("scores"))
-    assert dgbench.train(*small).trained == 0
+    assert dgbench.train(*small, AS_STORED).trained == 0
     after = np.load(dgbench.file("predictions.npz"))
     np.testing.assert_allclose(after["source_val_probabilities"], before["source_val_probabilities"], atol=1e-4)
 
@@ -66,4 +68,4 @@ def test_a_newer_format_is_refused_by_name(tmp_path):
 def test_a_run_in_a_newer_format_is_never_overwritten(dgbench, small, stored, names):
     for path in map(dgbench.file, names):
         path.write_text(json.dumps(json.loads(path.read_text()) | {"format": FORMAT + 1}))
-    assert "needs a newer dgbench" in dgbench.refused("train", *small, "method.alpha=0.1")
+    assert "needs a newer dgbench" in dgbench.refused("train", *small, AS_STORED, "method.alpha=0.1")
