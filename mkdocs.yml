@@ -60,4 +60,5 @@ nav:
       - Accuracy: results/README.md
       - Speed: results/speed/README.md
       - The papers' values: results/published/README.md
+  - Changelog: CHANGELOG.md
   - Contributing: CONTRIBUTING.md

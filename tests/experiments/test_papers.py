@@ -50,7 +50,7 @@ ONE_TARGET = {
 NARROWED = {
     "domainbed_pacs": ["seeds=[0]", "draws=2"],
     "csu_stability": ["seeds=[0,1,2]"],
-    "conststyle_pacs": ["methods=[erm,crossgrad]", "holdout=3"],
+    "conststyle_pacs": ["methods=[erm,crossgrad]", "holdout=2"],
     "conststyle_table7": ["methods=[erm]"],
     "conststyle_digit5": ["target=syn"],
     "conststyle_vs_csu": ["seeds=[0]", "trials=2", "target=sketch"],
