@@ -23,7 +23,7 @@ def one_spelling_each(
     `Benign` beside `benign` in a table is a slip of the hand, while the folders `A` and `a` are two classes.
     """
     side_by_side = {key for names in splits for key in siblings(names)}
-    classes = {}
+    classes: dict[str, str] = {}
     for key, same in _sets({name for names in splits for name in names}, name_key).items():
         apart = key in side_by_side and (choice or _by_looks(domain, same, in_folders)) == "apart"
         classes |= {name: name if apart else same[0] for name in same}

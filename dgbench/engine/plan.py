@@ -13,7 +13,7 @@ from dgbench.data.images.cache import DECODER_REVISION
 from dgbench.data.images.image_set import class_union
 from dgbench.data.leaks import Leaks, find_leaks
 from dgbench.data.loaded import LoadedDataset
-from dgbench.data.names import match_names, name_key, not_among
+from dgbench.data.names import match_names, name_key, not_among, siblings, spelling
 from dgbench.data.table import Domain
 from dgbench.errors import UserError, listing
 from dgbench.hashing import hash_value
@@ -167,9 +167,11 @@ class Run:
     def _as_used(self, names: Sequence[str], *splits: str) -> dict[str, str]:
         """The domains' fingerprints, which change if images of `splits` are left out, or need more of the decoder."""
         left_out = [hash_value([split, self.left_out[split]]) for split in splits if split in self.left_out]
-        fingerprints = {}
+        exact, fingerprints = siblings(self.classes), {}
         for name in names:
-            plain, further = self.data.fingerprint(name), [*left_out, *self.data.decoder(name)]
+            # A domain that has only one of AA and Aa does not say which in its own fingerprint.
+            spelt = [spelling(each) for each in self.data.domains[name].classes if name_key(each) in exact]
+            plain, further = self.data.fingerprint(name), [*left_out, *self.data.decoder(name), *spelt]
             fingerprints[name] = hash_value([plain, *further])[:16] if further else plain
         return fingerprints
 

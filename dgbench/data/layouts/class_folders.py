@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 
@@ -64,7 +65,7 @@ class FolderOptions:
 _PLAIN = FolderOptions()
 
 
-def split_names(own: Mapping[str, Sequence[str]] | None) -> dict[str, str]:
+def split_names(own: Mapping[Literal["train", "val", "test"], Sequence[str]] | None) -> dict[str, str]:
     """The split that each `name_key` stands for. `own` is `dataset.splits`, which adds to the usual words."""
     names: dict[str, str] = {}
     for split, words in (own or {}).items():

@@ -37,7 +37,7 @@ def listed_files(table: TextTable, cells: Sequence[tuple[int, str]], root: Path,
             "'dataset.files=scans/*.png', or which column holds them, in dataset.columns.path.",
         )
     for (number, cell), file in zip(cells, files, strict=True):
-        if len(found := matches.get(file, ())) > 1:
+        if len(found := matches.get(file, [])) > 1:
             example = shlex.quote(f"dataset.files={'*'.join(found[0].rsplit(file, 1))}")
             raise table.error(number, f"{cell} may be {listing(found, 3, ' or ')}. Say which, as in {example}.")
     return [matches[file][0] if file in matches else file for file in files]

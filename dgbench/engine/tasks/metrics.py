@@ -44,7 +44,7 @@ def auroc(logits: Logits, labels: Indices) -> float | None:
     below_top = torch.from_numpy(lower).logsumexp(1).double().numpy()
     total = np.logaddexp(logits.max(1), below_top)
 
-    def log_odds(label: int) -> NDArray[np.float64]:
+    def log_odds(label: int) -> np.ndarray:
         own, is_top = logits[:, label], top == label
         share = np.exp(np.where(is_top, -np.inf, own - total))  # at most a half, so 1 - share is exact enough
         return own - np.where(is_top, below_top, total + np.log1p(-share))
