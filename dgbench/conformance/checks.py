@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from dgbench.conformance.subject import CheckFailed, Subject, last_weights, train_whole
+from dgbench.conformance.subject import EPOCHS_TO_LEARN, CheckFailed, Subject, last_weights, train_whole
 from dgbench.engine.train.trainer import Trainer
 from dgbench.errors import listing
 from dgbench.methods import Batch
@@ -22,12 +22,14 @@ _STEPS_PER_AWKWARD_BATCH = 4
 
 def learns(subject: Subject) -> None:
     """Learns a small separable task."""
-    training = train_whole(subject.assembly(short=False))
-    reached = training.history[training.selected["source_val"] - 1]["val_accuracy"] or 0
-    if reached < _ACCURACY_TO_REACH:
-        raise CheckFailed(
-            f"Validation accuracy reached {reached:.0f}% on three kinds of stripes, and not {_ACCURACY_TO_REACH}%."
-        )
+    for epochs in (EPOCHS_TO_LEARN, 5 * EPOCHS_TO_LEARN):  # a strong penalty, such as IRM's, needs longer
+        training = train_whole(subject.assembly(epochs=epochs))
+        reached = training.history[training.selected["source_val"] - 1]["val_accuracy"] or 0
+        if reached >= _ACCURACY_TO_REACH:
+            return
+    raise CheckFailed(
+        f"Validation accuracy reached {reached:.0f}% on three kinds of stripes, and not {_ACCURACY_TO_REACH}%."
+    )
 
 
 def repeats_under_a_seed(subject: Subject) -> None:

@@ -17,6 +17,7 @@ from dgbench.settings import MethodSettings, Settings
 from dgbench.tracking.base import Tracker
 
 #: A short run has two steps in each of these epochs after the method's warm-up.
+EPOCHS_TO_LEARN = 12
 _EPOCHS_AFTER_WARMUP = 3
 
 
@@ -30,11 +31,16 @@ class Subject:
         self.folders = (folder / str(number) for number in count())
 
     def assembly(
-        self, *, short: bool = True, other_target: bool = False, precision: str = "fp32", checkpoint_seconds: float = 60
+        self,
+        *,
+        epochs: int | None = None,
+        other_target: bool = False,
+        precision: str = "fp32",
+        checkpoint_seconds: float = 60,
     ) -> Assembly:
-        """A run in a folder of its own, so that it really trains."""
+        """A run in a folder of its own, so that it really trains. Without `epochs`, it takes a few steps."""
         folder = next(self.folders)
-        length = {"epochs": self._short_epochs, "steps_per_epoch": 2} if short else {"epochs": 12}
+        length = {"epochs": epochs} if epochs else {"epochs": self._short_epochs, "steps_per_epoch": 2}
         values: dict[str, Any] = {
             "method": self.method,
             "dataset": {
@@ -82,7 +88,7 @@ class Subject:
 
     @cached_property
     def _short_epochs(self) -> int:
-        return self.assembly(short=False).method(training=True).warmup_epochs + _EPOCHS_AFTER_WARMUP
+        return self.assembly(epochs=EPOCHS_TO_LEARN).method(training=True).warmup_epochs + _EPOCHS_AFTER_WARMUP
 
 
 def train_whole(

@@ -76,9 +76,14 @@ def channels_at(model: nn.Module, names: Iterable[str], example: Tensor, layout:
 
     The pass is made in evaluation mode and without gradient, and leaves the model as it was.
     """
+    return {name: shape[1] for name, shape in shapes_at(model, names, example, layout).items()}
+
+
+def shapes_at(model: nn.Module, names: Iterable[str], example: Tensor, layout: Layout = None) -> dict[str, torch.Size]:
+    """As `channels_at`, but each map's whole shape, as B×C×H×W."""
     targets = _find(model, names)
     layouts = _layouts_by_name(layout, targets)
-    channels: dict[str, int] = {}
+    shapes: dict[str, torch.Size] = {}
 
     def record(name: str, module: nn.Module, inputs: Any, output: Any) -> None:
         found = resolve_layout(name, output, layouts.get(name), Surroundings.of(model, module))
@@ -87,10 +92,10 @@ def channels_at(model: nn.Module, names: Iterable[str], example: Tensor, layout:
                 f"The output of {name!r} is not a feature map: it has {len(output)} rows for a batch of "
                 f"{len(example)}, as inside windowed attention. Choose the block around it."
             )
-        count = to_bchw(output, found).shape[1]
-        if channels.setdefault(name, count) != count:
+        shape = to_bchw(output, found).shape
+        if shapes.setdefault(name, shape)[1] != shape[1]:
             raise ValueError(
-                f"{name!r} is called more than once, with {channels[name]} and {count} channels. "
+                f"{name!r} is called more than once, with {shapes[name][1]} and {shape[1]} channels. "
                 "Choose a module that is used in one place."
             )
 
@@ -99,12 +104,12 @@ def channels_at(model: nn.Module, names: Iterable[str], example: Tensor, layout:
             cleanup.enter_context(target.register_forward_hook(partial(record, name)))
         model(example)
 
-    if missed := [name for name in targets if name not in channels]:
+    if missed := [name for name in targets if name not in shapes]:
         raise ValueError(
             f"The model's forward pass never called {', '.join(map(repr, missed))}. "
             "Choose a module that it does call, such as a child or the parent."
         )
-    return {name: channels[name] for name in targets}
+    return {name: shapes[name] for name in targets}
 
 
 @contextmanager

@@ -34,6 +34,8 @@ def test_a_dataframes_mistakes_are_named(train, frame):
     with pytest.raises(UserError, match=r"DataFrame.*domain"):
         train(dataset=frame.drop(columns="domain"))
     frame.loc[4, "label"] = None
+    assert "no label" in train(dataset=frame)[0].record["warnings"][0]
+    frame.loc[4, "label"] = ""
     with pytest.raises(UserError, match=r"row 4: .* no label"):
         train(dataset=frame)
 

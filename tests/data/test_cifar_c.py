@@ -40,6 +40,8 @@ def test_arrays_and_folders_give_the_same_samples_and_the_same_training(dgbench,
 
 def test_one_training_is_scored_on_everything_and_averaged_over_the_standard_15(dgbench, tmp_path):
     write_official(tmp_path / "data", 10, [*STANDARD, *EXTRA])
+    for file in (file for name in EXTRA for file in tmp_path.rglob(f"{name}.npy")):  # so that they would show in a mean
+        np.save(file, np.full_like(np.load(file), 255))
     result = dgbench.train("dataset=cifar10c", *QUICK)
     score = dgbench.record()["scores"]["last"]
     assert len(score["parts"]) == 19 * (1 + 5) + 5
@@ -50,7 +52,9 @@ def test_one_training_is_scored_on_everything_and_averaged_over_the_standard_15(
     assert standard.sum() == 15 * 5 * 10
     logits, labels = np.log(stored["last_probabilities"]), stored["labels"]
     assert score["metrics"] == pytest.approx(all_metrics(logits[standard], labels[standard]), abs=0.1)
-    assert score["metrics"] != pytest.approx(all_metrics(logits, labels), abs=0.1)
+    error = pytest.approx(score["metrics"]["calibration_error"], abs=1e-4)
+    assert all_metrics(logits[standard], labels[standard])["calibration_error"] == error
+    assert all_metrics(logits, labels)["calibration_error"] != error
     assert "not comparable" not in result.out
     assert not list(tmp_path.rglob("*.u8"))  # arrays are mapped, not copied
     assert dgbench.train("dataset=cifar10c", *QUICK, "target=spatter").trained == 0

@@ -61,7 +61,8 @@ def test_siblings_keep_their_labels_where_a_domain_lacks_one(dgbench, small, tmp
     for images in (Assembly(run).sources.train, Assembly(run).target):
         assert [run.classes[label] for label in images.labels] == [name.split("/")[1] for name in images.names()]
 
-    before = run.score_id
+    shutil.copytree(root / "b", root / "d")  # a second domain that tells the two apart
+    before = run_for(*small, "dataset.path=genes").score_id
     (root / "c/Aa").rename(root / "c/AA")
     assert run_for(*small, "dataset.path=genes").score_id != before
 

@@ -110,3 +110,9 @@ def test_conststyle_fits_after_its_first_epoch_and_every_twenty_fifth():
 
 def test_conststyle_is_scored_with_half_of_each_images_own_style():
     assert [layer.alpha for layer in build("conststyle", training=False).layers] == [0.5] * 3
+
+
+@pytest.mark.parametrize("method", ["dsu", "conststyle"])
+def test_a_style_method_with_only_maps_of_one_pixel_is_refused(dgbench, small, method):
+    keys = [f"method={method}", "backbone=resnet18", "backbone.weights=none", "method.positions=[5]"]
+    assert "shrunk to one pixel" in dgbench.refused("train", *small, *keys)

@@ -23,7 +23,7 @@ PRINTED = float(sources()["csu-table1-pacs"].grid().set_index("method").loc["csu
 
 
 def test_every_file_is_indexed_and_only_the_noted_averages_disagree_with_their_cells():
-    assert {file.stem for file in PUBLISHED_DIR.glob("*.csv")} == sources().keys()
+    assert {file.stem for file in PUBLISHED_DIR.glob("*.csv")} == {*sources(), "state"}
     for source in (each for each in sources().values() if "average" in each.grid()):
         grid = source.grid().set_index("method").astype(float)
         off = grid[(grid.drop(columns="average").mean(axis=1) - grid["average"]).abs() > 0.15]["average"]
