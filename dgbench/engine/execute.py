@@ -136,6 +136,7 @@ def _train_and_score(run: Run, record: Record, started: float, tracker: Tracker)
         record.history = earlier.history  # the checkpoint's lines, should this attempt add none
 
     from dgbench.engine.assembly import Assembly
+    from dgbench.engine.crowding import sharing_the_cores
     from dgbench.engine.doubts import raise_doubts
     from dgbench.engine.scoring import score
     from dgbench.engine.train.loop import train
@@ -154,7 +155,8 @@ def _train_and_score(run: Run, record: Record, started: float, tracker: Tracker)
     training = _finished_training(run, started)
     if training is None:
         _forget_earlier_training(run, started)
-        training = train(assembly, tracker, keep_history)
+        with sharing_the_cores():
+            training = train(assembly, tracker, keep_history)
         folder.drop_scores_of_other_weights(training.weights_hash)
         if training.weights_hash is None:
             folder.drop_model()  # an earlier training's
@@ -167,7 +169,8 @@ def _train_and_score(run: Run, record: Record, started: float, tracker: Tracker)
     if training.status == "diverged":
         log.error("%s diverged: %s. Try a lower train.lr.", run, training.error)
     elif training.weights_hash is not None:
-        score(assembly, training, record)
+        with sharing_the_cores():
+            score(assembly, training, record)
     # A table must never take part of a training for the whole of it.
     record.status = "failed" if training.status == "stopped" else training.status
     record.save(path)
