@@ -65,7 +65,7 @@ train:
   first_eval: null       # the step after which the first of those comes
   val_by_domain: null    # true averages the sources' validation scores, instead of pooling their images
   val_augmented: null    # true augments the validation images too
-  patience: null         # stop after this many validations without a better score
+  patience: null         # stop after this many validations without a better score, or loss at a tie
   tie_break: null        # among equal scores: the lowest validation loss, or as in the papers' recipes the earliest
   batch_size: null       # images per step
   batch_per_domain: null # in place of batch_size: images from each source in every batch

@@ -4,6 +4,9 @@ import difflib
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+#: For advice that counts on a command naming the same run as it did.
+IF_OLDER = "A run of an earlier version may need the keys that CHANGELOG.md gives for it."
+
 
 class UserError(Exception):
     """A mistake in a command or in its data. The message names the cause and the cure."""

@@ -9,7 +9,7 @@ import numpy as np
 
 from dgbench.data.images.sources import Indices
 from dgbench.engine.assembly import Assembly
-from dgbench.errors import UserError
+from dgbench.errors import IF_OLDER, UserError
 from dgbench.methods import Method
 from dgbench.runs.record import Score
 
@@ -60,5 +60,5 @@ def _read(path: Path, names: list[str]) -> list[Indices]:
     except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile):
         raise UserError(
             f"{path} is absent or damaged. Delete the result.json beside it, and repeat the run's `dgbench train` "
-            "command, which then only scores it again."
+            f"command, which then only scores it again. {IF_OLDER}"
         ) from None

@@ -40,23 +40,29 @@ def chosen_dataset(description: Description, changes: Changes, own_code: Path | 
     else:
         require_trusted(trained.import_path, "dgbench.data.readers", own_code)
         fields = trained.model_dump(by_alias=False, exclude={"options"}) | trained.options
+        if fields.get("corruptions") == "auto":  # as earlier runs stored it
+            fields["corruptions"] = "official"
         for key in given.keys() - set(FOLDERS):
             field, _, inner = key.removeprefix("dataset.").partition(".")
             value = parsed(given[key][0])
             fields[field] = {**(fields.get(field) or {}), inner: value} if inner else value
         settings = dataset_settings(fields)
+    folders, is_new = (source.data_root, source.cache_dir), _is_another(changes)
     if description.fitted_range and trained.value_range and "dataset.value_range" not in given:
         unset = settings.model_copy(update={"value_range": None})
-        return LoadedDataset(unset, source.data_root, source.cache_dir, trains=False).read_within(trained.value_range)
-    return LoadedDataset(settings, source.data_root, source.cache_dir, trains=False)
+        return LoadedDataset(unset, *folders, trains=False, is_new=is_new).read_within(trained.value_range)
+    return LoadedDataset(settings, *folders, trains=False, is_new=is_new)
+
+
+def _is_another(changes: Changes) -> bool:
+    return "dataset" in changes or "dataset.path" in changes
 
 
 def chosen_targets(description: Description, data: LoadedDataset, changes: Changes) -> list[str]:
     """By default those that the run held out, if this is its dataset; else all."""
     everything = [name for name in data.domains if name not in data.sources]
     if "target" not in changes:
-        is_another = "dataset" in changes or "dataset.path" in changes
-        if is_another or not set(description.targets) <= set(data.domains):
+        if _is_another(changes) or not set(description.targets) <= set(data.domains):
             return everything
         return description.targets or everything
     wanted = validated_value(Names, [name for text in changes["target"] for name in as_list(parsed(text))], "target")

@@ -26,8 +26,13 @@ from dgbench.shipped import PUBLISHED_DATASETS
 
 
 class LoadedDataset:
-    def __init__(self, settings: DatasetSettings, data_root: Path, cache_dir: Path, trains: bool = True) -> None:
-        request = Request(settings.name, settings.path, data_root, cache_dir, settings.domains, trains)
+    def __init__(
+        self, settings: DatasetSettings, data_root: Path, cache_dir: Path, trains: bool = True, is_new: bool = False
+    ) -> None:
+        """Without `trains` it is a finished run's own dataset, unless it `is_new` to that run."""
+        request = Request(
+            settings.name, settings.path, data_root, cache_dir, settings.domains, trains, trains or is_new
+        )
         #: What the reader warned of.
         self.cautions: list[str] = []
         with collecting(self.cautions):

@@ -30,6 +30,8 @@ class Request:
     domains: tuple[str, ...] | None = None
     #: False if the images are only to be scored, so that what concerns training is not checked.
     trains: bool = True
+    #: Whether a score depends on which images belong together, so that a column that may tell must be settled.
+    needs_groups: bool = True
 
 
 @dataclass(frozen=True)

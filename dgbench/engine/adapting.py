@@ -18,6 +18,7 @@ from dgbench.errors import UserError
 from dgbench.methods import Method
 from dgbench.plugins import locate
 from dgbench.runs.record import Metrics
+from dgbench.runs.rules import Merit, merit
 from dgbench.settings import AdaptSettings, Settings
 
 Options = Mapping[str, Any]
@@ -73,12 +74,11 @@ def choose_options(
 ) -> tuple[Options, Metrics]:
     """Those that do best when it adapts to each source's validation images, and their scores there."""
 
-    def validate(options: Options) -> tuple[tuple[float, float], Options, Metrics]:
+    def validate(options: Options) -> tuple[Merit, Options, Metrics]:
         answers = adapted_answers(task, method, val, adapt, options, settings.seed)
         by_domain = settings.train.val_by_domain
         metrics = mean_over_domains(task.metrics, answers, val) if by_domain else task.metrics(answers, val)
-        loss = task.loss(answers, val) if settings.train.tie_break == "loss" else 0
-        return (metrics[settings.eval.metric] or 0, -loss), options, metrics
+        return merit(metrics[settings.eval.metric], task.loss(answers, val), settings.train.tie_break), options, metrics
 
     _, options, metrics = max(map(validate, adapt.candidates), key=lambda each: each[0])  # or else the first
     return options, metrics

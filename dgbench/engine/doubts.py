@@ -55,8 +55,8 @@ def _require_normalisation(settings: Settings) -> None:
         if {"mean": usual.mean, "std": usual.std} != IMAGENET:
             raise UserError(
                 f"A weights file does not say how its images were normalised, and {backbone.name} is trained in "
-                f"several ways. Set backbone.mean and backbone.std: timm's usual ones are {usual.mean} and "
-                f"{usual.std}, and ImageNet's are {IMAGENET['mean']} and {IMAGENET['std']}."
+                f"several ways. Set backbone.mean and backbone.std in the command: timm's usual ones are "
+                f"{usual.mean} and {usual.std}, and ImageNet's are {IMAGENET['mean']} and {IMAGENET['std']}."
             )
 
 

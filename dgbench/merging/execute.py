@@ -23,7 +23,7 @@ from dgbench.runs.checkpoint import load_weights, save_tensors, snapshot
 from dgbench.runs.integrity import note_hashes, require_whole
 from dgbench.runs.provenance import software
 from dgbench.runs.record import Epoch, TrainingRecord
-from dgbench.runs.rules import FAIR_RULES, SourceValidation
+from dgbench.runs.rules import FAIR_RULES, SourceValidation, merit
 
 log = logging.getLogger(__name__)
 
@@ -108,10 +108,7 @@ class _Merger:
 
     def _judge(self, weights: Tensor) -> tuple[float, ...]:
         line = self._validate(weights)
-        merit = line[f"val_{self.metric}"] or 0
-        if self.run.settings.train.tie_break == "loss":  # rounded, since equal means can differ in their last bit
-            return round(merit, 9), -(line["val_loss"] or 0)
-        return (merit,)
+        return merit(line[f"val_{self.metric}"], line["val_loss"], self.run.settings.train.tie_break)
 
 
 def _flat(method: Method) -> Tensor:

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from statistics import fmean
 
 from dgbench.printed_commands import command_line, words_without
+from dgbench.reports.collect.choice import merit_of_runs
 from dgbench.reports.collect.rows import Row, find_rows
 from dgbench.reports.collect.settings import grouped
 from dgbench.reports.collect.setups import by_setup
@@ -26,13 +27,15 @@ def final_commands(records: Sequence[Record]) -> Iterator[str]:
             rivals = [row for row in rivals if rivals[0].seeds[0] in row.seeds]
         if len(rivals) < 2 or not (shared := _shared(rivals)):
             continue
-        scores = {row: fmean(_validation(each) for each in row.records if _place(each) in shared) for row in rivals}
-        record = max(rivals, key=scores.__getitem__).records[0]
+        compared = {row: [each for each in row.records if _place(each) in shared] for row in rivals}
+        merits = {row: merit_of_runs(fmean(map(_validation, own)), own) for row, own in compared.items()}
+        best = max(rivals, key=merits.__getitem__)
+        record = best.records[0]
         words = words_without(record.provenance["overrides"], _NOT_REPEATED)
         if record.seed:
             words.append(f"seed={record.seed}")
         yield (
-            f"Of {len(rivals)} settings, this one is best on source validation ({max(scores.values()):.1f}%). "
+            f"Of {len(rivals)} settings, this one is best on source validation ({merits[best][0]:.1f}%). "
             f"To train it on all domains:\n  {command_line(['dgbench', 'train', *words, 'target=none'])}"
         )
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from dgbench.hashing import hash_value
-from dgbench.runs.own_code import method_hash, source_hash
+from dgbench.runs.own_code import own_versions, source_hash
 from dgbench.settings import Settings
 
 #: Raise this with any change to the data pipeline or the training loop that changes results.
@@ -56,15 +56,10 @@ def score_id(settings: Settings, targets: Mapping[str, str], domains: Sequence[s
 def code_version(settings: Settings) -> dict[str, int | str]:
     """Revision numbers for dgbench's code, and hashes for the user's own."""
     members = settings.method.members
-    own_methods = [digest for part in members if (digest := method_hash(part))]
-    own = {
-        "method_source": hash_value(own_methods) if own_methods else None,
-        "backbone_source": source_hash(settings.backbone.import_path),
-    }
     return {
         "engine": ENGINE_REVISION,
         "method": "+".join(str(part.revision) for part in members) if settings.method.parts else members[0].revision,
-        **{part: digest[:16] for part, digest in own.items() if digest},
+        **own_versions(settings.method, settings.backbone),
     }
 
 

@@ -146,7 +146,14 @@ class Record(Stored):
             raise DamagedFile(f"not a dgbench record ({absent[0]} is absent or malformed)")
         if record.scored_leaks:  # as if by other code, so that no table pools it with runs that left them out
             record.provenance["code"]["leaks"] = "scored"
+        if record.has_earlier_defaults and record.config["eval"]["metric"] == "auroc":
+            record.provenance["code"]["auroc"] = "of_probabilities"
         return record
+
+    @property
+    def has_earlier_defaults(self) -> bool:
+        """Whether it is of a release before that which CHANGELOG.md begins with."""
+        return "tie_break" not in self.config["train"] and not self.provenance.get("imported")
 
     @property
     def scored_leaks(self) -> bool:

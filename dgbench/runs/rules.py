@@ -1,11 +1,18 @@
 """Selection rules: which of a training's evaluations is the one that counts."""
 
-import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 
 #: One line of a run's history.
 Line = Mapping[str, int | float | None]
+Merit = tuple[float, float]
+
+
+def merit(score: float | None, loss: float | None, tie_break: str) -> Merit:
+    """What every choice on validation takes the highest of. An undefined score counts as zero."""
+    if tie_break == "loss":  # rounded, since equal means over classes or domains can differ in their last bit
+        return round(score or 0, 9), -(loss or 0)
+    return score or 0, 0
 
 
 class Rule(ABC):
@@ -28,11 +35,10 @@ class SourceValidation(Rule):
     wording = "epoch selected on source validation"
 
     def prefers(self, line: Line, best_line: Line | None, metric: str, tie_break: str = "earliest") -> bool:
-        column = f"val_{metric}"
-        # Close, since equal scores that are means over classes or domains can differ by rounding.
-        if tie_break == "loss" and best_line and math.isclose(line[column] or 0, best_line[column] or 0):
-            return _is_higher(best_line, line, "val_loss")
-        return _is_higher(line, best_line, column)
+        def merit_of(each: Line) -> Merit:
+            return merit(each[f"val_{metric}"], each.get("val_loss"), tie_break)
+
+        return best_line is None or merit_of(line) > merit_of(best_line)
 
 
 class Last(Rule):
@@ -49,17 +55,13 @@ class Oracle(Rule):
     uses_test_data = True
 
     def prefers(self, line: Line, best_line: Line | None, metric: str, tie_break: str = "earliest") -> bool:
-        return _is_higher(line, best_line, f"target_{metric}")
+        column = f"target_{metric}"
+        return best_line is None or (line[column] or 0) > (best_line[column] or 0)
 
 
 RULES: dict[str, Rule] = {rule.name: rule for rule in (SourceValidation(), Last(), Oracle())}
 #: The rules that never see the held-out domain. A run keeps the weights that these select.
 FAIR_RULES = tuple(name for name, rule in RULES.items() if not rule.uses_test_data)
-
-
-def _is_higher(line: Line, best_line: Line | None, column: str) -> bool:
-    """Strictly, so that a tie goes to the earlier line. An undefined metric counts as zero."""
-    return best_line is None or (line[column] or 0) > (best_line[column] or 0)
 
 
 #: DomainBed's rules choose among the runs of a random search too, so a report applies them, and no training.

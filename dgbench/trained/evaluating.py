@@ -32,6 +32,8 @@ from dgbench.trained.model import TrainedModel
 
 log = logging.getLogger(__name__)
 
+_OF_THE_PIXELS = ("value_range", "bands", "page")
+
 
 @dataclass(frozen=True)
 class Scored:
@@ -72,6 +74,8 @@ class Evaluation:
         self.copies: dict[str, int | None] = dict.fromkeys(targets)
         if seen:
             self._leave_out(seen.includes(data, self.images), description, data)
+        if any(getattr(data.settings, key) != getattr(description.dataset, key) for key in _OF_THE_PIXELS):
+            self.copies = dict.fromkeys(self.copies)  # a copy now has other pixels
         self.unseen = {name: _is_unseen(description, data, name, self.copies[name]) for name in self.copies}
 
     def _leave_out(self, is_seen: Mask, description: Description, data: LoadedDataset) -> None:
@@ -84,13 +88,14 @@ class Evaluation:
             if count:
                 log.warning(
                     "%d of %d images of %s are copies of images that the run learnt or selected on, or share a group "
-                    "with those. They %s.",
+                    "with those. They %s. (If equal names stand for different groups, rename those.)",
                     *(count, own.sum(), domain.name, "stay in the score, as published" if stay else "are left out"),
                 )
         if not kept.any():
             raise UserError(
                 "The run trained on all these images, or on their groups, so none is left to score. "
-                "Name new ones, as dataset=folder dataset.path=FOLDER."
+                "Name new ones, as dataset=folder dataset.path=FOLDER. If equal names stand for different groups, "
+                "add dataset.columns.group=none."
             )
         left, places = np.unique(images.domains[kept], return_inverse=True)
         members, pixels = [images.members[place] for place in left], [images.pixels[place] for place in left]
@@ -181,7 +186,7 @@ def _seen_by(model: TrainedModel, data: LoadedDataset) -> Seen | None:
         return Seen.of(data, pooled(domains, decoded, "train", classes), pooled(domains, decoded, "val", classes))
     log.warning(
         "The run's folder has no %s, so copies of its training images cannot be found, and no domain is called unseen. "
-        "To write it, delete the run's result.json and repeat the command that trained it.",
+        "A run that is trained anew has one.",
         SEEN_FILE,
     )
     return None

@@ -11,7 +11,7 @@ import torch
 from dgbench.engine.process_state import random_state_kept
 from dgbench.engine.seeds import SETUP, reseed
 from dgbench.engine.trust.stored import Trust, sample_outputs, trust_file
-from dgbench.errors import UserError, listing, suggest
+from dgbench.errors import IF_OLDER, UserError, listing, suggest
 from dgbench.methods import Context
 from dgbench.methods.combination import build_method
 from dgbench.models.building import build_network
@@ -155,7 +155,7 @@ def _description(folder: RunFolder, rule: str) -> Description:
     except DamagedFile as reason:
         raise UserError(
             f"{folder.description} is {reason}. To write it anew, delete the run's scores folder and repeat the "
-            "command that trained it, which then only scores it."
+            f"command that trained it, which then only scores it. {IF_OLDER}"
         ) from None
 
 

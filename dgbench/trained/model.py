@@ -15,6 +15,7 @@ from dgbench.data.images.decode import UnreadableImage, open_rgb, resized, uprig
 from dgbench.data.images.decoding import Decoding
 from dgbench.data.images.losses import Findings, in_words, reading_of
 from dgbench.engine.trust.stored import Trust
+from dgbench.errors import IF_OLDER
 from dgbench.methods import Method
 from dgbench.runs.description import Description
 from dgbench.runs.folder import RunFolder
@@ -24,7 +25,7 @@ log = logging.getLogger(__name__)
 NO_TRUST = (
     "No temperature is stored for this model, so its confidence is not calibrated. To measure one, repeat the command "
     "that made the run, with any method.alpha that you use here. If that finds it done, first delete the result.json "
-    "of that score. Nothing is trained again."
+    f"of that score. Nothing is trained again. {IF_OLDER}"
 )
 #: For noise and resampling, which leave the range a little.
 _SLACK = 0.5

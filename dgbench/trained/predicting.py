@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -117,6 +118,8 @@ class Labelling:
             )
         named, decoding = [(findings, lambda index: readable(self.names[index]))], self.model.decoding
         if decoding.strict:
-            require_settled(named, decoding)
+            require_settled(
+                named, replace(decoding, value_range=None) if self.model.description.fitted_range else decoding
+            )
         for warning in in_words(named, decoding):
             log.warning("%s", warning)

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from PIL import Image
 from torch.utils.data import ConcatDataset, DataLoader, Subset, TensorDataset
 from torchvision.datasets import ImageFolder
 from torchvision.transforms.functional import pil_to_tensor, to_tensor
@@ -101,3 +102,10 @@ IMAGE = torch.zeros(3, 8, 8)
 def test_what_is_refused_is_said(train, items, hint):
     with pytest.raises(UserError, match=re.escape(hint)):
         train(dataset={"a": items, "c": items})
+
+
+def test_deep_pictures_need_their_range(train):
+    random = np.random.default_rng(0)
+    items = [(Image.fromarray(random.integers(0, 2**14, (8, 8), np.uint16)), number % 2) for number in range(24)]
+    with pytest.raises(UserError, match=r"more than 8 bits.*dataset\.value_range"):
+        train(dataset={"a": items[:12], "c": items[12:]})

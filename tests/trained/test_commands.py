@@ -233,3 +233,33 @@ def test_mistakes_get_one_message(dgbench, trained, tree):
         (["export", run, "method.alpha=0,1"], "one value"),
     ]:
         assert cure in dgbench.refused(*arguments), arguments
+
+
+def test_evaluate_asks_for_the_groups_of_a_new_manifest_and_leaves_out_the_runs_own(dgbench, trained, tree):
+    def manifest(name, domains, patient):
+        files = [file for domain in domains for file in sorted(tree.glob(f"{domain}/*/*"))]
+        lines = [f"{file},{file.parent.name},{file.parts[-3]},{patient(file)}" for file in files]
+        (dgbench.folder / name).write_text("\n".join(["path,label,domain,patient_id", *lines]))
+        return f"dataset.path={name}"
+
+    grouped = "dataset.columns.group=patient_id"
+    record = trained("method=erm", manifest("old.csv", "ab", lambda file: f"p{file.stem}"), grouped, "target=none")
+    new = manifest("new.csv", "c", lambda file: "p00" if file.stem < "05" else "q")
+    command = ["evaluate", f"run={record['run_id']}", "dataset=folder", new, "output=scores.csv"]
+    assert grouped in dgbench.refused(*command)
+    dgbench.ok(*command, grouped)
+    (line,) = rows((dgbench.folder / "scores.csv").read_text())
+    assert (line["unseen"], line["images"], line["copies"]) == ("unsure", "15", "15")
+
+
+def test_predict_refuses_images_on_another_scale_than_the_fitted_one(dgbench, trained, tree):
+    def save_deep(file, name, factor):
+        Image.fromarray(np.asarray(Image.open(file).convert("L")).astype(np.uint16) * factor + factor).save(name)
+
+    save_deep(tree / "c/bars/00.bmp", "full.png", 250)
+    for file in list(tree.rglob("*.bmp")):
+        save_deep(file, file.with_suffix(".png"), 4)
+        file.unlink()
+    command = ["predict", f"run={trained('method=erm')['run_id']}", "images=full.png"]
+    assert "dataset.value_range" in dgbench.refused(*command)
+    assert rows(dgbench.ok(*command, "dataset.value_range=[0,65535]").out)[0]["prediction"]

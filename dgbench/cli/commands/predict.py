@@ -53,6 +53,8 @@ def predict_job(config: DictConfig, changes: Changes) -> None:
     folder, names = _files(images, trained, keys)
     reading = {key: keys[key] for key in _OF_IMAGES if key in keys}
     model.decoding = Decoding.of(validated(DatasetSettings, dict(trained) | reading, "dataset"), model.decoding.strict)
+    if "value_range" in reading:
+        model.description = model.description.model_copy(update={"fitted_range": False})
 
     from dgbench.engine.device import choose_runtime
     from dgbench.trained.predicting import Labelling

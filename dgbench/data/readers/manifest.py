@@ -196,7 +196,7 @@ def _rows(
     for name in lacking:
         if not all(getattr(row, name) for row in rows):
             raise table.error(table.header_line, f"there is no column {name}. {columns.cure(name)}")
-    _check_unused(table, columns, request.trains)
+    _check_unused(table, columns, request.needs_groups)
     return rows
 
 
@@ -251,11 +251,11 @@ def _like_groups(table: TextTable, columns: Columns) -> list[str]:
     return [title for title in table.unused(columns) if _LIKE_A_GROUP.fullmatch(name_key(title))]
 
 
-def _check_unused(table: TextTable, columns: Columns, trains: bool) -> None:
+def _check_unused(table: TextTable, columns: Columns, needs_groups: bool) -> None:
     is_settled = "group" in {*columns.places(table.header), *(columns.own_titles or ())}
-    if trains and not is_settled and (titles := _like_groups(table, columns)):
+    if needs_groups and not is_settled and (titles := _like_groups(table, columns)):
         raise UserError(
-            f"{table.name} has the column {titles[0]}. If images that share its value both train and validate, the "
+            f"{table.name} has the column {titles[0]}. If images that share its value are learnt and scored, the "
             f"score is too high. To keep them together, add {shlex.quote(f'dataset.columns.group={titles[0]}')}. "
             "If they are unrelated, add dataset.columns.group=none."
         )

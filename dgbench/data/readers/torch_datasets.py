@@ -48,6 +48,9 @@ def read(
     findings, decoding = {name: Findings() for name in wanted}, Decoding(value_range, bands)
     items = {name: _read_items(name, by_name[name], size, resample, decoding, findings[name]) for name in wanted}
     named = [(found, partial("item {1} of {0}".format, name)) for name, found in findings.items()]
+    if not value_range and (deep := [name for name, found in findings.items() if found.depths]):
+        # They are read once, before the sources are known from which a range could be taken.
+        raise UserError(f"{deep[0]} has images of more than 8 bits. Say what is black and white: dataset.value_range.")
     require_settled(named, decoding)
     for warning in in_words(named, decoding):
         caution(warning)

@@ -12,6 +12,7 @@ from dgbench.engine.head_inputs import head_inputs
 from dgbench.engine.tasks.task import Task
 from dgbench.engine.train.sources import Sources
 from dgbench.methods import Method
+from dgbench.runs.rules import merit
 
 log = logging.getLogger(__name__)
 
@@ -34,8 +35,8 @@ def fit_head(method: Method, sources: Sources, task: Task, metric: str) -> None:
             regression.set_params(C=inverse_strength).fit(features.numpy(), train.labels)
         weight, bias = _as_a_head(regression, head.out_features)
         answers = (val_features @ weight.T + bias).numpy()
-        loss = task.loss(answers, sources.val) if sources.settings.tie_break == "loss" else 0
-        fitted.append(((task.metrics(answers, sources.val, [metric])[metric] or 0, -loss), weight, bias))
+        score, loss = task.metrics(answers, sources.val, [metric])[metric], task.loss(answers, sources.val)
+        fitted.append((merit(score, loss, sources.settings.tie_break), weight, bias))
     _, weight, bias = max(fitted, key=lambda each: each[0])  # a tie that remains goes to the stronger
     head.weight.copy_(weight)
     if head.bias is not None:

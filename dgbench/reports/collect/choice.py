@@ -23,7 +23,7 @@ from dgbench.reports.collect.settings import (
 from dgbench.reports.collect.setups import by_setup
 from dgbench.reports.labels import as_settings, counted
 from dgbench.runs.record import Record
-from dgbench.runs.rules import SourceValidation
+from dgbench.runs.rules import Merit, SourceValidation, merit
 
 #: Seed → score.
 Scores = dict[int, float]
@@ -100,7 +100,12 @@ def _best(
             else "the trials share no finished seed"
         )
         return [as_chosen(each, json.loads(name), status="failed", error=error) for each in records]
-    best = max(eligible, key=lambda name: fmean(eligible[name][seed] for seed in seeds))
+
+    def merit_of_trial(name: str) -> Merit:
+        records = [record for record in candidates[name] if record.seed in seeds]
+        return merit_of_runs(fmean(eligible[name][seed] for seed in seeds), records)
+
+    best = max(eligible, key=merit_of_trial)
     first, values, unfit = candidates[best][0], json.loads(best), len(candidates) - len(eligible)
     trials = f"only {len(candidates)} of the {swept}" if len(candidates) < swept else str(swept)
     trials += f" trials ({unfit} without a score)" if unfit else " trials"
@@ -109,6 +114,18 @@ def _best(
         f"from {trials} on {counted(len(seeds), 'seed')}."
     )
     return [as_chosen(record, values, notes=[*record.notes, note]) for record in candidates[best]]
+
+
+def merit_of_runs(score: float, records: Sequence[Record]) -> Merit:
+    """With the mean validation loss of their selected weights, where their recipe breaks ties by that."""
+    losses = [
+        line.get("val_loss") or 0
+        for record in records
+        for line in record.history
+        if line.get("step") == record.scores[SourceValidation.name].step
+    ]
+    by_loss = bool(losses) and all(record.config["train"].get("tie_break") == "loss" for record in records)
+    return merit(score, fmean(losses), "loss") if by_loss else merit(score, None, "earliest")
 
 
 def _inner_targets(record: Record) -> str:

@@ -7,7 +7,7 @@ from itertools import product
 import pandas as pd
 
 from dgbench.cautions import as_sentences
-from dgbench.errors import listing
+from dgbench.errors import IF_OLDER, listing
 from dgbench.printed_commands import as_names, command_line, words_without
 from dgbench.reports.collect.rows import Row
 from dgbench.reports.collect.scores import Problem
@@ -19,6 +19,7 @@ from dgbench.reports.pretraining import pretraining_note
 from dgbench.runs.record import POOLED, Record
 from dgbench.runs.rules import Oracle
 
+_PUBLISHED_RECIPES = ("csu_", "conststyle_", "domainbed")
 _NOT_CURED_BY_TRAINING = ("diverged", "undefined", "duplicated")
 
 #: A held-out set and a seed → what is wrong with its run, or None if it has no record.
@@ -55,6 +56,8 @@ def notes_and_commands(
             can_be_scored = not (row.setup.adapted and rule == Oracle.name)
             if to_run and can_be_scored and not outdated and not is_imported:  # no command of ours gives the others
                 commands[number].append(_fill_command(row, to_run, rule))
+                if row.records[0].has_earlier_defaults and not setup.recipe.startswith(_PUBLISHED_RECIPES):
+                    notes[number].append(IF_OLDER)
         notes[number] += _warnings(list(table.row.unique()))
     return notes, commands
 
