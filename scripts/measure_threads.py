@@ -19,7 +19,7 @@ from dgbench import api
 
 logging.getLogger("dgbench").setLevel(logging.ERROR)
 for _ in sys.stdin:
-    (run,) = api.train(dataset="demo", method="csu", target="chalk", runs_dir=sys.argv[1], rerun=True)
+    (run,) = api.train("train.epochs=3", dataset="demo", method="csu", target="chalk", runs_dir=sys.argv[1], rerun=True)
     print(statistics.harmonic_mean(line["images_per_second"] for line in run.record["history"]), flush=True)
 """
 
@@ -53,10 +53,11 @@ def main() -> None:
         trainers = {way: start(cleanup, TRAINER, variables) for way, variables in WAYS.items()}
         for trainer in trainers.values():
             images_per_second(trainer)  # warms up
-        print(json.dumps({"quiet": compare(trainers, "always spinning", rounds=9)}), flush=True)
+        print(json.dumps({"quiet": compare(trainers, "always spinning", rounds=15)}), flush=True)
         for _ in range(os.cpu_count() or 1):
             start(cleanup, "while True: pass", {})
         print(json.dumps({"busy": compare(trainers, "one thread", rounds=5)}), flush=True)
+        print(json.dumps({"busy": compare(trainers, "always spinning", rounds=2)}), flush=True)
 
 
 if __name__ == "__main__":

@@ -19,6 +19,8 @@ from dgbench.tracking.pace import SCORING_COST
 
 #: A CPU's speed hardly depends on the batch beyond this, and a whole batch would take it seconds and gigabytes.
 _MAX_PIXELS_ON_A_CPU = 4 * 224 * 224
+#: Only the last is timed, since the first ones also pay for new memory.
+_STEPS_TO_SETTLE = 4
 _KEPT_COPIES = 2
 _ERM = MethodSettings(name="erm", import_path="dgbench.methods.erm.ERM")
 
@@ -64,7 +66,7 @@ class Estimates:
             if runtime.device.type == "cpu":
                 size = max(2, min(size, _MAX_PIXELS_ON_A_CPU // prod(settings.dataset.size)))
             method, optimisers, batch = _ready_to_step(_as_erm(run), runtime, size)
-            for _ in range(2):  # the first also pays for warming up
+            for _ in range(_STEPS_TO_SETTLE):
                 started = perf_counter()
                 float(training_step(method, optimisers, batch))
             self._timed[_network(run)] = (perf_counter() - started) / size, _state_bytes(method)

@@ -22,8 +22,8 @@ if TYPE_CHECKING:
     from dgbench.experiments.estimate import Estimates
 
 _HOW_TIMED = (
-    "Times come from two steps of ERM on this device, and from each method's arithmetic beside ERM's. They leave out "
-    "the style layers and ConstStyle's refits."
+    "Times are rough. They come from a few small steps of ERM on this device, and from each method's arithmetic "
+    "beside ERM's, without the style layers and ConstStyle's refits."
 )
 
 
