@@ -3,19 +3,16 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from dgbench.errors import UserError
-from dgbench.moved import keep_old_places
+from dgbench.common.errors import UserError
 
 __version__ = "0.1.0"
 __all__ = ["UserError", "load"]
 
-keep_old_places()
-
 if TYPE_CHECKING:
-    from dgbench.trained.loading import load
+    from dgbench.inference.loading import load
 
 
 def __getattr__(name: str) -> Any:
     if name == "load":  # on demand, since it imports torch
-        return importlib.import_module("dgbench.trained.loading").load
+        return importlib.import_module("dgbench.inference.loading").load
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

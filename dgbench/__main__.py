@@ -4,7 +4,7 @@ import runpy
 import sys
 
 from dgbench import __version__
-from dgbench.errors import suggest
+from dgbench.common.errors import suggest
 
 COMMANDS = {
     "train": "train a method and score it on held-out domains",

@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any
 from dgbench.calls.call import Call, PathLike, command_words
 from dgbench.calls.callback import CallbackTracker, OnEvaluation
 from dgbench.calls.trained_run import TrainedRun, raise_if_failed
-from dgbench.config.validation import validated_value
-from dgbench.errors import RunFailed, UserError
+from dgbench.common.errors import RunFailed, UserError
+from dgbench.common.validation import validated_value
 from dgbench.launch.ending import require_scores
 from dgbench.launch.sweep import Sweep
 

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from dgbench.errors import UserError
+from dgbench.common.errors import UserError
 
 #: DomainBed's whole study, of 14 methods, 20 draws, 3 seeds and 7 datasets, has 5,880.
 MAX_COMBINATIONS = 20_000

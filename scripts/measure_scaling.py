@@ -164,8 +164,8 @@ def private_bytes(pid: int) -> int:
 
 
 def load(folder: str, stage: str) -> None:
+    from dgbench.common.settings import DatasetSettings
     from dgbench.data.loaded import LoadedDataset
-    from dgbench.settings import DatasetSettings
 
     settings = DatasetSettings(
         name="camelyon17",

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from dgbench.common.text import csv_text
 from dgbench.config.arguments import prepare_arguments
 from dgbench.config.composer import Composer
 from dgbench.config.resolve import load_settings
@@ -14,7 +15,6 @@ from dgbench.experiments.definition import experiment_files, load_experiment
 from dgbench.experiments.manifest import NAME, Manifest, manifests_under
 from dgbench.experiments.matching import Finder
 from dgbench.experiments.rendering import experiment_report
-from dgbench.plain_text import csv_text
 from dgbench.reports.build import Report
 from dgbench.reports.formats.render import render
 from dgbench.reports.plots.style import save_figure

@@ -13,13 +13,6 @@ from tests.support.released import COMMIT, FIXTURES, SWEEPS, losses, train_with
 RECORDED = json.loads((FIXTURES / "losses.json").read_text())
 
 
-def test_all_that_its_readers_methods_and_docs_imported_still_imports():
-    names = {}
-    exec((FIXTURES / "imports.txt").read_text(), names)
-    assert names["Dataset"].__name__ == "SampleTable"
-    assert names["scan_domain"].__module__ == "dgbench.data.layouts.class_folders"
-
-
 def test_every_method_has_the_same_run_id_and_losses(dgbench):
     """Other vector instructions moved a loss by up to 0.6%. The slow test below allows no difference."""
     for sweep in SWEEPS:

@@ -7,12 +7,12 @@ from unittest.mock import Mock
 
 import pytest
 
-from dgbench.files import is_locked, locked, locked_if_free
+from dgbench.common.files import is_locked, locked, locked_if_free
 
 HOLDER = """
 import fcntl, pathlib, sys
 from unittest.mock import Mock
-from dgbench.files import locked
+from dgbench.common.files import locked
 
 if {fault}:
     fcntl.flock = Mock(side_effect=OSError({fault}, "no flock"))

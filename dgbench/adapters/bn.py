@@ -4,7 +4,7 @@ from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _BatchNorm
 
 from dgbench.adapters.base import Adapter
-from dgbench.errors import UserError
+from dgbench.common.errors import UserError
 from dgbench.methods import Method
 
 

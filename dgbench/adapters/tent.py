@@ -6,7 +6,7 @@ from torch.nn.modules.batchnorm import _BatchNorm
 
 from dgbench.adapters.base import Adapter
 from dgbench.adapters.bn import forget_statistics
-from dgbench.errors import UserError
+from dgbench.common.errors import UserError
 from dgbench.methods import Method
 
 _NORMS = (_BatchNorm, nn.LayerNorm, nn.GroupNorm)

@@ -9,13 +9,13 @@ from typing import Any, Self
 from dgbench.calls import objects
 from dgbench.calls.guest import as_guest, imported_afresh, own_targets
 from dgbench.calls.words import as_override, is_list
+from dgbench.common.errors import UserError
+from dgbench.common.plugins import is_in_memory, unregister
+from dgbench.common.settings import DatasetSettings, Settings
 from dgbench.config.arguments import Arguments
 from dgbench.config.composer import Composer, Values
 from dgbench.config.hydra_errors import as_user_errors
 from dgbench.config.resolve import cache_dir_of
-from dgbench.errors import UserError
-from dgbench.plugins import is_in_memory, unregister
-from dgbench.settings import DatasetSettings, Settings
 
 PathLike = str | os.PathLike[str]
 

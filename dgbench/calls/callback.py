@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from dgbench.engine.plan import Run
-from dgbench.engine.process_state import random_state_kept, torch_defaults
+from dgbench.common.process import random_state_kept, torch_defaults
 from dgbench.runs.record import Epoch
-from dgbench.tracking.base import Tracker
+from dgbench.training.plan import Run
+from dgbench.training.tracking.base import Tracker
 
 OnEvaluation = Callable[[dict[str, Any]], Any]
 

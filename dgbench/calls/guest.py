@@ -8,11 +8,11 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from dgbench.console import show_messages
-from dgbench.engine.process_state import random_state_kept, torch_defaults
-from dgbench.plugins import is_in_memory, search_in
-from dgbench.runs.own_code import is_revisioned, own_files
-from dgbench.settings import Settings
+from dgbench.common.console import show_messages
+from dgbench.common.plugins import is_in_memory, search_in
+from dgbench.common.process import random_state_kept, torch_defaults
+from dgbench.common.settings import Settings
+from dgbench.runs.identity import is_revisioned, own_files
 
 _TURN = threading.RLock()
 

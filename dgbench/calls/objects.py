@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any
 
 import yaml
 
+from dgbench.common.errors import UserError
+from dgbench.common.plugins import register
 from dgbench.config import CONFIG_DIR
 from dgbench.config.composer import Values
 from dgbench.config.method_options import RESERVED
-from dgbench.errors import UserError
-from dgbench.plugins import register
 
 if TYPE_CHECKING:
     import pandas as pd

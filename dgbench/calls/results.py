@@ -4,15 +4,15 @@ import logging
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
+from dgbench.common.errors import UserError, listing
+from dgbench.common.settings import Section, Settings
+from dgbench.common.validation import validated
 from dgbench.config.arguments import Arguments, parsed, prepare_arguments
 from dgbench.config.composer import Composer, plain
 from dgbench.config.foreign_keys import split_arguments, values_by_key
 from dgbench.config.hydra_errors import as_user_errors
-from dgbench.config.validation import validated
-from dgbench.errors import UserError, listing
 from dgbench.reports.view import View
 from dgbench.runs.rules import DOMAINBED_RULES, TRAINING_DOMAIN
-from dgbench.settings import Section, Settings
 
 if TYPE_CHECKING:
     from dgbench.reports.build import Report

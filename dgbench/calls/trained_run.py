@@ -6,15 +6,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from dgbench.calls.guest import as_guest, imported_afresh, own_targets
-from dgbench.engine.plan import Run
-from dgbench.errors import RunFailed, UserError
+from dgbench.common.errors import RunFailed, UserError
 from dgbench.launch.ending import stored_record
 from dgbench.runs.folder import RunFolder
+from dgbench.training.plan import Run
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from dgbench.trained.model import TrainedModel
+    from dgbench.inference.model import TrainedModel
 
 
 class TrainedRun:
@@ -62,7 +62,7 @@ class TrainedRun:
         """As `dgbench.load`. The run's own code is trusted, since this program named it."""
         if self.val_accuracy is None:
             raise UserError(f"{self._title} has no model. It {self.status}: {self.stored.error}")
-        from dgbench.trained.loading import load_model
+        from dgbench.inference.loading import load_model
 
         training = RunFolder(self.path.parents[2]).read_training()
         if training is not None and training.weights_hash != self.stored.provenance["weights_hash"]:

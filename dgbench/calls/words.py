@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from dgbench.errors import UserError
-from dgbench.printed_commands import quoted
+from dgbench.common.errors import UserError
+from dgbench.common.text import quoted
 
 #: None of these can hold a list, so a list of them is a sweep.
 SWEPT_BY_A_LIST = ("method", "dataset", "backbone", "recipe", "budget", "augment", "preset", "seed", "precision")

@@ -4,13 +4,13 @@ import logging
 import sys
 
 from dgbench.cli.run_choice import Changes, RunChoice
+from dgbench.common.errors import UserError
+from dgbench.common.settings import AdaptSettings
 from dgbench.config.adapt_options import adapt_settings
 from dgbench.config.arguments import own_config_dirs
 from dgbench.config.composer import Composer
-from dgbench.errors import UserError
 from dgbench.reports.labels import as_settings
-from dgbench.runs.finding import find_run
-from dgbench.settings import AdaptSettings
+from dgbench.runs.folder import find_run
 
 log = logging.getLogger(__name__)
 

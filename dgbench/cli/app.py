@@ -14,15 +14,15 @@ import hydra
 from hydra.core.config_store import ConfigStore
 from omegaconf import DictConfig
 
+from dgbench.common.console import show_messages
+from dgbench.common.errors import RunFailed, UserError
+from dgbench.common.files import full_disk
+from dgbench.common.plugins import search_in
 from dgbench.config import CONFIG_DIR
 from dgbench.config.arguments import Arguments, own_config_dirs, prepare_arguments
 from dgbench.config.hydra_errors import as_user_errors
 from dgbench.config.offered import offer_names
 from dgbench.config.search_order import goes_first
-from dgbench.console import show_messages
-from dgbench.errors import RunFailed, UserError
-from dgbench.files import full_disk
-from dgbench.plugins import search_in
 
 log = logging.getLogger(__name__)
 

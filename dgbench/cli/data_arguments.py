@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NoReturn
 
-from dgbench.errors import UserError, suggest
+from dgbench.common.errors import UserError, suggest
 
 _HELP = """\
 List, check, import and download datasets.

@@ -5,16 +5,16 @@ from pathlib import Path
 from typing import Any
 
 from dgbench.cli.run_choice import Changes
+from dgbench.common.errors import UserError
+from dgbench.common.plugins import require_trusted
+from dgbench.common.settings import Names, as_list
+from dgbench.common.validation import validated_value
 from dgbench.config.arguments import own_config_dirs, parsed
 from dgbench.config.dataset_files import DatasetConfigs
 from dgbench.config.dataset_options import dataset_settings
-from dgbench.config.validation import validated_value
 from dgbench.data.loaded import LoadedDataset
 from dgbench.data.names import match_names
-from dgbench.errors import UserError
-from dgbench.plugins import require_trusted
 from dgbench.runs.description import Description
-from dgbench.settings import Names, as_list
 
 FOLDERS = ("data_root", "cache_dir")
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from dgbench.plain_text import table
+from dgbench.common.text import table
 
 Line = dict[str, Any]
 

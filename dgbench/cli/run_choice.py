@@ -9,15 +9,15 @@ from typing import TYPE_CHECKING, Any, Literal
 from omegaconf import DictConfig
 
 from dgbench.cli.app import run_command
+from dgbench.common.errors import UserError, suggest
+from dgbench.common.files import output_file
+from dgbench.common.settings import Section
 from dgbench.config.arguments import parsed
 from dgbench.config.foreign_keys import split_arguments, values_by_key
-from dgbench.errors import UserError, suggest
-from dgbench.files import output_file
-from dgbench.runs.finding import find_run
-from dgbench.settings import Section
+from dgbench.runs.folder import find_run
 
 if TYPE_CHECKING:
-    from dgbench.trained.model import TrainedModel
+    from dgbench.inference.model import TrainedModel
 
 #: Keys of `dgbench train`, each with its values as the command line writes them.
 Changes = dict[str, list[str]]
@@ -34,7 +34,7 @@ class RunChoice(Section):
         if not self.run:
             raise UserError("Name a run, as run=ID or run=FOLDER. `dgbench runs` lists them.")
         find_run(self.run, self.runs_dir.expanduser())  # a mistake is told before torch is imported
-        from dgbench.trained.loading import load_model
+        from dgbench.inference.loading import load_model
 
         return load_model(self.run, self.rule, self.runs_dir, self.own_code, test_time)
 

@@ -1,5 +1,5 @@
 """From a command's words, through Hydra, to typed settings, without importing torch."""
 
-from dgbench.shipped import CONFIG_DIR
+from dgbench.common.places import CONFIG_DIR
 
 __all__ = ["CONFIG_DIR"]

@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
-from dgbench.config.validation import validated
-from dgbench.errors import UserError
-from dgbench.settings import AdaptSettings
+from dgbench.common.errors import UserError
+from dgbench.common.settings import AdaptSettings
+from dgbench.common.validation import validated
 
 
 def adapt_settings(node: Mapping[str, Any] | None) -> AdaptSettings | None:

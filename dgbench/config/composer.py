@@ -18,12 +18,12 @@ from hydra.plugins.config_source import ConfigResult
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 
+from dgbench.common.errors import UserError
 from dgbench.config import CONFIG_DIR
 from dgbench.config.arguments import parse_override
 from dgbench.config.hydra_errors import as_user_errors
 from dgbench.config.offered import offer_names
 from dgbench.config.search_order import goes_first
-from dgbench.errors import UserError
 
 Values = dict[str, Any]
 #: Group → name → what a file of that name would hold.

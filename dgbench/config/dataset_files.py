@@ -7,13 +7,13 @@ from typing import Any, cast
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from omegaconf import DictConfig, OmegaConf
 
+from dgbench.common.errors import UserError, suggest
 from dgbench.config import CONFIG_DIR
 from dgbench.config.arguments import prepare_arguments
 from dgbench.config.dataset_options import dataset_settings
 from dgbench.config.resolve import cache_dir_of
 from dgbench.config.search_order import weakest_first
 from dgbench.data.manage.source import Source
-from dgbench.errors import UserError, suggest
 
 #: Settings need a size, but images are checked at their own.
 _ANY_IMAGE_SIZE = 32

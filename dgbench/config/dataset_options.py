@@ -4,10 +4,10 @@ import inspect
 from collections.abc import Mapping
 from typing import Any
 
-from dgbench.config.validation import validated, validated_value
-from dgbench.errors import UserError, suggest
-from dgbench.plugins import locate
-from dgbench.settings import DatasetSettings
+from dgbench.common.errors import UserError, suggest
+from dgbench.common.plugins import locate
+from dgbench.common.settings import DatasetSettings
+from dgbench.common.validation import validated, validated_value
 
 _COMMON = ("path", "domains", "image_size", "resample", "value_range", "bands", "page", "limit", "skip_unreadable")
 

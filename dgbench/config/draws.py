@@ -6,8 +6,8 @@ from typing import Annotated, Any, Literal, Self
 from numpy.random import RandomState
 from pydantic import Field, model_validator
 
-from dgbench.domainbed_hash import seed_hash
-from dgbench.settings import Section
+from dgbench.common.hashing import seed_hash
+from dgbench.common.settings import Section
 
 #: The published version takes all keys from one generator, in order. Later ones give each key its own.
 Version = Literal["published", "master"]

@@ -9,9 +9,9 @@ from itertools import islice
 
 from hydra.core.override_parser.types import Override
 
+from dgbench.common.errors import UserError, suggest
 from dgbench.config.arguments import parse_override, prepare_arguments
 from dgbench.config.hydra_errors import config_keys
-from dgbench.errors import UserError, suggest
 from dgbench.swept import MAX_COMBINATIONS, require_few_combinations
 
 _KEY = re.compile(r"[+~]*([\w.@/]+)=")

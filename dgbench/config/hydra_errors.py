@@ -10,9 +10,9 @@ from omegaconf import OmegaConf
 from omegaconf.errors import ConfigAttributeError, ConfigKeyError, MissingMandatoryValue, OmegaConfBaseException
 from yaml import YAMLError
 
+from dgbench.common.errors import UserError, suggest
 from dgbench.config import CONFIG_DIR
 from dgbench.config.method_options import RESERVED
-from dgbench.errors import UserError, suggest
 
 _INTERNAL = ("defaults", "hydra", "weights_settings", "layout", "budgets", "about", "task", *RESERVED)
 

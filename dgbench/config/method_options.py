@@ -6,19 +6,10 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, StrictBool, TypeAdapter
 
+from dgbench.common.errors import UserError, suggest
+from dgbench.common.settings import Count, MethodSettings, NonNegative, Positive, Probability, Section, Whole, as_list
+from dgbench.common.validation import validated, validated_value
 from dgbench.config.draws import Range
-from dgbench.config.validation import validated, validated_value
-from dgbench.errors import UserError, suggest
-from dgbench.settings import (
-    Count,
-    MethodSettings,
-    NonNegative,
-    Positive,
-    Probability,
-    Section,
-    Whole,
-    as_list,
-)
 
 #: Keys of a method's file that are not options.
 RESERVED = ("name", "display_name", "_target_", "revision", "options", "parts")

@@ -7,9 +7,9 @@ from hydra.core.config_store import ConfigStore
 from hydra.core.override_parser.types import ValueType
 from omegaconf import OmegaConf
 
+from dgbench.common.errors import UserError, suggest
 from dgbench.config import CONFIG_DIR
 from dgbench.config.arguments import parse_override
-from dgbench.errors import UserError, suggest
 
 
 def offer_names(store: ConfigStore, overrides: Sequence[str], own_dirs: Sequence[Path]) -> None:

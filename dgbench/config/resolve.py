@@ -6,16 +6,16 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from dgbench.common.errors import UserError, suggest
+from dgbench.common.files import require_writable
+from dgbench.common.places import default_cache_dir
+from dgbench.common.settings import BackboneSettings, DatasetSettings, MethodSettings, Settings, TrainSettings
+from dgbench.common.validation import validated
 from dgbench.config.adapt_options import adapt_settings
 from dgbench.config.dataset_options import dataset_settings
 from dgbench.config.method_options import method_settings, without_own_values
 from dgbench.config.search_layer import search_layer
-from dgbench.config.validation import validated
-from dgbench.errors import UserError, suggest
-from dgbench.files import require_writable
 from dgbench.models.weights import IMAGENET, TIMM_BACKBONE, choose_weights, is_file, native_size, trained_with
-from dgbench.printed_commands import default_cache_dir
-from dgbench.settings import BackboneSettings, DatasetSettings, MethodSettings, Settings, TrainSettings
 
 log = logging.getLogger(__name__)
 

@@ -3,11 +3,11 @@
 from collections.abc import Mapping
 from typing import Any
 
+from dgbench.common.errors import UserError
+from dgbench.common.settings import Settings
+from dgbench.common.validation import validated, validated_value
 from dgbench.config.draws import Range, Version, drawn
 from dgbench.config.method_options import search_ranges
-from dgbench.config.validation import validated, validated_value
-from dgbench.errors import UserError
-from dgbench.settings import Settings
 
 
 def search_layer(config: Mapping[str, Any], settings: Settings) -> tuple[dict[str, Any], tuple[str, ...]]:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from dgbench.shipped import CONFIG_DIR
+from dgbench.common.places import CONFIG_DIR
 
 #: dgbench's file wins, as in Hydra. But these came after the first release, when a user may have had the name already.
 _ADDED_LATER = {

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from dgbench.common.settings import About
 from dgbench.data.images.image_set import class_union
 from dgbench.data.table import Domain
-from dgbench.settings import About
 
 SPLITS = ("train", "val", "test", "all")
 

@@ -8,6 +8,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from dgbench.common.errors import UserError
 from dgbench.data.images.cache import Decoded
 from dgbench.data.images.image_set import ImageSet, class_union, pooled
 from dgbench.data.images.kept import load_arrays, save_arrays
@@ -15,7 +16,6 @@ from dgbench.data.images.sources import Indices, Mask
 from dgbench.data.loaded import LoadedDataset
 from dgbench.data.splits.groups import without_straddling
 from dgbench.data.table import Domain
-from dgbench.errors import UserError
 
 #: In a run's folder.
 SEEN_FILE = "seen.npz"

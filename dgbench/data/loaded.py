@@ -6,7 +6,11 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from dgbench.cautions import caution, collecting
+from dgbench.common.errors import UserError, caution, collecting, listing
+from dgbench.common.hashing import hash_value
+from dgbench.common.places import PUBLISHED_DATASETS, default_data_root
+from dgbench.common.plugins import locate
+from dgbench.common.settings import DatasetSettings
 from dgbench.data.counts import differences
 from dgbench.data.images.cache import DECODER_REVISION, Decoded, decoded
 from dgbench.data.images.decoding import Decoding, ValueRange, fitting_range
@@ -17,12 +21,6 @@ from dgbench.data.layouts.locate import MissingDataset
 from dgbench.data.names import not_among
 from dgbench.data.splits.domainbed import with_domainbed_splits
 from dgbench.data.table import Domain, Request, SampleTable
-from dgbench.errors import UserError, listing
-from dgbench.hashing import hash_value
-from dgbench.plugins import locate
-from dgbench.printed_commands import default_data_root
-from dgbench.settings import DatasetSettings
-from dgbench.shipped import PUBLISHED_DATASETS
 
 
 class LoadedDataset:

@@ -5,8 +5,8 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Literal
 
+from dgbench.common.errors import UserError, listing
 from dgbench.data.names import name_key, siblings, spelling
-from dgbench.errors import UserError, listing
 
 #: `dataset.lookalikes`.
 Lookalikes = Literal["join", "apart"]

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from functools import lru_cache
 
-from dgbench.errors import UserError, suggest
+from dgbench.common.errors import UserError, suggest
 
 _WHOLE = re.compile(r"([-+]?\d+)\.0+")
 _EXPONENT = re.compile(r"-?\d(\.\d+)?[eE]\+0\d")

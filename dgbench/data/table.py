@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from dgbench.common.hashing import hash_value
 from dgbench.data.images.sources import Images, Indices
 from dgbench.data.names import class_key, siblings
 from dgbench.data.splits.people import matched_subset
 from dgbench.data.splits.stratified import hold_out_validation, stratified_subset
-from dgbench.hashing import hash_value
 
 _OPTIONAL_COLUMNS = ("parts", "groups", "cameras", "roles", "patients")
 

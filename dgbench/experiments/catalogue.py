@@ -5,12 +5,12 @@ from collections.abc import Callable, Sequence
 from functools import cache
 from pathlib import Path
 
+from dgbench.common.places import CONFIG_DIR, PUBLISHED_DIR
+from dgbench.common.text import table
 from dgbench.experiments.definition import experiment_files, load_experiment
 from dgbench.experiments.expansion import expand
 from dgbench.experiments.manifest import experiment_folder, manifests_under
-from dgbench.plain_text import table
 from dgbench.reports.collect.load import load_records
-from dgbench.shipped import CONFIG_DIR, PUBLISHED_DIR
 
 #: Written by scripts/render_results.py, since planning every experiment takes too long for a list.
 STATE_FILE = PUBLISHED_DIR / "state.csv"

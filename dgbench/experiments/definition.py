@@ -8,11 +8,11 @@ from typing import Annotated, Any, Literal, Self
 import yaml
 from pydantic import ConfigDict, Field, model_validator
 
+from dgbench.common.errors import UserError, suggest
+from dgbench.common.settings import Count, Positive, Section, Whole
+from dgbench.common.validation import validated
 from dgbench.config.search_order import weakest_first
-from dgbench.config.validation import validated
-from dgbench.errors import UserError, suggest
 from dgbench.reports.view import View
-from dgbench.settings import Count, Positive, Section, Whole
 
 _SET_ELSEWHERE = {
     "seed": "List them at the top of the file, as `seeds`.",

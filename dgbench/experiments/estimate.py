@@ -8,14 +8,14 @@ from typing import NamedTuple
 import torch
 from torch.utils.flop_counter import FlopCounterMode
 
-from dgbench.engine.assembly import new_method
-from dgbench.engine.device import Runtime, choose_runtime
-from dgbench.engine.train.optimisers import RecipeOptimisers
-from dgbench.engine.train.trainer import training_step
+from dgbench.common.settings import MethodSettings
 from dgbench.experiments.expected import ExpectedRun
 from dgbench.methods import Batch, Method
-from dgbench.settings import MethodSettings
-from dgbench.tracking.pace import SCORING_COST
+from dgbench.training.assembly import new_method
+from dgbench.training.device import Runtime, choose_runtime
+from dgbench.training.optimisers import RecipeOptimisers
+from dgbench.training.tracking.progress import SCORING_COST
+from dgbench.training.trainer import training_step
 
 #: A CPU's speed hardly depends on the batch beyond this, and a whole batch would take it seconds and gigabytes.
 _MAX_PIXELS_ON_A_CPU = 4 * 224 * 224

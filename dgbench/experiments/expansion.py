@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from itertools import product
 from typing import Any
 
-from dgbench.errors import UserError
+from dgbench.common.errors import UserError
 from dgbench.experiments.definition import Distribution, Experiment
 from dgbench.reports.labels import as_text
 from dgbench.swept import require_few_combinations

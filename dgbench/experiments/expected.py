@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from time import time
 from typing import Self
 
+from dgbench.common.settings import About, DatasetSettings, Settings
 from dgbench.data.counts import split_sizes
 from dgbench.data.names import match_names
-from dgbench.engine.execute import finished_record
-from dgbench.engine.plan import Run, partitions
 from dgbench.runs import identity
-from dgbench.runs.clock import Clock
-from dgbench.settings import About, DatasetSettings, Settings
+from dgbench.training.clock import Clock
+from dgbench.training.execute import finished_record
+from dgbench.training.plan import Run, partitions
 
 #: `train`, `val`, `test` and `all` → images.
 Sizes = Mapping[str, int]

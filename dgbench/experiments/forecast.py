@@ -6,17 +6,17 @@ from functools import cached_property
 from math import prod
 from typing import TYPE_CHECKING
 
-from dgbench.console import duration
+from dgbench.common.console import duration
+from dgbench.common.settings import Settings
 from dgbench.data.layouts.locate import IncompleteDataset, MissingDataset
 from dgbench.data.loaded import LoadedDataset
-from dgbench.engine.plan import plan_runs
 from dgbench.experiments.definition import Experiment
 from dgbench.experiments.expansion import Point
 from dgbench.experiments.expected import ExpectedRun, expected_runs
 from dgbench.experiments.planning import runs_at_points
 from dgbench.models.hub import MissingWeights
 from dgbench.reports.layout.sheet import Entry, Line, Sheet
-from dgbench.settings import Settings
+from dgbench.training.plan import plan_runs
 
 if TYPE_CHECKING:
     from dgbench.experiments.estimate import Estimates

@@ -10,11 +10,11 @@ from pathlib import Path
 import yaml
 from pydantic import BaseModel, Field
 
-from dgbench.errors import UserError
+from dgbench.common.errors import UserError
+from dgbench.common.files import write_atomically
+from dgbench.common.text import in_runs_dir
 from dgbench.experiments.definition import Experiment
 from dgbench.experiments.expansion import Point
-from dgbench.files import write_atomically
-from dgbench.printed_commands import in_runs_dir
 from dgbench.runs.folder import read_if_whole
 from dgbench.runs.record import DamagedFile, Stored
 

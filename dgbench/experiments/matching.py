@@ -5,18 +5,18 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from dgbench.common.settings import Settings
+from dgbench.common.text import command_line
 from dgbench.experiments.definition import Experiment
 from dgbench.experiments.expansion import Point, expand
 from dgbench.experiments.expected import ExpectedRun, expected_runs
 from dgbench.experiments.manifest import Manifest, as_groups
 from dgbench.experiments.planning import runs_at_points
-from dgbench.printed_commands import command_line
 from dgbench.reports.collect.load import load_records
 from dgbench.reports.collect.settings import flat
 from dgbench.runs import identity
 from dgbench.runs.folder import RunFolder
 from dgbench.runs.record import RECORD_NAME, Record
-from dgbench.settings import Settings
 
 #: Keys in which a record may differ from the experiment's run. Its sources and targets are compared by themselves.
 _FREE = ("precision", "eval.oracle", "dataset.path", "target", "holdout", "sources")

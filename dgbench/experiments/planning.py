@@ -5,17 +5,17 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TypeVar
 
+from dgbench.common.errors import UserError
+from dgbench.common.settings import Settings
 from dgbench.data.layouts.locate import IncompleteDataset, MissingDataset
 from dgbench.data.loaded import LoadedDataset
-from dgbench.engine.plan import Run, plan_runs
-from dgbench.errors import UserError
 from dgbench.experiments.definition import Experiment
 from dgbench.experiments.expansion import Point
 from dgbench.experiments.expected import ExpectedRun
 from dgbench.experiments.manifest import Manifest, as_groups
 from dgbench.reports.labels import as_text
-from dgbench.settings import Settings
 from dgbench.swept import swept_arguments
+from dgbench.training.plan import Run, plan_runs
 
 AnyRun = TypeVar("AnyRun", Run, ExpectedRun)
 

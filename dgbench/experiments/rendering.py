@@ -5,10 +5,11 @@ import shlex
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from dgbench.errors import UserError, listing
+from dgbench.common.errors import UserError, listing
+from dgbench.common.settings import Settings
+from dgbench.common.text import as_value, in_runs_dir
 from dgbench.experiments.definition import load_experiment
 from dgbench.experiments.manifest import Group, Manifest, manifests_of
-from dgbench.printed_commands import as_value, in_runs_dir
 from dgbench.reports.build import Report, build_report
 from dgbench.reports.collect.choice import choose
 from dgbench.reports.collect.filters import matches
@@ -17,7 +18,6 @@ from dgbench.reports.formats.render import FORMATS, save_tables
 from dgbench.reports.statistics.published import sources_named
 from dgbench.reports.view import View
 from dgbench.runs.record import Record
-from dgbench.settings import Settings
 
 log = logging.getLogger(__name__)
 

@@ -5,14 +5,14 @@ from pathlib import Path
 
 import pandas as pd
 
-from dgbench.errors import UserError
+from dgbench.common.errors import UserError
+from dgbench.common.settings import Settings
 from dgbench.experiments.manifest import Manifest, manifests_of
 from dgbench.experiments.matching import Finder
 from dgbench.reports.build import Report
 from dgbench.reports.frame import Cell, listed
 from dgbench.reports.layout.sheet import Entry, Line, Sheet
 from dgbench.runs.record import POOLED
-from dgbench.settings import Settings
 
 MATCHES, DIFFERS, NOT_TRAINED = "matches", "differs", "not trained again"
 _COLUMNS = ("dataset", "row", "target", "rule", "metric", "stored", "again", "verdict")

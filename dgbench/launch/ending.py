@@ -4,9 +4,9 @@ import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
-from dgbench.engine.plan import Run
-from dgbench.errors import RunFailed
+from dgbench.common.errors import RunFailed
 from dgbench.runs.record import Record
+from dgbench.training.plan import Run
 
 _ROOM_FOR_A_RECORD = 100_000
 

@@ -7,15 +7,15 @@ from typing import Self
 
 from pydantic import BaseModel, ConfigDict
 
+from dgbench.common.errors import UserError
+from dgbench.common.files import write_atomically
+from dgbench.common.settings import Settings
 from dgbench.data.loaded import LoadedDataset
-from dgbench.engine.execute import note_failure, stands
-from dgbench.engine.plan import Run
-from dgbench.errors import UserError
-from dgbench.files import write_atomically
 from dgbench.models.weights import Weights
 from dgbench.runs.folder import RunFolder
 from dgbench.runs.record import Record
-from dgbench.settings import Settings
+from dgbench.training.execute import note_failure, stands
+from dgbench.training.plan import Run
 
 
 class _Variant(BaseModel):

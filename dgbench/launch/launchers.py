@@ -17,18 +17,18 @@ from hydra.core.singleton import Singleton
 from hydra.types import HydraContext, RunMode
 from omegaconf import DictConfig, OmegaConf
 
+from dgbench.common.errors import UserError
+from dgbench.common.plugins import is_in_memory
+from dgbench.common.settings import BackboneSettings, DatasetSettings, MethodSettings
 from dgbench.config.composer import Composer
-from dgbench.engine.execute import STOPPED, check, execute_together, finished_record
-from dgbench.engine.plan import Run
-from dgbench.errors import UserError
 from dgbench.launch import slurm
 from dgbench.launch.job import Job
 from dgbench.launch.slots import Slots, jobs_at_once, visible_gpus
 from dgbench.launch.supervisor import job_file, marked_alive, supervise
-from dgbench.plugins import is_in_memory
 from dgbench.runs.record import TO_RESUME
-from dgbench.settings import BackboneSettings, DatasetSettings, MethodSettings
-from dgbench.tracking.base import Tracker
+from dgbench.training.execute import STOPPED, check, execute_together, finished_record
+from dgbench.training.plan import Run
+from dgbench.training.tracking.base import Tracker
 
 log = logging.getLogger(__name__)
 

@@ -11,16 +11,19 @@ from typing import Annotated
 import pandas as pd
 from pydantic import BeforeValidator, Field
 
+from dgbench.common.errors import UserError
+from dgbench.common.files import require_writable
+from dgbench.common.hashing import hash_value
+from dgbench.common.settings import Count, Names, Section, Settings, Whole, as_list
+from dgbench.common.text import quoted, show
+from dgbench.common.validation import validated, validated_value
 from dgbench.config.arguments import Arguments, parsed, prepare_arguments
 from dgbench.config.composer import Composer, Nodes, plain
 from dgbench.config.dataset_files import DatasetConfigs
 from dgbench.config.foreign_keys import split_arguments, values_by_key
 from dgbench.config.resolve import cache_dir_of, load_settings
-from dgbench.config.validation import validated, validated_value
 from dgbench.data.loaded import LoadedDataset
 from dgbench.data.manage.status import status_of
-from dgbench.engine.plan import Run, as_jobs
-from dgbench.errors import UserError
 from dgbench.experiments import manifest, verification
 from dgbench.experiments.catalogue import listed_experiments
 from dgbench.experiments.definition import Experiment, experiment_files, load_experiment
@@ -28,19 +31,15 @@ from dgbench.experiments.expansion import Point, expand
 from dgbench.experiments.forecast import Forecast
 from dgbench.experiments.planning import Plan, plan_experiment
 from dgbench.experiments.rendering import experiment_report, save_report
-from dgbench.files import require_writable
-from dgbench.hashing import hash_value
 from dgbench.launch.ending import stored_record
 from dgbench.launch.launchers import check_launch, launch
-from dgbench.plain_text import show
-from dgbench.printed_commands import quoted
 from dgbench.reports.build import Report, check_view, tidy_frame
 from dgbench.reports.display_names import display_names
 from dgbench.reports.final_command import final_commands
 from dgbench.reports.formats.text import print_sheets
 from dgbench.reports.statistics.published import sources_named
-from dgbench.settings import Count, Names, Section, Settings, Whole, as_list
-from dgbench.tracking.wandb import log_files
+from dgbench.training.plan import Run, as_jobs
+from dgbench.training.tracking.wandb import log_files
 
 log = logging.getLogger(__name__)
 
@@ -212,7 +211,7 @@ class Reproduction:
         experiment, runs, request = plan.experiment, plan.all_runs, self._request
         report = experiment_report(stored, self.runs_dir)
         if experiment.analysis and (not experiment.trains or all(stored_record(run).status == "done" for run in runs)):
-            from dgbench.analysis.figures import FIGURES
+            from dgbench.experiments.analysis.figures import FIGURES
             from dgbench.reports.plots.style import rename_in
 
             names = report.names or display_names(run.new_record() for run in runs)

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from dgbench.files import locked_if_free
+from dgbench.common.files import locked_if_free
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class Slots:
 
 def visible_gpus() -> tuple[str, ...]:
     """Those that PyTorch can use."""
-    from dgbench.engine.cards import usable_indices
+    from dgbench.training.device import usable_indices
 
     named = os.environ.get("CUDA_VISIBLE_DEVICES")
     return tuple(named.split(",")[index].strip() if named else str(index) for index in usable_indices())

@@ -16,7 +16,7 @@ from time import sleep
 
 from omegaconf import DictConfig, open_dict
 
-from dgbench.errors import UserError
+from dgbench.common.errors import UserError
 
 log = logging.getLogger(__name__)
 

@@ -18,8 +18,8 @@ from pathlib import Path
 
 from omegaconf import DictConfig
 
-from dgbench.console import show_messages
-from dgbench.files import is_locked, locked
+from dgbench.common.console import show_messages
+from dgbench.common.files import is_locked, locked
 from dgbench.launch import slurm
 from dgbench.launch.job import Job
 from dgbench.launch.slots import Slots

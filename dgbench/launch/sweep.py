@@ -11,6 +11,8 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.types import RunMode
 from omegaconf import OmegaConf
 
+from dgbench.common.errors import UserError
+from dgbench.common.settings import Settings
 from dgbench.config import CONFIG_DIR
 from dgbench.config.arguments import Arguments, parse_override
 from dgbench.config.composer import Composer, Nodes, Values, plain
@@ -18,12 +20,10 @@ from dgbench.config.foreign_keys import swept_values
 from dgbench.config.hydra_errors import as_user_errors
 from dgbench.config.resolve import load_settings
 from dgbench.data.loaded import LoadedDataset
-from dgbench.engine.plan import Run, as_jobs, plan_runs
-from dgbench.errors import UserError
 from dgbench.launch.launchers import check_launch, in_this_process, launch
-from dgbench.settings import Settings
 from dgbench.swept import require_few_combinations, swept_arguments
-from dgbench.tracking.base import Tracker
+from dgbench.training.plan import Run, as_jobs, plan_runs
+from dgbench.training.tracking.base import Tracker
 
 log = logging.getLogger(__name__)
 

@@ -10,11 +10,11 @@ import traceback
 from contextlib import suppress
 from pathlib import Path
 
-from dgbench.cautions import leave_the_console_to_the_command
-from dgbench.console import show_messages
-from dgbench.engine.execute import cause_of, execute_together
+from dgbench.common.console import show_messages
+from dgbench.common.errors import leave_the_console_to_the_command
 from dgbench.launch import slurm
 from dgbench.launch.job import Job
+from dgbench.training.execute import cause_of, execute_together
 
 log = logging.getLogger("dgbench.launch.worker")
 

@@ -7,23 +7,22 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from dgbench.cautions import collecting
-from dgbench.engine.assembly import Assembly
-from dgbench.engine.doubts import raise_doubts
-from dgbench.engine.plan import Run
-from dgbench.engine.scoring import score
-from dgbench.engine.train.probing import fit_head
-from dgbench.engine.train.refreshing import averaged_parameters
-from dgbench.engine.train.trainer import Trainer
-from dgbench.errors import RunFailed
+from dgbench.common.errors import RunFailed, collecting
 from dgbench.merging import choices
 from dgbench.merging.plan import MergedRun
 from dgbench.methods import Method
-from dgbench.runs.checkpoint import load_weights, save_tensors, snapshot
-from dgbench.runs.integrity import note_hashes, require_whole
+from dgbench.runs.folder import note_hashes, require_whole
 from dgbench.runs.provenance import software
 from dgbench.runs.record import Epoch, TrainingRecord
 from dgbench.runs.rules import FAIR_RULES, SourceValidation, merit
+from dgbench.runs.tensors import load_weights, save_tensors, snapshot
+from dgbench.training.assembly import Assembly
+from dgbench.training.averaging import averaged_parameters
+from dgbench.training.checks import raise_doubts
+from dgbench.training.plan import Run
+from dgbench.training.probing import fit_head
+from dgbench.training.scoring import score
+from dgbench.training.trainer import Trainer
 
 log = logging.getLogger(__name__)
 

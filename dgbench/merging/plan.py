@@ -6,12 +6,12 @@ from functools import cached_property
 from itertools import groupby
 from typing import Any, Literal
 
-from dgbench.engine.plan import Run
-from dgbench.errors import UserError
-from dgbench.hashing import hash_value
+from dgbench.common.errors import UserError
+from dgbench.common.hashing import hash_value
 from dgbench.reports.collect.choice import as_chosen
 from dgbench.reports.collect.settings import flat, grouped
 from dgbench.runs.record import Record
+from dgbench.training.plan import Run
 
 How = Literal["diwa", "uniform", "wise"]
 

@@ -8,11 +8,11 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from dgbench.errors import UserError
-from dgbench.history import is_logged_name
+from dgbench.common.errors import UserError
 from dgbench.methods.batch import Batch
 from dgbench.methods.triplet import batch_hard_triplet
 from dgbench.models.network import Network, Outputs
+from dgbench.runs.record import is_logged_name
 
 
 @dataclass(frozen=True)

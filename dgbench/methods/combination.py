@@ -5,13 +5,13 @@ from dataclasses import replace
 from inspect import Signature, signature
 from typing import Any
 
-from dgbench.errors import UserError, listing
+from dgbench.common.errors import UserError, listing
+from dgbench.common.plugins import locate
+from dgbench.common.settings import MethodSettings
 from dgbench.methods.base import Batch, Context, Method
 from dgbench.methods.idle import require_work
 from dgbench.methods.stepping import Stepper
 from dgbench.models.objections import objections_waived
-from dgbench.plugins import locate
-from dgbench.settings import MethodSettings
 
 _DEFINE_THE_OBJECTIVE = ("forward", "embed", "image_losses", "task_loss", "loss", "update", "parameter_sets")
 _NOT_TEXT = {"float": "a number", "int": "a whole number", "bool": "true or false"}

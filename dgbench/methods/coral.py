@@ -6,7 +6,7 @@ In DomainBed's form, which aligns the sources with each other, in mean as well a
 import torch
 from torch import Tensor
 
-from dgbench.devices import without_autocast
+from dgbench.common.devices import without_autocast
 from dgbench.methods.base import Batch, Context, Method
 from dgbench.methods.tensors import membership
 

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from dgbench.devices import without_autocast
+from dgbench.common.devices import without_autocast
 from dgbench.methods.base import Batch, Method
 from dgbench.methods.tensors import beside, per_channel
 from dgbench.style.randomness import host_generator

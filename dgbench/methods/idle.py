@@ -1,9 +1,9 @@
 """Refuses a run in which a method would not act, and so would be plain training under another name."""
 
+from dgbench.common.settings import MethodSettings
 from dgbench.methods.base import Context, Method
 from dgbench.models.objections import object_to_training
 from dgbench.models.probe import Probe
-from dgbench.settings import MethodSettings
 
 
 def require_work(part: Method, own: MethodSettings, whole: MethodSettings, context: Context) -> None:

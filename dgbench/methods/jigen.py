@@ -8,7 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from dgbench.errors import UserError
+from dgbench.common.errors import UserError
 from dgbench.methods.base import Batch, Context, Method
 from dgbench.methods.tensors import beside, per_channel
 from dgbench.style.randomness import host_generator

@@ -9,7 +9,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from dgbench.devices import without_autocast
+from dgbench.common.devices import without_autocast
 from dgbench.methods.base import Batch, Context, Method, Optimisers
 from dgbench.methods.tensors import mean_weights, membership, per_channel
 

@@ -9,7 +9,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from dgbench.errors import UserError
+from dgbench.common.errors import UserError
 from dgbench.methods.base import Batch, Context, Method
 from dgbench.models.network import Network
 from dgbench.style import channels_at

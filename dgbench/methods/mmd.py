@@ -6,7 +6,7 @@ from itertools import combinations
 import torch
 from torch import Tensor
 
-from dgbench.devices import without_autocast
+from dgbench.common.devices import without_autocast
 from dgbench.methods.base import Batch, Context, Method
 from dgbench.methods.domains import risks
 

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from numpy.random import Generator
 
-from dgbench.devices import memory_format
+from dgbench.common.devices import memory_format
 from dgbench.methods.base import Batch, Context, Method
 from dgbench.methods.tensors import beside, per_channel
 from dgbench.style.randomness import host_generator

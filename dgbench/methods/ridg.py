@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor
 
-from dgbench.devices import without_autocast
-from dgbench.errors import UserError
+from dgbench.common.devices import without_autocast
+from dgbench.common.errors import UserError
 from dgbench.methods.base import Batch, Context, Method
 from dgbench.methods.tensors import mean_weights
 

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from dgbench.devices import forked_generators
+from dgbench.common.devices import forked_generators
 from dgbench.methods.base import Batch, Context, Method, Optimisers
 from dgbench.methods.domains import restored
 from dgbench.methods.stepping import Stepper

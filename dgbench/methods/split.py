@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from dgbench.errors import UserError
+from dgbench.common.errors import UserError
 from dgbench.models.network import Network
 from dgbench.style.attachment import probing
 from dgbench.style.layouts import Surroundings, from_bchw, resolve_layout, to_bchw

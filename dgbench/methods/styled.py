@@ -5,7 +5,7 @@ from typing import TypeVar
 
 from torch import Size, nn
 
-from dgbench.errors import UserError
+from dgbench.common.errors import UserError
 from dgbench.models.network import Network
 from dgbench.models.objections import object_to_training
 from dgbench.style import StyleLayer, attach

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from dgbench.devices import to_device
+from dgbench.common.devices import to_device
 
 
 def beside(tensor: Tensor, values: np.ndarray | Sequence[float]) -> Tensor:

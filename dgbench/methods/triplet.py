@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from dgbench.devices import without_autocast
+from dgbench.common.devices import without_autocast
 
 
 def batch_hard_triplet(features: Tensor, labels: Tensor) -> Tensor:

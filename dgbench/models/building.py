@@ -4,12 +4,12 @@ from pathlib import Path
 
 from torch import nn
 
+from dgbench.common.plugins import locate
+from dgbench.common.settings import BackboneSettings
 from dgbench.models.lora import add_lora
 from dgbench.models.network import Network
 from dgbench.models.probe import Probe
 from dgbench.models.state import set_of_weights
-from dgbench.plugins import locate
-from dgbench.settings import BackboneSettings
 
 
 def build_network(

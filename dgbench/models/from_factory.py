@@ -8,7 +8,7 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from dgbench.errors import UserError
+from dgbench.common.errors import UserError
 from dgbench.models.network import Backbone
 from dgbench.models.state import load_state
 from dgbench.models.timm_backbone import RESNET_POSITIONS, timm_positions

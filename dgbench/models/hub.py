@@ -5,8 +5,8 @@ from dataclasses import asdict, dataclass, fields
 from importlib import metadata
 from pathlib import Path
 
-from dgbench.errors import UserError, suggest
-from dgbench.hashing import hash_value, remembered
+from dgbench.common.errors import UserError, suggest
+from dgbench.common.hashing import hash_value, remembered
 
 #: The safetensors files that may stand beside the pickles which timm names. OpenAI's CLIP has only OpenCLIP's.
 _SAFE_TWINS = {

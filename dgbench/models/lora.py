@@ -6,7 +6,7 @@ from importlib.util import find_spec
 import torch
 from torch import nn
 
-from dgbench.errors import UserError
+from dgbench.common.errors import UserError
 from dgbench.models.network import Network
 
 

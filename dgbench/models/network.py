@@ -2,14 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from importlib import import_module
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import torch
 from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _BatchNorm
 
-from dgbench.errors import UserError, listing
+from dgbench.common.errors import UserError, listing
 from dgbench.models.heads import build_head
 
 
@@ -104,9 +103,3 @@ class Network(nn.Module):
             ) from None
         finally:
             self.backbone.train()
-
-
-def __getattr__(name: str) -> Any:
-    if name == "build_network":  # where dgbench 0.1 had it
-        return import_module("dgbench.models.building").build_network
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

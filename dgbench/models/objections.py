@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
-from dgbench.errors import UserError
+from dgbench.common.errors import UserError
 
 _is_waived: ContextVar[bool] = ContextVar("is_waived", default=False)
 

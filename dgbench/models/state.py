@@ -12,8 +12,8 @@ import torch
 from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 
-from dgbench.errors import UserError, listing
-from dgbench.file_kinds import first_bytes, true_kind
+from dgbench.common.errors import UserError, listing
+from dgbench.common.files import first_bytes, true_kind
 from dgbench.models.objections import object_to_training
 
 State = dict[str, Tensor]

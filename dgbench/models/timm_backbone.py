@@ -9,7 +9,7 @@ import timm
 from timm.models import ResNet
 from torch import nn
 
-from dgbench.errors import UserError
+from dgbench.common.errors import UserError
 from dgbench.models.network import Backbone
 from dgbench.models.objections import object_to_training
 from dgbench.models.state import load_state

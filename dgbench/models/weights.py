@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from dgbench.errors import UserError
-from dgbench.hashing import hash_file, remembered, stat_signature
+from dgbench.common.errors import UserError
+from dgbench.common.hashing import hash_file, remembered, stat_signature
 from dgbench.models.hub import MissingWeights, download, published, tags_of
 
 TIMM_BACKBONE = "dgbench.models.timm_backbone.build"

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from dgbench.errors import UserError, suggest
+from dgbench.common.errors import UserError, suggest
 from dgbench.reports.collect.choice import choose
 from dgbench.reports.collect.domainbed_rules import select
 from dgbench.reports.collect.filters import filtered

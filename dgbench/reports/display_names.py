@@ -7,8 +7,8 @@ from typing import Any
 
 import yaml
 
+from dgbench.common.places import CONFIG_DIR
 from dgbench.runs.record import Record
-from dgbench.shipped import CONFIG_DIR
 
 #: The words of a table's own frame.
 _HEADINGS = {

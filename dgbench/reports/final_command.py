@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from statistics import fmean
 
-from dgbench.printed_commands import command_line, words_without
+from dgbench.common.text import command_line, words_without
 from dgbench.reports.collect.choice import merit_of_runs
 from dgbench.reports.collect.rows import Row, find_rows
 from dgbench.reports.collect.settings import grouped

@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from dgbench.common.settings import BackboneSettings, DatasetSettings, MethodSettings
 from dgbench.runs.record import Stored
-from dgbench.settings import BackboneSettings, DatasetSettings, MethodSettings
 
 
 class Description(Stored):

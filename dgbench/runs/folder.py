@@ -1,15 +1,19 @@
-"""Where a run's files lie."""
+"""Where a run's files lie, how to find them, and whether they are whole."""
 
+import os
 import re
 import shutil
+from collections.abc import Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
-from dgbench.errors import UserError
-from dgbench.files import is_locked, locked, locked_if_free
+from dgbench.common.errors import UserError, listing
+from dgbench.common.files import is_locked, locked, locked_if_free
+from dgbench.common.hashing import hash_file, hash_value
 from dgbench.runs.record import RECORD_NAME, DamagedFile, NewerFormat, Record, Stored, TrainingRecord
+from dgbench.runs.rules import FAIR_RULES
 
 #: The folder of what scoring measures on the sources.
 TRUST = "trust"
@@ -115,3 +119,87 @@ def read_if_whole(kind: type[File], path: Path) -> File | None:
 
 def _slug(name: str) -> str:
     return re.sub(r"[^\w-]+", "_", name)[:60]
+
+
+def find_run(name: str, runs_dir: Path) -> tuple[RunFolder, Path | None]:
+    """`name` is a run id or its beginning, a run's or a score's folder, or a result.json.
+
+    Also returns the record's path, if `name` is that of a score.
+    """
+    path = Path(os.path.expanduser(name))  # noqa: PTH111 (pathlib's raises for an unknown user)
+    if path.is_file() and path.name != RECORD_NAME:
+        raise UserError(f"{path} is no {RECORD_NAME}. Name the run's folder, and choose its weights with rule=.")
+    folder = path.resolve().parent if path.is_file() else path.resolve()
+    if (folder / RECORD_NAME).is_file():
+        if folder.parent.name != "scores":
+            raise UserError(
+                f"{path} lies outside its run's folder, which holds the weights. Name the original, or its id."
+            )
+        return RunFolder(folder.parents[1]), folder / RECORD_NAME
+    if path.exists() and (RunFolder(folder).description.is_file() or any(folder.glob(f"scores/*/{RECORD_NAME}"))):
+        return RunFolder(folder), None
+    if re.fullmatch(r"[\w-]+", name) and not any(folder.glob("*.safetensors")):
+        return RunFolder(_folder_of(name, runs_dir).resolve()), None
+    if path.exists():
+        raise UserError(f"{path} is no run's folder: it holds neither model.json nor scores. Name one run.")
+    raise UserError(f"run={name}: there is no such file or folder, or it holds no {RECORD_NAME}.")
+
+
+def _folder_of(start: str, runs_dir: Path) -> Path:
+    """The one whose id, or whose name, begins so."""
+    every = sorted(runs_dir.glob("[!.]*/*-*/"))
+    folders = [folder for folder in every if folder.name.rpartition("-")[2].startswith(start)]
+    if not folders:
+        folders = [folder for folder in every if folder.name.startswith(start)]
+    if len(folders) > 1:
+        choices = listing(folders, 10, "\n  ")
+        raise UserError(f"run={start} fits {len(folders)} runs. Give more of the id, or one's folder:\n  {choices}")
+    if not folders:
+        raise UserError(
+            f"No run under {runs_dir} has an id that begins with {start}. "
+            "Check it, set runs_dir, or name the run's folder."
+        )
+    return folders[0]
+
+
+_CURE = "Restore it from a copy, or train the run again with rerun=true."
+
+
+def note_hashes(folder: RunFolder, training: TrainingRecord) -> None:
+    weights = [folder.weights(rule) for rule in FAIR_RULES]
+    files = [*weights, folder.oracle_outputs] if "oracle" in training.selected else weights
+    training.file_hashes = {file.name: hash_file(file) for file in files}
+    training.weights_hash = _of_both([training.file_hashes[file.name] for file in weights])
+
+
+def require_whole(folder: RunFolder, training: TrainingRecord) -> None:
+    """All that the training stored."""
+    if not training.file_hashes:
+        _require_both(folder, training.weights_hash)
+    for name, expected in training.file_hashes.items():
+        _require(folder.path / name, expected)
+
+
+def require_whole_weights(folder: RunFolder, rule: str, file_hashes: Mapping[str, str]) -> None:
+    """One rule's weights, which may have been copied without the rest of the run."""
+    file = folder.weights(rule)
+    if file.name in file_hashes:
+        _require(file, file_hashes[file.name])
+    elif training := folder.read_training():
+        _require_both(folder, training.weights_hash)
+
+
+def _require(file: Path, expected: str) -> None:
+    if not file.is_file() or hash_file(file) != expected:
+        raise UserError(f"{file} is absent or damaged: it is not the file that this run stored. {_CURE}")
+
+
+def _require_both(folder: RunFolder, expected: str | None) -> None:
+    """dgbench 0.1 stored one hash, of both files of weights."""
+    files = [folder.weights(rule) for rule in FAIR_RULES]
+    if all(file.is_file() for file in files) and _of_both([hash_file(file) for file in files]) != expected:
+        raise UserError(f"{files[0]} or {files[1].name} is damaged: one is not the file that this run stored. {_CURE}")
+
+
+def _of_both(hashes: list[str]) -> str:
+    return hash_value(hashes)[:16]

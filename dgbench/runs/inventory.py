@@ -7,8 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from dgbench.runs.folder import RunFolder
-from dgbench.runs.progress import Progress
-from dgbench.runs.record import RECORD_NAME, TO_RESUME, DamagedFile, Record
+from dgbench.runs.record import RECORD_NAME, TO_RESUME, DamagedFile, LiveRun, Record
 
 #: A run with several records takes the first of these that any of them has.
 STATES = ("running", "killed", "failed", "stopped", "damaged", "diverged", "done")
@@ -25,7 +24,7 @@ class RunState:
     records: list[Record]
     size: int
     #: Of a running one.
-    progress: Progress | None
+    progress: LiveRun | None
 
 
 def run_states(runs_dir: Path) -> Iterator[RunState]:
@@ -66,9 +65,9 @@ def _was_stopped(record: Record, folder: RunFolder) -> bool:
     return _STOPPED.match(record.error) is not None
 
 
-def _progress(folder: RunFolder) -> Progress | None:
+def _progress(folder: RunFolder) -> LiveRun | None:
     try:
-        return Progress.load(folder.progress)
+        return LiveRun.load(folder.progress)
     except DamagedFile:
         return None
 

@@ -1,13 +1,14 @@
 """The JSON files that a run stores. docs/formats.md describes them."""
 
 import json
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from dgbench.files import write_atomically
-from dgbench.shipped import PUBLISHED_DATASETS
+from dgbench.common.files import write_atomically
+from dgbench.common.places import PUBLISHED_DATASETS
 
 FORMAT = 1
 RECORD_NAME = "result.json"
@@ -169,3 +170,32 @@ def _holds(node: Any, dotted_key: str) -> bool:
             return False
         node = node[key]
     return True
+
+
+_ENGINE_NAMES = ("epoch", "step", "train_loss", "lr", "images_per_second", "seconds")
+_ENGINE_PREFIXES = ("val_", "target_", "unaveraged_")
+
+
+def is_logged_name(name: str) -> bool:
+    """Whether it is free for what a method logs, since the engine does not use it."""
+    return name not in _ENGINE_NAMES and not name.startswith(_ENGINE_PREFIXES)
+
+
+def metric_text(metric: str, percent: float | None) -> str:
+    """A score that does not name its metric is an accuracy."""
+    value = "undefined" if percent is None else f"{percent:.1f}%"
+    return value if metric == "accuracy" else f"{metric} {value}"
+
+
+def validation_text(line: Mapping[str, float | None], metric: str) -> str:
+    return metric_text(metric, line[f"val_{metric}"])
+
+
+class LiveRun(Stored):
+    """`progress.json`, which is there only while a process trains, or after it was killed."""
+
+    step: int
+    epochs_done: int
+    #: None until the first validation, and until the first steps are timed.
+    validation: str | None
+    seconds_left: float | None

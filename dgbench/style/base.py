@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from dgbench.devices import to_device
+from dgbench.common.devices import to_device
 from dgbench.style import checks
 from dgbench.style.operator import statistics_dtype
 from dgbench.style.randomness import host_generator

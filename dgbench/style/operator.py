@@ -15,7 +15,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from dgbench.devices import without_autocast
+from dgbench.common.devices import without_autocast
 from dgbench.style.workspace import new_workspace
 
 EPS = 1e-6

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from dgbench.devices import to_device
+from dgbench.common.devices import to_device
 
 
 class Reservoir:

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from safetensors.numpy import load_file, save_file
 
-from dgbench.hashing import hash_file
+from dgbench.common.hashing import hash_file
 from tests.support.commands import CHECKOUT
 from tests.support.people import few_files, write_people
 from tests.support.trees import write_tree

@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from dgbench.analysis.confusion_figure import confusion_figures
-from dgbench.analysis.figures import FIGURES
-from dgbench.analysis.scores import DomainScore
-from dgbench.engine.plan import plan_runs
+from dgbench.experiments.analysis.confusion_figure import confusion_figures
+from dgbench.experiments.analysis.figures import FIGURES
+from dgbench.experiments.analysis.scores import DomainScore
+from dgbench.training.plan import plan_runs
 from tests.support.people import few_files, write_people
 from tests.support.settings import run_for, settings_for
 from tests.support.trees import write_tree

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 import torch
 
-from dgbench.analysis.draws_figure import style_draws
-from dgbench.analysis.measures import correlation, distances, tsne
-from dgbench.analysis.probe import Styles
+from dgbench.experiments.analysis.draws_figure import style_draws
+from dgbench.experiments.analysis.measures import correlation, distances, tsne
+from dgbench.experiments.analysis.probe import Styles
 
 # Two channels, so a row is μ₁ μ₂ σ₁ σ₂. The domains have two images, one and one.
 STYLES = np.array([[3, 4, 1, 1], [-3, -4, 1, 3], [6, 8, 1, 2], [3, 16, 4, 6]], np.float32)

@@ -3,18 +3,18 @@ import pytest
 import torch
 from safetensors.torch import load_file
 
-from dgbench.analysis.measures import distances
-from dgbench.analysis.probe import observe
-from dgbench.analysis.sample import sample_images
-from dgbench.analysis.trained import trained_method
-from dgbench.engine.assembly import Assembly
+from dgbench.experiments.analysis.measures import distances
+from dgbench.experiments.analysis.probe import observe
+from dgbench.experiments.analysis.sample import sample_images
+from dgbench.experiments.analysis.trained import trained_method
+from dgbench.training.assembly import Assembly
 from tests.support.settings import run_for
 from tests.support.trees import write_tree
 
 
 def test_styles_are_those_of_the_network_and_alignment_leaves_alpha_of_the_distance(trained, monkeypatch):
     run = trained("method=conststyle", "method.alpha=0.3")
-    monkeypatch.setattr("dgbench.engine.tasks.task._DEFAULT_PIXELS_PER_BATCH", 7 * 32 * 32)  # several uneven batches
+    monkeypatch.setattr("dgbench.tasks.task._DEFAULT_PIXELS_PER_BATCH", 7 * 32 * 32)  # several uneven batches
     assembly, sample = Assembly(run), sample_images(run)
     method = trained_method(assembly)
     first, second, unaligned = observe(assembly, method, sample.images, [1, 2, 3]).styles

@@ -19,12 +19,12 @@ def train(dgbench, small):
 def trainings(monkeypatch):
     """Gains an item whenever a training begins."""
     begun = []
-    monkeypatch.setattr("dgbench.tracking.console.ConsoleTracker.began", _counting(begun))
+    monkeypatch.setattr("dgbench.training.tracking.progress.ConsoleTracker.began", _counting(begun))
     return begun
 
 
 def _counting(begun):
-    from dgbench.tracking.console import ConsoleTracker
+    from dgbench.training.tracking.progress import ConsoleTracker
 
     real = ConsoleTracker.began
 

@@ -56,7 +56,7 @@ def test_a_notebooks_classes_train_afresh_at_each_call_and_load(dgbench, train, 
 
 def test_another_process_is_told_why_it_cannot_load_one(dgbench, train, monkeypatch):
     (run,) = train(method=cell()["Small"])
-    monkeypatch.setattr("dgbench.plugins._registered", {})
+    monkeypatch.setattr("dgbench.common.plugins._registered", {})
     assert "only that program has" in dgbench.refused("export", f"run={run.id}", "output=model.onnx")
 
 

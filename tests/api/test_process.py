@@ -40,7 +40,7 @@ def test_nothing_of_the_process_is_read_or_changed(train, monkeypatch):
     train(seed=1)  # torch sets variables of its own when its parts are imported
     monkeypatch.setattr("sys.argv", ["program", "--help"])
     before = state()
-    with mock.patch("dgbench.engine.device.keep_freed_memory") as retune:
+    with mock.patch("dgbench.training.device.keep_freed_memory") as retune:
         (run,) = train(method="style_noise+mixup", config_dir=CHECKOUT / "examples/own_method")
         assert run.load().classes == ["bars", "checks", "rows"]
         api.results()

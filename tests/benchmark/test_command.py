@@ -3,8 +3,8 @@ from functools import partial
 
 import pytest
 
-from dgbench.benchmark import parts
-from dgbench.benchmark.contest import hold_contest
+from dgbench.experiments.benchmark import parts
+from dgbench.experiments.benchmark.contest import hold_contest
 
 
 def figures_of(dgbench, *arguments):

@@ -5,12 +5,12 @@ import pytest
 import torch
 from torch.nn.utils import parameters_to_vector
 
-from dgbench.benchmark.conventional import ConventionalTrainer, load_batches
-from dgbench.benchmark.images import write_images
-from dgbench.benchmark.training import UNTUNED, batch_order, prepared
-from dgbench.engine.train.trainer import Trainer
+from dgbench.experiments.benchmark.conventional import ConventionalTrainer, load_batches
+from dgbench.experiments.benchmark.images import write_images
+from dgbench.experiments.benchmark.training import UNTUNED, batch_order, prepared
 from dgbench.models.winograd import WinogradConv2d
 from dgbench.style import ConstStyle
+from dgbench.training.trainer import Trainer
 from tests.support.settings import settings_for
 
 pytestmark = pytest.mark.usefixtures("dgbench", "one_thread")

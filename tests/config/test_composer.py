@@ -4,8 +4,8 @@ from unittest import mock
 
 import pytest
 
+from dgbench.common.errors import UserError
 from dgbench.config.composer import Composer, plain
-from dgbench.errors import UserError
 
 
 def outcome(function):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from dgbench.errors import UserError
+from dgbench.common.errors import UserError
 from tests.support.settings import settings_for
 
 DOMAINBED = ("dataset=pacs", "recipe=domainbed", "backbone.weights=none")

@@ -1,7 +1,7 @@
 import pytest
 
 from dgbench.check import check_method
-from dgbench.conformance.checks import CHECKS
+from dgbench.experiments.conformance.checks import CHECKS
 
 FAULTS = {
     "Unlearning": "learns",

@@ -5,9 +5,9 @@ from PIL import Image, ImageOps
 from torchvision.transforms import RandomResizedCrop
 from torchvision.transforms import functional as TF
 
+from dgbench.common.settings import AugmentSettings
 from dgbench.data.batching import augment, colour
 from dgbench.data.batching.preprocessing import Preprocessor
-from dgbench.settings import AugmentSettings
 
 MEAN, STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 

@@ -10,10 +10,10 @@ import pytest
 from PIL import Image
 from torchvision.transforms import Resize
 
+from dgbench.common.errors import UserError
 from dgbench.data.images import cache
 from dgbench.data.images.sources import ImageFiles
 from dgbench.data.loaded import LoadedDataset
-from dgbench.errors import UserError
 from tests.support.settings import settings_for
 
 

@@ -3,9 +3,9 @@ import re
 import numpy as np
 import pytest
 
+from dgbench.common.errors import UserError
 from dgbench.data.readers.camelyon17 import CENTERS, read
 from dgbench.data.table import Request
-from dgbench.errors import UserError
 from tests.support.camelyon17 import made_up_slides, read_slides, scaled_down, write_camelyon17
 from tests.support.settings import settings_for
 from tests.support.trees import contents

@@ -4,7 +4,7 @@ import shutil
 import pytest
 
 from dgbench.data.names import name_key
-from dgbench.engine.assembly import Assembly
+from dgbench.training.assembly import Assembly
 from tests.support.settings import run_for
 from tests.support.trees import write_tree
 

@@ -11,9 +11,9 @@ import pytest
 from pyarrow import parquet
 
 from dgbench import api
+from dgbench.common.errors import UserError
 from dgbench.data.layouts import text_table
 from dgbench.data.readers.manifest import listed_images
-from dgbench.errors import UserError
 from tests.support.manifests import columns_for, domains_of, labels_of, touch, write_csv
 from tests.support.settings import dataset_for
 

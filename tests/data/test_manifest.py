@@ -6,10 +6,10 @@ import sys
 
 import pytest
 
+from dgbench.common.errors import UserError
+from dgbench.common.settings import DatasetSettings
 from dgbench.data.loaded import LoadedDataset
-from dgbench.engine.assembly import Assembly
-from dgbench.errors import UserError
-from dgbench.settings import DatasetSettings
+from dgbench.training.assembly import Assembly
 from tests.support.commands import CHECKOUT
 from tests.support.settings import run_for
 from tests.support.trees import write_tree

@@ -4,10 +4,9 @@ import pandas as pd
 import pytest
 
 from dgbench import api
-from dgbench.cautions import collecting
+from dgbench.common.errors import UserError, collecting
 from dgbench.data.readers.own import read
 from dgbench.data.table import Request
-from dgbench.errors import UserError
 from tests.support.trees import write_tree
 
 

@@ -6,12 +6,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from safetensors.torch import load_file
 
-from dgbench.engine.assembly import Assembly
-from dgbench.engine.train.averaging import SWAD, DenseSWAD
-from dgbench.engine.train.loop import train
-from dgbench.engine.train.trainer import Trainer
-from dgbench.settings import TrainSettings
-from dgbench.tracking.base import Tracker
+from dgbench.common.settings import TrainSettings
+from dgbench.training.assembly import Assembly
+from dgbench.training.averaging import SWAD, DenseSWAD
+from dgbench.training.loop import train
+from dgbench.training.tracking.base import Tracker
+from dgbench.training.trainer import Trainer
 from tests.support.settings import run_for
 
 HEAD = "network.head.weight"

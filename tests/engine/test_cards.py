@@ -4,10 +4,10 @@ import pytest
 import torch
 
 from dgbench import UserError
-from dgbench.devices import memory_format
-from dgbench.engine.device import Runtime, available_device
+from dgbench.common.devices import memory_format
+from dgbench.common.settings import SpeedSettings
 from dgbench.launch.slots import visible_gpus
-from dgbench.settings import SpeedSettings
+from dgbench.training.device import Runtime, available_device
 
 
 @pytest.fixture

@@ -6,10 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dgbench import load
+from dgbench.common.settings import TrainSettings
 from dgbench.data.batching.sampling import batches_per_domain
 from dgbench.methods.erm import ERM
-from dgbench.runs.clock import Clock
-from dgbench.settings import TrainSettings
+from dgbench.training.clock import Clock
 
 
 def clock_of(length_of_epoch, **train):

@@ -6,13 +6,13 @@ import torch
 from torch._subclasses.fake_tensor import DataDependentOutputException, FakeTensorMode
 
 from dgbench.data.batching.preprocessing import Preprocessor
-from dgbench.engine.assembly import Assembly
-from dgbench.engine.device import Runtime
-from dgbench.engine.tasks.classification import Classification
-from dgbench.engine.train.sources import Sources
-from dgbench.engine.train.trainer import Trainer
 from dgbench.methods.erm import ERM
 from dgbench.style import ConstStyle, StyleLayer
+from dgbench.tasks.classification import Classification
+from dgbench.training.assembly import Assembly
+from dgbench.training.device import Runtime
+from dgbench.training.sources import Sources
+from dgbench.training.trainer import Trainer
 from tests.support.settings import names, run_for
 
 pytestmark = pytest.mark.usefixtures("dgbench")

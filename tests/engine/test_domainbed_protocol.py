@@ -3,7 +3,7 @@ import pytest
 import torch
 from safetensors.torch import load_file
 
-from dgbench.engine.assembly import Assembly
+from dgbench.training.assembly import Assembly
 from tests.support.methods import batch_of, build
 from tests.support.reports import lines
 from tests.support.settings import run_for

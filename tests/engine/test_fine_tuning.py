@@ -5,8 +5,8 @@ import torch
 from safetensors.torch import load_file
 
 from dgbench import load
-from dgbench.engine.assembly import Assembly
-from dgbench.engine.train.optimisers import RecipeOptimisers
+from dgbench.training.assembly import Assembly
+from dgbench.training.optimisers import RecipeOptimisers
 from tests.support.settings import run_for, settings_for
 from tests.support.trees import write_tree
 

@@ -3,10 +3,10 @@ import pytest
 import torch
 from safetensors.torch import load_file
 
-from dgbench.engine.assembly import Assembly
-from dgbench.engine.train.trainer import Trainer
 from dgbench.methods import Batch
 from dgbench.style import attach
+from dgbench.training.assembly import Assembly
+from dgbench.training.trainer import Trainer
 from tests.support.settings import run_for
 
 

@@ -3,9 +3,9 @@ import torch
 import torch.nn.functional as F
 from safetensors.torch import load_file
 
-from dgbench.engine.assembly import Assembly
-from dgbench.engine.seeds import reseed
-from dgbench.errors import UserError
+from dgbench.common.errors import UserError
+from dgbench.training.assembly import Assembly
+from dgbench.training.seeds import reseed
 from tests.support.methods import batch_of, build, plain_sgd
 from tests.support.settings import run_for
 

@@ -3,7 +3,7 @@ import pytest
 from scipy.special import softmax
 from sklearn.metrics import roc_auc_score
 
-from dgbench.engine.tasks.metrics import all_metrics
+from dgbench.tasks.metrics import all_metrics
 
 
 def test_metrics_match_values_worked_out_by_hand():

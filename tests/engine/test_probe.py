@@ -5,8 +5,8 @@ from safetensors.torch import load_file
 from sklearn.linear_model import LogisticRegression
 
 from dgbench import UserError, load
-from dgbench.engine.assembly import Assembly
-from dgbench.plugins import locate
+from dgbench.common.plugins import locate
+from dgbench.training.assembly import Assembly
 from tests.support.pretrained import write_tiny_weights
 from tests.support.settings import names, run_for, settings_for
 

@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dgbench.engine.tasks import ranking
-from dgbench.engine.tasks.ranking import Sightings, rank
+from dgbench.tasks import ranking
+from dgbench.tasks.ranking import Sightings, rank
 
 REFERENCE = Path(__file__).parents[1] / "fixtures" / "reference-vectors" / "reid-ranking.npz"
 

@@ -3,9 +3,9 @@ import pytest
 import torch
 from safetensors.torch import load_file
 
-from dgbench.engine.assembly import Assembly
-from dgbench.engine.train.optimisers import RecipeOptimisers
-from dgbench.runs.clock import Clock
+from dgbench.training.assembly import Assembly
+from dgbench.training.clock import Clock
+from dgbench.training.optimisers import RecipeOptimisers
 from tests.support.people import DUKE, few_files, write_people
 from tests.support.settings import run_for, settings_for
 

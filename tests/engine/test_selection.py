@@ -4,8 +4,8 @@ import pytest
 import torch
 from PIL import Image
 
-from dgbench.engine.train.trainer import Trainer
 from dgbench.methods.erm import ERM
+from dgbench.training.trainer import Trainer
 
 
 def swap_labels(target):

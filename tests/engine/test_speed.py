@@ -8,16 +8,16 @@ import pytest
 import torch
 from torch._dynamo.testing import CompileCounterWithBackend
 
-from dgbench.benchmark.training import batch_order
 from dgbench.data.batching import feeding
-from dgbench.engine import convolutions
-from dgbench.engine.assembly import Assembly
-from dgbench.engine.train.compiled import CompiledStep
-from dgbench.engine.train.loop import train
-from dgbench.engine.train.trainer import Trainer
+from dgbench.experiments.benchmark.training import batch_order
 from dgbench.methods.erm import ERM
 from dgbench.style import CSU
-from dgbench.tracking.base import Tracker
+from dgbench.training import convolutions
+from dgbench.training.assembly import Assembly
+from dgbench.training.compiled import CompiledStep
+from dgbench.training.loop import train
+from dgbench.training.tracking.base import Tracker
+from dgbench.training.trainer import Trainer
 from tests.support.settings import run_for
 
 pytestmark = pytest.mark.usefixtures("dgbench")
@@ -166,7 +166,7 @@ def test_checkpoints_keep_their_distance(small, seconds, at_validation, count):
 def test_freed_memory_is_reused_without_page_faults():
     program = """
 import resource
-from dgbench.engine.allocator import keep_freed_memory
+from dgbench.training.allocator import keep_freed_memory
 
 def faults():
     bytearray(80_000_000)

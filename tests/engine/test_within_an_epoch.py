@@ -2,7 +2,7 @@
 
 import pytest
 
-from dgbench.engine.train.trainer import Trainer
+from dgbench.training.trainer import Trainer
 from tests.support.commands import wait_until
 from tests.support.released import FIXTURES
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from dgbench.errors import UserError
+from dgbench.common.errors import UserError
 from dgbench.experiments.definition import load_experiment
 from dgbench.experiments.expansion import expand
 from tests.support.commands import CHECKOUT

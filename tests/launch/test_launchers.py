@@ -10,7 +10,7 @@ import joblib
 import pytest
 
 from dgbench import api
-from dgbench.errors import UserError
+from dgbench.common.errors import UserError
 from dgbench.launch.job import Job
 from dgbench.runs.inventory import run_states
 from tests.support.commands import wait_until

@@ -1,8 +1,8 @@
 import pytest
 from safetensors.torch import load_file
 
-from dgbench.engine.assembly import Assembly
 from dgbench.style import CSU, ConstStyle, StyleLayer
+from dgbench.training.assembly import Assembly
 from tests.support.settings import names, run_for, settings_for
 
 OBJECTIVES = "erm mixup manifold_mixup cutmix crossgrad rsc jigen sagnet ridg l2a_ot coral groupdro".split()  # noqa: SIM905

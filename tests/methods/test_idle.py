@@ -4,8 +4,8 @@ import pytest
 import torch
 
 from dgbench import load
-from dgbench.engine.assembly import Assembly
-from dgbench.errors import UserError
+from dgbench.common.errors import UserError
+from dgbench.training.assembly import Assembly
 from tests.support.methods import build
 from tests.support.settings import run_for, settings_for
 
@@ -47,7 +47,7 @@ def test_the_default_schedule_scales_to_the_run(name, option):
 def test_no_validation_from_before_the_schedule_starts_is_selected(dgbench, small, monkeypatch, name, option):
     curve = iter([99, 98, 60, 50, 40, 30])
     scripted = lambda *_: {"val_accuracy": next(curve), "val_loss": 1.0}  # noqa: E731
-    monkeypatch.setattr("dgbench.engine.train.trainer.Trainer.validate", scripted)
+    monkeypatch.setattr("dgbench.training.trainer.Trainer.validate", scripted)
     dgbench.train(*small, f"method={name}", f"method.{option}=6", "train.eval_every=3")
     assert dgbench.record()["scores"]["source_val"]["epoch"] == 2
 

@@ -10,12 +10,12 @@ import torch.nn.functional as F
 
 from dgbench import UserError
 from dgbench.check import check_method
-from dgbench.engine.assembly import Assembly
-from dgbench.engine.device import Runtime
-from dgbench.engine.seeds import reseed
-from dgbench.engine.train.optimisers import RecipeOptimisers
 from dgbench.methods.combination import through_all_parts
 from dgbench.methods.erm import ERM
+from dgbench.training.assembly import Assembly
+from dgbench.training.device import Runtime
+from dgbench.training.optimisers import RecipeOptimisers
+from dgbench.training.seeds import reseed
 from tests.support.commands import CHECKOUT
 from tests.support.methods import assert_descended, batch_of, build, gradients, plain_sgd
 from tests.support.settings import run_for, settings_for

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from dgbench.errors import UserError
+from dgbench.common.errors import UserError
 from dgbench.methods.jigen import distant_orders
 from tests.support.methods import assert_same_loss, batch_of, build, cross_entropy, inputs_of, pixels, script_draws
 

@@ -5,7 +5,7 @@ import pytest
 import torch
 from torch import nn
 
-from dgbench.errors import UserError
+from dgbench.common.errors import UserError
 from dgbench.methods.l2a_ot import transport_costs
 from tests.support.methods import (
     assert_descended,

@@ -2,7 +2,7 @@ import pytest
 import torch
 from torch import nn
 
-from dgbench.errors import UserError
+from dgbench.common.errors import UserError
 from dgbench.methods import Network, insert_layers
 from dgbench.methods.split import Split
 from dgbench.models import digit_cnn, osnet, timm_backbone, wide_resnet

@@ -7,7 +7,7 @@ import pytest
 import timm
 import torch
 
-from dgbench.errors import UserError
+from dgbench.common.errors import UserError
 from dgbench.models import hub, timm_backbone
 from dgbench.models.building import build_network
 from dgbench.models.objections import objections_waived

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from dgbench.domainbed_hash import seed_hash
+from dgbench.common.hashing import seed_hash
 from tests.support.reports import lines, markdown
 
 

@@ -7,8 +7,8 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 from omegaconf import OmegaConf
 
+from dgbench.common.text import as_value
 from dgbench.config.arguments import parsed
-from dgbench.printed_commands import as_value
 
 
 def run_the_advice(dgbench, output, start):

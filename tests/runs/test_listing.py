@@ -4,9 +4,9 @@ import shutil
 
 import pytest
 
-from dgbench.engine.execute import execute_together
 from dgbench.runs.folder import RunFolder
-from dgbench.tracking.base import Tracker
+from dgbench.training.execute import execute_together
+from dgbench.training.tracking.base import Tracker
 from tests.support.commands import CHECKOUT
 from tests.support.settings import run_for
 

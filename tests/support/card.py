@@ -159,7 +159,7 @@ if __name__ == "__main__":
     backend_registration._setup_privateuseone_for_python_backend("card", CardModule())
     torch.tensor = through_the_cpu(torch.tensor)
     with (
-        mock.patch("dgbench.engine.device.available_device", lambda device: "card:0" if device == "auto" else device),
+        mock.patch("dgbench.training.device.available_device", lambda device: "card:0" if device == "auto" else device),
         torch.autograd.set_multithreading_enabled(False),  # the mode holds in this thread only
         CreatingOnCard(),
     ):

@@ -2,7 +2,7 @@
 
 import csv
 
-from dgbench.cautions import collecting
+from dgbench.common.errors import collecting
 from dgbench.data.readers.own import read
 from dgbench.data.table import Request
 

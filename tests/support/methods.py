@@ -8,15 +8,15 @@ import torch
 from omegaconf import OmegaConf
 from torch import nn
 
+from dgbench.common.settings import TrainSettings
 from dgbench.config import CONFIG_DIR
 from dgbench.config.method_options import method_settings
-from dgbench.engine.device import Runtime
-from dgbench.engine.train.optimisers import RecipeOptimisers
 from dgbench.methods import Batch, Context, Network
 from dgbench.methods.combination import build_method
 from dgbench.models import timm_backbone, tiny_cnn
 from dgbench.models.network import Backbone
-from dgbench.settings import TrainSettings
+from dgbench.training.device import Runtime
+from dgbench.training.optimisers import RecipeOptimisers
 
 
 def tiny():

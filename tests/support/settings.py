@@ -3,7 +3,7 @@ from dgbench.config.arguments import prepare_arguments
 from dgbench.config.composer import Composer
 from dgbench.config.resolve import load_settings
 from dgbench.data.loaded import LoadedDataset
-from dgbench.engine.plan import plan_runs
+from dgbench.training.plan import plan_runs
 
 
 def names(group):

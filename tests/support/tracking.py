@@ -1,7 +1,7 @@
 """Plays a short training to a tracker: resumed inside an epoch, validated between epochs, with a logged penalty."""
 
-from dgbench.runs.clock import Clock
-from dgbench.tracking.base import Outline
+from dgbench.training.clock import Clock
+from dgbench.training.tracking.base import Outline
 
 LINES = [
     {"epoch": 1, "step": 3, "train_loss": 1.5, "penalty": 0.5, "val_accuracy": 50.0, "val_auroc": None},

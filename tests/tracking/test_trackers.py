@@ -5,11 +5,11 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from dgbench.engine.execute import execute_together
 from dgbench.methods.erm import ERM
-from dgbench.tracking.base import Outline, Tracker, Trackers
-from dgbench.tracking.console import ConsoleTracker
-from dgbench.tracking.tensorboard import TensorBoardTracker
+from dgbench.training.execute import execute_together
+from dgbench.training.tracking.base import Outline, Tracker, Trackers
+from dgbench.training.tracking.progress import ConsoleTracker
+from dgbench.training.tracking.tensorboard import TensorBoardTracker
 from tests.support.settings import run_for
 from tests.support.tracking import LINES, follow_resumed_run
 

@@ -4,9 +4,9 @@ import time
 import pytest
 from PIL import Image
 
+from dgbench.common.settings import LoggerSettings
 from dgbench.methods.erm import ERM
-from dgbench.settings import LoggerSettings
-from dgbench.tracking.wandb import WandbTracker, log_files
+from dgbench.training.tracking.wandb import WandbTracker, log_files
 from tests.support.settings import run_for, settings_for
 from tests.support.tracking import follow_resumed_run
 from tests.support.wandb import BrokenServer, offline_runs

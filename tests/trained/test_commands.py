@@ -84,7 +84,7 @@ def test_no_command_replaces_an_input(dgbench, trained, tree):
 
 def test_export_puts_large_weights_beside_the_graph_and_replaces_no_unnamed_file(dgbench, trained, tree, monkeypatch):
     run, graph = trained("method=erm")["run_id"], dgbench.folder / "model.onnx"
-    monkeypatch.setattr("dgbench.trained.exporting.MOST_BYTES_WITHIN", 1000)
+    monkeypatch.setattr("dgbench.inference.exporting.MOST_BYTES_WITHIN", 1000)
     graph.write_text("mine")
     assert "output=model.onnx" in dgbench.refused("export", f"run={run}")
     assert graph.read_text() == "mine"

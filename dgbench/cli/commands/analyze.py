@@ -6,17 +6,17 @@ from typing import Annotated
 from omegaconf import DictConfig
 from pydantic import BeforeValidator, Field
 
-from dgbench.analysis.find_record import find_record
-from dgbench.analysis.rebuild import rebuild_run
 from dgbench.cli.dataset_choice import chosen_dataset
 from dgbench.cli.run_choice import RunChoice
+from dgbench.common.errors import UserError
+from dgbench.common.files import require_writable
+from dgbench.common.settings import Count, Section, Whole, as_list
+from dgbench.common.text import quoted
+from dgbench.common.validation import validated
 from dgbench.config.composer import plain
-from dgbench.config.validation import validated
-from dgbench.errors import UserError
-from dgbench.files import require_writable
-from dgbench.printed_commands import quoted
+from dgbench.experiments.analysis.find_record import find_record
+from dgbench.experiments.analysis.rebuild import rebuild_run
 from dgbench.runs.folder import RunFolder
-from dgbench.settings import Count, Section, Whole, as_list
 
 Positions = Annotated[tuple[Whole | Annotated[str, Field(strict=True)], ...], Field(min_length=1)]
 
@@ -63,7 +63,7 @@ def analyze_job(config: DictConfig) -> None:
     output = (settings.output or path.with_name("analysis")).expanduser()
     require_writable(output, "output")
 
-    from dgbench.analysis.whole_run import analyse
+    from dgbench.experiments.analysis.whole_run import analyse
 
     analyse(
         run,
@@ -90,10 +90,10 @@ def _analyse_new_images(settings: AnalyzeSettings, images: Path) -> None:
     changes = {"dataset": ["folder"]} | {key: [quoted(str(path))] for key, path in places.items() if path}
     data = chosen_dataset(model.description, changes, settings.own_code)
 
-    from dgbench.analysis.new_images import analyse_new_images
-    from dgbench.engine.device import choose_runtime
-    from dgbench.engine.tasks.metrics import probabilities_of
-    from dgbench.trained.evaluating import Evaluation
+    from dgbench.experiments.analysis.new_images import analyse_new_images
+    from dgbench.inference.evaluating import Evaluation
+    from dgbench.tasks.metrics import probabilities_of
+    from dgbench.training.device import choose_runtime
 
     evaluation = Evaluation(
         model, data, list(data.domains), choose_runtime(settings.device, model.description.precision)

@@ -11,13 +11,13 @@ from pydantic import BeforeValidator, Field
 from rich.console import Console
 
 from dgbench.cli.app import EXIT_FAILED_RUN
+from dgbench.common.files import output_file
+from dgbench.common.settings import Count, Section, Settings, SpeedSettings, as_list
+from dgbench.common.validation import validated
 from dgbench.config.arguments import prepare_arguments
 from dgbench.config.composer import Composer, plain
 from dgbench.config.resolve import load_settings
-from dgbench.config.validation import validated
-from dgbench.files import output_file
 from dgbench.runs.provenance import software
-from dgbench.settings import Count, Section, Settings, SpeedSettings, as_list
 
 log = logging.getLogger(__name__)
 
@@ -36,9 +36,9 @@ def bench_job(config: DictConfig) -> None:
     options = validated(BenchOptions, {key: value for key, value in plain(config).items() if value is not None})
     output = output_file(options.output, ".json")
 
-    from dgbench.benchmark.figures import Benchmark, as_table
-    from dgbench.benchmark.suite import SIZES, Suite
-    from dgbench.engine.device import choose_runtime
+    from dgbench.experiments.benchmark.figures import Benchmark, as_table
+    from dgbench.experiments.benchmark.suite import SIZES, Suite
+    from dgbench.training.device import choose_runtime
 
     runtime = choose_runtime(options.device, "fp32", SpeedSettings(keep_memory=False))
     hardware = runtime.hardware()

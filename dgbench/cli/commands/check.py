@@ -8,18 +8,18 @@ from pathlib import Path
 from omegaconf import DictConfig
 
 from dgbench.cli.app import EXIT_FAILED_RUN
+from dgbench.common.errors import UserError
+from dgbench.common.plugins import search_in
+from dgbench.common.settings import MethodSettings, as_list
 from dgbench.config.arguments import prepare_arguments
 from dgbench.config.composer import Composer, plain
 from dgbench.config.method_options import method_settings
-from dgbench.errors import UserError
-from dgbench.plugins import search_in
-from dgbench.settings import MethodSettings, as_list
 
 
 def check_job(config: DictConfig) -> None:
     method, only = _settings(config), plain(config)["only"]
-    from dgbench.conformance.subject import CheckFailed
-    from dgbench.conformance.suite import run_checks
+    from dgbench.experiments.conformance.subject import CheckFailed
+    from dgbench.experiments.conformance.suite import run_checks
 
     errors = []
     for outcome in run_checks(method, as_list(only) if only else None):
@@ -41,8 +41,8 @@ def check_method(
 
     `config_dir` holds `method/NAME.yaml`. `overrides` are written as on the command line: "method.p=1".
     """
-    from dgbench.conformance.subject import CheckFailed
-    from dgbench.conformance.suite import run_checks
+    from dgbench.experiments.conformance.subject import CheckFailed
+    from dgbench.experiments.conformance.suite import run_checks
 
     folders = [] if config_dir is None else [Path(config_dir).resolve()]
     search_in(Path.cwd(), first=False)

@@ -8,14 +8,14 @@ from pathlib import Path
 
 from dgbench.cli.app import as_command
 from dgbench.cli.data_arguments import DataArguments, parse_data_arguments
+from dgbench.common.errors import UserError, listing
+from dgbench.common.text import show
 from dgbench.config.dataset_files import DatasetConfigs
 from dgbench.data.manage.checking import check_dataset
 from dgbench.data.manage.importing import datasets_named_by, import_archive
 from dgbench.data.manage.listing import list_datasets
 from dgbench.data.manage.source import Source
 from dgbench.data.manage.status import status_of
-from dgbench.errors import UserError, listing
-from dgbench.plain_text import show
 
 log = logging.getLogger(__name__)
 

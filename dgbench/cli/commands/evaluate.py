@@ -11,11 +11,11 @@ from dgbench.cli.adapter_choice import chosen_adapter
 from dgbench.cli.dataset_choice import FOLDERS, chosen_dataset, chosen_targets
 from dgbench.cli.evaluation_text import as_text
 from dgbench.cli.run_choice import Changes, RunChoice, require_no_input, variants
+from dgbench.common.errors import UserError
+from dgbench.common.files import output_file, write_atomically
+from dgbench.common.text import csv_text, show
+from dgbench.common.validation import validated
 from dgbench.config.composer import plain
-from dgbench.config.validation import validated
-from dgbench.errors import UserError
-from dgbench.files import output_file, write_atomically
-from dgbench.plain_text import csv_text, show
 
 log = logging.getLogger(__name__)
 
@@ -44,8 +44,8 @@ def evaluate_job(config: DictConfig, changes: Changes) -> None:
     for key, file in (("output", output), ("per_image", per_image)):
         require_no_input(key, file, [data.settings.path, description.dataset.path])
 
-    from dgbench.engine.device import choose_runtime
-    from dgbench.trained.evaluating import Evaluation
+    from dgbench.inference.evaluating import Evaluation
+    from dgbench.training.device import choose_runtime
 
     runtime = choose_runtime(options.device, description.precision)
     evaluation = Evaluation(model, data, chosen_targets(description, data, changes), runtime)

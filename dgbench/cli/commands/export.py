@@ -6,10 +6,10 @@ from pathlib import Path
 from omegaconf import DictConfig
 
 from dgbench.cli.run_choice import Changes, RunChoice, one_variant
+from dgbench.common.errors import UserError
+from dgbench.common.files import output_file
+from dgbench.common.validation import validated
 from dgbench.config.composer import plain
-from dgbench.config.validation import validated
-from dgbench.errors import UserError
-from dgbench.files import output_file
 
 log = logging.getLogger(__name__)
 
@@ -27,7 +27,7 @@ def export_job(config: DictConfig, changes: Changes) -> None:
         raise UserError(f"{output} exists already. Name another file as output=, or replace it with output={output}.")
     model = options.load(one_variant(changes))
 
-    from dgbench.trained.exporting import require_onnx, write_onnx
+    from dgbench.inference.exporting import require_onnx, write_onnx
 
     require_onnx()
     difference = write_onnx(model.calibrated() if options.calibrate else model, options.rule, output)

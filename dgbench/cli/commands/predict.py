@@ -14,16 +14,16 @@ from omegaconf import DictConfig
 
 from dgbench.cli.adapter_choice import chosen_adapter
 from dgbench.cli.run_choice import Changes, RunChoice, one_variant, require_no_input
+from dgbench.common.errors import UserError
+from dgbench.common.files import replacing
+from dgbench.common.settings import DatasetSettings, as_list
+from dgbench.common.validation import validated
 from dgbench.config.arguments import parsed
 from dgbench.config.composer import plain
-from dgbench.config.validation import validated
 from dgbench.data.images.decode import SUFFIXES
 from dgbench.data.images.decoding import Decoding
 from dgbench.data.layouts.tree import file_order, walk_images
 from dgbench.data.readers.manifest import is_manifest, listed_images
-from dgbench.errors import UserError
-from dgbench.files import replacing
-from dgbench.settings import DatasetSettings, as_list
 
 log = logging.getLogger(__name__)
 
@@ -56,8 +56,8 @@ def predict_job(config: DictConfig, changes: Changes) -> None:
     if "value_range" in reading:
         model.description = model.description.model_copy(update={"fitted_range": False})
 
-    from dgbench.engine.device import choose_runtime
-    from dgbench.trained.predicting import Labelling
+    from dgbench.inference.predicting import Labelling
+    from dgbench.training.device import choose_runtime
 
     adapt = chosen_adapter(changes, options)
     labelling = Labelling(

@@ -4,8 +4,8 @@ import logging
 import sys
 
 from dgbench.calls.results import read_results
+from dgbench.common.errors import UserError, listing
 from dgbench.config.arguments import Arguments
-from dgbench.errors import UserError, listing
 
 log = logging.getLogger(__name__)
 

@@ -7,12 +7,12 @@ from omegaconf import DictConfig
 from rich.filesize import decimal
 from safetensors import SafetensorError, safe_open
 
+from dgbench.common.console import duration
+from dgbench.common.errors import UserError, listing, suggest
+from dgbench.common.settings import as_list
+from dgbench.common.text import show, table
 from dgbench.config.composer import plain
-from dgbench.console import duration
-from dgbench.errors import UserError, listing, suggest
-from dgbench.plain_text import show, table
 from dgbench.runs.inventory import STATES, RunState, run_states
-from dgbench.settings import as_list
 
 _HEADER = ("run", "held out", "seed", "status", "epochs", "val", "left", "scores", "size", "cause")
 

@@ -4,10 +4,9 @@ import logging
 import shlex
 
 from dgbench import api
-from dgbench.errors import listing
-from dgbench.history import metric_text
+from dgbench.common.errors import listing
 from dgbench.launch.ending import require_scores
-from dgbench.runs.record import Record
+from dgbench.runs.record import Record, metric_text
 
 log = logging.getLogger(__name__)
 

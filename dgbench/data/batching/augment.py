@@ -10,9 +10,9 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 from torch import Tensor
 
+from dgbench.common.devices import to_device
+from dgbench.common.settings import AugmentSettings
 from dgbench.data.batching.colour import recolour
-from dgbench.devices import to_device
-from dgbench.settings import AugmentSettings
 
 ZOOM = 1.125
 

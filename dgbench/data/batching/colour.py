@@ -7,8 +7,8 @@ import torch
 from numpy.random import Generator
 from torch import Tensor
 
-from dgbench.devices import to_device
-from dgbench.settings import AugmentSettings
+from dgbench.common.devices import to_device
+from dgbench.common.settings import AugmentSettings
 
 
 def recolour(images: Tensor, settings: AugmentSettings, random: Generator) -> Tensor:

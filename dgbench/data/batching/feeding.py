@@ -10,9 +10,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from dgbench.common.devices import to_device
 from dgbench.data.images.image_set import ImageSet
 from dgbench.data.images.sources import Indices
-from dgbench.devices import to_device
 
 #: Of the device's free memory, what one set of images may take.
 _SHARE_OF_MEMORY = 0.4

@@ -5,10 +5,10 @@ import torch
 from numpy.random import Generator
 from torch import Tensor
 
+from dgbench.common.devices import memory_format, to_device, without_autocast
+from dgbench.common.settings import AugmentSettings
 from dgbench.data.batching.augment import augment
 from dgbench.data.images.sources import Pixels
-from dgbench.devices import memory_format, to_device, without_autocast
-from dgbench.settings import AugmentSettings
 
 Channels = tuple[float, float, float]
 

@@ -5,8 +5,8 @@ import math
 import numpy as np
 from numpy.random import Generator
 
+from dgbench.common.errors import UserError
 from dgbench.data.images.sources import Indices
-from dgbench.errors import UserError
 
 
 def balanced(groups: Indices, random: Generator) -> Indices:

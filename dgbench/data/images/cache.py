@@ -16,12 +16,12 @@ from pathlib import Path
 import numpy as np
 from pydantic import ValidationError
 
-from dgbench.console import counting
+from dgbench.common.console import counting
+from dgbench.common.errors import UserError
+from dgbench.common.files import locked, write_atomically
 from dgbench.data.images.decode import UnreadableImage, resized
 from dgbench.data.images.losses import Findings, Reading, reading_of
 from dgbench.data.images.sources import Images, Pixels
-from dgbench.errors import UserError
-from dgbench.files import locked, write_atomically
 
 #: Raise this when decoding gives other pixels or notes. It is part of the id of a run on any but ordinary images, so
 #: raise the engine's revision only if those change.

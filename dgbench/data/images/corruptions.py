@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
+from dgbench.common.errors import UserError
+from dgbench.common.hashing import hash_value
 from dgbench.data.images.sources import Images, Indices
-from dgbench.errors import UserError
-from dgbench.hashing import hash_value
 
 _DISTRIBUTION = "imagecorruptions-imaug"
 # The library draws from NumPy's global generator, so only one thread may use it at a time.

@@ -9,10 +9,10 @@ from pathlib import Path
 import numpy as np
 from PIL import ExifTags, Image, ImageFile, PngImagePlugin, UnidentifiedImageError
 
+from dgbench.common.files import first_bytes, true_kind
 from dgbench.data.images.decoding import Decoding, require_page
 from dgbench.data.images.depth import Samples, as_image, with_bands
 from dgbench.data.images.losses import Loss, Reading, attach
-from dgbench.file_kinds import first_bytes, true_kind
 
 SUFFIXES = (
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".tif", ".tiff", ".webp", ".gif", ".avif", ".tga"),

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
-from dgbench.settings import DatasetSettings
+from dgbench.common.settings import DatasetSettings
 
 #: The values that become black and white.
 ValueRange = tuple[float, float]

@@ -10,11 +10,11 @@ from zipfile import BadZipFile
 import numpy as np
 from numpy.typing import NDArray
 
-from dgbench.console import counting
+from dgbench.common.console import counting
+from dgbench.common.files import write_atomically
 from dgbench.data.images.cache import cores
 from dgbench.data.images.decode import UnreadableImage
 from dgbench.data.images.sources import Images, Pixels
-from dgbench.files import write_atomically
 
 Aspects = NDArray[np.float64]
 Digests = NDArray[np.int64]

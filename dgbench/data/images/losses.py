@@ -8,8 +8,8 @@ from enum import StrEnum
 from PIL import Image
 from pydantic import BaseModel
 
+from dgbench.common.errors import UserError
 from dgbench.data.images.decoding import Decoding, ValueRange, widest
-from dgbench.errors import UserError
 
 _INFO_KEY = "dgbench_reading"
 _SET_THE_RANGE = "Set dataset.value_range=[black,white] to the range that your instrument gives, such as [0,4095]."

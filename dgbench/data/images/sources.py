@@ -11,11 +11,11 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from dgbench.console import counting
+from dgbench.common.console import counting
+from dgbench.common.errors import UserError
+from dgbench.common.hashing import hash_file, remembered, stat_signature
 from dgbench.data.images.decode import may_pass, open_rgb
 from dgbench.data.images.decoding import Decoding
-from dgbench.errors import UserError
-from dgbench.hashing import hash_file, remembered, stat_signature
 
 Indices = NDArray[np.int64]
 Pixels = NDArray[np.uint8]

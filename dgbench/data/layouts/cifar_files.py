@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from dgbench.common.errors import UserError, listing
 from dgbench.data.images.sources import ImageArray, ImageFiles, Images, Indices
 from dgbench.data.layouts.tree import file_order, image_folders, walk_images
 from dgbench.data.names import name_key
-from dgbench.errors import UserError, listing
 
 SEVERITIES = (1, 2, 3, 4, 5)
 _SIDE = 32

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import pandas as pd
 
+from dgbench.common.errors import UserError
 from dgbench.data.layouts.text import read_text
 from dgbench.data.layouts.text_table import HEADER_SEARCH, Columns, TextTable, check_size, plain, quoted
-from dgbench.errors import UserError
 
 _SEPARATORS = ",;\t|"
 #: So many columns past the header's last are read too, to notice a separator inside a value.

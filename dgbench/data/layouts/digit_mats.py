@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from dgbench.common.errors import UserError
 from dgbench.data.images.sources import Indices, Pixels
-from dgbench.errors import UserError
 
 MAT_FILES = {
     "mnist": ("mnist_data.mat",),

@@ -9,10 +9,10 @@ from collections.abc import Collection, Mapping, Sequence
 import numpy as np
 import pandas as pd
 
+from dgbench.common.errors import UserError, listing
 from dgbench.data.layouts.class_folders import SPLIT_NAMES
 from dgbench.data.layouts.text_table import NULL, TextTable, plain
 from dgbench.data.names import name_key
-from dgbench.errors import UserError, listing
 
 log = logging.getLogger(__name__)
 

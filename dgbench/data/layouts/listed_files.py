@@ -8,10 +8,10 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from dgbench.common.errors import UserError, listing
 from dgbench.data.images.decode import SUFFIXES, UNSUPPORTED
 from dgbench.data.layouts.text_table import TextTable
 from dgbench.data.layouts.tree import loose_images, subfolders
-from dgbench.errors import UserError, listing
 
 #: Bare names are looked for in so many levels of folders below the manifest.
 _SEARCHED_LEVELS = 2

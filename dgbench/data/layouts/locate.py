@@ -3,10 +3,10 @@
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
+from dgbench.common.errors import UserError, listing
 from dgbench.data.layouts.tree import find_folder, subfolders
 from dgbench.data.names import match_names, name_key
 from dgbench.data.table import Request
-from dgbench.errors import UserError, listing
 
 
 class MissingDataset(UserError):

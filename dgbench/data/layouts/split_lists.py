@@ -6,13 +6,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from dgbench.cautions import caution
+from dgbench.common.errors import UserError, caution, listing
 from dgbench.data.images.decode import SUFFIXES
 from dgbench.data.layouts.class_folders import Sample
 from dgbench.data.layouts.text import read_text
 from dgbench.data.layouts.tree import file_order
 from dgbench.data.names import name_key
-from dgbench.errors import UserError, listing
 
 _SUFFIX = f"(?:{'|'.join(map(re.escape, SUFFIXES))})"
 _LINE = re.compile(

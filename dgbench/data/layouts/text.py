@@ -4,7 +4,7 @@ from pathlib import Path
 
 import webencodings
 
-from dgbench.errors import UserError
+from dgbench.common.errors import UserError
 
 MAX_BYTES = 500_000_000
 _EXAMPLES = (

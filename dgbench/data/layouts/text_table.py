@@ -6,8 +6,8 @@ from dataclasses import dataclass, field, replace
 
 import pandas as pd
 
+from dgbench.common.errors import UserError, listing
 from dgbench.data.names import name_key
-from dgbench.errors import UserError, listing
 
 #: Titles and comments may stand above the header, within this many lines.
 HEADER_SEARCH = 50

@@ -5,9 +5,9 @@ import unicodedata
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
+from dgbench.common.errors import UserError
+from dgbench.common.files import first_bytes
 from dgbench.data.images.decode import SUFFIXES, UNSUPPORTED
-from dgbench.errors import UserError
-from dgbench.file_kinds import first_bytes
 
 SEARCH_DEPTH = 4
 MAX_DEPTH = 50

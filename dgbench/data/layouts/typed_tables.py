@@ -15,10 +15,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from dgbench.common.errors import UserError, listing
+from dgbench.common.files import true_kind
 from dgbench.data.layouts.text import MAX_BYTES, read_text
 from dgbench.data.layouts.text_table import HEADER_SEARCH, NULL, Columns, TextTable, check_size, plain
-from dgbench.errors import UserError, listing
-from dgbench.file_kinds import true_kind
 
 _MERGED = re.compile(rb"""mergeCell\s+ref=["']([A-Z]{1,3})(\d+):[A-Z]{1,3}(\d+)""")
 

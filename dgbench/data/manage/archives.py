@@ -14,10 +14,10 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path, PurePosixPath, PureWindowsPath
 
-from dgbench.console import counting
-from dgbench.errors import UserError
-from dgbench.file_kinds import true_kind
-from dgbench.plain_text import printable
+from dgbench.common.console import counting
+from dgbench.common.errors import UserError
+from dgbench.common.files import true_kind
+from dgbench.common.text import printable
 
 MAX_MEMBERS = 2_000_000
 MAX_BYTES = 200 * 10**9

@@ -9,6 +9,10 @@ from pathlib import Path
 
 import numpy as np
 
+from dgbench.common.errors import UserError, listing
+from dgbench.common.files import require_writable, write_atomically
+from dgbench.common.settings import About
+from dgbench.common.text import show, table
 from dgbench.data.counts import SPLITS, differences, official_sizes, split_sizes
 from dgbench.data.images.decoding import Decoding, fitting_range
 from dgbench.data.images.image_set import class_union
@@ -20,10 +24,6 @@ from dgbench.data.manage.source import Source
 from dgbench.data.manage.status import summary
 from dgbench.data.names import class_numbers
 from dgbench.data.table import Domain
-from dgbench.errors import UserError, listing
-from dgbench.files import require_writable, write_atomically
-from dgbench.plain_text import show, table
-from dgbench.settings import About
 
 _LINES_ON_A_TERMINAL = 20
 _TEST_MEANS = "test is what is scored when a domain is held out, so it may overlap train and val."

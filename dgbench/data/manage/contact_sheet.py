@@ -7,11 +7,11 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont, ImageOps
 
+from dgbench.common.text import printable
 from dgbench.data.images.image_set import class_union
 from dgbench.data.images.sources import Mask
 from dgbench.data.manage.inspection import Inspected
 from dgbench.data.names import class_numbers
-from dgbench.plain_text import printable
 
 MAX_DOMAINS = 40
 MAX_CELLS = 1200

@@ -4,16 +4,16 @@ import hashlib
 import logging
 from pathlib import Path
 
+from dgbench.common.errors import UserError
+from dgbench.common.files import locked
+from dgbench.common.settings import Download
+from dgbench.common.text import printable, show
 from dgbench.data.manage.archives import BadArchive, web_page_title
 from dgbench.data.manage.fetching import FetchFailed, fetch
 from dgbench.data.manage.hub_download import download_copy, has_the_split
 from dgbench.data.manage.importing import AlreadyThere, import_archive, is_imported, workplace
 from dgbench.data.manage.source import Source
 from dgbench.data.manage.status import status_of
-from dgbench.errors import UserError
-from dgbench.files import locked
-from dgbench.plain_text import printable, show
-from dgbench.settings import Download
 
 log = logging.getLogger(__name__)
 

@@ -13,11 +13,11 @@ import gdown
 import requests
 from rich.progress import BarColumn, DownloadColumn, Progress, TimeRemainingColumn, TransferSpeedColumn
 
-from dgbench.console import PLAIN_LINE_SECONDS, console, on_terminal
+from dgbench.common.console import PLAIN_LINE_SECONDS, console, on_terminal
+from dgbench.common.errors import UserError
+from dgbench.common.hashing import hash_value
 from dgbench.data.manage.archives import MAX_BYTES
 from dgbench.data.manage.importing import free_bytes
-from dgbench.errors import UserError
-from dgbench.hashing import hash_value
 
 log = logging.getLogger(__name__)
 

@@ -6,14 +6,14 @@ from pathlib import Path
 
 from huggingface_hub import HfApi
 
+from dgbench.common.errors import UserError
+from dgbench.common.settings import HubCopy
+from dgbench.common.text import printable
 from dgbench.data.manage.archives import BadArchive
 from dgbench.data.manage.importing import workplace
 from dgbench.data.manage.parquet_import import holds_the_split, import_parquet, parquet_files
 from dgbench.data.manage.parquet_rows import Shard
 from dgbench.data.manage.source import Source
-from dgbench.errors import UserError
-from dgbench.plain_text import printable
-from dgbench.settings import HubCopy
 
 log = logging.getLogger(__name__)
 

@@ -13,12 +13,12 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 
+from dgbench.common.errors import UserError, listing
+from dgbench.common.files import locked, require_writable, write_atomically
+from dgbench.common.text import printable
 from dgbench.data.manage.archives import Contents, survey, unpack
 from dgbench.data.manage.source import Source
 from dgbench.data.names import name_key
-from dgbench.errors import UserError, listing
-from dgbench.files import locked, require_writable, write_atomically
-from dgbench.plain_text import printable
 
 log = logging.getLogger(__name__)
 

@@ -9,7 +9,7 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
-from dgbench.console import counting
+from dgbench.common.console import counting
 from dgbench.data.images.cache import cores
 from dgbench.data.images.decode import UnreadableImage
 from dgbench.data.images.losses import Findings, Reading, reading_of

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
+from dgbench.common.text import show, table
 from dgbench.data.manage.source import Source
 from dgbench.data.manage.status import status_of
-from dgbench.plain_text import show, table
 
 #: Readers notice an absent dataset or domain at once, and then spend their time on listing files.
 SECONDS_PER_DATASET = 2.0

@@ -5,7 +5,9 @@ import re
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
-from dgbench.console import counting
+from dgbench.common.console import counting
+from dgbench.common.errors import UserError, listing
+from dgbench.common.files import first_bytes
 from dgbench.data.layouts.class_folders import SPLIT_NAMES
 from dgbench.data.manage.archives import DISK_BLOCK, Contents, require_room
 from dgbench.data.manage.importing import free_bytes, install
@@ -21,8 +23,6 @@ from dgbench.data.manage.parquet_rows import Row, Shard
 from dgbench.data.manage.source import Source
 from dgbench.data.names import name_key
 from dgbench.data.readers.manifest import TableOptions
-from dgbench.errors import UserError, listing
-from dgbench.file_kinds import first_bytes
 
 log = logging.getLogger(__name__)
 

@@ -6,6 +6,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
+from dgbench.common.errors import UserError
+from dgbench.common.text import csv_text
 from dgbench.data.images.decode import SUFFIXES
 from dgbench.data.layouts.class_folders import SPLIT_NAMES
 from dgbench.data.layouts.labels import looks_missing
@@ -13,8 +15,6 @@ from dgbench.data.layouts.text_table import Columns
 from dgbench.data.manage.parquet_rows import Row
 from dgbench.data.names import name_key
 from dgbench.data.readers.camelyon17 import patch_file
-from dgbench.errors import UserError
-from dgbench.plain_text import csv_text
 
 #: Each row, with its split.
 Rows = Iterable[tuple[Row, str | None]]

@@ -11,11 +11,11 @@ from typing import Any
 import pyarrow as pa
 from pyarrow.parquet import ParquetFile
 
+from dgbench.common.errors import UserError, listing
 from dgbench.data.layouts.class_folders import SPLIT_NAMES
 from dgbench.data.layouts.labels import looks_missing
 from dgbench.data.layouts.typed_tables import class_label_names
 from dgbench.data.manage.archives import BadArchive
-from dgbench.errors import UserError, listing
 
 _ROWS_AT_ONCE = 256
 

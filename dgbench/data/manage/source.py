@@ -4,8 +4,8 @@ import shlex
 from dataclasses import dataclass
 from pathlib import Path
 
+from dgbench.common.settings import About, DatasetSettings
 from dgbench.data.loaded import LoadedDataset
-from dgbench.settings import About, DatasetSettings
 
 
 @dataclass(frozen=True)

@@ -7,12 +7,12 @@ from concurrent.futures import Future
 from dataclasses import dataclass
 from typing import Literal
 
+from dgbench.common.errors import UserError, listing
+from dgbench.common.plugins import locate
 from dgbench.data.counts import differences
 from dgbench.data.layouts.locate import MissingDataset
 from dgbench.data.loaded import LoadedDataset
 from dgbench.data.manage.source import Source
-from dgbench.errors import UserError, listing
-from dgbench.plugins import locate
 
 
 @dataclass(frozen=True)

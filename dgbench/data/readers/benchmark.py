@@ -4,13 +4,13 @@ import logging
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from dgbench.common.errors import UserError, listing
 from dgbench.data.layouts.class_folders import FolderOptions, domain_from_samples, scan_domain
 from dgbench.data.layouts.locate import locate_domains
 from dgbench.data.layouts.split_lists import apply_lists
 from dgbench.data.layouts.tree import subfolders
 from dgbench.data.names import name_key
 from dgbench.data.table import Request, SampleTable
-from dgbench.errors import UserError, listing
 
 log = logging.getLogger(__name__)
 

@@ -10,7 +10,7 @@ from typing import Literal
 
 import numpy as np
 
-from dgbench.cautions import caution
+from dgbench.common.errors import UserError, caution
 from dgbench.data.images.sources import ImageFiles, Indices
 from dgbench.data.layouts.csv_table import read_csv
 from dgbench.data.layouts.locate import missing, starting_points
@@ -19,7 +19,6 @@ from dgbench.data.layouts.tree import find_folder
 from dgbench.data.names import match_names
 from dgbench.data.splits.groups import validate_balanced
 from dgbench.data.table import Domain, Request, SampleTable, make_domain
-from dgbench.errors import UserError
 
 CLASSES = ("normal", "tumor")
 CENTERS = tuple(f"center_{number}" for number in range(5))

@@ -7,6 +7,7 @@ from typing import Literal
 
 import numpy as np
 
+from dgbench.common.settings import Count
 from dgbench.data.images.corruptions import Corrupted, library_version
 from dgbench.data.images.sources import Images, Indices
 from dgbench.data.layouts import cifar_files
@@ -16,7 +17,6 @@ from dgbench.data.layouts.tree import find_folder
 from dgbench.data.names import match_names
 from dgbench.data.splits.stratified import stratified_subset
 from dgbench.data.table import Domain, Request, SampleTable, make_domain
-from dgbench.settings import Count
 
 CLEAN = "clean"
 STANDARD = (

@@ -6,14 +6,14 @@ from typing import Literal
 
 import numpy as np
 
+from dgbench.common.errors import UserError
+from dgbench.common.settings import Count
 from dgbench.data.images.sources import ImageArray, ImageFiles, Images, Indices
 from dgbench.data.layouts.digit_mats import MAT_FILES, read_mats
 from dgbench.data.layouts.locate import lacking_domains, locate_domains, starting_points
 from dgbench.data.layouts.tree import find_folder, loose_images, subfolders
 from dgbench.data.names import match_names, name_key
 from dgbench.data.table import Domain, Request, SampleTable, make_domain
-from dgbench.errors import UserError
-from dgbench.settings import Count
 
 FOLDERS = ("digit5", "Digit-Five", "digits5")
 DOMAINS = {"mnist": (), "mnist_m": (), "svhn": (), "syn": ("synth",), "usps": ()}

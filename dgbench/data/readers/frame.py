@@ -5,13 +5,13 @@ from pathlib import Path
 
 import pandas as pd
 
+from dgbench.common.errors import UserError
+from dgbench.common.files import write_atomically
+from dgbench.common.hashing import hash_value
 from dgbench.data.layouts.text_table import NULL, TextTable, check_size
 from dgbench.data.lookalikes import Lookalikes
 from dgbench.data.readers.manifest import OwnSplits, OwnTitles, TableOptions, Words, read_tables
 from dgbench.data.table import Request, SampleTable
-from dgbench.errors import UserError
-from dgbench.files import write_atomically
-from dgbench.hashing import hash_value
 
 _NAME = "The DataFrame"
 

@@ -12,7 +12,8 @@ from typing import Annotated, Literal
 import numpy as np
 from pydantic import BeforeValidator
 
-from dgbench.cautions import caution
+from dgbench.common.errors import UserError, caution, listing
+from dgbench.common.settings import as_list
 from dgbench.data.layouts import labels
 from dgbench.data.layouts.class_folders import SPLIT_NAMES, Sample, domain_from_samples, split_names
 from dgbench.data.layouts.csv_table import read_csv
@@ -23,8 +24,6 @@ from dgbench.data.lookalikes import Lookalikes, check_siblings, numbers_alike
 from dgbench.data.names import match_names, name_key, readable, spelling
 from dgbench.data.splits.groups import group_number, validate_by_name
 from dgbench.data.table import Domain, Request, SampleTable
-from dgbench.errors import UserError, listing
-from dgbench.settings import as_list
 
 log = logging.getLogger(__name__)
 

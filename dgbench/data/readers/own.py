@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from dgbench.common.errors import UserError, listing
 from dgbench.data.layouts.class_folders import (
     SPLIT_NAMES,
     FolderOptions,
@@ -32,7 +33,6 @@ from dgbench.data.readers.manifest import (
     read_tables,
 )
 from dgbench.data.table import Request, SampleTable
-from dgbench.errors import UserError, listing
 
 _TREE = "<dataset.path>/<domain>/<class>/<image>"
 _MANIFEST = "a CSV file with the columns path, label and domain"

@@ -6,13 +6,13 @@ from pathlib import Path
 
 import numpy as np
 
+from dgbench.common.errors import UserError, listing
 from dgbench.data.images.sources import ImageFiles
 from dgbench.data.layouts.locate import IncompleteDataset, MissingDataset, missing, named_folders
 from dgbench.data.layouts.tree import file_order, find_folder, loose_images, subfolders
 from dgbench.data.names import match_names, name_key
 from dgbench.data.splits.people import GALLERY, QUERY, hold_out_people
 from dgbench.data.table import Domain, Request, SampleTable
-from dgbench.errors import UserError, listing
 
 _ROLES = {"bounding_box_train": QUERY | GALLERY, "query": QUERY, "bounding_box_test": GALLERY}
 _TREE = f"{{{','.join(_ROLES)}}}/<identity>_c<camera>...jpg"

@@ -13,15 +13,14 @@ import torch
 from PIL import Image
 from torch.utils.data import ConcatDataset, IterableDataset, Subset
 
-from dgbench.cautions import caution
-from dgbench.console import counting
+from dgbench.common.console import counting
+from dgbench.common.errors import UserError, caution
 from dgbench.data.images.decode import resized, upright_rgb
 from dgbench.data.images.decoding import Decoding, ValueRange
 from dgbench.data.images.losses import Findings, in_words, reading_of, require_settled
 from dgbench.data.images.sources import ImageArray, Pixels
 from dgbench.data.names import class_key, match_names, name_key, siblings
 from dgbench.data.table import Request, SampleTable, make_domain
-from dgbench.errors import UserError
 
 #: What a dataset says that its labels' numbers stand for. Empty if it does not say.
 ClassNames = dict[int, str]

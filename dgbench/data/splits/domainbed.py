@@ -8,13 +8,13 @@ from dataclasses import replace
 
 import numpy as np
 
+from dgbench.common.errors import UserError
+from dgbench.common.hashing import seed_hash
+from dgbench.common.settings import DatasetSettings
 from dgbench.data.images.sources import ImageFiles, Indices
 from dgbench.data.names import name_key
 from dgbench.data.splits.groups import group_number
 from dgbench.data.table import Domain
-from dgbench.domainbed_hash import seed_hash
-from dgbench.errors import UserError
-from dgbench.settings import DatasetSettings
 
 _OUT_SHARE = 0.2
 #: Class folder, any folders below it, and file name.

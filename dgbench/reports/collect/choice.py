@@ -10,7 +10,7 @@ from collections.abc import Iterable, Sequence
 from statistics import fmean
 from typing import Any
 
-from dgbench.printed_commands import as_names
+from dgbench.common.text import as_names
 from dgbench.reports.collect.settings import (
     CHOSEN,
     OWN_CODE,

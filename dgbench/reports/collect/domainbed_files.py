@@ -15,7 +15,7 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict
 
-from dgbench.errors import UserError, listing
+from dgbench.common.errors import UserError, listing
 
 #: The length of a run without --steps, on each of DomainBed's datasets.
 DEFAULT_STEPS = 5001

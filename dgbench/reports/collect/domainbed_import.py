@@ -10,8 +10,8 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from dgbench.domainbed_hash import seed_hash
-from dgbench.errors import UserError, listing
+from dgbench.common.errors import UserError, listing
+from dgbench.common.hashing import seed_hash
 from dgbench.reports.collect.domainbed_files import Checkpoint, Start, finished_runs, some
 from dgbench.reports.collect.domainbed_rules import score_at
 from dgbench.reports.collect.settings import grouped

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from statistics import fmean
 from typing import NamedTuple
 
-from dgbench.errors import UserError
+from dgbench.common.errors import UserError
 from dgbench.reports.collect.choice import as_chosen
 from dgbench.reports.collect.settings import flat, grouped, neutral_values
 from dgbench.reports.collect.setups import DOMAINBED_SPLIT, by_setup

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from dgbench.errors import UserError, suggest
+from dgbench.common.errors import UserError, suggest
 from dgbench.reports.collect.settings import GROUPS, code_settings, flat
 from dgbench.reports.labels import as_text
 from dgbench.runs.record import Record

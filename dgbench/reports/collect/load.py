@@ -4,7 +4,7 @@ import logging
 from collections.abc import Iterable
 from pathlib import Path
 
-from dgbench.printed_commands import in_runs_dir
+from dgbench.common.text import in_runs_dir
 from dgbench.runs.record import DamagedFile, Record
 
 log = logging.getLogger(__name__)

@@ -6,9 +6,8 @@ from itertools import product
 
 import pandas as pd
 
-from dgbench.cautions import as_sentences
-from dgbench.errors import IF_OLDER, listing
-from dgbench.printed_commands import as_names, command_line, words_without
+from dgbench.common.errors import IF_OLDER, as_sentences, listing
+from dgbench.common.text import as_names, command_line, words_without
 from dgbench.reports.collect.rows import Row
 from dgbench.reports.collect.scores import Problem
 from dgbench.reports.collect.settings import CHOSEN, OWN_CODE, edited_methods

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from dgbench.files import write_atomically
+from dgbench.common.files import write_atomically
 from dgbench.reports.build import Report
 from dgbench.reports.formats.latex import as_latex, latex_tables
 from dgbench.reports.formats.text import as_markdown, as_terminal

@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from dgbench.plain_text import never_a_formula
+from dgbench.common.text import never_a_formula
 from dgbench.reports.collect.settings import differing_settings
 from dgbench.reports.frame import Cell, listed, value_of
 from dgbench.reports.labels import as_text

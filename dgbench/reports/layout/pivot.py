@@ -9,7 +9,7 @@ from typing import Any
 
 import pandas as pd
 
-from dgbench.errors import listing
+from dgbench.common.errors import listing
 from dgbench.reports.collect.scores import LOWER_IS_BETTER
 from dgbench.reports.collect.settings import GROUPS, differing_settings, grouped
 from dgbench.reports.collect.setups import AVERAGE, Setup

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from dgbench.errors import UserError
+from dgbench.common.errors import UserError
 from dgbench.reports.collect.scores import SECONDS_PER_EPOCH
 from dgbench.reports.collect.settings import grouped
 from dgbench.reports.collect.setups import AVERAGE

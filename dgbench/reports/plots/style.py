@@ -9,7 +9,7 @@ from typing import Any
 import matplotlib
 from matplotlib.figure import Figure
 
-from dgbench.files import write_atomically
+from dgbench.common.files import write_atomically
 from dgbench.reports.display_names import renamer
 
 #: Okabe and Ito's colours, which colour-blind readers can tell apart, and then three of Tol's.

@@ -9,7 +9,8 @@ from typing import Any
 import pandas as pd
 import yaml
 
-from dgbench.errors import UserError, listing, suggest
+from dgbench.common.errors import UserError, listing, suggest
+from dgbench.common.places import PUBLISHED_DIR
 from dgbench.reports.display_names import shipped_names
 from dgbench.reports.frame import Cell, Notes, listed, value_of, with_columns
 from dgbench.reports.labels import as_text, counted
@@ -18,7 +19,6 @@ from dgbench.reports.statistics.comparison import stand_ins
 from dgbench.reports.view import View
 from dgbench.runs.record import Record
 from dgbench.runs.rules import DOMAINBED_RULES, Oracle
-from dgbench.shipped import PUBLISHED_DIR
 
 _PAPERS_WEIGHTS = "tv_in1k"
 #: Overrides that change nothing of a recipe, or whose effect is checked in the record itself, or stated in a note.

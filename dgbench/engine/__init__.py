@@ -1,1 +1,0 @@
-"""Planning, training and scoring runs. `plan` and `execute` load torch only when there is work to do."""

@@ -1,1 +1,0 @@
-"""What a trained method is asked, and how its answers are scored."""

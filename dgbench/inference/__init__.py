@@ -1,0 +1,1 @@
+"""Putting a finished run to use: load, predict, evaluate and export."""

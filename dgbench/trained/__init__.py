@@ -1,1 +1,0 @@
-"""Putting a finished run to use: loading, predicting, evaluating and exporting."""

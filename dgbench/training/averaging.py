@@ -1,0 +1,185 @@
+"""Running averages of a method's parameters, which are scored in place of the last ones."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from statistics import fmean
+
+import torch
+from torch import Tensor, nn
+from torch.nn.modules.batchnorm import _BatchNorm
+
+from dgbench.common.settings import TrainSettings
+from dgbench.methods import Batches, Method
+from dgbench.runs.record import Epoch
+from dgbench.runs.tensors import Tensors, copied
+
+
+class Average(ABC):
+    """Parameters are held as one flat vector."""
+
+    #: Whether further training could no longer change it.
+    has_ended = False
+
+    def __init__(self, parameters: Sequence[nn.Parameter], settings: TrainSettings) -> None:
+        self.parameters = parameters
+        self.settings = settings
+        self.running = self._flat()
+        self.steps = 0
+
+    def after_step(self) -> None:
+        self.steps += 1
+        self.running.lerp_(self._flat(), self._share_of_step())
+
+    @abstractmethod
+    def after_validation(self, val_losses: Sequence[float], final: bool) -> Tensor | None:
+        """The weights on offer for selection. The losses are those of every validation since averaging began."""
+
+    def diagnostics(self, lines: Sequence[Epoch]) -> dict[str, float]:
+        """From the history's lines since averaging began."""
+        return {}
+
+    def state(self) -> Tensors:
+        return copied({"running": self.running, "steps": torch.tensor(self.steps)})
+
+    def load_state(self, tensors: Tensors) -> None:
+        self.running.copy_(tensors["running"])
+        self.steps = int(tensors["steps"])
+
+    @abstractmethod
+    def _share_of_step(self) -> float: ...
+
+    def _flat(self) -> Tensor:
+        return torch.cat([each.detach().flatten() for each in self.parameters])
+
+
+class EMA(Average):
+    def after_validation(self, val_losses: Sequence[float], final: bool) -> Tensor:
+        return self.running
+
+    def _share_of_step(self) -> float:
+        """Corrected as in Adam, so that the initial weights have no share, however short the run."""
+        decay = self.settings.ema_decay
+        return (1 - decay) / (1 - decay**self.steps)
+
+
+@dataclass(frozen=True)
+class Valley:
+    epochs: range
+    #: Whether its start and its ceiling are final.
+    found: bool
+    ended: bool
+    ceiling: float
+
+
+class SWAD(Average):
+    """Cha et al., "SWAD: Domain Generalization by Seeking Flat Minima", NeurIPS 2021.
+
+    The mean over every step of the epochs in the validation loss's valley. `running` is the current epoch's.
+    Under `train.eval_every`, the steps between two validations count as an epoch here.
+    """
+
+    def __init__(self, parameters: Sequence[nn.Parameter], settings: TrainSettings) -> None:
+        super().__init__(parameters, settings)
+        #: On the host: the sum of the epochs known to lie in the valley, and each of those that still may.
+        self.total = torch.zeros_like(self.running, device="cpu")
+        self.undecided: dict[int, Tensor] = {}
+
+    def after_validation(self, val_losses: Sequence[float], final: bool) -> Tensor | None:
+        self.undecided[len(val_losses) - 1] = self.running.to("cpu", copy=True)
+        self.steps = 0
+        valley = self.valley(val_losses)
+        for epoch in sorted(self.undecided):
+            if epoch in valley.epochs and (valley.found or final):
+                self.total += self.undecided.pop(epoch)
+            elif epoch < valley.epochs.start or valley.ended:
+                del self.undecided[epoch]
+        return self.total / len(valley.epochs) if final else None
+
+    def valley(self, losses: Sequence[float]) -> Valley:
+        """From the first loss that is the least of the next few, to the last before they stay over the ceiling."""
+        patience = self.settings.swad_patience
+        start = next(epoch for epoch, loss in enumerate(losses) if loss <= min(losses[epoch : epoch + patience]))
+        found = start + patience <= len(losses)
+        ceiling = (1 + self.settings.swad_tolerance) * fmean(losses[start : start + patience])
+        last = start
+        for epoch in range(start + 1, len(losses)):
+            if losses[epoch] <= ceiling:
+                last = epoch
+            elif found and epoch - last >= self.settings.swad_overfit_patience:
+                return Valley(range(start, last + 1), found, ended=True, ceiling=ceiling)
+        return Valley(range(start, last + 1), found, ended=False, ceiling=ceiling)
+
+    def diagnostics(self, lines: Sequence[Epoch]) -> dict[str, float]:
+        valley = self.valley([line["unaveraged_loss"] or 0 for line in lines])
+        first, last = lines[valley.epochs[0]], lines[valley.epochs[-1]]
+        return {"swad_first_epoch": first["epoch"] or 0, "swad_last_epoch": last["epoch"] or 0}
+
+    def state(self) -> Tensors:
+        return super().state() | {"total": self.total} | {str(epoch): each for epoch, each in self.undecided.items()}
+
+    def load_state(self, tensors: Tensors) -> None:
+        super().load_state(tensors)
+        self.total = tensors["total"]
+        self.undecided = {int(name): each for name, each in tensors.items() if name.isdigit()}
+
+    def _share_of_step(self) -> float:
+        return 1 / self.steps
+
+
+class DenseSWAD(SWAD):
+    """SWAD as published: the valley reaches back a little, and training stops at its end.
+
+    Its authors' code counts the valley's first segment twice. Here each counts once.
+    """
+
+    def after_validation(self, val_losses: Sequence[float], final: bool) -> Tensor | None:
+        self.undecided[len(val_losses) - 1] = self.running.to("cpu", copy=True)
+        self.steps = 0
+        valley, earliest = self.valley(val_losses), super().valley(val_losses).epochs.start - self._reach()
+        self.has_ended = valley.ended
+        for segment in sorted(self.undecided):
+            if segment in valley.epochs and (valley.found or final):
+                self.total += self.undecided.pop(segment)
+            elif segment < earliest:
+                del self.undecided[segment]
+        return self.total / len(valley.epochs) if final or valley.ended else None
+
+    def valley(self, losses: Sequence[float]) -> Valley:
+        valley = super().valley(losses)
+        if not valley.found:
+            return replace(valley, epochs=range(len(losses) - 1, len(losses)))
+        start = first = valley.epochs.start
+        # A segment joins if it lies under the ceiling at both of its ends.
+        while first > max(1, start - self._reach()) and max(losses[first - 2 : first]) <= valley.ceiling:
+            first -= 1
+        return replace(valley, epochs=range(first, valley.epochs.stop))
+
+    def _reach(self) -> int:
+        return self.settings.swad_patience - 1
+
+
+AVERAGES: dict[str, type[Average]] = {"ema": EMA, "swad": SWAD, "swad_dense": DenseSWAD}
+
+
+@torch.no_grad()
+def adopt_average(copy: Method, trained: Method, weights: Tensor, batches: Batches) -> None:
+    """Give `copy` the state of `trained`, with `weights` as its network's parameters and statistics to match."""
+    copy.load_state_dict(trained.state_dict())
+    parameters = averaged_parameters(copy)
+    for parameter, values in zip(parameters, weights.split([each.numel() for each in parameters]), strict=True):
+        parameter.copy_(values.view(parameter.shape))
+    for part in copy.parts:
+        copy.train()
+        part.after_averaging(batches)
+    copy.train()
+    # Those of a frozen backbone stay in evaluation mode, and keep their statistics.
+    norms = [module for module in copy.network.modules() if isinstance(module, _BatchNorm) and module.training]
+    for seen, batch in enumerate(batches() if norms else (), start=1):
+        for norm in norms:
+            norm.momentum = 1 / seen  # the plain mean over these batches
+        copy.network(batch.images)
+
+
+def averaged_parameters(method: Method) -> list[torch.nn.Parameter]:
+    return [parameter for parameter in method.network.parameters() if parameter.requires_grad]

@@ -1,0 +1,199 @@
+"""How far a training has come: on the console, and in the file from which `dgbench runs` tells of it."""
+
+import logging
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from time import monotonic
+
+from rich.progress import BarColumn, Progress, TextColumn
+
+from dgbench.common.console import PLAIN_LINE_SECONDS, can_draw, console, duration
+from dgbench.runs.record import Epoch, LiveRun, Record, is_logged_name, validation_text
+from dgbench.training.tracking.base import Outline, Tracker
+
+#: Scoring an image takes about this share of the time to train on it.
+SCORING_COST = 1 / 3
+#: Timed steps after which the estimate is worth telling.
+STEPS_FOR_ESTIMATE = 3
+
+
+class Pace:
+    def __init__(self, outline: Outline) -> None:
+        self._outline = outline
+        self._evaluations_left = outline.clock.validations - len(outline.history)
+        self._last_step = monotonic()
+        self._images, self._seconds = 0, 0.0
+        self.step = outline.first_step
+        self.timed_steps = 0
+        self.metric = outline.settings.eval.metric
+        #: The latest validation.
+        self.line = outline.history[-1] if outline.history else None
+
+    def stepped(self, step: int, images: int) -> None:
+        now = monotonic()
+        if self.step > self._outline.first_step:  # the first step also pays for warming up
+            self.timed_steps += 1
+            self._images += images
+            self._seconds += now - self._last_step
+        self.step, self._last_step = step, now
+
+    def evaluated(self, line: Epoch) -> None:
+        self.line = line
+        self._evaluations_left -= 1
+        self._last_step = monotonic()
+
+    def images_per_second(self) -> float:
+        return self._images / self._seconds if self._seconds else 0.0
+
+    def seconds_left(self) -> float:
+        """For the steps, the validations and the final scoring."""
+        if not self._seconds:
+            return 0.0
+        outline = self._outline
+        training = max(outline.clock.steps - self.step, 0) * self._seconds / self.timed_steps
+        scored = self._evaluations_left * outline.counts["val"] + outline.counts["test"]
+        if outline.settings.eval.oracle:
+            scored += self._evaluations_left * outline.counts["test"]
+        return training + scored * SCORING_COST / self.images_per_second()
+
+
+log = logging.getLogger(__name__)
+
+_REFRESH_SECONDS = 0.5
+
+
+class ConsoleTracker(Tracker):
+    def __init__(self, runs_left: int = 1) -> None:
+        self._runs_left = runs_left
+        self._bar: Progress | None = None
+        self._logged: list[str] = []
+
+    def began(self, outline: Outline) -> None:
+        self._outline, self._pace = outline, Pace(outline)
+        self._last_refresh = self._last_line = monotonic()
+        _introduce(outline)
+        if can_draw():
+            status = TextColumn("{task.fields[status]}", markup=False)
+            columns = TextColumn("  {task.description}"), BarColumn(bar_width=16), status
+            self._bar = Progress(*columns, console=console, transient=True)
+            self._task = self._bar.add_task(
+                "starting", total=outline.clock.steps, completed=outline.first_step, status=""
+            )
+            self._bar.start()
+
+    def stepped(self, step: int, images: int, mean_loss: Callable[[], float]) -> None:
+        pace = self._pace
+        due = pace.timed_steps < STEPS_FOR_ESTIMATE or monotonic() - self._last_refresh > _REFRESH_SECONDS
+        loss = mean_loss() if due else None  # first, so that the wait for the device is timed
+        pace.stepped(step, images)
+        if pace.timed_steps == STEPS_FOR_ESTIMATE:
+            self._announce_expected_time()
+        if loss is not None and pace.timed_steps:
+            self._refresh(step, loss)
+
+    def evaluated(self, line: Epoch) -> None:
+        self._pace.evaluated(line)
+        self._logged = _logged_by_the_method(line)
+        if self._bar is None:
+            clock = self._outline.clock
+            position = f"epoch {line['epoch']}/{clock.epochs}"
+            if clock.settings.eval_every:
+                position += f", step {self._pace.step}/{clock.steps}"
+            speed = line.get("images_per_second") or self._pace.images_per_second()
+            self._say(position, self._status(line["train_loss"] or 0.0, speed))
+
+    def ended(self, record: Record) -> None:
+        self.close(interrupted=False)
+
+    def close(self, interrupted: bool) -> None:
+        if self._bar is not None:
+            self._bar.stop()
+            self._bar = None
+
+    def _refresh(self, step: int, loss: float) -> None:
+        clock, self._last_refresh = self._outline.clock, monotonic()
+        position = f"epoch {clock.epoch_of(step - 1) + 1}/{clock.epochs}"
+        status = self._status(loss, self._pace.images_per_second())
+        if self._bar is not None:
+            self._bar.update(self._task, description=position, completed=step, status=status)
+        elif monotonic() - self._last_line > PLAIN_LINE_SECONDS:
+            self._say(f"{position}, step {step}/{clock.steps}", status)
+
+    def _say(self, position: str, status: str) -> None:
+        self._last_line = monotonic()
+        log.info("  %s: %s", position, status)
+
+    def _status(self, loss: float, speed: float) -> str:
+        parts = [f"loss {loss:.3f}", *self._logged]
+        if self._pace.line is not None:
+            parts.append(f"val {validation_text(self._pace.line, self._pace.metric)}")
+        return ", ".join([*parts, f"{speed:.0f} img/s", f"{duration(self._pace.seconds_left())} left"])
+
+    def _announce_expected_time(self) -> None:
+        outline, seconds = self._outline, self._pace.seconds_left()
+        total = seconds * self._runs_left
+        others = f", at least {duration(total)} for the {self._runs_left} runs to go" if self._runs_left > 1 else ""
+        log.info("  expected time: %s for this run%s", duration(seconds), others)
+        if total > 3600 and outline.device == "cpu" and outline.settings.budget == "paper":
+            log.info(
+                "  That is hours on a CPU. budget=laptop takes minutes per run, with smaller images and few epochs."
+            )
+        if total > 600 and outline.settings.precision == "fp32" and outline.fast_bf16:
+            log.info("  This hardware computes bf16 natively: precision=bf16 should be faster.")
+
+
+def _introduce(outline: Outline) -> None:
+    settings, train = outline.settings, outline.clock.settings
+    height, width = settings.dataset.size
+    batch = f"{train.batch_per_domain} per domain" if train.batch_per_domain else train.batch_size
+    log.info("%s", outline.title)
+    log.info(
+        f"  recipe {settings.recipe}, budget {settings.budget}: {settings.backbone.name} "
+        f"(weights {settings.backbone.weights}), {outline.counts['train']:,} images at {height}×{width}, "
+        f"{train.length}, batch {batch}, {train.optimizer} {train.lr:g}, {outline.device} {settings.precision}"
+    )
+    epochs_done = outline.clock.epoch_of(outline.first_step)
+    if outline.first_step > outline.clock.first_step(epochs_done):
+        log.info("  resuming in epoch %d, after step %d", epochs_done + 1, outline.first_step)
+    elif epochs_done:
+        log.info("  resuming after epoch %d", epochs_done)
+
+
+def _logged_by_the_method(line: Epoch) -> list[str]:
+    return [f"{name} {value:.3g}" for name, value in line.items() if value is not None and is_logged_name(name)]
+
+
+_SECONDS_BETWEEN_WRITES = 10.0
+
+
+class ProgressFile(Tracker):
+    def __init__(self, path: Path) -> None:
+        self._path = path
+
+    def began(self, outline: Outline) -> None:
+        self._clock, self._pace = outline.clock, Pace(outline)
+        self._write()
+
+    def stepped(self, step: int, images: int, mean_loss: Callable[[], float]) -> None:
+        self._pace.stepped(step, images)
+        if self._pace.timed_steps == STEPS_FOR_ESTIMATE or monotonic() - self._written > _SECONDS_BETWEEN_WRITES:
+            self._write()
+
+    def evaluated(self, line: Epoch) -> None:
+        self._pace.evaluated(line)
+        self._write()
+
+    def close(self, interrupted: bool) -> None:
+        self._path.unlink(missing_ok=True)
+
+    def _write(self) -> None:
+        pace, self._written = self._pace, monotonic()
+        progress = LiveRun(
+            step=pace.step,
+            epochs_done=self._clock.epoch_of(pace.step),
+            validation=validation_text(pace.line, pace.metric) if pace.line else None,
+            seconds_left=pace.seconds_left() if pace.timed_steps else None,
+        )
+        with suppress(OSError):  # no reason to end a training
+            progress.save(self._path)
