@@ -94,7 +94,7 @@ def results(
 ) -> "pd.DataFrame":
     """The table that `dgbench report format=csv` prints, with one row per cell. It takes that command's keys."""
     from dgbench.calls.results import read_results
-    from dgbench.reports.build import tidy_frame
+    from dgbench.reports.formats import tidy_frame
 
     found = read_results(command_words(words, _merged(keys, overrides), config_dir))
     if found.settings.output is not None:

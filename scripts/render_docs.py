@@ -12,7 +12,7 @@ from torch import Tensor
 
 from dgbench.__main__ import COMMANDS
 from dgbench.common.places import CONFIG_DIR
-from dgbench.reports.plots.style import colour, new_figure
+from dgbench.reports.figure import colour, new_figure
 from dgbench.style import CSU, DSU, ConstStyle, MixStyle
 
 DOCS = Path(__file__).resolve().parents[1] / "docs"

@@ -16,9 +16,9 @@ from dgbench.experiments.manifest import NAME, Manifest, manifests_under
 from dgbench.experiments.matching import Finder
 from dgbench.experiments.rendering import experiment_report
 from dgbench.reports.build import Report
-from dgbench.reports.formats.render import render
-from dgbench.reports.plots.style import save_figure
-from dgbench.reports.statistics.published import sources
+from dgbench.reports.figure import save_figure
+from dgbench.reports.formats import render
+from dgbench.reports.published import sources
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

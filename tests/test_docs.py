@@ -13,7 +13,7 @@ import timm
 import yaml
 
 from dgbench.cli.data_arguments import parse_data_arguments
-from dgbench.reports.collect.settings import flat
+from dgbench.reports.records import flat
 from tests.support.commands import CHECKOUT
 from tests.support.settings import names
 

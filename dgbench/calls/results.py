@@ -72,7 +72,7 @@ def _warn_of_idle_names(report: "Report", view: View) -> None:
 
 def _of_a_domainbed_sweep(folder: Path, view: View) -> "Report":
     from dgbench.reports.build import build_report
-    from dgbench.reports.collect.domainbed_import import import_sweep
+    from dgbench.reports.domainbed import import_sweep
 
     if view.rule not in DOMAINBED_RULES:
         raise UserError(
@@ -97,8 +97,8 @@ def _of_all_runs(runs_dir: Path, view: View) -> "Report":
     from dgbench.experiments.manifest import manifests_under
     from dgbench.experiments.rendering import joined_report
     from dgbench.reports.build import Report, build_report
-    from dgbench.reports.collect.load import load_records
-    from dgbench.reports.statistics.published import sources
+    from dgbench.reports.published import sources
+    from dgbench.reports.records import load_records
     from dgbench.runs.record import RECORD_NAME
 
     records = load_records(sorted(runs_dir.rglob(RECORD_NAME)))

@@ -9,7 +9,7 @@ from dgbench.common.settings import AdaptSettings
 from dgbench.config.adapt_options import adapt_settings
 from dgbench.config.arguments import own_config_dirs
 from dgbench.config.composer import Composer
-from dgbench.reports.labels import as_settings
+from dgbench.reports.records import as_settings
 from dgbench.runs.folder import find_run
 
 log = logging.getLogger(__name__)

@@ -10,7 +10,7 @@ from dgbench.common.text import table
 from dgbench.experiments.definition import experiment_files, load_experiment
 from dgbench.experiments.expansion import expand
 from dgbench.experiments.manifest import experiment_folder, manifests_under
-from dgbench.reports.collect.load import load_records
+from dgbench.reports.records import load_records
 
 #: Written by scripts/render_results.py, since planning every experiment takes too long for a list.
 STATE_FILE = PUBLISHED_DIR / "state.csv"

@@ -9,7 +9,7 @@ from typing import Any
 
 from dgbench.common.errors import UserError
 from dgbench.experiments.definition import Distribution, Experiment
-from dgbench.reports.labels import as_text
+from dgbench.reports.records import as_text
 from dgbench.swept import require_few_combinations
 
 #: Key → its values, as the command line writes them.

@@ -15,7 +15,7 @@ from dgbench.experiments.expansion import Point
 from dgbench.experiments.expected import ExpectedRun, expected_runs
 from dgbench.experiments.planning import runs_at_points
 from dgbench.models.hub import MissingWeights
-from dgbench.reports.layout.sheet import Entry, Line, Sheet
+from dgbench.reports.sheet import Entry, Line, Sheet
 from dgbench.training.plan import plan_runs
 
 if TYPE_CHECKING:

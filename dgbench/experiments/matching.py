@@ -12,8 +12,7 @@ from dgbench.experiments.expansion import Point, expand
 from dgbench.experiments.expected import ExpectedRun, expected_runs
 from dgbench.experiments.manifest import Manifest, as_groups
 from dgbench.experiments.planning import runs_at_points
-from dgbench.reports.collect.load import load_records
-from dgbench.reports.collect.settings import flat
+from dgbench.reports.records import flat, load_records
 from dgbench.runs import identity
 from dgbench.runs.folder import RunFolder
 from dgbench.runs.record import RECORD_NAME, Record

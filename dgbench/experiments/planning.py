@@ -13,7 +13,7 @@ from dgbench.experiments.definition import Experiment
 from dgbench.experiments.expansion import Point
 from dgbench.experiments.expected import ExpectedRun
 from dgbench.experiments.manifest import Manifest, as_groups
-from dgbench.reports.labels import as_text
+from dgbench.reports.records import as_text
 from dgbench.swept import swept_arguments
 from dgbench.training.plan import Run, plan_runs
 

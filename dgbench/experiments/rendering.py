@@ -11,11 +11,10 @@ from dgbench.common.text import as_value, in_runs_dir
 from dgbench.experiments.definition import load_experiment
 from dgbench.experiments.manifest import Group, Manifest, manifests_of
 from dgbench.reports.build import Report, build_report
-from dgbench.reports.collect.choice import choose
-from dgbench.reports.collect.filters import matches
-from dgbench.reports.collect.load import load_records
-from dgbench.reports.formats.render import FORMATS, save_tables
-from dgbench.reports.statistics.published import sources_named
+from dgbench.reports.choice import choose
+from dgbench.reports.formats import FORMATS, save_tables
+from dgbench.reports.published import sources_named
+from dgbench.reports.records import load_records, matches
 from dgbench.reports.view import View
 from dgbench.runs.record import Record
 
@@ -114,7 +113,7 @@ def joined_report(manifests: Sequence[Manifest], runs_dir: Path, changes: View) 
 
 def save_report(report: Report, folder: Path, bare: bool = False) -> list[Path]:
     """In every format, with its figures."""
-    from dgbench.reports.plots.style import save_figure
+    from dgbench.reports.figure import save_figure
 
     for earlier in folder.glob("tables-[0-9]*.tex"):
         earlier.unlink()

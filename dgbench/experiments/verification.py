@@ -10,8 +10,8 @@ from dgbench.common.settings import Settings
 from dgbench.experiments.manifest import Manifest, manifests_of
 from dgbench.experiments.matching import Finder
 from dgbench.reports.build import Report
-from dgbench.reports.frame import Cell, listed
-from dgbench.reports.layout.sheet import Entry, Line, Sheet
+from dgbench.reports.cells import Cell, listed
+from dgbench.reports.sheet import Entry, Line, Sheet
 from dgbench.runs.record import POOLED
 
 MATCHES, DIFFERS, NOT_TRAINED = "matches", "differs", "not trained again"

@@ -33,11 +33,12 @@ from dgbench.experiments.planning import Plan, plan_experiment
 from dgbench.experiments.rendering import experiment_report, save_report
 from dgbench.launch.ending import stored_record
 from dgbench.launch.launchers import check_launch, launch
-from dgbench.reports.build import Report, check_view, tidy_frame
-from dgbench.reports.display_names import display_names
-from dgbench.reports.final_command import final_commands
-from dgbench.reports.formats.text import print_sheets
-from dgbench.reports.statistics.published import sources_named
+from dgbench.reports.build import Report, check_view
+from dgbench.reports.choice import final_commands
+from dgbench.reports.formats import tidy_frame
+from dgbench.reports.names import display_names
+from dgbench.reports.published import sources_named
+from dgbench.reports.sheet import print_sheets
 from dgbench.training.plan import Run, as_jobs
 from dgbench.training.tracking.wandb import log_files
 
@@ -212,7 +213,7 @@ class Reproduction:
         report = experiment_report(stored, self.runs_dir)
         if experiment.analysis and (not experiment.trains or all(stored_record(run).status == "done" for run in runs)):
             from dgbench.experiments.analysis.figures import FIGURES
-            from dgbench.reports.plots.style import rename_in
+            from dgbench.reports.figure import rename_in
 
             names = report.names or display_names(run.new_record() for run in runs)
             report.figures |= {

@@ -8,8 +8,8 @@ from typing import Any, Literal
 
 from dgbench.common.errors import UserError
 from dgbench.common.hashing import hash_value
-from dgbench.reports.collect.choice import as_chosen
-from dgbench.reports.collect.settings import flat, grouped
+from dgbench.reports.choice import as_chosen
+from dgbench.reports.records import flat, grouped
 from dgbench.runs.record import Record
 from dgbench.training.plan import Run
 

@@ -7,22 +7,16 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 from dgbench.common.errors import UserError, suggest
-from dgbench.reports.collect.choice import choose
-from dgbench.reports.collect.domainbed_rules import select
-from dgbench.reports.collect.filters import filtered
-from dgbench.reports.collect.notes import notes_and_commands
-from dgbench.reports.collect.rows import find_rows
-from dgbench.reports.collect.scores import SECONDS_PER_EPOCH, VAL_ACCURACY, score_frame
-from dgbench.reports.collect.settings import GROUPS, code_settings, flat
-from dgbench.reports.collect.setups import by_setup
-from dgbench.reports.display_names import display_names
-from dgbench.reports.formats.tidy import tidy
-from dgbench.reports.labels import unused_name
-from dgbench.reports.layout.pivot import pivot
-from dgbench.reports.layout.sheet import Sheet
-from dgbench.reports.statistics.cells import cell_frame
-from dgbench.reports.statistics.comparison import stand_ins, with_differences, with_oracle_gains
-from dgbench.reports.statistics.published import Source, with_published
+from dgbench.reports.cells import SECONDS_PER_EPOCH, VAL_ACCURACY, cell_frame, score_frame
+from dgbench.reports.choice import choose, select
+from dgbench.reports.comparison import stand_ins, with_differences, with_oracle_gains
+from dgbench.reports.names import display_names
+from dgbench.reports.notes import notes_and_commands
+from dgbench.reports.pivot import pivot
+from dgbench.reports.published import Source, with_published
+from dgbench.reports.records import GROUPS, code_settings, filtered, flat, unused_name
+from dgbench.reports.rows import by_setup, find_rows
+from dgbench.reports.sheet import Sheet
 from dgbench.reports.view import AUTO, View
 from dgbench.runs.record import Record
 from dgbench.runs.rules import DOMAINBED_RULES, RULES, Oracle, SourceValidation
@@ -103,8 +97,8 @@ def build_report(
 
     figures, names = {}, names_in(view, records)
     if view.plot:
-        from dgbench.reports.plots.figures import plot  # matplotlib takes a second to load
-        from dgbench.reports.plots.style import rename_in
+        from dgbench.reports.figure import rename_in
+        from dgbench.reports.plots import plot
 
         figures = {name: rename_in(figure, names) for name, figure in plot(cells, view, notes).items()}
     # These hold on the terminal too, which otherwise shows the ids that commands take.
@@ -125,11 +119,6 @@ def _baseline(name: str, records: Sequence[Record]) -> str:
 
 def names_in(view: View, records: Sequence[Record]) -> dict[str, str]:
     return {} if view.names == "raw" else display_names(records) | view.names
-
-
-def tidy_frame(report: Report) -> pd.DataFrame:
-    """What `format=csv` prints: one line per cell."""
-    return tidy(report.cells, report.printed).astype({"mean": float, "std": float}).infer_objects()
 
 
 def check_view(records: Sequence[Record], view: View) -> None:

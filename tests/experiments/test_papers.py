@@ -6,7 +6,7 @@ import pytest
 
 from dgbench.experiments.definition import load_experiment
 from dgbench.experiments.expansion import expand
-from dgbench.reports.statistics.published import sources_named
+from dgbench.reports.published import sources_named
 from tests.support.every_dataset import write_every_dataset
 from tests.support.settings import names, settings_for
 

@@ -8,7 +8,7 @@ from PIL import Image
 
 from dgbench import api
 from dgbench.reports.build import build_report
-from dgbench.reports.collect.load import load_records
+from dgbench.reports.records import load_records
 from dgbench.reports.view import View
 from tests.support.commands import CHECKOUT
 

@@ -6,9 +6,9 @@ from itertools import pairwise
 import pandas as pd
 import pytest
 
-from dgbench.reports.build import build_report, tidy_frame
-from dgbench.reports.collect.load import load_records
-from dgbench.reports.formats.render import render
+from dgbench.reports.build import build_report
+from dgbench.reports.formats import render, tidy_frame
+from dgbench.reports.records import load_records
 from dgbench.reports.view import View
 from tests.support.reports import add_row, lines, markdown
 

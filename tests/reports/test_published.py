@@ -1,7 +1,7 @@
 import pytest
 
 from dgbench.common.places import PUBLISHED_DIR
-from dgbench.reports.statistics.published import sources
+from dgbench.reports.published import sources
 from tests.support.reports import lines, markdown
 from tests.support.settings import settings_for
 

@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 
 from dgbench.reports.build import build_report
-from dgbench.reports.collect.load import load_records
+from dgbench.reports.records import load_records
 from dgbench.reports.view import View
 from tests.support.reports import add_row, lines, markdown
 

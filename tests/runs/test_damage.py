@@ -9,8 +9,8 @@ import pytest
 from dgbench import UserError, load
 from dgbench.cli.commands.runs import _row
 from dgbench.reports.build import build_report
-from dgbench.reports.collect.load import load_records
-from dgbench.reports.formats.render import render
+from dgbench.reports.formats import render
+from dgbench.reports.records import load_records
 from dgbench.reports.view import View
 from dgbench.runs.inventory import run_states
 from tests.support.commands import CHECKOUT

@@ -101,9 +101,7 @@ def test_a_tensor_of_another_size_is_resized_as_a_file_is(trained, tree):
     )
 
 
-@pytest.mark.parametrize(
-    "target", ["subprocess.Popen", "dgbench.models.timm_backbone.Path", "dgbench.api.train"]
-)
+@pytest.mark.parametrize("target", ["subprocess.Popen", "dgbench.models.timm_backbone.Path", "dgbench.api.train"])
 def test_a_description_cannot_name_foreign_code(dgbench, trained, tmp_path, target):
     run, path = trained("method=erm")["run_id"], dgbench.file("model.json")
     description = json.loads(path.read_text())

@@ -13,7 +13,7 @@ from scipy.stats import binomtest
 from dgbench import api, load
 from dgbench.inference.interval import accuracy_interval
 from dgbench.methods import Method
-from dgbench.reports.pretraining import pretraining_note
+from dgbench.reports.names import pretraining_note
 from dgbench.runs.tensors import save_checked
 from dgbench.training.temperature import fit_temperature
 

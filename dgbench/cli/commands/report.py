@@ -13,8 +13,8 @@ log = logging.getLogger(__name__)
 def report_job(words: list[str]) -> None:
     report, settings, view = read_results(Arguments.parse(words))
 
-    from dgbench.reports.formats.render import FORMATS, render, save_tables
-    from dgbench.reports.formats.text import print_sheets
+    from dgbench.reports.formats import FORMATS, render, save_tables
+    from dgbench.reports.sheet import print_sheets
 
     output = settings.output.expanduser() if settings.output else None
     form = settings.format or FORMATS.get(output.suffix.lower() if output else "", "terminal")
@@ -27,7 +27,7 @@ def report_job(words: list[str]) -> None:
     if output is not None:
         log.info("Wrote %s", listing(save_tables(report, form, output, settings.bare), limit=10))
         for name, figure in report.figures.items():
-            from dgbench.reports.plots.style import save_figure
+            from dgbench.reports.figure import save_figure
 
             files = save_figure(figure, output.with_name(f"{output.stem}-{name}"), settings.bare)
             log.info("Wrote %s", " and ".join(map(str, files)))

@@ -26,8 +26,8 @@ def train_job(words: list[str]) -> None:
 
 def print_tables(records: list[Record], swept: list[str]) -> None:
     from dgbench.reports.build import build_report
-    from dgbench.reports.collect.settings import flat
-    from dgbench.reports.formats.text import print_sheets
+    from dgbench.reports.records import flat
+    from dgbench.reports.sheet import print_sheets
     from dgbench.reports.view import View
 
     ranked = [record for record in records if record.config["dataset"].get("task") == "retrieval"]
@@ -44,7 +44,7 @@ def print_tables(records: list[Record], swept: list[str]) -> None:
 
 
 def _say_what_to_ship(records: list[Record]) -> None:
-    from dgbench.reports.final_command import final_commands
+    from dgbench.reports.choice import final_commands
 
     for command in final_commands(records):
         log.info("%s", command)

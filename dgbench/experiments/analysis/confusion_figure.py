@@ -13,7 +13,7 @@ from matplotlib.image import AxesImage
 from dgbench.data.images.sources import Indices
 from dgbench.experiments.analysis.captions import shortened
 from dgbench.experiments.analysis.scores import DomainScore
-from dgbench.reports.plots.style import add_caption, new_figure
+from dgbench.reports.figure import add_caption, new_figure
 
 log = logging.getLogger(__name__)
 

@@ -10,7 +10,7 @@ from matplotlib.ticker import MaxNLocator, NullFormatter, StrMethodFormatter
 
 from dgbench.experiments.analysis.measures import Correlation, correlation
 from dgbench.experiments.analysis.probe import Styles
-from dgbench.reports.plots.style import add_caption, new_figure
+from dgbench.reports.figure import add_caption, new_figure
 
 #: Smaller eigenvalues are rounding errors, and would stretch the logarithmic axis.
 _SMALLEST_EIGENVALUE = 1e-6

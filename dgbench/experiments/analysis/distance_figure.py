@@ -10,7 +10,7 @@ from dgbench.experiments.analysis.distance_table import reference_name
 from dgbench.experiments.analysis.measures import Distances
 from dgbench.experiments.analysis.scatter import key, legend_above
 from dgbench.experiments.analysis.scores import DomainScore
-from dgbench.reports.plots.style import COLOURS, add_caption, new_figure
+from dgbench.reports.figure import COLOURS, add_caption, new_figure
 
 _STATE_COLOURS = {"before": COLOURS[5], "after": COLOURS[0]}
 _MAX_DOMAINS = 100

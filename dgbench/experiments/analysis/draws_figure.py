@@ -7,7 +7,7 @@ from scipy.stats import pearsonr
 
 from dgbench.experiments.analysis.probe import Vectors
 from dgbench.experiments.analysis.scatter import key, legend_above
-from dgbench.reports.plots.style import COLOURS, add_caption, new_figure
+from dgbench.reports.figure import COLOURS, add_caption, new_figure
 from dgbench.style import CSU, DSU, MixStyle
 from dgbench.style.operator import statistics
 

@@ -12,7 +12,7 @@ from dgbench.data.images.decode import UnreadableImage
 from dgbench.data.names import class_numbers, name_key
 from dgbench.data.table import Domain
 from dgbench.experiments.analysis.captions import of_data, shortened
-from dgbench.reports.plots.style import add_caption, new_figure
+from dgbench.reports.figure import add_caption, new_figure
 from dgbench.training.plan import Run
 
 _MAX_COLUMNS = 7

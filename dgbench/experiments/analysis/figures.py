@@ -15,8 +15,7 @@ from dgbench.experiments.analysis.sample import sample_images
 from dgbench.experiments.analysis.style_figure import styles_by_model
 from dgbench.experiments.analysis.trained import trained_method
 from dgbench.experiments.analysis.tsne_figure import tsne_figure
-from dgbench.reports.collect.settings import grouped
-from dgbench.reports.labels import unused_name
+from dgbench.reports.records import grouped, unused_name
 from dgbench.training.assembly import Assembly
 from dgbench.training.plan import Run
 

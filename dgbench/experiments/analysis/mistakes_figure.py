@@ -10,7 +10,7 @@ from dgbench.data.images.image_set import ImageSet
 from dgbench.data.images.sources import Indices
 from dgbench.data.names import readable
 from dgbench.experiments.analysis.captions import shortened
-from dgbench.reports.plots.style import add_caption, new_figure
+from dgbench.reports.figure import add_caption, new_figure
 
 _MOST, _COLUMNS = 24, 6
 

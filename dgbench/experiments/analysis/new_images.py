@@ -10,7 +10,7 @@ from dgbench.data.images.image_set import ImageSet
 from dgbench.experiments.analysis.confusion_figure import confusion_pages
 from dgbench.experiments.analysis.mistakes_figure import mistakes_figure
 from dgbench.experiments.analysis.scores import DomainScore
-from dgbench.reports.plots.style import save_figure
+from dgbench.reports.figure import save_figure
 
 log = logging.getLogger(__name__)
 

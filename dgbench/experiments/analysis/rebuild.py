@@ -14,7 +14,7 @@ from dgbench.config.composer import Composer
 from dgbench.config.resolve import load_settings
 from dgbench.data.loaded import LoadedDataset
 from dgbench.models.weights import fetch_weights
-from dgbench.reports.collect.settings import flat
+from dgbench.reports.records import flat
 from dgbench.runs.record import Record
 from dgbench.training.plan import Run
 

@@ -14,7 +14,7 @@ from matplotlib.lines import Line2D
 from dgbench.experiments.analysis.captions import domain_label
 from dgbench.experiments.analysis.probe import Vectors
 from dgbench.experiments.analysis.sample import Sample
-from dgbench.reports.plots.style import COLOURS
+from dgbench.reports.figure import COLOURS
 
 #: More colours than this cannot be told apart, so a legend would not help.
 MAX_LEGEND_ENTRIES = 24

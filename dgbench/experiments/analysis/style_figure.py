@@ -10,7 +10,7 @@ from sklearn.decomposition import PCA
 from dgbench.experiments.analysis.probe import Styles
 from dgbench.experiments.analysis.sample import Sample
 from dgbench.experiments.analysis.scatter import domain_colours, domain_keys, key, legend_above, scatter
-from dgbench.reports.plots.style import add_caption, new_figure
+from dgbench.reports.figure import add_caption, new_figure
 
 _PLANE = "Each point is an image's [μ; σ], on the first two principal components of the styles before alignment"
 #: A few images of extreme style would otherwise set the axes, and squeeze all others into a line.

@@ -17,7 +17,7 @@ from dgbench.experiments.analysis.scatter import (
     role_keys,
     scatter,
 )
-from dgbench.reports.plots.style import add_caption, new_figure
+from dgbench.reports.figure import add_caption, new_figure
 
 _SIDE = 3.7
 

@@ -21,8 +21,8 @@ from dgbench.experiments.analysis.scores import recorded_answers, source_scores,
 from dgbench.experiments.analysis.style_figure import styles_by_position
 from dgbench.experiments.analysis.trained import trained_method
 from dgbench.experiments.analysis.tsne_figure import tsne_figure
-from dgbench.reports.display_names import display_names
-from dgbench.reports.plots.style import rename_in, save_figure
+from dgbench.reports.figure import rename_in, save_figure
+from dgbench.reports.names import display_names
 from dgbench.runs.folder import RunFolder
 from dgbench.runs.record import Record
 from dgbench.training.assembly import Assembly

@@ -6,9 +6,9 @@ from typing import Any
 
 import pandas as pd
 
-from dgbench.reports.collect.rows import Row
-from dgbench.reports.frame import Cell, Notes, listed, with_columns
-from dgbench.reports.labels import as_settings, counted
+from dgbench.reports.cells import Cell, Notes, listed, with_columns
+from dgbench.reports.records import as_settings, counted
+from dgbench.reports.rows import Row
 from dgbench.runs.rules import Oracle, SourceValidation
 
 #: Two seeds leave one degree of freedom, and an interval too wide to mean anything.

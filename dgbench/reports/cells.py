@@ -1,18 +1,56 @@
-"""Every seed's score, or what is wrong with it, as one DataFrame."""
+"""The columns of a report's two DataFrames, and how their lines are read.
+
+Both have: table (a number for each rule, metric and setup), row (a `Row`), rule, metric, target and records.
+Scores, one line per seed, add: part, severity, seed, value and problem. A line without records is a gap.
+Cells, one line per mean, add: mean, std, error (what std is), n, by_seed, problems, is_summary, any of
+part, severity and seed that is on an axis, and what the comparisons in statistics/ find.
+"""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from itertools import product
+from math import sqrt
+from statistics import fmean, pstdev, stdev
 from typing import Any, NamedTuple
 
 import pandas as pd
 
-from dgbench.reports.collect.rows import Row
-from dgbench.reports.collect.settings import grouped
-from dgbench.reports.collect.setups import Setup, Targets
+from dgbench.reports.records import GROUPS, grouped
+from dgbench.reports.rows import AVERAGE, WORST, Row, Setup, Targets
 from dgbench.reports.view import View
 from dgbench.runs.record import POOLED, Record
 from dgbench.runs.rules import Oracle
+
+#: One line of the cells' frame.
+Cell = dict[str, Any]
+#: By the number of the table that they stand under.
+Notes = dict[int, list[str]]
+
+
+def listed(frame: pd.DataFrame) -> list[Cell]:
+    """Each line with its `index`, and with None for what is missing."""
+    lines = frame.reset_index().to_numpy(dtype=object, na_value=None)  # type: ignore[arg-type]
+    names = ["index", *frame.columns]
+    return [dict(zip(names, line, strict=True)) for line in lines]
+
+
+def with_columns(frame: pd.DataFrame, found: Mapping[Hashable, Mapping[str, Any]]) -> pd.DataFrame:
+    """`found` holds the new values of some lines, by their index."""
+    return frame.join(pd.DataFrame(list(found.values()), index=list(found), dtype=object))
+
+
+def value_of(cell: Cell, key: str) -> Any:
+    """Of any key that can stand on an axis."""
+    row = cell["row"]
+    if key in ("rule", "metric", "target", "part", "severity", "seed") and key in cell:
+        return cell[key]
+    if key == "holdout":
+        return row.setup.holdout
+    if key == "train_images":
+        counts = [record.counts["train"] for record in cell["records"] if "train" in record.counts]
+        return round(fmean(counts)) if counts else None
+    return row.settings.get(f"{key}.name" if key in GROUPS else key)
+
 
 #: A metric that comes from the history, and not from the scores.
 SECONDS_PER_EPOCH = "seconds_per_epoch"
@@ -119,3 +157,59 @@ def _seconds_per_epoch(record: Record) -> float | Problem:
     if train.get("steps") or (train.get("patience") and train.get("eval_every")):
         return Problem("undefined", f"{SECONDS_PER_EPOCH} is undefined for a run that may end within an epoch")
     return math.fsum(line["seconds"] or 0 for line in record.history) / (record.history[-1]["epoch"] or 1)
+
+
+_ROW = ["table", "row", "rule", "metric"]
+
+
+def cell_frame(scores: pd.DataFrame, view: View, order: Sequence[str]) -> pd.DataFrame:
+    """`order` is that of the methods."""
+    scores = _with_summaries(scores, view)
+    if "seed" in view.axes:
+        scores = scores[scores.records.map(bool)]
+    cells = scores.groupby([*_ROW, "target", "is_summary", *view.splits], sort=False, as_index=False).agg(
+        seeds=("seed", list), outcomes=("value", list), troubles=("problem", list), records=("records", "sum")
+    )
+    cells = with_columns(cells, {cell["index"]: _over_seeds(cell, view) for cell in listed(cells)})
+    cells["rank"] = [order.index(row.method) if row.method in order else len(order) for row in cells.row]
+    cells["place"] = cells.groupby("row", sort=False).ngroup()
+    cells = cells.sort_values(["table", "rank", "place"], ignore_index=True)
+    return cells.drop(columns=["seeds", "outcomes", "troubles", "rank", "place"])
+
+
+def _with_summaries(scores: pd.DataFrame, view: View) -> pd.DataFrame:
+    """A row is summarised by its average; or in a table of one held-out set, by that one."""
+    has_average = scores.table.map(scores[scores.is_own].groupby("table").target.nunique()) > 1
+    scores = scores.assign(is_summary=scores.is_own & ~has_average)
+    if view.by_part:
+        return scores[scores.is_own]
+    lines = [scores]
+    if has_average.any():
+        average = _across_targets(scores[scores.is_own & has_average], "value")
+        lines.append(average.assign(target=AVERAGE, value=average["mean"], is_summary=True))
+    if view.worst:
+        worst = _across_targets(scores[scores.is_own], "worst")
+        value = worst.highest.where(worst.metric.isin(LOWER_IS_BETTER), worst.lowest)
+        lines.append(worst.assign(target=WORST, value=value, is_summary=False))
+    return pd.concat(lines, ignore_index=True)
+
+
+def _across_targets(scores: pd.DataFrame, column: str) -> pd.DataFrame:
+    """For each seed. A gap, unless the row has a sound score for every seed of every held-out set."""
+    is_sound = scores[column].notna() & scores.problem.isna() & scores.row.map(lambda row: row.is_complete)
+    usable = is_sound.groupby([scores.table, scores.row], sort=False).transform("all")
+    records = pd.Series([own if keep else [] for own, keep in zip(scores.records, usable, strict=True)], scores.index)
+    scores = scores.assign(value=scores[column].where(usable), records=records)
+    return scores.groupby([*_ROW, "seed"], sort=False, as_index=False).agg(
+        mean=("value", fmean), lowest=("value", "min"), highest=("value", "max"), records=("records", "sum")
+    )
+
+
+def _over_seeds(cell: Cell, view: View) -> Cell:
+    by_seed = {seed: value for seed, value in zip(cell["seeds"], cell["outcomes"], strict=True) if pd.notna(value)}
+    problems = {seed: each for seed, each in zip(cell["seeds"], cell["troubles"], strict=True) if pd.notna(each)}
+    mean = fmean(by_seed.values()) if by_seed else None
+    std = stdev(by_seed.values()) if len(by_seed) > 1 else None
+    if std is not None and view.error == "domainbed":
+        std = pstdev(by_seed.values()) / sqrt(len(by_seed))
+    return {"mean": mean, "std": std, "error": view.error, "n": len(by_seed), "by_seed": by_seed, "problems": problems}

@@ -11,11 +11,11 @@ import yaml
 
 from dgbench.common.errors import UserError, listing, suggest
 from dgbench.common.places import PUBLISHED_DIR
-from dgbench.reports.display_names import shipped_names
-from dgbench.reports.frame import Cell, Notes, listed, value_of, with_columns
-from dgbench.reports.labels import as_text, counted
-from dgbench.reports.layout.sheet import Entry, Line, Sheet
-from dgbench.reports.statistics.comparison import stand_ins
+from dgbench.reports.cells import Cell, Notes, listed, value_of, with_columns
+from dgbench.reports.comparison import stand_ins
+from dgbench.reports.names import shipped_names
+from dgbench.reports.records import as_text, counted
+from dgbench.reports.sheet import Entry, Line, Sheet
 from dgbench.reports.view import View
 from dgbench.runs.record import Record
 from dgbench.runs.rules import DOMAINBED_RULES, Oracle

@@ -8,13 +8,10 @@ import pandas as pd
 
 from dgbench.common.errors import IF_OLDER, as_sentences, listing
 from dgbench.common.text import as_names, command_line, words_without
-from dgbench.reports.collect.rows import Row
-from dgbench.reports.collect.scores import Problem
-from dgbench.reports.collect.settings import CHOSEN, OWN_CODE, edited_methods
-from dgbench.reports.collect.setups import Setup, Targets
-from dgbench.reports.frame import Notes, listed
-from dgbench.reports.labels import span
-from dgbench.reports.pretraining import pretraining_note
+from dgbench.reports.cells import Notes, Problem, listed
+from dgbench.reports.names import pretraining_note
+from dgbench.reports.records import CHOSEN, OWN_CODE, edited_methods, span
+from dgbench.reports.rows import Row, Setup, Targets
 from dgbench.runs.record import POOLED, Record
 from dgbench.runs.rules import Oracle
 

@@ -10,15 +10,12 @@ from typing import Any
 import pandas as pd
 
 from dgbench.common.errors import listing
-from dgbench.reports.collect.scores import LOWER_IS_BETTER
-from dgbench.reports.collect.settings import GROUPS, differing_settings, grouped
-from dgbench.reports.collect.setups import AVERAGE, Setup
-from dgbench.reports.frame import Cell, Notes, listed, value_of
-from dgbench.reports.labels import as_settings, as_text, span
-from dgbench.reports.layout.sentences import sentences
-from dgbench.reports.layout.sheet import Entry, Line, Sheet
-from dgbench.reports.layout.wording import ABSENT, caption, cell_text, remarks, title
+from dgbench.reports.cells import LOWER_IS_BETTER, Cell, Notes, listed, value_of
+from dgbench.reports.records import GROUPS, as_settings, as_text, differing_settings, grouped, span
+from dgbench.reports.rows import AVERAGE, Setup
+from dgbench.reports.sheet import Entry, Line, Sheet
 from dgbench.reports.view import View
+from dgbench.reports.wording import ABSENT, caption, cell_text, remarks, sentences, title
 
 #: Keys that put runs in different tables, unless they are on an axis.
 _OF_THE_SETUP = ("dataset", "backbone", "backbone.weights", "recipe", "budget", "holdout", "dataset.limit", "adapt")

@@ -10,7 +10,7 @@ import matplotlib
 from matplotlib.figure import Figure
 
 from dgbench.common.files import write_atomically
-from dgbench.reports.display_names import renamer
+from dgbench.reports.names import renamer
 
 #: Okabe and Ito's colours, which colour-blind readers can tell apart, and then three of Tol's.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#882255", "#999933", "#332288")

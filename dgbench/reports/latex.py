@@ -5,9 +5,9 @@ import unicodedata
 from collections.abc import Sequence
 from dataclasses import replace
 
-from dgbench.reports.labels import unused_name
-from dgbench.reports.layout.sheet import Entry, Line, Sheet
-from dgbench.reports.statistics.comparison import CONFIDENCE, LEAST_SEEDS
+from dgbench.reports.comparison import CONFIDENCE, LEAST_SEEDS
+from dgbench.reports.records import unused_name
+from dgbench.reports.sheet import Entry, Line, Sheet
 
 _SPECIAL = {
     **{character: f"\\{character}" for character in "&%$#_{}"},

@@ -1,1 +1,0 @@
-"""From cells to sheets: rows, columns and captions."""

@@ -1,0 +1,175 @@
+"""Reads records, gives their settings by dotted key and as text, and filters by those. It needs no pandas."""
+
+import json
+import logging
+from collections import Counter, defaultdict
+from collections.abc import Callable, Container, Hashable, Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, TypeVar
+
+from dgbench.common.errors import UserError, suggest
+from dgbench.common.text import in_runs_dir
+from dgbench.runs.record import DamagedFile, Record
+
+#: Config groups that stand for their name.
+GROUPS = ("method", "dataset", "backbone", "augment", "adapt")
+#: In place of a value that was chosen for each held-out set.
+CHOSEN = "chosen"
+OWN_CODE = "method.code"
+_WITH_OPTIONS = ("method", "adapt")
+
+Key = TypeVar("Key", bound=Hashable)
+Item = TypeVar("Item")
+
+
+def grouped(items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list[Item]]:
+    groups = defaultdict(list)
+    for item in items:
+        groups[key(item)].append(item)
+    return dict(groups)
+
+
+def flat(config: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    keys = {}
+    for key, value in config.items():
+        if isinstance(value, dict):
+            keys.update(flat(value, f"{prefix}{key}."))
+        else:
+            keys[f"{prefix}{key}"] = value
+    return keys
+
+
+def neutral_values(records: Sequence[Record]) -> dict[str, dict[str, Any]]:
+    """For each method. A record that is older than a key has that key's neutral value, which newer records state."""
+    stated: dict[str, dict[str, Any]] = defaultdict(dict)
+    for record in records:
+        stated[record.method].update(record.provenance.get("neutral", {}))
+    shared = {key: value for own in stated.values() for key, value in own.items() if not key.startswith("method.")}
+    return {method: shared | own for method, own in stated.items()}
+
+
+def differing_settings(rows: Sequence[Mapping[str, Any]]) -> list[dict[str, Any]]:
+    """Of each row, the settings that some other row has another value for. Options compare within a method,
+    or within an adapter.
+    """
+    values: dict[tuple[str, str], list[str]] = defaultdict(list)
+    sizes = Counter(f"{group}={row.get(f'{group}.name')}" for row in rows for group in _WITH_OPTIONS)
+    sizes[""] = len(rows)
+
+    def scope(row: Mapping[str, Any], key: str) -> tuple[str, str]:
+        group = key.partition(".")[0]
+        return f"{group}={row[f'{group}.name']}" if group in _WITH_OPTIONS and key != "adapt.name" else "", key
+
+    for row in rows:
+        for key, value in row.items():
+            values[scope(row, key)].append(json.dumps(value))
+    differing = {each for each, seen in values.items() if len(set(seen)) > 1 or len(seen) < sizes[each[0]]}
+    return [{key: row[key] for key in sorted(row) if scope(row, key) in differing} for row in rows]
+
+
+def counts_steps(record: Record) -> bool:
+    """Whether its evaluations may fall within an epoch."""
+    return bool(record.config["train"].get("steps") or record.config["train"].get("eval_every"))
+
+
+def code_settings(record: Record) -> dict[str, Any]:
+    """The versions of its code, under the keys by which rows are labelled and filtered."""
+    keys = {"method": "method.revision", "method_source": OWN_CODE}
+    return {keys.get(part, f"code.{part}"): version for part, version in record.provenance["code"].items()}
+
+
+def edited_methods(records: Sequence[Record]) -> dict[str, str]:
+    """The user's own methods whose code differs between runs, each with the version that finished a run last."""
+    versions: dict[str, list[str]] = defaultdict(list)
+    for record in sorted(records, key=lambda record: record.provenance.get("finished", 0)):
+        if code := code_settings(record).get(OWN_CODE):
+            versions[record.method].append(code)
+    return {method: codes[-1] for method, codes in versions.items() if len(set(codes)) > 1}
+
+
+log = logging.getLogger(__name__)
+
+
+def load_records(paths: Iterable[Path]) -> list[Record]:
+    records = []
+    for path in paths:
+        try:
+            records.append(_where_it_lies(Record.load(path), path))
+        except DamagedFile as reason:
+            log.warning("%s is left out: %s.", path, reason)
+    return records
+
+
+def _where_it_lies(record: Record, path: Path) -> Record:
+    """Its command names the runs_dir that it was trained into, and that may have moved since."""
+    if path.match("*/*/scores/*/*") and "overrides" in record.provenance:
+        record.provenance["overrides"] = in_runs_dir(record.provenance["overrides"], path.parents[4])
+    return record
+
+
+def matches(record: Record, where: Mapping[str, Sequence[Any]]) -> bool:
+    return all(_comparable(_value(record, key)) in map(_comparable, wanted) for key, wanted in where.items())
+
+
+def filtered(records: Sequence[Record], where: Mapping[str, Sequence[Any]]) -> Sequence[Record]:
+    """Raises if a key leaves no run, and warns of each value that no run has."""
+    for key, wanted in where.items():
+        values = [_value(record, key) for record in records]
+        allowed = {_comparable(each) for each in wanted}
+        present = dict.fromkeys(as_text(value) for value in values if value is not None)
+        found = set(map(_comparable, values))
+        if found.isdisjoint(allowed):
+            text = ",".join(map(as_text, wanted))
+            raise UserError(f"No run is left with {key}={text}. {suggest(text, present)}")
+        for text in (as_text(each) for each in wanted if _comparable(each) not in found):
+            log.warning("No run has %s=%s. %s", key, text, suggest(text, present))
+        if key.startswith("method."):
+            allowed.add(_comparable(None))  # a method without this option stays, to be compared with
+        records = [record for record, value in zip(records, values, strict=True) if _comparable(value) in allowed]
+    return records
+
+
+def _value(record: Record, key: str) -> Any:
+    if key in ("target", "seed"):
+        return record.targets if key == "target" else record.seed
+    if key == "adapt" and key not in record.config:
+        return "none"
+    if key in (code := code_settings(record)):
+        return code[key]
+    section, _, name = f"{key}.name".partition(".") if key in GROUPS else key.partition(".")
+    value = record.config.get(section)
+    return flat(value).get(name) if name and isinstance(value, Mapping) else value
+
+
+def _comparable(value: Any) -> str:
+    """Alike for 1 and 1.0, and for a name and a list of that one name."""
+    items = value if isinstance(value, list) else [value]
+    return as_text([int(each) if isinstance(each, float) and each.is_integer() else each for each in items])
+
+
+def as_text(value: Any) -> str:
+    """A setting as it is written on the command line."""
+    if isinstance(value, list | tuple):
+        return f"[{','.join(map(as_text, value))}]"
+    return str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def as_settings(values: Mapping[str, Any]) -> list[str]:
+    shown = {"adapt" if key == "adapt.name" else key.removeprefix("method."): value for key, value in values.items()}
+    return [f"{key}={as_text(value)}" for key, value in shown.items() if value is not None]
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}" if count == 1 else f"{count} {noun}s"
+
+
+def span(counts: list[int]) -> str:
+    return str(min(counts)) if min(counts) == max(counts) else f"{min(counts)}-{max(counts)}"
+
+
+def unused_name(wanted: str, taken: Container[str]) -> str:
+    name, copy = wanted, 1
+    while name in taken:
+        copy += 1
+        name = f"{wanted}-{copy}"
+    return name

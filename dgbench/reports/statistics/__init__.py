@@ -1,1 +1,0 @@
-"""From scores to cells: means over seeds, and what they are compared with."""
