@@ -3,24 +3,20 @@
 import copy
 import shlex
 from collections.abc import Collection, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from dgbench.common.errors import UserError, caution, collecting, listing
 from dgbench.common.hashing import hash_value
 from dgbench.common.places import PUBLISHED_DATASETS, default_data_root
 from dgbench.common.plugins import locate
-from dgbench.common.settings import DatasetSettings
-from dgbench.data.counts import differences
-from dgbench.data.images.cache import DECODER_REVISION, Decoded, decoded
-from dgbench.data.images.decoding import Decoding, ValueRange, fitting_range
-from dgbench.data.images.image_set import class_union
-from dgbench.data.images.kept import Aspects, Digests, aspects_of, digests_of, kept
-from dgbench.data.images.losses import Findings, Loss, Named, extents, in_words, require_settled
-from dgbench.data.layouts.locate import MissingDataset
+from dgbench.common.settings import About, DatasetSettings
+from dgbench.data.cache import DECODER_REVISION, Aspects, Decoded, Digests, aspects_of, decoded, digests_of, kept
+from dgbench.data.decoder import Decoding, Loss, ValueRange
+from dgbench.data.domainbed import with_domainbed_splits
+from dgbench.data.findings import Findings, Named, extents, fitting_range, in_words, require_settled
 from dgbench.data.names import not_among
-from dgbench.data.splits.domainbed import with_domainbed_splits
-from dgbench.data.table import Domain, Request, SampleTable
+from dgbench.data.table import Domain, MissingDataset, Request, SampleTable, class_union
 
 
 class LoadedDataset:
@@ -238,3 +234,39 @@ def _warn_of_missing_classes(domains: Sequence[Domain]) -> None:
                 f"The domain {domain.name} has no images of the class {listing(absent, limit=10)}. "
                 "If it should, check how the class is spelt there."
             )
+
+
+SPLITS = ("train", "val", "test", "all")
+
+
+@dataclass(frozen=True)
+class Difference:
+    what: str
+    found: int
+    official: int
+
+    def __str__(self) -> str:
+        return f"{self.what}: {self.found:,}, officially {self.official:,}"
+
+
+def split_sizes(domain: Domain) -> dict[str, int]:
+    return dict(zip(SPLITS, map(len, (*domain.splits, domain.labels)), strict=True))
+
+
+def official_sizes(domain: Domain, about: About) -> dict[str, int]:
+    """The published sizes that apply: a split that dgbench chose has none for `train` and `val`."""
+    sizes = about.counts.get(domain.name, {})
+    return {split: size for split, size in sizes.items() if domain.official_split or split in ("test", "all")}
+
+
+def differences(domains: Sequence[Domain], about: About) -> list[Difference]:
+    compared = []
+    if about.classes is not None:
+        compared.append(Difference("classes", len(class_union(domains)), about.classes))
+    for domain in domains:
+        found, official = split_sizes(domain), official_sizes(domain, about)
+        for split in reversed(SPLITS):
+            if split in official:
+                where = domain.name if split == "all" else f"{domain.name} ({split})"
+                compared.append(Difference(f"images in {where}", found[split], official[split]))
+    return [each for each in compared if each.found != each.official]

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from dgbench.common.errors import UserError
 from dgbench.common.hashing import hash_value
-from dgbench.data.images.sources import Images, Indices
+from dgbench.data.images import Images, Indices
 from dgbench.data.names import class_key, siblings
-from dgbench.data.splits.people import matched_subset
-from dgbench.data.splits.stratified import hold_out_validation, stratified_subset
+from dgbench.data.splits import hold_out_validation, matched_subset, stratified_subset
 
 _OPTIONAL_COLUMNS = ("parts", "groups", "cameras", "roles", "patients")
 
@@ -107,10 +107,6 @@ class SampleTable:
     sources: tuple[str, ...] = ()
 
 
-#: Its name in dgbench 0.1, which users' readers import.
-Dataset = SampleTable
-
-
 def make_domain(
     name: str,
     images: Images,
@@ -139,3 +135,31 @@ def make_domain(
     classes = tuple(spellings[key] for key in label_of)
     test = everything if test is None else test
     return Domain(name, images, classes, labels, train, val, test, official_split).without_unused()
+
+
+def without_straddling(sources: Sequence[Domain]) -> list[Domain]:
+    """The same sources, where a group that validates in any of them trains in none."""
+    validating = [domain.groups[domain.val] for domain in sources if domain.groups is not None]
+    result = []
+    for domain in sources:
+        if domain.groups is not None:
+            own = domain.groups[domain.train]
+            moved = np.isin(own, np.concatenate(validating)) & (own != 0)
+            domain = replace(domain, train=domain.train[~moved], val=np.union1d(domain.val, domain.train[moved]))
+        result.append(domain)
+    return result
+
+
+def class_union(domains: Sequence[Domain]) -> list[str]:
+    """Every class of `domains` in sorted order, spelt as in the first domain that has it."""
+    exact = {key for domain in domains for key in siblings(domain.classes)}
+    spellings = {class_key(name, exact): name for domain in reversed(domains) for name in domain.classes}
+    return [spellings[key] for key in sorted(spellings)]
+
+
+class MissingDataset(UserError):
+    """Nothing of the dataset was found."""
+
+
+class IncompleteDataset(UserError):
+    """A whole domain of it is absent."""

@@ -6,7 +6,7 @@ from time import time
 from typing import Self
 
 from dgbench.common.settings import About, DatasetSettings, Settings
-from dgbench.data.counts import split_sizes
+from dgbench.data.loaded import split_sizes
 from dgbench.data.names import match_names
 from dgbench.runs import identity
 from dgbench.training.clock import Clock

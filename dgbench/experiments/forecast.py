@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 
 from dgbench.common.console import duration
 from dgbench.common.settings import Settings
-from dgbench.data.layouts.locate import IncompleteDataset, MissingDataset
 from dgbench.data.loaded import LoadedDataset
+from dgbench.data.table import IncompleteDataset, MissingDataset
 from dgbench.experiments.definition import Experiment
 from dgbench.experiments.expansion import Point
 from dgbench.experiments.expected import ExpectedRun, expected_runs

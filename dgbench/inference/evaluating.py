@@ -11,12 +11,13 @@ import numpy as np
 from dgbench.common.devices import memory_format
 from dgbench.common.errors import UserError, listing
 from dgbench.common.settings import AdaptSettings, AugmentSettings
-from dgbench.data.batching.preprocessing import Preprocessor
-from dgbench.data.images.image_set import ImageSet, class_union, pooled
-from dgbench.data.images.sources import Indices, Mask
-from dgbench.data.leaks import SEEN_FILE, Seen
+from dgbench.data.batches import Preprocessor
+from dgbench.data.copies import SEEN_FILE, Seen
+from dgbench.data.image_set import ImageSet, pooled
+from dgbench.data.images import Indices, Mask
 from dgbench.data.loaded import LoadedDataset
 from dgbench.data.names import name_key, not_among, readable
+from dgbench.data.table import class_union
 from dgbench.inference.class_mix import forces_a_mix, say_not_adapted
 from dgbench.inference.interval import accuracy_interval
 from dgbench.inference.model import TrainedModel

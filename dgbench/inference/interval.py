@@ -5,7 +5,7 @@ import math
 import numpy as np
 from scipy import stats
 
-from dgbench.data.images.sources import Indices, Mask
+from dgbench.data.images import Indices, Mask
 
 _QUANTILE = 0.975
 

@@ -12,9 +12,8 @@ from PIL import Image
 from torch import Tensor, nn
 
 from dgbench.common.errors import IF_OLDER
-from dgbench.data.images.decode import UnreadableImage, open_rgb, resized, upright_rgb
-from dgbench.data.images.decoding import Decoding
-from dgbench.data.images.losses import Findings, in_words, reading_of
+from dgbench.data.decoder import Decoding, UnreadableImage, open_rgb, reading_of, resized, upright_rgb
+from dgbench.data.findings import Findings, in_words
 from dgbench.methods import Method
 from dgbench.runs.description import Description
 from dgbench.runs.folder import RunFolder

@@ -15,10 +15,10 @@ from dgbench.common.devices import memory_format
 from dgbench.common.errors import UserError, listing
 from dgbench.common.settings import AdaptSettings
 from dgbench.common.text import never_a_formula
-from dgbench.data.images.cache import cores
-from dgbench.data.images.decode import UnreadableImage
-from dgbench.data.images.losses import Findings, Reading, in_words, reading_of, require_settled
-from dgbench.data.images.sources import Indices
+from dgbench.data.cache import cores
+from dgbench.data.decoder import Reading, UnreadableImage, reading_of
+from dgbench.data.findings import Findings, in_words, require_settled
+from dgbench.data.images import Indices
 from dgbench.data.names import readable
 from dgbench.inference.class_mix import forces_a_mix, say_not_adapted
 from dgbench.inference.model import TrainedModel

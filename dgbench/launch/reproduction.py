@@ -23,7 +23,7 @@ from dgbench.config.dataset_files import DatasetConfigs
 from dgbench.config.foreign_keys import split_arguments, values_by_key
 from dgbench.config.resolve import cache_dir_of, load_settings
 from dgbench.data.loaded import LoadedDataset
-from dgbench.data.manage.status import status_of
+from dgbench.data.manage.source import status_of
 from dgbench.experiments import manifest, verification
 from dgbench.experiments.catalogue import listed_experiments
 from dgbench.experiments.definition import Experiment, experiment_files, load_experiment

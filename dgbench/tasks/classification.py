@@ -7,7 +7,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from dgbench.data.images.image_set import ImageSet
+from dgbench.data.image_set import ImageSet
 from dgbench.methods import Method
 from dgbench.runs.record import Metrics
 from dgbench.tasks.metrics import all_metrics, probabilities_of

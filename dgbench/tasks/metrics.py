@@ -7,7 +7,7 @@ import torch
 from numpy.typing import NDArray
 from sklearn.metrics import f1_score, recall_score
 
-from dgbench.data.images.sources import Indices, Mask
+from dgbench.data.images import Indices, Mask
 from dgbench.runs.record import Metrics
 
 Logits = NDArray[np.float32]

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from dgbench.data.images.sources import Indices
+from dgbench.data.images import Indices
 
 RANKS = (1, 5, 10)
 _PAIRS_PER_CHUNK = 1 << 22

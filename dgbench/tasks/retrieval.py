@@ -7,9 +7,9 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from dgbench.common.errors import UserError
-from dgbench.data.images.image_set import ImageSet
-from dgbench.data.images.sources import Mask
-from dgbench.data.splits.people import GALLERY, QUERY, has_match
+from dgbench.data.image_set import ImageSet
+from dgbench.data.images import Mask
+from dgbench.data.splits import GALLERY, QUERY, has_match
 from dgbench.methods import Method
 from dgbench.runs.record import Metrics
 from dgbench.tasks.ranking import Ranking, Sightings, rank

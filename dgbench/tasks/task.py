@@ -12,9 +12,8 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from dgbench.common.errors import UserError
-from dgbench.data.batching.feeding import Feed, OnDemand
-from dgbench.data.batching.preprocessing import Preprocessor
-from dgbench.data.images.image_set import ImageSet
+from dgbench.data.batches import Feed, OnDemand, Preprocessor
+from dgbench.data.image_set import ImageSet
 from dgbench.methods import Method
 from dgbench.runs.record import Metrics
 from dgbench.training.device import Runtime, if_memory_runs_out

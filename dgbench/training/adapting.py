@@ -12,8 +12,8 @@ from dgbench.adapters.bn import batch_norms
 from dgbench.common.errors import UserError
 from dgbench.common.plugins import locate
 from dgbench.common.settings import AdaptSettings, Settings
-from dgbench.data.images.image_set import ImageSet
-from dgbench.data.images.sources import Indices
+from dgbench.data.image_set import ImageSet
+from dgbench.data.images import Indices
 from dgbench.methods import Method
 from dgbench.runs.record import Metrics
 from dgbench.runs.rules import Merit, merit

@@ -10,10 +10,10 @@ import numpy as np
 from dgbench.common.devices import memory_format
 from dgbench.common.errors import UserError, listing
 from dgbench.common.settings import Settings
-from dgbench.data.batching.preprocessing import AsTheyAre, Preprocessor
-from dgbench.data.images.cache import Decoded
-from dgbench.data.images.image_set import ImageSet, pooled
-from dgbench.data.splits.groups import without_straddling
+from dgbench.data.batches import AsTheyAre, Preprocessor
+from dgbench.data.cache import Decoded
+from dgbench.data.image_set import ImageSet, pooled
+from dgbench.data.table import without_straddling
 from dgbench.methods import Context, Method
 from dgbench.methods.combination import build_method
 from dgbench.models.building import build_network

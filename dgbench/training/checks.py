@@ -2,7 +2,7 @@
 
 from dgbench.common.errors import UserError, caution, listing
 from dgbench.common.settings import Settings
-from dgbench.data.leaks import Overlap
+from dgbench.data.copies import Overlap
 from dgbench.models.hub import published
 from dgbench.models.weights import IMAGENET, TIMM_BACKBONE, is_file
 from dgbench.training.assembly import Assembly

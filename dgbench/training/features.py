@@ -15,7 +15,7 @@ from dgbench.common.files import locked
 from dgbench.common.hashing import hash_value
 from dgbench.common.plugins import locate
 from dgbench.common.settings import AugmentSettings
-from dgbench.data.batching.preprocessing import Preprocessor
+from dgbench.data.batches import Preprocessor
 from dgbench.models.building import build_network
 from dgbench.runs.identity import code_version
 from dgbench.runs.record import DamagedFile

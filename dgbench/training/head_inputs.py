@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from dgbench.data.images.image_set import ImageSet
+from dgbench.data.image_set import ImageSet
 from dgbench.methods import Method
 from dgbench.tasks.task import Task
 

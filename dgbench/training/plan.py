@@ -12,12 +12,11 @@ import numpy as np
 from dgbench.common.errors import UserError, listing
 from dgbench.common.hashing import hash_value
 from dgbench.common.settings import Settings
-from dgbench.data.images.cache import DECODER_REVISION
-from dgbench.data.images.image_set import class_union
-from dgbench.data.leaks import Leaks, find_leaks
+from dgbench.data.cache import DECODER_REVISION
+from dgbench.data.copies import Leaks, find_leaks
 from dgbench.data.loaded import LoadedDataset
 from dgbench.data.names import match_names, name_key, not_among, siblings, spelling
-from dgbench.data.table import Domain
+from dgbench.data.table import Domain, class_union
 from dgbench.models.weights import Weights, fetch_weights, is_file
 from dgbench.runs import identity
 from dgbench.runs.description import Description

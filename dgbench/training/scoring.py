@@ -11,8 +11,8 @@ import numpy as np
 from dgbench.common.files import write_atomically
 from dgbench.common.plugins import locate
 from dgbench.common.settings import Settings
-from dgbench.data.images.image_set import ImageSet
-from dgbench.data.leaks import SEEN_FILE, Seen
+from dgbench.data.copies import SEEN_FILE, Seen
+from dgbench.data.image_set import ImageSet
 from dgbench.methods import Method
 from dgbench.runs.folder import require_whole
 from dgbench.runs.record import POOLED, Epoch, Metrics, Part, Record, Score, TrainingRecord, metric_text

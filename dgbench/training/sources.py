@@ -9,17 +9,19 @@ from numpy.random import Generator
 from dgbench.common.devices import to_device
 from dgbench.common.errors import UserError, suggest
 from dgbench.common.settings import TrainSettings
-from dgbench.data.batching.feeding import Feed, OnDemand, resident_or_prefetched
-from dgbench.data.batching.preprocessing import Preprocessor
-from dgbench.data.batching.sampling import (
+from dgbench.data.batches import (
+    Feed,
+    OnDemand,
+    Preprocessor,
     balanced,
     batches_by_class,
     batches_by_domain,
     batches_per_domain,
+    resident_or_prefetched,
     shuffled_batches,
 )
-from dgbench.data.images.image_set import ImageSet
-from dgbench.data.images.sources import Indices
+from dgbench.data.image_set import ImageSet
+from dgbench.data.images import Indices
 from dgbench.data.names import class_numbers
 from dgbench.methods import Batch, Method
 from dgbench.training.clock import Clock

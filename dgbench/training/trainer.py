@@ -5,7 +5,7 @@ import torch
 from torch import Tensor
 
 from dgbench.common.devices import forked_generators
-from dgbench.data.images.image_set import ImageSet
+from dgbench.data.image_set import ImageSet
 from dgbench.methods import Batch, Batches, Method
 from dgbench.methods.combination import through_all_parts
 from dgbench.methods.stepping import take_step

@@ -6,8 +6,8 @@ from torchvision.transforms import RandomResizedCrop
 from torchvision.transforms import functional as TF
 
 from dgbench.common.settings import AugmentSettings
-from dgbench.data.batching import augment, colour
-from dgbench.data.batching.preprocessing import Preprocessor
+from dgbench.data import augment
+from dgbench.data.batches import Preprocessor
 
 MEAN, STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
@@ -90,7 +90,7 @@ def test_colour_steps_match_torchvision(step):
     image = TF.to_tensor(noise(16, 16))
     image[:, 0] = 0.5  # grey has no hue
     amounts = [-0.4, 0.0, 0.3] if step == "hue" else [0.5, 1.0, 1.6]
-    ours = getattr(colour, step)(image.repeat(3, 1, 1, 1), torch.tensor(amounts).view(3, 1, 1, 1))
+    ours = getattr(augment, step)(image.repeat(3, 1, 1, 1), torch.tensor(amounts).view(3, 1, 1, 1))
     torch.testing.assert_close(ours, torch.stack([getattr(TF, f"adjust_{step}")(image, each) for each in amounts]))
 
 

@@ -11,8 +11,8 @@ from PIL import Image
 from torchvision.transforms import Resize
 
 from dgbench.common.errors import UserError
-from dgbench.data.images import cache
-from dgbench.data.images.sources import ImageFiles
+from dgbench.data import cache
+from dgbench.data.images import ImageFiles
 from dgbench.data.loaded import LoadedDataset
 from tests.support.settings import settings_for
 
@@ -152,7 +152,7 @@ def test_images_that_were_away_for_a_moment_are_read_again(images, tmp_path):
 
 def test_no_hash_is_remembered_of_files_that_were_away(images, tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr("dgbench.data.images.sources.hash_file", Mock(side_effect=OSError(errno.ENOENT, "gone")))
+        patch.setattr("dgbench.data.images.hash_file", Mock(side_effect=OSError(errno.ENOENT, "gone")))
         with pytest.raises(UserError, match="changed while"):
             images.content_hash(tmp_path / "cache")
     assert images.content_hash(tmp_path / "cache") == images.content_hash(tmp_path / "other")

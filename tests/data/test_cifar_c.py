@@ -6,8 +6,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from dgbench.data.images.corruptions import Corrupted
-from dgbench.data.readers.cifar_c import EXTRA, STANDARD
+from dgbench.data.readers.cifar_c import EXTRA, STANDARD, Corrupted
 from dgbench.tasks.metrics import all_metrics
 from tests.support.cifar import write_official
 from tests.support.settings import dataset_for

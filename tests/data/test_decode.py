@@ -4,9 +4,8 @@ import numpy as np
 import pytest
 from PIL import Image, ImageOps
 
-from dgbench.data.images import decode
-from dgbench.data.images.decode import UnreadableImage, open_rgb
-from dgbench.data.images.losses import Loss, reading_of
+from dgbench.data import decoder as decode
+from dgbench.data.decoder import Loss, UnreadableImage, open_rgb, reading_of
 
 Y, X = np.mgrid[:24, :32]
 COLOUR = Image.fromarray(np.stack([X * 8, Y * 10, 255 - X * 4], -1).astype(np.uint8))

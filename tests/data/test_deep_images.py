@@ -10,9 +10,7 @@ import torch
 from PIL import Image
 
 from dgbench import load
-from dgbench.data.images.decode import open_rgb
-from dgbench.data.images.decoding import Decoding
-from dgbench.data.images.losses import Loss, reading_of
+from dgbench.data.decoder import Decoding, Loss, open_rgb, reading_of
 from tests.support.settings import run_for
 
 LEVELS = np.random.default_rng(0).integers(0, 256, (6, 8, 3))

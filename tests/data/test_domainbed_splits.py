@@ -7,7 +7,7 @@ from torchvision.datasets import ImageFolder
 from torchvision.transforms import RandomResizedCrop
 
 from dgbench.common.hashing import seed_hash
-from dgbench.data.batching import augment
+from dgbench.data import augment
 from tests.support.settings import run_for
 from tests.support.trees import write_tree
 

@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dgbench.data.splits.groups import validate_balanced, validate_by_name
+from dgbench.data.splits import validate_balanced, validate_by_name
 
 
 def by_name(groups, labels):

@@ -12,7 +12,7 @@ from pyarrow import parquet
 
 from dgbench import api
 from dgbench.common.errors import UserError
-from dgbench.data.layouts import text_table
+from dgbench.data.readers import tables as text_table
 from dgbench.data.readers.manifest import listed_images
 from tests.support.manifests import columns_for, domains_of, labels_of, touch, write_csv
 from tests.support.settings import dataset_for

@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 from dgbench.common.errors import UserError
-from dgbench.data.images.image_set import class_union
+from dgbench.data.table import class_union
 from dgbench.training.assembly import Assembly
 from tests.support.manifests import columns_for, domains_of, labels_of, touch, write_csv
 from tests.support.settings import dataset_for, run_for

@@ -3,8 +3,8 @@ import shutil
 import numpy as np
 import pytest
 
-from dgbench.data.batching.sampling import batches_by_class
-from dgbench.data.splits.people import GALLERY, QUERY
+from dgbench.data.batches import batches_by_class
+from dgbench.data.splits import GALLERY, QUERY
 from tests.support.people import DUKE, MARKET, few_files, write_people
 from tests.support.settings import dataset_for, run_for
 

@@ -1,8 +1,8 @@
 import pytest
 
 from dgbench.common.errors import UserError
-from dgbench.data.layouts.class_folders import Sample
-from dgbench.data.layouts.split_lists import apply_lists
+from dgbench.data.readers.benchmark import apply_lists
+from dgbench.data.readers.class_folders import Sample
 from tests.support.trees import CLASSES, write_tree
 
 FILES = ("photo/dog/a 1.jpg", "photo/dog/b.jpg", "photo/éland/a 1.jpg")

@@ -2,8 +2,8 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dgbench.data.batching.sampling import batches_by_domain, shuffled_batches
-from dgbench.data.splits.stratified import hold_out_validation, stratified_subset
+from dgbench.data.batches import batches_by_domain, shuffled_batches
+from dgbench.data.splits import hold_out_validation, stratified_subset
 
 class_sizes = st.lists(st.integers(1, 60), min_size=1, max_size=6)
 

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from dgbench import load
 from dgbench.common.settings import TrainSettings
-from dgbench.data.batching.sampling import batches_per_domain
+from dgbench.data.batches import batches_per_domain
 from dgbench.methods.erm import ERM
 from dgbench.training.clock import Clock
 

@@ -5,7 +5,7 @@ import pytest
 import torch
 from torch._subclasses.fake_tensor import DataDependentOutputException, FakeTensorMode
 
-from dgbench.data.batching.preprocessing import Preprocessor
+from dgbench.data.batches import Preprocessor
 from dgbench.methods.erm import ERM
 from dgbench.style import ConstStyle, StyleLayer
 from dgbench.tasks.classification import Classification

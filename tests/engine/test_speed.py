@@ -8,7 +8,7 @@ import pytest
 import torch
 from torch._dynamo.testing import CompileCounterWithBackend
 
-from dgbench.data.batching import feeding
+from dgbench.data import batches as feeding
 from dgbench.experiments.benchmark.training import batch_order
 from dgbench.methods.erm import ERM
 from dgbench.style import CSU

@@ -11,11 +11,9 @@ from dgbench.cli.data_arguments import DataArguments, parse_data_arguments
 from dgbench.common.errors import UserError, listing
 from dgbench.common.text import show
 from dgbench.config.dataset_files import DatasetConfigs
-from dgbench.data.manage.checking import check_dataset
-from dgbench.data.manage.importing import datasets_named_by, import_archive
-from dgbench.data.manage.listing import list_datasets
-from dgbench.data.manage.source import Source
-from dgbench.data.manage.status import status_of
+from dgbench.data.manage.archives import datasets_named_by, import_archive
+from dgbench.data.manage.check import check_dataset
+from dgbench.data.manage.source import Source, list_datasets, status_of
 
 log = logging.getLogger(__name__)
 
@@ -57,7 +55,7 @@ def _run(arguments: DataArguments) -> None:
 
 
 def _import(paths: Sequence[Path], source: Source) -> None:
-    from dgbench.data.manage.parquet_import import import_parquet, parquet_files
+    from dgbench.data.manage.parquet import import_parquet, parquet_files
 
     shards = {path: parquet_files(path) for path in paths}
     for archive in (path for path in paths if not shards[path]):

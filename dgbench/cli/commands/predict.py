@@ -20,9 +20,8 @@ from dgbench.common.settings import DatasetSettings, as_list
 from dgbench.common.validation import validated
 from dgbench.config.arguments import parsed
 from dgbench.config.composer import plain
-from dgbench.data.images.decode import SUFFIXES
-from dgbench.data.images.decoding import Decoding
-from dgbench.data.layouts.tree import file_order, walk_images
+from dgbench.data.decoder import SUFFIXES, Decoding
+from dgbench.data.readers.files import file_order, walk_images
 from dgbench.data.readers.manifest import is_manifest, listed_images
 
 log = logging.getLogger(__name__)

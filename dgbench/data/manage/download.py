@@ -1,19 +1,34 @@
-"""`dgbench data download`."""
+"""`dgbench data download`: from the authors' links, or from a copy on Hugging Face."""
 
 import hashlib
 import logging
+import shutil
 from pathlib import Path
+from time import monotonic
 
+import gdown
+import requests
+from huggingface_hub import HfApi
+from rich.progress import BarColumn, DownloadColumn, Progress, TimeRemainingColumn, TransferSpeedColumn
+
+from dgbench.common.console import PLAIN_LINE_SECONDS, console, on_terminal
 from dgbench.common.errors import UserError
 from dgbench.common.files import locked
-from dgbench.common.settings import Download
+from dgbench.common.hashing import hash_value
+from dgbench.common.settings import Download, HubCopy
 from dgbench.common.text import printable, show
-from dgbench.data.manage.archives import BadArchive, web_page_title
-from dgbench.data.manage.fetching import FetchFailed, fetch
-from dgbench.data.manage.hub_download import download_copy, has_the_split
-from dgbench.data.manage.importing import AlreadyThere, import_archive, is_imported, workplace
-from dgbench.data.manage.source import Source
-from dgbench.data.manage.status import status_of
+from dgbench.data.manage.archives import (
+    MAX_BYTES,
+    AlreadyThere,
+    BadArchive,
+    free_bytes,
+    import_archive,
+    is_imported,
+    web_page_title,
+    workplace,
+)
+from dgbench.data.manage.parquet import Shard, holds_the_split, import_parquet, parquet_files
+from dgbench.data.manage.source import Source, status_of
 
 log = logging.getLogger(__name__)
 
@@ -102,3 +117,124 @@ def _verify(archive: Path, checksum: str | None) -> None:
         found = hashlib.file_digest(file, lambda: hashlib.new(algorithm, usedforsecurity=False)).hexdigest()
     if found != published.lower():
         raise FetchFailed(f"its {algorithm} checksum is {found}, but the published one is {published}")
+
+
+TIMEOUT_SECONDS = 60
+_REFUSALS = {
+    401: "it wants a login",
+    403: "it refuses access, or the link's quota is spent",
+    404: "the file is no longer there",
+    429: "it has had too many requests; try again later",
+}
+
+
+class FetchFailed(Exception):
+    """The message is the cause, without the address."""
+
+
+def fetch(url: str, file: Path) -> None:
+    """`file` appears only once all its bytes have come. Until then they are kept in a folder beside it."""
+    unfinished = file.with_name(f"{file.name}.unfinished")
+    try:
+        head = requests.head(url, allow_redirects=True, timeout=TIMEOUT_SECONDS)
+        # gdown would join the start of an old file to the end of a new one, so each version has its own folder.
+        version = hash_value([url, head.headers.get("ETag"), head.headers.get("Last-Modified")])[:16]
+        _download(url, unfinished / version / file.name)
+    except requests.HTTPError as error:
+        raise FetchFailed(_refusal(error.response.status_code)) from None  # type: ignore[union-attr]
+    except gdown.FileURLRetrievalError as error:  # Drive sent a page, which gdown quotes without its status
+        says = " ".join(str(error).partition("You may still")[0].split()).rstrip(".")
+        raise FetchFailed(says if head.ok else _refusal(head.status_code)) from None
+    except (requests.RequestException, gdown.DownloadError) as error:
+        raise FetchFailed(f"the connection failed ({_root_cause(error)}). Repeat the command to go on") from None
+    (unfinished / version / file.name).replace(file)
+    shutil.rmtree(unfinished)
+
+
+def _download(url: str, file: Path) -> None:
+    file.parent.mkdir(parents=True, exist_ok=True)
+    resumes = any(part.stat().st_size for part in file.parent.iterdir())
+    if resumes:
+        log.info("Resuming the unfinished download.")
+    bar = Progress(BarColumn(), DownloadColumn(), TransferSpeedColumn(), TimeRemainingColumn(), console=console)
+    task, last_line = bar.add_task("", total=None), monotonic()
+
+    def progress(done: int, total: int | None) -> None:
+        nonlocal last_line
+        _require_room(file.parent, done, total or done)
+        bar.update(task, completed=done, total=total)
+        if not console.is_terminal and monotonic() - last_line > PLAIN_LINE_SECONDS:
+            last_line = monotonic()
+            log.info("Downloaded %.0f MB%s.", done / 1e6, f" of {total / 1e6:.0f}" if total else "")
+
+    try:
+        with on_terminal(bar):
+            gdown.download(
+                url, str(file), quiet=True, resume=True, use_cookies=False, timeout=TIMEOUT_SECONDS, progress=progress
+            )
+    except gdown.DownloadError as error:
+        if not resumes or "requested byte range" not in str(error):  # that failure has no class of its own
+            raise
+        log.info("The server cannot resume, so the download starts again.")
+        shutil.rmtree(file.parent)
+        _download(url, file)
+
+
+def _require_room(folder: Path, done: int, total: int) -> None:
+    if total > MAX_BYTES:
+        shutil.rmtree(folder, ignore_errors=True)
+        raise FetchFailed(f"it passes the limit of {MAX_BYTES / 1e9:g} GB")
+    if total - done > (free := free_bytes(folder)):
+        raise UserError(
+            f"The download needs {(total - done) / 1e9:.2f} GB more, but its disk has {free / 1e9:.2f} GB free. "
+            "Free some space, or set data_root to another disk."
+        )
+
+
+def _refusal(status: int) -> str:
+    otherwise = "the fault is its own; try again later" if status >= 500 else "it refuses the request"
+    return f"the server answered {status}: {_REFUSALS.get(status, otherwise)}"
+
+
+def _root_cause(error: BaseException) -> str:
+    while (inner := error.__cause__ or error.__context__) is not None:
+        error = inner
+    return getattr(error, "strerror", None) or str(error)
+
+
+def has_the_split(copy: HubCopy, source: Source) -> bool:
+    """By the names of its files. False also if the hub cannot be asked."""
+    try:
+        return holds_the_split({Shard(Path(name)).split for name in _parquet_names(copy)} - {None}, source)
+    except Exception:  # the hub's client raises its own, its HTTP library's and the system's
+        return False
+
+
+def _parquet_names(copy: HubCopy) -> list[str]:
+    names = HfApi().list_repo_files(copy.repository, repo_type="dataset", revision=copy.revision)
+    return [name for name in names if name.endswith(".parquet")]
+
+
+def download_copy(copy: HubCopy, source: Source) -> None:
+    hub, folder = HfApi(), workplace(source) / "hub"
+    page = f"{hub.endpoint}/datasets/{copy.repository}"
+    log.info("Downloading the copy at %s, which is not the authors' own.", page)
+    try:
+        # File by file, since without a connection snapshot_download passes half a download for a whole one.
+        for name in _parquet_names(copy):
+            hub.hf_hub_download(copy.repository, name, repo_type="dataset", revision=copy.revision, local_dir=folder)
+    except Exception as error:  # the hub's client raises its own, its HTTP library's and the system's
+        cause = printable(str(error).strip().partition("\n")[0].rstrip("."))
+        raise UserError(
+            f"Cannot download {copy.repository}: {cause}.\n"
+            f"Get its Parquet files in a browser from {page}, then run:\n  {source.command('import', 'FOLDER')}"
+        ) from None
+    files = parquet_files(folder)
+    if not files:
+        raise UserError(f"{page} holds no Parquet files. {source.manual_route()}")
+    try:
+        import_parquet(files, source)
+    except BadArchive:
+        shutil.rmtree(folder)
+        raise
+    shutil.rmtree(folder)

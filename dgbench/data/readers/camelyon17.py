@@ -11,13 +11,11 @@ from typing import Literal
 import numpy as np
 
 from dgbench.common.errors import UserError, caution
-from dgbench.data.images.sources import ImageFiles, Indices
-from dgbench.data.layouts.csv_table import read_csv
-from dgbench.data.layouts.locate import missing, starting_points
-from dgbench.data.layouts.text_table import Columns
-from dgbench.data.layouts.tree import find_folder
+from dgbench.data.images import ImageFiles, Indices
 from dgbench.data.names import match_names
-from dgbench.data.splits.groups import validate_balanced
+from dgbench.data.readers.files import find_folder, missing, starting_points
+from dgbench.data.readers.tables import Columns, read_csv
+from dgbench.data.splits import validate_balanced
 from dgbench.data.table import Domain, Request, SampleTable, make_domain
 
 CLASSES = ("normal", "tumor")

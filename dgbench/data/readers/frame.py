@@ -8,9 +8,9 @@ import pandas as pd
 from dgbench.common.errors import UserError
 from dgbench.common.files import write_atomically
 from dgbench.common.hashing import hash_value
-from dgbench.data.layouts.text_table import NULL, TextTable, check_size
-from dgbench.data.lookalikes import Lookalikes
+from dgbench.data.names import Lookalikes
 from dgbench.data.readers.manifest import OwnSplits, OwnTitles, TableOptions, Words, read_tables
+from dgbench.data.readers.tables import NULL, TextTable, check_size
 from dgbench.data.table import Request, SampleTable
 
 _NAME = "The DataFrame"

@@ -11,8 +11,8 @@ import numpy as np
 from numpy.random import RandomState
 from PIL import Image
 
-from dgbench.data.glyphs import SANS_FONTS, SERIF_FONTS, SIDE, Floats, blend, digit_domain, glyphs, placed
 from dgbench.data.names import match_names
+from dgbench.data.readers.demo import SANS_FONTS, SERIF_FONTS, SIDE, Floats, blend, digit_domain, glyphs, placed
 from dgbench.data.table import Domain, Request, SampleTable
 
 PER_CLASS = 36

@@ -8,7 +8,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from dgbench.common.errors import UserError, listing
-from dgbench.data.layouts.class_folders import (
+from dgbench.data.names import Lookalikes, check_siblings, match_names, name_key, numbers_alike
+from dgbench.data.readers.class_folders import (
     SPLIT_NAMES,
     FolderOptions,
     Sample,
@@ -19,9 +20,7 @@ from dgbench.data.layouts.class_folders import (
     split_folders,
     split_names,
 )
-from dgbench.data.layouts.tree import SEARCH_DEPTH, entries, image_folders, subfolders, walk_images
-from dgbench.data.lookalikes import Lookalikes, check_siblings, numbers_alike
-from dgbench.data.names import match_names, name_key
+from dgbench.data.readers.files import SEARCH_DEPTH, entries, image_folders, subfolders, walk_images
 from dgbench.data.readers.manifest import (
     OwnSplits,
     OwnTitles,

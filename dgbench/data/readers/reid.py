@@ -7,12 +7,11 @@ from pathlib import Path
 import numpy as np
 
 from dgbench.common.errors import UserError, listing
-from dgbench.data.images.sources import ImageFiles
-from dgbench.data.layouts.locate import IncompleteDataset, MissingDataset, missing, named_folders
-from dgbench.data.layouts.tree import file_order, find_folder, loose_images, subfolders
+from dgbench.data.images import ImageFiles
 from dgbench.data.names import match_names, name_key
-from dgbench.data.splits.people import GALLERY, QUERY, hold_out_people
-from dgbench.data.table import Domain, Request, SampleTable
+from dgbench.data.readers.files import file_order, find_folder, loose_images, missing, named_folders, subfolders
+from dgbench.data.splits import GALLERY, QUERY, hold_out_people
+from dgbench.data.table import Domain, IncompleteDataset, MissingDataset, Request, SampleTable
 
 _ROLES = {"bounding_box_train": QUERY | GALLERY, "query": QUERY, "bounding_box_test": GALLERY}
 _TREE = f"{{{','.join(_ROLES)}}}/<identity>_c<camera>...jpg"

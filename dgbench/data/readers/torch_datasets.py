@@ -15,10 +15,9 @@ from torch.utils.data import ConcatDataset, IterableDataset, Subset
 
 from dgbench.common.console import counting
 from dgbench.common.errors import UserError, caution
-from dgbench.data.images.decode import resized, upright_rgb
-from dgbench.data.images.decoding import Decoding, ValueRange
-from dgbench.data.images.losses import Findings, in_words, reading_of, require_settled
-from dgbench.data.images.sources import ImageArray, Pixels
+from dgbench.data.decoder import Decoding, ValueRange, reading_of, resized, upright_rgb
+from dgbench.data.findings import Findings, in_words, require_settled
+from dgbench.data.images import ImageArray, Pixels
 from dgbench.data.names import class_key, match_names, name_key, siblings
 from dgbench.data.table import Request, SampleTable, make_domain
 

@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.image import AxesImage
 
-from dgbench.data.images.sources import Indices
+from dgbench.data.images import Indices
 from dgbench.experiments.analysis.captions import shortened
 from dgbench.experiments.analysis.scores import DomainScore
 from dgbench.reports.figure import add_caption, new_figure

@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from PIL import Image
 
-from dgbench.data.images.decode import UnreadableImage
+from dgbench.data.decoder import UnreadableImage
 from dgbench.data.names import class_numbers, name_key
 from dgbench.data.table import Domain
 from dgbench.experiments.analysis.captions import of_data, shortened

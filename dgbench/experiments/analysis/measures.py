@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.decomposition import PCA
 from sklearn.manifold import TSNE
 
-from dgbench.data.images.sources import Indices, Mask
+from dgbench.data.images import Indices, Mask
 from dgbench.experiments.analysis.probe import Styles, Vectors
 
 _PERPLEXITY = 30

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 from matplotlib.figure import Figure
 
-from dgbench.data.images.image_set import ImageSet
-from dgbench.data.images.sources import Indices
+from dgbench.data.image_set import ImageSet
+from dgbench.data.images import Indices
 from dgbench.data.names import readable
 from dgbench.experiments.analysis.captions import shortened
 from dgbench.reports.figure import add_caption, new_figure

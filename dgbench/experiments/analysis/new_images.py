@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from dgbench.data.images.image_set import ImageSet
+from dgbench.data.image_set import ImageSet
 from dgbench.experiments.analysis.confusion_figure import confusion_pages
 from dgbench.experiments.analysis.mistakes_figure import mistakes_figure
 from dgbench.experiments.analysis.scores import DomainScore

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from dgbench.common.errors import UserError
-from dgbench.data.images.image_set import ImageSet
+from dgbench.data.image_set import ImageSet
 from dgbench.methods import Method
 from dgbench.models.network import Network
 from dgbench.style import ConstStyle, channels_at

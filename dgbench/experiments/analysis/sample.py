@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dgbench.data.images.image_set import ImageSet, class_union, pooled
-from dgbench.data.images.sources import Indices, Mask
+from dgbench.data.image_set import ImageSet, pooled
+from dgbench.data.images import Indices, Mask
+from dgbench.data.table import class_union
 from dgbench.training.plan import Run
 
 IMAGES_PER_CLASS = 64

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from dgbench.common.errors import IF_OLDER, UserError
-from dgbench.data.images.sources import Indices
+from dgbench.data.images import Indices
 from dgbench.methods import Method
 from dgbench.runs.record import Score
 from dgbench.training.assembly import Assembly

@@ -13,9 +13,9 @@ from torch.utils.data import DataLoader, Dataset
 from torchvision import transforms
 
 from dgbench.common.settings import Settings
-from dgbench.data.batching.augment import ZOOM
-from dgbench.data.images.cache import cores
-from dgbench.data.images.image_set import ImageSet
+from dgbench.data.augment import ZOOM
+from dgbench.data.cache import cores
+from dgbench.data.image_set import ImageSet
 from dgbench.methods import Method
 from dgbench.style import ConstStyle, StyleLayer, textbook
 

@@ -9,8 +9,8 @@ import numpy as np
 import torch
 
 from dgbench.common.settings import Settings, SpeedSettings
-from dgbench.data.images.cache import cores
-from dgbench.data.images.sources import Indices
+from dgbench.data.cache import cores
+from dgbench.data.images import Indices
 from dgbench.experiments.benchmark.contest import Round, Workload, seconds_of
 from dgbench.experiments.benchmark.conventional import ConventionalTrainer, load_batches
 from dgbench.methods import Method

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from dgbench.data.images.sources import ImageArray
+from dgbench.data.images import ImageArray
 from dgbench.data.table import Domain, Request, SampleTable, make_domain
 
 SIDE = 16

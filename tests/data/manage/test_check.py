@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from dgbench.data.images.sources import ImageArray
-from dgbench.data.manage.contact_sheet import LEFT, LINE, PITCH
-from dgbench.data.manage.inspection import copies_across_splits, inspect
+from dgbench.data.copies import copies_across_splits, inspect
+from dgbench.data.images import ImageArray
+from dgbench.data.manage.check import LEFT, LINE, PITCH
 from dgbench.data.table import make_domain
 from tests.support.trees import contents, write_tree
 

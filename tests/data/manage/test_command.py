@@ -7,8 +7,7 @@ import pytest
 
 from dgbench.config import CONFIG_DIR
 from dgbench.config.dataset_files import DatasetConfigs
-from dgbench.data.manage.source import Source
-from dgbench.data.manage.status import status_of
+from dgbench.data.manage.source import Source, status_of
 from tests.support.trees import write_tree
 
 
@@ -36,7 +35,7 @@ def test_found_and_incomplete_are_told_apart(dgbench, toy, tmp_path):
 
 def test_the_list_does_not_wait_for_a_large_dataset(dgbench, toy, tmp_path, monkeypatch):
     write_tree(tmp_path / "data" / "toy", domains=("a", "b"), count=1)
-    monkeypatch.setattr("dgbench.data.manage.listing.SECONDS_PER_DATASET", 0.05)
+    monkeypatch.setattr("dgbench.data.manage.source.SECONDS_PER_DATASET", 0.05)
     monkeypatch.setattr("dgbench.data.readers.benchmark.scan_domain", lambda *arguments: time.sleep(20))
     assert states(dgbench.ok("data", "list", *toy())) == {"toy": "present"}
 

@@ -167,7 +167,7 @@ def test_drives_refusal_gives_the_cause_and_the_manual_route(dgbench, server, co
 
 
 def test_a_download_past_the_limit_is_refused(dgbench, command, archive, stored, monkeypatch):
-    monkeypatch.setattr("dgbench.data.manage.fetching.MAX_BYTES", 1000)
+    monkeypatch.setattr("dgbench.data.manage.download.MAX_BYTES", 1000)
     assert "passes the limit" in dgbench.refused(*command(archive))
     assert not stored()
 
@@ -183,7 +183,7 @@ def test_of_two_archives_only_the_missing_one_is_fetched(dgbench, server, toy, t
 
 
 def test_a_download_that_cannot_fit_is_refused(dgbench, command, archive, monkeypatch):
-    monkeypatch.setattr("dgbench.data.manage.fetching.free_bytes", lambda folder: 1000)
+    monkeypatch.setattr("dgbench.data.manage.download.free_bytes", lambda folder: 1000)
     assert "Free some space" in dgbench.refused(*command(archive))
 
 

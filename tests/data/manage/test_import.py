@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from dgbench.data.manage import archives, importing
+from dgbench.data.manage import archives
 
 KINDS = ["zip", "tar", "tar.gz", "tar.bz2", "tar.xz"]
 
@@ -127,7 +127,7 @@ def test_a_changed_byte_leaves_nothing(dgbench, toy, toy_files, pack, stored, ki
     [
         ("archives.MAX_MEMBERS", 59, "limit of 59 members"),
         ("archives.MAX_BYTES", 10_000, "GB unpacked"),
-        ("importing.free_bytes", lambda folder: 10_000, "Free some space"),
+        ("archives.free_bytes", lambda folder: 10_000, "Free some space"),
     ],
 )
 def test_limits(dgbench, toy, toy_files, pack, monkeypatch, name, value, message):
@@ -160,8 +160,8 @@ def test_a_killed_import_is_not_seen_and_can_be_repeated(
     Path("data/toy" if folder_exists else "data").mkdir(parents=True)
     archive = saved(pack(under("toy", toy_files)))
     with monkeypatch.context() as patch:
-        patch.setattr(importing, "unpack", unpack_and_stop)
-        patch.setattr(importing.shutil, "rmtree", lambda *_, **__: None)  # a kill tidies nothing
+        patch.setattr(archives, "unpack", unpack_and_stop)
+        patch.setattr(archives.shutil, "rmtree", lambda *_, **__: None)  # a kill tidies nothing
         assert dgbench("data", "import", archive, *toy()).code == 130
     assert len(stored()) == len(toy_files)
     assert "toy was not found" in dgbench.refused("data", "check", *toy())

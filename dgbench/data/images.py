@@ -14,8 +14,7 @@ from PIL import Image
 from dgbench.common.console import counting
 from dgbench.common.errors import UserError
 from dgbench.common.hashing import hash_file, remembered, stat_signature
-from dgbench.data.images.decode import may_pass, open_rgb
-from dgbench.data.images.decoding import Decoding
+from dgbench.data.decoder import Decoding, may_pass, open_rgb
 
 Indices = NDArray[np.int64]
 Pixels = NDArray[np.uint8]

@@ -12,11 +12,9 @@ from typing import Literal
 import numpy as np
 
 from dgbench.common.errors import UserError, caution
-from dgbench.data.images.sources import ImageFiles, Indices
-from dgbench.data.layouts.text import decode
-from dgbench.data.layouts.tree import file_order, image_folders, loose_images, walk_images
-from dgbench.data.lookalikes import Lookalikes, one_spelling_each
-from dgbench.data.names import class_key, name_key, readable, siblings
+from dgbench.data.images import ImageFiles, Indices
+from dgbench.data.names import Lookalikes, class_key, name_key, one_spelling_each, readable, siblings
+from dgbench.data.readers.files import decode, file_order, image_folders, loose_images, walk_images
 from dgbench.data.table import Domain, make_domain
 
 SPLIT_NAMES = {

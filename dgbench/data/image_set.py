@@ -6,9 +6,9 @@ from typing import Literal
 
 import numpy as np
 
-from dgbench.data.images.cache import Decoded
-from dgbench.data.images.sources import Indices, Mask, Pixels
-from dgbench.data.names import class_key, class_numbers, siblings
+from dgbench.data.cache import Decoded
+from dgbench.data.images import Indices, Mask, Pixels
+from dgbench.data.names import class_numbers
 from dgbench.data.table import Domain
 
 
@@ -104,10 +104,3 @@ def pooled(
         rows=np.concatenate(rows),
         labels=np.concatenate(labels),
     )
-
-
-def class_union(domains: Sequence[Domain]) -> list[str]:
-    """Every class of `domains` in sorted order, spelt as in the first domain that has it."""
-    exact = {key for domain in domains for key in siblings(domain.classes)}
-    spellings = {class_key(name, exact): name for domain in reversed(domains) for name in domain.classes}
-    return [spellings[key] for key in sorted(spellings)]

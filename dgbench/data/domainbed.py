@@ -11,9 +11,9 @@ import numpy as np
 from dgbench.common.errors import UserError
 from dgbench.common.hashing import seed_hash
 from dgbench.common.settings import DatasetSettings
-from dgbench.data.images.sources import ImageFiles, Indices
+from dgbench.data.images import ImageFiles, Indices
 from dgbench.data.names import name_key
-from dgbench.data.splits.groups import group_number
+from dgbench.data.splits import group_number
 from dgbench.data.table import Domain
 
 _OUT_SHARE = 0.2

@@ -1,60 +1,17 @@
 """What reading an image as 8-bit RGB lost of it, counted over many images, and then refused or put into words."""
 
+import math
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
-from enum import StrEnum
 
-from PIL import Image
 from pydantic import BaseModel
 
 from dgbench.common.errors import UserError
-from dgbench.data.images.decoding import Decoding, ValueRange, widest
+from dgbench.data.decoder import FLAT_SHARE, OVERSHOOT, Decoding, Loss, Reading, ValueRange, from_to
 
-_INFO_KEY = "dgbench_reading"
+#: Floats from 0 to 1, and sensors of 8 to 16 bits.
+_USUAL_WHITES = (1, 255, 1023, 4095, 16383, 65535)
 _SET_THE_RANGE = "Set dataset.value_range=[black,white] to the range that your instrument gives, such as [0,4095]."
-
-
-class Loss(StrEnum):
-    CUT_SHORT = "cut_short"
-    PAGES = "pages"
-    BANDS = "bands"
-    CLIPPED = "clipped"
-    FLAT = "flat"
-
-
-@dataclass
-class Reading:
-    """How one image was read."""
-
-    losses: set[Loss] = field(default_factory=set)
-    #: False if another decoder might well give other pixels, as for any image of more than 8 bits.
-    is_ordinary: bool = True
-    #: Of such an image: its type of number, and its lowest and highest value, hot pixels aside.
-    kind: str | None = None
-    extent: ValueRange = (0, 0)
-    #: The value that was taken for white, where there was no range.
-    guessed_white: int | None = None
-
-    def open_key(self, decoding: Decoding) -> str | None:
-        """What this image has, and the key that would say how to read it."""
-        if Loss.BANDS in self.losses and not decoding.bands:
-            return "bands other than grey or RGB, and no dataset.bands"
-        if Loss.PAGES in self.losses and not decoding.page:
-            return "several pages or frames, and no dataset.page"
-        if self.losses & {Loss.CLIPPED, Loss.FLAT} and not decoding.value_range:
-            return f"values {_from_to(self.extent)}, and no dataset.value_range"
-        return None
-
-
-def attach(reading: Reading, image: Image.Image) -> Image.Image:
-    """In place of the file's own metadata, so that its rotation is not applied again."""
-    image.info = {_INFO_KEY: reading}
-    return image
-
-
-def reading_of(image: Image.Image) -> Reading:
-    return image.info.get(_INFO_KEY) or Reading()
 
 
 class Depth(BaseModel):
@@ -130,7 +87,7 @@ def open_questions(domains: Sequence[Named], asked: Decoding) -> Iterator[str]:
         black, white = asked.value_range
         for low, high in extents([found for found, _ in domains]):
             if low < high and (high <= black or low >= white):
-                yield f"The images' values run {_from_to((low, high))}, all outside dataset.value_range. Correct it."
+                yield f"The images' values run {from_to((low, high))}, all outside dataset.value_range. Correct it."
     elif misfit := next(_misfits(domains), None):
         yield f"{misfit} {_SET_THE_RANGE} If the images are on different scales, first save them on one."
 
@@ -144,7 +101,7 @@ def in_words(domains: Sequence[Named], decoding: Decoding) -> Iterator[str]:
     if not decoding.page and (which := _those_with(Loss.PAGES, domains)):
         yield f"{which} have several pages or frames. The first is read."
     if misfit := next(_misfits(domains), None):
-        read_as = f" They are read {_from_to(decoding.value_range)}." if decoding.value_range else ""
+        read_as = f" They are read {from_to(decoding.value_range)}." if decoding.value_range else ""
         yield f"{misfit}{read_as} {_SET_THE_RANGE}"
 
 
@@ -152,7 +109,7 @@ def _misfits(domains: Sequence[Named]) -> Iterator[str]:
     """One dark or bright image may truly be so. Most of a domain's are on another scale."""
     for found, name in domains:
         for depth in found.depths.values():
-            values, guesses = f"The values run {_from_to(depth.extent)}.", depth.guessed_whites
+            values, guesses = f"The values run {from_to(depth.extent)}.", depth.guessed_whites
             if len(guesses) > 1:
                 first, second, *_ = map(name, guesses.values())
                 yield f"{first} and {second} do not state their range, and seem to have different ones. {values}"
@@ -168,5 +125,23 @@ def _those_with(loss: Loss, domains: Sequence[Named]) -> str | None:
     return f"{count:,} of {total:,} images, such as {examples[0]}," if examples else None
 
 
-def _from_to(values: ValueRange) -> str:
-    return f"from {values[0]:g} to {values[1]:g}"
+def fitting_range(extents: Sequence[ValueRange]) -> ValueRange | None:
+    """One range for the extents of several types of number. None if they are on different scales, or flat.
+
+    It is rounded outwards, so that a few more images seldom change it, and a brighter domain still fits.
+    """
+    if not extents:
+        return None
+    low, high = widest(extents)
+    span = high - low
+    if any(top - bottom <= span * FLAT_SHARE for bottom, top in extents):
+        return None
+    for white in _USUAL_WHITES:
+        if -OVERSHOOT * white <= low and high <= (1 + OVERSHOOT) * white and span > white / 5:
+            return 0.0, float(white)
+    step = 2.0 ** math.floor(math.log2(span)) / 2
+    return math.floor(low / step) * step, math.ceil(high / step) * step
+
+
+def widest(extents: Sequence[ValueRange]) -> ValueRange:
+    return min(low for low, _ in extents), max(high for _, high in extents)

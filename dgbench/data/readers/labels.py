@@ -10,9 +10,9 @@ import numpy as np
 import pandas as pd
 
 from dgbench.common.errors import UserError, listing
-from dgbench.data.layouts.class_folders import SPLIT_NAMES
-from dgbench.data.layouts.text_table import NULL, TextTable, plain
 from dgbench.data.names import name_key
+from dgbench.data.readers.class_folders import SPLIT_NAMES
+from dgbench.data.readers.tables import NULL, TextTable, plain
 
 log = logging.getLogger(__name__)
 

@@ -1,1 +1,0 @@
-"""From cached pixels to augmented batches on the device."""
