@@ -1,41 +1,40 @@
-"""What the first release computed on the demo data, and how to ask any checkout for the same."""
+"""What earlier commits computed and stored. `python -m tests.support.released COMMIT` records the pins anew."""
 
 import json
-import os
-import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
-COMMIT = "d952061"
+from scripts import compare_weights
+
 FIXTURES = Path(__file__).parents[1] / "fixtures/release-1"
-
-_METHODS = (
-    "erm,mixstyle,efdmix,padain,dsu,csu,conststyle,mixup,manifold_mixup,cutmix,crossgrad,rsc,jigen,sagnet,ridg,"
-    "l2a_ot,random_erase,dropblock,coral,groupdro,csu+mixup"
-)
-_COMMON = ["-m", "dataset=demo", "budget=smoke", "target=chalk", "device=cpu", "speed.winograd=false"]
-_COMMON += ["train.tie_break=earliest"]  # as that release had it
-#: Between them, they reach every method and every branch of the loop.
-SWEEPS = [
-    [*_COMMON, f"method={_METHODS}"],
-    [*_COMMON, "method=conststyle", "train.average=ema,swad", "eval.oracle=true", "augment=strong"],
-    [*_COMMON, "method=mixstyle", "method.mix=crossdomain", "train.optimizer=sgd", "train.schedule_per=epoch,step"],
-    [*_COMMON, "method=style_drift", "--config-dir", str(FIXTURES / "own")],
-]
+PINS = FIXTURES.parent / "pins.json"
 
 
-def train_with(checkout, folder):
-    """The records of all the sweeps, by run id."""
-    folders = {"DGBENCH_RUNS": str(folder / "runs"), "DGBENCH_CACHE": str(folder / "cache")}
-    environment = os.environ | folders | {"PYTHONPATH": str(checkout), "OMP_NUM_THREADS": "1"}
-    folder.mkdir(parents=True)
-    for sweep in SWEEPS:
-        known = "tie_break" in (checkout / "configs/train.yaml").read_text()
-        command = [sys.executable, "-m", "dgbench.train", *(each for each in sweep if known or "tie_break" not in each)]
-        subprocess.run(command, cwd=folder, env=environment, check=True, capture_output=True)
-    records = [json.loads(path.read_text()) for path in sorted(folder.rglob("result.json"))]
-    return {record["run_id"]: record for record in records}
+def pinned_commands():
+    """Batches are drawn alike for every method, so that nothing but the method sets one apart from ERM."""
+    cases = compare_weights.all_cases()
+    names = [*compare_weights.METHODS, "combination"]
+    alike = {name: [word for word in cases[name] if not word.startswith("train.batch_size")] for name in names}
+    return {name: [*words, "train.batch_per_domain=6"] for name, words in alike.items()}
 
 
 def losses(record):
     return [line["train_loss"] for line in record["history"]]
+
+
+def pin(record):
+    return {"run_id": record["run_id"], "losses": [round(loss, 5) for loss in losses(record)]}
+
+
+def record_pins(commit, folder):
+    commands = pinned_commands()
+    compare_weights.train(compare_weights.unpack(commit, folder / "code"), commands, folder)
+    pins = {name: pin(json.loads(next((folder / name).rglob("result.json")).read_text())) for name in commands}
+    lines = [f" {json.dumps(name)}: {json.dumps(each)}" for name, each in pins.items()]
+    PINS.write_text("{\n" + ",\n".join(lines) + "\n}\n")
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch:
+        record_pins(sys.argv[1], Path(scratch))
