@@ -1,1 +1,5 @@
-"""Layouts → sample tables → splits → decoded cache → batches. Only the last step imports torch."""
+"""From files to batches. Only `batches` and `augment` import torch.
+
+A reader gives a `table.SampleTable` of domains, each with its `images` and `splits`. `loaded` fingerprints it, and has
+`decoder` fill the `cache`. `image_set` pools one split of several domains, from which `batches` draws.
+"""

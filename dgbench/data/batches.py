@@ -2,10 +2,9 @@
 
 import math
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import Protocol
 
 import numpy as np
 import torch
@@ -18,6 +17,15 @@ from dgbench.common.settings import AugmentSettings
 from dgbench.data.augment import augment
 from dgbench.data.image_set import ImageSet
 from dgbench.data.images import Indices, Pixels
+
+#: Gives B×H×W×3 bytes on the device, for each batch of indices.
+Feed = Callable[[Iterable[Indices]], Iterator[Tensor]]
+Channels = tuple[float, float, float]
+
+#: Of the device's free memory, what one set of images may take.
+_SHARE_OF_MEMORY = 0.4
+_UPLOAD_ROWS = 256
+_BATCHES_AHEAD = 3
 
 
 def balanced(groups: Indices, random: Generator) -> Indices:
@@ -104,17 +112,6 @@ def _require_domains(needed: int, sources: int) -> None:
         )
 
 
-#: Of the device's free memory, what one set of images may take.
-_SHARE_OF_MEMORY = 0.4
-_UPLOAD_ROWS = 256
-_BATCHES_AHEAD = 3
-
-
-class Feed(Protocol):
-    def __call__(self, order: Iterable[Indices]) -> Iterator[Tensor]:
-        """B×H×W×3 bytes on the device, for each batch of indices."""
-
-
 @dataclass(frozen=True)
 class OnDemand:
     images: ImageSet
@@ -173,9 +170,6 @@ def resident_or_prefetched(images: ImageSet, device: torch.device) -> Feed:
 def _free_bytes(device: torch.device) -> int:
     """0 for a device that shares the host's memory, where the system keeps the cache's files if they fit."""
     return torch.cuda.mem_get_info(device)[0] if device.type == "cuda" else 0
-
-
-Channels = tuple[float, float, float]
 
 
 class Preprocessor:

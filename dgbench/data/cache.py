@@ -5,25 +5,25 @@ appending, so a killed build goes on where it stopped, and is renamed into place
 hold a checksum of the pixels, so a damaged entry is built again.
 """
 
-import hashlib
 import io
 import os
 import shutil
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
-from functools import partial
+from itertools import chain
 from pathlib import Path
+from typing import TypeVar
 from zipfile import BadZipFile
 
 import numpy as np
-from numpy.typing import NDArray
+from PIL import Image
 from pydantic import ValidationError
 
 from dgbench.common.console import counting
 from dgbench.common.errors import UserError
-from dgbench.common.files import locked, write_atomically
+from dgbench.common.files import locked, replacing, write_atomically
 from dgbench.data.decoder import Reading, UnreadableImage, reading_of, resized
 from dgbench.data.findings import Findings
 from dgbench.data.images import Images, Pixels
@@ -33,6 +33,9 @@ from dgbench.data.images import Images, Pixels
 DECODER_REVISION = 3
 _CHUNK_BYTES = 32 << 20
 _MAX_CHUNK = 2048
+_MAX_FULL_SIZE_IMAGES = 8
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -127,31 +130,27 @@ def _build(images: Images, size: tuple[int, int], resample: str, path: Path, lab
     partial_path, image_bytes = path.with_suffix(".partial"), size[0] * size[1] * 3
     findings = _notes(path)
     partial_path.touch()
-    if partial_path.stat().st_size < findings.count * image_bytes or _can_be_read_now(images, findings):
-        findings = _Notes()
-    os.truncate(partial_path, findings.count * image_bytes)
-    if _checksum(partial_path) != findings.checksum:
+    os.truncate(partial_path, min(partial_path.stat().st_size, findings.count * image_bytes))
+    is_whole = partial_path.stat().st_size == findings.count * image_bytes
+    if not is_whole or _checksum(partial_path) != findings.checksum or _can_be_read_now(images, findings):
         findings = _Notes()
         os.truncate(partial_path, 0)
-    _require_space(path.parent, (len(images) - findings.count) * image_bytes, label)
+    needed, free = (len(images) - findings.count) * image_bytes, shutil.disk_usage(path.parent).free
+    if needed > free:
+        raise UserError(
+            f"The image cache of {label} needs {needed / 1e6:,.1f} MB, but {path.parent} has {free / 1e6:,.1f} MB "
+            "free. Free some space, set cache_dir to another disk, or lower dataset.image_size."
+        )
 
-    workers = cores()
-    chunk = min(_MAX_CHUNK, max(workers, _CHUNK_BYTES // image_bytes))
-    decode = partial(_decode, images, size, resample)
-    # Threads suffice, since Pillow decodes and resizes without the GIL.
-    with (
-        partial_path.open("ab") as file,
-        ThreadPoolExecutor(workers) as pool,
-        counting(f"Decoding {label}", len(images) - findings.count) as advance,
-    ):
-        for start in range(findings.count, len(images), chunk):
-            parts = np.array_split(np.arange(start, min(start + chunk, len(images))), workers)
-            for pixels, outcomes in pool.map(decode, (part.tolist() for part in parts)):
-                file.write(pixels.tobytes())
-                findings.checksum = zlib.crc32(pixels.data, findings.checksum)
-                for outcome in outcomes:
-                    findings.add(outcome)
-                advance(len(pixels))
+    def pixels_of(image: Image.Image) -> bytes:
+        return resized(image, size, resample).tobytes()
+
+    black, chunk = bytes(image_bytes), min(_MAX_CHUNK, max(cores(), _CHUNK_BYTES // image_bytes))
+    with partial_path.open("ab") as file:
+        for decoded_images in open_all(images, pixels_of, black, findings, f"Decoding {label}", chunk, cores()):
+            for pixels in decoded_images:
+                file.write(pixels)
+                findings.checksum = zlib.crc32(pixels, findings.checksum)
             file.flush()
             write_atomically(path.with_suffix(".json"), findings.model_dump_json())
         os.fsync(file.fileno())
@@ -159,42 +158,41 @@ def _build(images: Images, size: tuple[int, int], resample: str, path: Path, lab
     return Decoded(_mapped(path, (len(images), *size, 3)), findings)
 
 
-def _decode(
-    images: Images, size: tuple[int, int], resample: str, indices: list[int]
-) -> tuple[Pixels, list[Reading | str]]:
-    pixels = np.zeros((len(indices), *size, 3), np.uint8)
-    outcomes: list[Reading | str] = []
-    for row, index in enumerate(indices):
-        try:
-            image = images.open(index)
-        except UnreadableImage as error:
-            outcomes.append(str(error))
-        else:
-            pixels[row] = np.asarray(resized(image, size, resample))
-            outcomes.append(reading_of(image))
-    return pixels, outcomes
-
-
-def _require_space(folder: Path, needed: int, label: str) -> None:
-    free = shutil.disk_usage(folder).free
-    if needed > free:
-        raise UserError(
-            f"The image cache of {label} needs {needed / 1e6:,.1f} MB, but {folder} has {free / 1e6:,.1f} MB free. "
-            "Free some space, set cache_dir to another disk, or lower dataset.image_size."
-        )
-
-
 def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-Aspects = NDArray[np.float64]
-Digests = NDArray[np.int64]
-#: The digest of an image of one colour. Those are alike by chance, as the empty patches of two slides are.
-BLANK = 0
+def open_all(
+    images: Images, use: Callable[[Image.Image], T], blank: T, findings: Findings, title: str, chunk: int, threads: int
+) -> Iterator[list[T]]:
+    """Chunk by chunk, what `use` makes of each image that `findings` lacks, or `blank` if it is unreadable."""
+
+    def open_one(index: int) -> tuple[T, Reading | str]:
+        try:
+            image = images.open(index)
+        except UnreadableImage as error:
+            return blank, str(error)
+        return use(image), reading_of(image)
+
+    # Threads suffice, since Pillow decodes and resizes without the GIL.
+    with ThreadPoolExecutor(threads) as pool, counting(title, len(images) - findings.count) as advance:
+        for start in range(findings.count, len(images), chunk):
+            shares = np.array_split(np.arange(start, min(start + chunk, len(images))), threads)
+            opened = list(chain.from_iterable(pool.map(lambda share: list(map(open_one, share.tolist())), shares)))
+            for _, outcome in opened:
+                findings.add(outcome)
+            advance(len(opened))
+            yield [result for result, _ in opened]
 
 
-def kept(file: Path, compute: Callable[[], np.ndarray]) -> np.ndarray:
+def measured(images: Images, measure: Callable[[Image.Image], T], blank: T, title: str) -> tuple[np.ndarray, Findings]:
+    """A number for each image, from the image at its own size."""
+    findings, threads = Findings(), min(cores(), _MAX_FULL_SIZE_IMAGES)
+    chunks = open_all(images, measure, blank, findings, title, 32 * threads, threads)
+    return np.array(list(chain.from_iterable(chunks))), findings
+
+
+def cached_array(file: Path, compute: Callable[[], np.ndarray]) -> np.ndarray:
     """The name of `file` must change with the result."""
     if arrays := load_arrays(file, "values"):
         return arrays[0]
@@ -204,9 +202,8 @@ def kept(file: Path, compute: Callable[[], np.ndarray]) -> np.ndarray:
 
 
 def save_arrays(file: Path, **arrays: np.ndarray) -> None:
-    content = io.BytesIO()
-    np.savez(content, allow_pickle=False, **arrays)
-    write_atomically(file, content.getvalue())
+    with replacing(file) as opened:
+        np.savez(opened, allow_pickle=False, **arrays)
 
 
 def load_arrays(file: Path, *names: str) -> list[np.ndarray] | None:
@@ -216,37 +213,3 @@ def load_arrays(file: Path, *names: str) -> list[np.ndarray] | None:
             return None if arrays.zip.testzip() else [arrays[name] for name in names]
     except (FileNotFoundError, BadZipFile, EOFError, KeyError, ValueError):
         return None
-
-
-def digests_of(pixels: Pixels, label: str) -> Digests:
-    """They are equal for equal pixels."""
-    digests = np.empty(len(pixels), np.int64)
-    with counting(f"Looking for copies in {label}", len(pixels)) as advance:
-        for index, image in enumerate(pixels):
-            digests[index] = _digest(image.tobytes())
-            advance(1)
-    return digests
-
-
-def _digest(image: bytes) -> int:
-    if image == image[:3] * (len(image) // 3):
-        return BLANK
-    return int.from_bytes(hashlib.sha256(image).digest()[:8], signed=True)
-
-
-def aspects_of(images: Images, label: str) -> Aspects:
-    """Width over height, before resizing."""
-
-    def aspect(index: int) -> float:
-        try:
-            width, height = images.open(index).size
-        except UnreadableImage:
-            return 1.0
-        return width / height
-
-    aspects = np.empty(len(images))
-    with ThreadPoolExecutor(cores()) as pool, counting(f"Measuring {label}", len(images)) as advance:
-        for index, value in enumerate(pool.map(aspect, range(len(images)))):
-            aspects[index] = value
-            advance(1)
-    return aspects

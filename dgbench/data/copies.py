@@ -1,24 +1,21 @@
 """Finds copies of images: those that would let a run be scored on what it has seen, and all that a dataset holds."""
 
 import hashlib
-from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import Literal, Self
-from weakref import WeakKeyDictionary
 
 import numpy as np
-from numpy.typing import NDArray
+from PIL import Image
 
 from dgbench.common.console import counting
 from dgbench.common.errors import UserError
-from dgbench.data.cache import Decoded, cores, load_arrays, save_arrays
-from dgbench.data.decoder import Reading, UnreadableImage, reading_of
+from dgbench.data.cache import Decoded, cached_array, load_arrays, measured, save_arrays
 from dgbench.data.findings import Findings
 from dgbench.data.image_set import ImageSet, pooled
-from dgbench.data.images import Images, Indices, Mask
+from dgbench.data.images import Indices, Mask
 from dgbench.data.loaded import LoadedDataset
 from dgbench.data.table import Domain, class_union, without_straddling
 
@@ -35,10 +32,10 @@ class Seen:
 
     @classmethod
     def of(cls, data: LoadedDataset, *images: ImageSet) -> Self:
-        digests = np.concatenate([_digests(data, each) for each in images])
+        own = np.concatenate([_digests(data, each) for each in images])
         groups = np.concatenate([each.column("groups") for each in images])
         # 0 stands for a blank image, or for no group, and matches nothing.
-        return cls(np.unique(digests[digests != 0]), np.unique(groups[groups != 0]))
+        return cls(np.unique(own[own != 0]), np.unique(groups[groups != 0]))
 
     def includes(self, data: LoadedDataset, images: ImageSet) -> Mask:
         """The images that are copies of these, or share a group with them."""
@@ -83,14 +80,11 @@ class Leak:
 #: The sources' validation images, the held-out images that are scored, and those by which DomainBed's oracle chooses.
 Leaks = dict[Literal["val", "test", "out"], Leak]
 
-#: The runs of a sweep ask the same of one dataset.
-_known: WeakKeyDictionary[LoadedDataset, dict[str, Leaks]] = WeakKeyDictionary()
-
 
 def find_leaks(data: LoadedDataset, sources: Sequence[str], targets: Sequence[str]) -> Leaks:
     """No target bears on those of validation, so none changes the weights or the epoch."""
-    known, key = _known.setdefault(data, {}), repr((sources, targets))
-    if key not in known:
+
+    def find() -> Leaks:
         own = without_straddling([data.domains[name] for name in sources])
         held_out = [data.domains[name] for name in targets]
         train, val = _listed(data, own, "train"), _listed(data, own, "val")
@@ -99,8 +93,9 @@ def find_leaks(data: LoadedDataset, sources: Sequence[str], targets: Sequence[st
             leaks["test"] = _leak(data, _listed(data, held_out, "test"), [train, val])
         if held_out and data.settings.protocol == "domainbed":
             leaks["out"] = _leak(data, _listed(data, held_out, "val"), [train, val])
-        known[key] = leaks
-    return known[key]
+        return leaks
+
+    return data.once(f"leaks {sources} {targets} {data.settings.value_range}", find)
 
 
 def _listed(data: LoadedDataset, domains: Sequence[Domain], split: Literal["train", "val", "test"]) -> ImageSet:
@@ -117,7 +112,31 @@ def _leak(data: LoadedDataset, scored: ImageSet, seen: Sequence[ImageSet]) -> Le
 
 
 def _digests(data: LoadedDataset, images: ImageSet) -> Indices:
-    return images.per_image([data.digests(domain.name) for domain in images.members])
+    return images.per_image([digests(data, domain.name) for domain in images.members])
+
+
+def digests(data: LoadedDataset, name: str) -> Indices:
+    """A number for each of the domain's images, which is equal for copies.
+
+    It is 0 for an image of one colour. Those are alike by chance, as the empty patches of two slides are.
+    """
+
+    def compute() -> Indices:
+        pixels = data.decoded(name).pixels
+        found = np.zeros(len(pixels), np.int64)
+        with counting(f"Looking for copies in {name}", len(pixels)) as advance:
+            for index, image in enumerate(map(np.ndarray.tobytes, pixels)):
+                if image != image[:3] * (len(image) // 3):
+                    found[index] = _digest(image)
+                advance(1)
+        return found
+
+    file = data.cache_dir / "digests" / f"{data.decoded_hash(name)}.npz"
+    return data.once(str(file), lambda: cached_array(file, compute))
+
+
+def _digest(content: bytes) -> int:
+    return int.from_bytes(hashlib.sha256(content).digest()[:8], signed=True)
 
 
 def _overlap(scored: ImageSet, keys: Indices, seen: Sequence[ImageSet], seen_keys: Sequence[Indices]) -> Overlap:
@@ -137,22 +156,17 @@ def _name(images: ImageSet, among: Mask) -> str:
     return name if domain in name.split("/") else f"{name} in {domain}"
 
 
-_DIGEST_BYTES = 16
-_IMAGES_PER_TASK = 128
-#: Each thread holds one image at its full size.
-_MAX_THREADS = 8
-
-
 @dataclass(frozen=True)
 class Inspected:
+    """A domain whose every image was opened, for `dgbench data check`."""
+
     domain: Domain
-    #: Of each image's decoded pixels, so that a copy in another lossless format counts as the same.
-    digests: NDArray[np.bytes_]
+    #: Of the pixels at their own size, so that a copy in another lossless format counts as the same.
+    digests: Indices
     findings: Findings
 
-    @property
-    def unreadable(self) -> dict[int, str]:
-        return self.findings.unreadable
+    def readable(self, indices: Indices) -> Indices:
+        return np.setdiff1d(indices, list(self.findings.unreadable))
 
 
 #: Identical images, each as its domain and its index there.
@@ -160,70 +174,19 @@ Copies = list[tuple[Domain, int]]
 
 
 def inspect(domain: Domain) -> Inspected:
-    count = len(domain.images)
-    digests = np.zeros(count, f"S{_DIGEST_BYTES}")
-    findings = Findings()
-    tasks = [range(start, min(start + _IMAGES_PER_TASK, count)) for start in range(0, count, _IMAGES_PER_TASK)]
-    work = partial(_original_digests, domain.images)
-    pool = ThreadPoolExecutor(min(_MAX_THREADS, cores()))
-    try:
-        with counting(f"Checking {domain.name}", count) as advance:
-            for task, (found, outcomes) in zip(
-                tasks, pool.map(partial(_original_digests, domain.images), tasks), strict=True
-            ):
-                digests[task.start : task.stop] = found
-                for outcome in outcomes:
-                    findings.add(outcome)
-                advance(len(task))
-    finally:
-        pool.shutdown(cancel_futures=True)  # else Ctrl-C would wait for the whole domain
-    return Inspected(domain, digests, findings)
+    def digest(image: Image.Image) -> int:
+        return _digest(str(image.size).encode() + image.tobytes())
+
+    return Inspected(domain, *measured(domain.images, digest, 0, f"Checking {domain.name}"))
 
 
-def copies_across_splits(inspected: Inspected) -> Iterator[Copies]:
-    """Images that both train and validate. `test` is left out: a held-out domain does not train."""
-    domain = inspected.domain
-    train, val = (np.setdiff1d(split, list(inspected.unreadable)) for split in (domain.train, domain.val))
-    indices = np.concatenate([train, val])
-    sides = np.repeat([0, 1], [len(train), len(val)])
-    for group in _straddling(inspected.digests[indices], sides):
-        yield [(domain, index) for index in indices[group].tolist()]
-
-
-def copies_across_domains(inspected: Sequence[Inspected]) -> Iterator[Copies]:
-    readable = [np.setdiff1d(np.arange(len(each.digests)), list(each.unreadable)) for each in inspected]
-    digests = np.concatenate([each.digests[kept] for each, kept in zip(inspected, readable, strict=True)])
-    places = np.repeat(np.arange(len(inspected)), [len(kept) for kept in readable])
-    indices = np.concatenate(readable)
-    for group in _straddling(digests, places):
-        yield [(inspected[places[member]].domain, int(indices[member])) for member in group]
-
-
-def _straddling(digests: NDArray[np.bytes_], sides: NDArray[np.int64]) -> Iterator[NDArray[np.intp]]:
-    """The groups of equal digests that lie on more than one side. `sides` must be sorted."""
-    if not len(digests):
-        return
-    order = np.argsort(digests, kind="stable")
-    ordered = digests[order]
-    starts = np.flatnonzero(np.r_[True, ordered[1:] != ordered[:-1]])
-    stops = np.r_[starts[1:], len(order)]
-    mixed = np.flatnonzero(sides[order[starts]] != sides[order[stops - 1]])
-    for group in mixed[np.argsort(order[starts[mixed]])]:
-        yield order[starts[group] : stops[group]]
-
-
-def _original_digests(images: Images, indices: range) -> tuple[list[bytes], list[Reading | str]]:
-    digests = []
-    outcomes: list[Reading | str] = []
-    for index in indices:
-        try:
-            image = images.open(index)
-        except UnreadableImage as error:
-            outcomes.append(str(error))
-            digests.append(b"")
-        else:
-            digest = hashlib.sha256(str(image.size).encode())
-            digest.update(image.tobytes())
-            digests.append(digest.digest()[:_DIGEST_BYTES])
-            outcomes.append(reading_of(image))
-    return digests, outcomes
+def copies_across(sides: Sequence[tuple[Inspected, Indices]]) -> list[Copies]:
+    """The images that are on several sides. A side is some images of one domain."""
+    sides = [(each, each.readable(indices)) for each, indices in sides]
+    each_sides_own = [np.unique(each.digests[indices]) for each, indices in sides]
+    values, counts = np.unique(np.concatenate(each_sides_own), return_counts=True)
+    copies = defaultdict(list)
+    for each, indices in sides:
+        for index in indices[np.isin(each.digests[indices], values[counts > 1])].tolist():
+            copies[each.digests[index]].append((each.domain, index))
+    return list(copies.values())

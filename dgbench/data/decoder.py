@@ -17,6 +17,9 @@ from PIL import ExifTags, Image, ImageFile, PngImagePlugin, UnidentifiedImageErr
 from dgbench.common.files import first_bytes, true_kind
 from dgbench.common.settings import DatasetSettings
 
+if TYPE_CHECKING:
+    from tifffile import TiffFile, TiffPage
+
 #: The values that become black and white.
 ValueRange = tuple[float, float]
 
@@ -24,6 +27,48 @@ ValueRange = tuple[float, float]
 FLAT_SHARE = 1 / 16
 #: Sharpening and resampling leave a range by about this share.
 OVERSHOOT = 0.05
+#: Floats that are meant to end at 1 overshoot it after sharpening or resampling.
+_HIGHEST_UNIT_VALUE = 1.5
+#: This many of an image's values may be hot or dead pixels, or this share of a large image's.
+_STRAY_VALUES, _STRAY_SHARE = 16, 2e-4
+#: TIFF's numbers for how bands are to be read.
+_WHITE_IS_ZERO, _BLACK_IS_ZERO, _RGB = 0, 1, 2
+_COLOUR_BANDS = {_WHITE_IS_ZERO: 1, _BLACK_IS_ZERO: 1, _RGB: 3}
+_ALPHAS: dict[int, Literal["plain", "multiplied"]] = {1: "multiplied", 2: "plain"}
+_INFO_KEY = "dgbench_reading"
+
+SUFFIXES = (
+    *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".tif", ".tiff", ".webp", ".gif", ".avif", ".tga"),
+    *(".ppm", ".pgm", ".pbm", ".pnm"),
+)
+#: Image formats that are known by name only, so that nobody's files go missing without a word.
+UNSUPPORTED = (
+    *(".heic", ".heif", ".jxl", ".jp2", ".j2k", ".pcx", ".psd", ".exr", ".hdr", ".svg"),
+    *(".dng", ".cr2", ".cr3", ".nef", ".arw", ".orf", ".raf", ".rw2"),
+    *(".dcm", ".nii", ".nii.gz", ".svs", ".ndpi", ".czi", ".nd2", ".fits"),
+)
+MAX_PIXELS = 120_000_000
+
+_FORMATS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP", "GIF", "PPM", "AVIF")
+_TIFF_MARKS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+_OTHER_MARKS = (b"\xff\xd8\xff", b"\x89PNG", b"GIF8", b"RIFF", b"BM")
+_END_OF_JPEG = b"\xff\xd9"
+_FAULTS_OF_THE_FILE = (None, errno.ENOENT, errno.EACCES, errno.EISDIR, errno.ENOTDIR, errno.ELOOP, errno.EINVAL)
+#: What undoes each EXIF orientation. Pillow's `exif_transpose` also writes the tags back, and fails on a mistyped one.
+_TURNS: dict[object, Image.Transpose] = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+
+# Pillow warns from 89 million pixels on; MAX_PIXELS is the limit here.
+warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
+# Its limit of 1 MB for one piece of metadata refuses printers' colour profiles.
+PngImagePlugin.MAX_TEXT_CHUNK = max(PngImagePlugin.MAX_TEXT_CHUNK, PngImagePlugin.MAX_TEXT_MEMORY)
 
 
 @dataclass(frozen=True)
@@ -41,12 +86,9 @@ class Decoding:
         return cls(settings.value_range, settings.bands, settings.page, strict)
 
 
-def require_page(number: int, count: int) -> None:
+def _require_page(number: int, count: int) -> None:
     if 1 < count < number:
         raise ValueError(f"it has {count} pages or frames, but dataset.page is {number}")
-
-
-_INFO_KEY = "dgbench_reading"
 
 
 class Loss(StrEnum):
@@ -81,12 +123,6 @@ class Reading:
         return None
 
 
-def attach(reading: Reading, image: Image.Image) -> Image.Image:
-    """In place of the file's own metadata, so that its rotation is not applied again."""
-    image.info = {_INFO_KEY: reading}
-    return image
-
-
 def reading_of(image: Image.Image) -> Reading:
     return image.info.get(_INFO_KEY) or Reading()
 
@@ -95,39 +131,7 @@ def from_to(values: ValueRange) -> str:
     return f"from {values[0]:g} to {values[1]:g}"
 
 
-SUFFIXES = (
-    *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".tif", ".tiff", ".webp", ".gif", ".avif", ".tga"),
-    *(".ppm", ".pgm", ".pbm", ".pnm"),
-)
-#: Image formats that are known by name only, so that nobody's files go missing without a word.
-UNSUPPORTED = (
-    *(".heic", ".heif", ".jxl", ".jp2", ".j2k", ".pcx", ".psd", ".exr", ".hdr", ".svg"),
-    *(".dng", ".cr2", ".cr3", ".nef", ".arw", ".orf", ".raf", ".rw2"),
-    *(".dcm", ".nii", ".nii.gz", ".svs", ".ndpi", ".czi", ".nd2", ".fits"),
-)
-MAX_PIXELS = 120_000_000
-
-_FORMATS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP", "GIF", "PPM", "AVIF")
-_TIFF_MARKS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
-_OTHER_MARKS = (b"\xff\xd8\xff", b"\x89PNG", b"GIF8", b"RIFF", b"BM")
 _BY_DEFAULT = Decoding()
-_END_OF_JPEG = b"\xff\xd9"
-_FAULTS_OF_THE_FILE = (None, errno.ENOENT, errno.EACCES, errno.EISDIR, errno.ENOTDIR, errno.ELOOP, errno.EINVAL)
-#: What undoes each EXIF orientation. Pillow's `exif_transpose` also writes the tags back, and fails on a mistyped one.
-_TURNS: dict[object, Image.Transpose] = {
-    2: Image.Transpose.FLIP_LEFT_RIGHT,
-    3: Image.Transpose.ROTATE_180,
-    4: Image.Transpose.FLIP_TOP_BOTTOM,
-    5: Image.Transpose.TRANSPOSE,
-    6: Image.Transpose.ROTATE_270,
-    7: Image.Transpose.TRANSVERSE,
-    8: Image.Transpose.ROTATE_90,
-}
-
-# Pillow warns from 89 million pixels on; MAX_PIXELS is the limit here.
-warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
-# Its limit of 1 MB for one piece of metadata refuses printers' colour profiles.
-PngImagePlugin.MAX_TEXT_CHUNK = max(PngImagePlugin.MAX_TEXT_CHUNK, PngImagePlugin.MAX_TEXT_MEMORY)
 
 
 @dataclass(frozen=True)
@@ -181,8 +185,8 @@ def upright_rgb(image: Image.Image, decoding: Decoding = _BY_DEFAULT) -> Image.I
     image.load()  # a TIFF is turned as it loads
     reading = Reading()
     if image.format == "TIFF" and image.mode in ("RGBA", "LA"):  # as its file would be read
-        samples = with_bands(Samples(np.asarray(image), alpha="plain"), decoding.bands, reading)
-        return _finished(as_image(samples, None, reading), None, decoding, reading)
+        samples = _with_bands(Samples(np.asarray(image), alpha="plain"), decoding.bands, reading)
+        return _finished(_as_image(samples, None, reading), None, decoding, reading)
     return _finished(image, _orientation(image), decoding, reading)
 
 
@@ -192,14 +196,14 @@ def _read_tiff(path: str, decoding: Decoding, reading: Reading) -> Image.Image:
     with TiffFile(path) as file:
         if not file.pages:
             raise UnidentifiedImageError
-        page, layer, has_several = chosen_page(file, decoding.page or 1)
+        page, layer, has_several = _chosen_page(file, decoding.page or 1)
         if max(page.imagewidth * page.imagelength, page.size // 4) > MAX_PIXELS:
             raise Image.DecompressionBombError
         if has_several:
             reading.losses.add(Loss.PAGES)
-        if is_scientific(page):
-            samples = with_bands(samples_of(page, layer), decoding.bands, reading)
-            image = as_image(samples, decoding.value_range, reading)
+        if _is_scientific(page):
+            samples = _with_bands(_samples_of(page, layer), decoding.bands, reading)
+            image = _as_image(samples, decoding.value_range, reading)
             return _finished(image, page.tags.valueof("Orientation"), decoding, reading)
     with Image.open(path, formats=["TIFF"]) as opened:
         opened.seek(page.index)
@@ -214,13 +218,13 @@ def _read_picture(path: str, decoding: Decoding, reading: Reading) -> Image.Imag
         if opened.format != "MPO" and getattr(opened, "is_animated", False):  # a phone's JPEG holds previews as frames
             reading.losses.add(Loss.PAGES)
             if decoding.page:
-                require_page(decoding.page, getattr(opened, "n_frames", 1))
+                _require_page(decoding.page, getattr(opened, "n_frames", 1))
                 opened.seek(decoding.page - 1)
         if opened.width * opened.height > MAX_PIXELS:
             raise Image.DecompressionBombError
         reading.is_ordinary = opened.format not in ("AVIF", "TGA")
         samples = _deep_samples(opened, path)
-        image = as_image(samples, decoding.value_range, reading) if samples else _loaded(opened, path, reading)
+        image = _as_image(samples, decoding.value_range, reading) if samples else _loaded(opened, path, reading)
         if opened.format == "TGA" and image.mode == "RGBA" and not image.getchannel("A").getbbox():
             image = image.convert("RGB")  # many writers leave an unused fourth byte at 0
         return _finished(image, _orientation(opened), decoding, reading)
@@ -267,18 +271,14 @@ def _ended_jpeg(path: str) -> Image.Image:
 def _orientation(image: Image.Image) -> object:
     try:
         return image.getexif().get(ExifTags.Base.Orientation)
-    except (
-        SyntaxError,
-        ValueError,
-        struct.error,
-    ):  # the EXIF block is damaged, and viewers ignore it
+    except (SyntaxError, ValueError, struct.error):  # the EXIF block is damaged, and viewers ignore it
         return None
 
 
 def _finished(image: Image.Image, orientation: object, decoding: Decoding, reading: Reading) -> Image.Image:
     if image.mode.startswith(("I", "F")):  # Pillow's own conversion would clip these at 255
         values = np.asarray(image, np.uint16 if image.mode.startswith("I;16") else None)
-        image = as_image(Samples(values[..., None]), decoding.value_range, reading)
+        image = _as_image(Samples(values[..., None]), decoding.value_range, reading)
     if decoding.strict and (what := reading.open_key(decoding)):
         raise UnreadableImage(f"it has {what} was set for the run; save it as 8-bit RGB")
     if image.has_transparency_data:
@@ -286,7 +286,9 @@ def _finished(image: Image.Image, orientation: object, decoding: Decoding, readi
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image)
     if orientation in _TURNS:
         image = image.transpose(_TURNS[orientation])
-    return attach(reading, image.convert("RGB"))
+    image = image.convert("RGB")
+    image.info = {_INFO_KEY: reading}  # in place of the file's own metadata, so that it is not turned again
+    return image
 
 
 def _why_unidentified(path: str) -> str:
@@ -297,13 +299,7 @@ def _why_unidentified(path: str) -> str:
     return "it is not an image"
 
 
-#: Floats that are meant to end at 1 overshoot it after sharpening or resampling.
-_HIGHEST_UNIT_VALUE = 1.5
-#: This many of an image's values may be hot or dead pixels, or this share of a large image's.
-_STRAY_VALUES, _STRAY_SHARE = 16, 2e-4
-
-
-def with_bands(samples: Samples, bands: tuple[int, ...] | None, reading: Reading) -> Samples:
+def _with_bands(samples: Samples, bands: tuple[int, ...] | None, reading: Reading) -> Samples:
     """Of a TIFF, whose writers call a fourth band transparency unasked. Grey and RGB stay as they are."""
     values, count = samples.values, samples.values.shape[2]
     if count in (1, 3):
@@ -318,7 +314,7 @@ def with_bands(samples: Samples, bands: tuple[int, ...] | None, reading: Reading
     return replace(samples, values=values[..., [band - 1 for band in bands]], alpha=None)
 
 
-def as_image(samples: Samples, value_range: ValueRange | None, reading: Reading) -> Image.Image:
+def _as_image(samples: Samples, value_range: ValueRange | None, reading: Reading) -> Image.Image:
     """RGB or RGBA. Notes in `reading` what was lost."""
     bands = samples.values[..., :-1] if samples.alpha else samples.values
     bands = bands[..., :3] if bands.shape[2] >= 3 else bands[..., :1]
@@ -382,23 +378,14 @@ def _scaled(values: np.ndarray, black: float, white: float) -> NDArray[np.uint8]
     return ((inside - black) * (255 / (white - black))).round().astype(np.uint8)
 
 
-if TYPE_CHECKING:
-    from tifffile import TiffFile, TiffPage
-
-#: TIFF's numbers for how bands are to be read.
-_WHITE_IS_ZERO, _BLACK_IS_ZERO, _RGB = 0, 1, 2
-_COLOUR_BANDS = {_WHITE_IS_ZERO: 1, _BLACK_IS_ZERO: 1, _RGB: 3}
-_ALPHAS: dict[int, Literal["plain", "multiplied"]] = {1: "multiplied", 2: "plain"}
-
-
-def is_scientific(page: "TiffPage") -> bool:
+def _is_scientific(page: "TiffPage") -> bool:
     colours = _COLOUR_BANDS.get(page.photometric)
     if colours is None:  # a palette, CMYK or the like
         return False
     return page.dtype not in (np.uint8, np.bool_) or page.imagedepth > 1 or page.samplesperpixel > colours
 
 
-def chosen_page(file: "TiffFile", number: int) -> tuple["TiffPage", int, bool]:
+def _chosen_page(file: "TiffFile", number: int) -> tuple["TiffPage", int, bool]:
     """The page with that number from 1, its layer if it is a volume, and whether the file has several.
 
     Smaller copies and masks are not counted. A file's only page stands for any number.
@@ -406,11 +393,11 @@ def chosen_page(file: "TiffFile", number: int) -> tuple["TiffPage", int, bool]:
     pages = (each.aspage() for each in file.pages)
     counted = (page for page in pages if not (page.index and (page.is_reduced or page.is_mask)))
     layers = list(islice(((page, layer) for page in counted for layer in range(page.imagedepth)), number + 1))
-    require_page(number, len(layers))
+    _require_page(number, len(layers))
     return *layers[min(number, len(layers)) - 1], len(layers) > 1
 
 
-def samples_of(page: "TiffPage", layer: int) -> Samples:
+def _samples_of(page: "TiffPage", layer: int) -> Samples:
     planes = page.asarray(squeeze=False, maxworkers=1)[:, layer]  # bands are stored as planes, or within each pixel
     values = np.concatenate(list(planes), axis=2)
     if values.dtype.kind == "c":

@@ -22,39 +22,36 @@ Place = tuple[str, str, str]
 
 
 def with_domainbed_splits(domains: Sequence[Domain], settings: DatasetSettings) -> list[Domain]:
-    if settings.task != "classification" or any(domain.parts is not None for domain in domains):
+    if any(domain.roles is not None or domain.parts is not None for domain in domains):
         raise UserError(f"DomainBed's splits do not suit {settings.name}. Set dataset.protocol=own, or another recipe.")
     order = (settings.about and settings.about.domainbed_order) or sorted(domain.name for domain in domains)
-    left_out = [file.split("/") for file in settings.layout.get("exclude", ())]
-    return [
-        _split(
-            domain,
-            seed_hash(settings.trial, order.index(domain.name)),
-            [(label, "", name) for own, label, name in left_out if own == domain.name],
-        )
-        if domain.groups is None
-        else _split_groups(domain, domain.groups, settings.trial)
-        for domain in domains
-    ]
+    excluded = [file.split("/") for file in settings.layout.get("exclude", ())]
+    result = []
+    for domain in domains:
+        if domain.groups is None:
+            left_out = [(label, "", name) for own, label, name in excluded if own == domain.name]
+            out, inside = _deal_images(domain, seed_hash(settings.trial, order.index(domain.name)), left_out)
+        else:
+            out, inside = _deal_groups(domain.groups, settings.trial)
+        result.append(replace(domain, train=inside, val=out, test=inside, official_split=True))
+    return result
 
 
-def _split(domain: Domain, seed: int, left_out: Sequence[Place]) -> Domain:
+def _deal_images(domain: Domain, seed: int, left_out: Sequence[Place]) -> list[Indices]:
     """`left_out` are files that DomainBed has and dgbench does not. They are dealt too, so that no other moves."""
     count, places = len(domain.labels), [*_places(domain), *left_out]
     in_domainbeds_order = np.array(sorted(range(len(places)), key=places.__getitem__))
     dealt = in_domainbeds_order[np.random.RandomState(seed).permutation(len(places))]
-    out, inside = (np.sort(part[part < count]) for part in np.split(dealt, [int(_OUT_SHARE * len(places))]))
-    return replace(domain, train=inside, val=out, test=inside, official_split=True)
+    return [np.sort(part[part < count]) for part in np.split(dealt, [int(_OUT_SHARE * len(places))])]
 
 
-def _split_groups(domain: Domain, groups: Indices, trial: int) -> Domain:
+def _deal_groups(groups: Indices, trial: int) -> list[Indices]:
     """A group has the same draw in every domain, so domains that share groups mostly agree on them."""
     names = [f"{trial} {group or f'image {place}'}" for place, group in enumerate(groups.tolist())]
     _, members, sizes = np.unique([group_number(name) for name in names], return_inverse=True, return_counts=True)
     shares = sizes.cumsum()[:-1] / len(groups)  # the last group always stays in
     taken = 1 + np.abs(shares - _OUT_SHARE).argmin() if len(shares) else 0
-    out, inside = np.flatnonzero(members < taken), np.flatnonzero(members >= taken)
-    return replace(domain, train=inside, val=out, test=inside, official_split=True)
+    return [np.flatnonzero(members < taken), np.flatnonzero(members >= taken)]
 
 
 def _places(domain: Domain) -> list[Place]:
@@ -63,11 +60,7 @@ def _places(domain: Domain) -> list[Place]:
     for index, label in enumerate(domain.labels.tolist()):
         class_name = domain.classes[label]
         *folders, name = domain.images.name(index).split("/")
-        keys = [name_key(folder) for folder in folders]
-        depth = max(
-            (place for place, key in enumerate(keys, start=1) if key == name_key(class_name)), default=len(keys)
-        )
-        places.append(
-            (class_name, "/".join(folders[depth:]), name if isinstance(domain.images, ImageFiles) else name.zfill(12))
-        )
+        depths = [depth for depth, folder in enumerate(folders, start=1) if name_key(folder) == name_key(class_name)]
+        below = "/".join(folders[max(depths, default=len(folders)) :])
+        places.append((class_name, below, name if isinstance(domain.images, ImageFiles) else name.zfill(12)))
     return places

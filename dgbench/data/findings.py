@@ -1,4 +1,4 @@
-"""What reading an image as 8-bit RGB lost of it, counted over many images, and then refused or put into words."""
+"""What decoding found in many images: counted, turned into a range of values, and refused or put into words."""
 
 import math
 from collections import Counter
@@ -14,49 +14,48 @@ _USUAL_WHITES = (1, 255, 1023, 4095, 16383, 65535)
 _SET_THE_RANGE = "Set dataset.value_range=[black,white] to the range that your instrument gives, such as [0,4095]."
 
 
-class Depth(BaseModel):
-    """Of a domain's deep images of one type of number."""
-
-    extent: ValueRange
+class _Tally(BaseModel):
     count: int = 0
     losses: Counter[Loss] = Counter()
     #: The index of the first image with each loss.
     examples: dict[Loss, int] = {}
+
+    def note(self, reading: Reading, index: int) -> None:
+        self.count += 1
+        for loss in reading.losses:
+            self.losses[loss] += 1
+            self.examples.setdefault(loss, index)
+
+
+class Depth(_Tally):
+    """Of a domain's deep images of one type of number."""
+
+    extent: ValueRange
     #: Each value that was taken for white → the first such image.
     guessed_whites: dict[int, int] = {}
 
 
-class Findings(BaseModel):
+class Findings(_Tally):
     """Of the first `count` images of a domain."""
 
-    count: int = 0
     #: Index → reason.
     unreadable: dict[int, str] = {}
-    losses: Counter[Loss] = Counter()
-    examples: dict[Loss, int] = {}
     depths: dict[str, Depth] = {}
     all_ordinary: bool = True
 
     def add(self, outcome: Reading | str) -> None:
         """The next image's reading, or why it cannot be read."""
+        index = self.count
         if isinstance(outcome, str):
-            self.unreadable[self.count] = outcome
-        else:
-            self.all_ordinary &= outcome.is_ordinary and not outcome.losses
-            self._count_losses(outcome, self)
-            if outcome.kind:
-                depth = self.depths.get(outcome.kind) or Depth(extent=outcome.extent)
-                depth.extent, depth.count = widest([depth.extent, outcome.extent]), depth.count + 1
-                self._count_losses(outcome, depth)
-                if outcome.guessed_white:
-                    depth.guessed_whites.setdefault(outcome.guessed_white, self.count)
-                self.depths[outcome.kind] = depth
-        self.count += 1
-
-    def _count_losses(self, reading: Reading, into: "Findings | Depth") -> None:
-        for loss in reading.losses:
-            into.losses[loss] += 1
-            into.examples.setdefault(loss, self.count)
+            self.unreadable[index], outcome = outcome, Reading()
+        self.note(outcome, index)
+        self.all_ordinary &= outcome.is_ordinary and not outcome.losses
+        if outcome.kind:
+            depth = self.depths.setdefault(outcome.kind, Depth(extent=outcome.extent))
+            depth.note(outcome, index)
+            depth.extent = widest([depth.extent, outcome.extent])
+            if outcome.guessed_white:
+                depth.guessed_whites.setdefault(outcome.guessed_white, index)
 
 
 #: A domain's findings, and what gives the name of an image from its index.

@@ -8,7 +8,6 @@ import numpy as np
 
 from dgbench.data.cache import Decoded
 from dgbench.data.images import Indices, Mask, Pixels
-from dgbench.data.names import class_numbers
 from dgbench.data.table import Domain
 
 
@@ -93,10 +92,7 @@ def pooled(
         np.setdiff1d(getattr(domain, split), np.fromiter(each.unreadable, np.int64))
         for domain, each in zip(domains, images, strict=True)
     ]
-    labels = [
-        np.array(class_numbers(domain.classes, classes))[domain.labels[kept]]
-        for domain, kept in zip(domains, rows, strict=True)
-    ]
+    labels = [domain.labels_among(classes)[kept] for domain, kept in zip(domains, rows, strict=True)]
     return ImageSet(
         members=domains,
         pixels=[np.asarray(each.pixels) for each in images],

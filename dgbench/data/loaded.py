@@ -2,21 +2,28 @@
 
 import copy
 import shlex
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numpy as np
 
 from dgbench.common.errors import UserError, caution, collecting, listing
 from dgbench.common.hashing import hash_value
 from dgbench.common.places import PUBLISHED_DATASETS, default_data_root
 from dgbench.common.plugins import locate
 from dgbench.common.settings import About, DatasetSettings
-from dgbench.data.cache import DECODER_REVISION, Aspects, Decoded, Digests, aspects_of, decoded, digests_of, kept
+from dgbench.data.cache import DECODER_REVISION, Decoded, cached_array, decoded, measured
 from dgbench.data.decoder import Decoding, Loss, ValueRange
 from dgbench.data.domainbed import with_domainbed_splits
 from dgbench.data.findings import Findings, Named, extents, fitting_range, in_words, require_settled
 from dgbench.data.names import not_among
 from dgbench.data.table import Domain, MissingDataset, Request, SampleTable, class_union
+
+SPLITS = ("train", "val", "test", "all")
+
+T = TypeVar("T")
 
 
 class LoadedDataset:
@@ -31,17 +38,15 @@ class LoadedDataset:
         self.cautions: list[str] = []
         with collecting(self.cautions):
             dataset = _read(settings, request)
-            domains = (
-                with_domainbed_splits(dataset.domains, settings)
-                if settings.protocol == "domainbed"
-                else dataset.domains
-            )
+        is_domainbeds = settings.protocol == "domainbed"
+        domains = with_domainbed_splits(dataset.domains, settings) if is_domainbeds else dataset.domains
         self.settings = settings
         self.cache_dir = cache_dir
         self.is_published = settings.name in PUBLISHED_DATASETS
         #: Unlike `settings`, it never holds a range that was fitted to the sources.
         self._asked = Decoding.of(settings)
-        self.domains = {domain.name: _as_asked(domain, settings) for domain in domains}
+        limited = [domain.limited(settings.limit) for domain in domains] if settings.limit else domains
+        self.domains = _read_as(limited, settings)
         self.official_split = all(domain.official_split for domain in domains)
         self._unsplit = {domain.name: domain for domain in dataset.domains}
         self.sources = list(dataset.sources)
@@ -51,14 +56,14 @@ class LoadedDataset:
             self.notes.append(f"Only the domains {', '.join(self.domains)}.")
         if settings.limit:
             self.notes.append(f"A subset: at most {settings.limit} images per domain and split.")
-        self._content_hashes: dict[str, str] = {}
-        self._versions: dict[str, str] = {}
-        self._split_hashes: dict[str, str] = {}
-        #: By the hash of the pixels, so that the variants of `as_read_from` can share them.
-        self._decoded: dict[str, Decoded] = {}
-        self._findings: dict[str, Findings] = {}
-        self._digests: dict[str, Digests] = {}
-        self._variants: dict[ValueRange, LoadedDataset] = {}
+        #: The copies that `read_within` makes share it, so what depends on pixels is stored by their hash.
+        self._known: dict[str, Any] = {}
+
+    def once(self, key: str, compute: Callable[[], T]) -> T:
+        """For what every run of a sweep asks."""
+        if key not in self._known:
+            self._known[key] = compute()
+        return cast(T, self._known[key])
 
     def as_read_from(self, sources: Sequence[str]) -> "LoadedDataset":
         """The same dataset with the range that suits these domains' deep images, unless it has one."""
@@ -69,11 +74,10 @@ class LoadedDataset:
 
     def read_within(self, value_range: ValueRange) -> "LoadedDataset":
         """With a range that the user did not choose, so that images which it does not suit are refused."""
-        if value_range not in self._variants:
-            variant = self._variants[value_range] = copy.copy(self)
-            variant.settings = self.settings.model_copy(update={"value_range": value_range})
-            variant.domains = {name: _read_as(domain, variant.settings) for name, domain in self.domains.items()}
-        return self._variants[value_range]
+        variant = copy.copy(self)
+        variant.settings = self.settings.model_copy(update={"value_range": value_range})
+        variant.domains = _read_as(self.domains.values(), variant.settings)
+        return variant
 
     @property
     def table_notes(self) -> list[str]:
@@ -98,28 +102,32 @@ class LoadedDataset:
 
     def version(self, name: str) -> str:
         """Runs share a table if it is equal, as it is for all of DomainBed's trials."""
-        if name not in self._versions:
-            version = self.fingerprint(name)
-            if self.settings.protocol == "domainbed":
-                domain = self._unsplit[name]
-                contents = [domain.images.content_hash(self.cache_dir), domain.split_hash(), self.settings.limit]
-                version = hash_value(contents if domain.groups is None else [*contents, "whole groups"])[:16]
-            self._versions[name] = hash_value([version, *self.decoder(name)])[:16] if self.decoder(name) else version
-        return self._versions[name]
 
-    def aspects(self, name: str) -> Aspects:
+        def undecoded() -> str:
+            if self.settings.protocol != "domainbed":
+                return self.fingerprint(name)
+            domain = self._unsplit[name]
+            contents = [domain.images.content_hash(self.cache_dir), domain.split_hash(), self.settings.limit]
+            return hash_value(contents if domain.groups is None else [*contents, "whole groups"])[:16]
+
+        version = self.once(f"version {name}", undecoded)
+        return hash_value([version, *self.decoder(name)])[:16] if self.decoder(name) else version
+
+    def aspects(self, name: str) -> np.ndarray:
         """Each image's width over its height, before it was resized."""
-        file = self.cache_dir / "aspects" / f"{self._pixels_hash(name)}.npz"
-        return kept(file, lambda: aspects_of(self.domains[name].images, name))
+
+        def measure() -> np.ndarray:
+            images = self.domains[name].images
+            return measured(images, lambda image: image.width / image.height, 1.0, f"Measuring {name}")[0]
+
+        return cached_array(self.cache_dir / "aspects" / f"{self._pixels_hash(name)}.npz", measure)
 
     def split_hash(self, name: str) -> str:
-        if name not in self._split_hashes:  # every job of a sweep asks
-            self._split_hashes[name] = self.domains[name].split_hash()
-        return self._split_hashes[name]
+        return self.once(f"split {name}", self.domains[name].split_hash)
 
     def decode(self, names: Sequence[str]) -> list[Decoded]:
         """The domains' pixels. Ambiguous images are an error, and so are unreadable ones, unless they are skipped."""
-        images = [self._decode(name) for name in names]
+        images = [self.decoded(name) for name in names]
         unreadable = [
             f"{self.domains[name].images.name(index)} ({reason})"
             for name, each in zip(names, images, strict=True)
@@ -135,12 +143,17 @@ class LoadedDataset:
             require_settled(self._named_findings(names), self._asked)
         return images
 
+    def decoded(self, name: str) -> Decoded:
+        """One domain's pixels, whatever was found in reading them."""
+        key = self._pixels_hash(name)
+        images = self.once(f"pixels {key}", lambda: self._from_cache(name, findings_only=False))
+        self._known[f"findings {key}"] = images.findings  # a damaged entry may just have been built again
+        return images
+
     def findings(self, name: str) -> Findings:
         """How the domain's images were read."""
         key = self._pixels_hash(name)
-        if key not in self._findings:
-            self._findings[key] = self._from_cache(name, findings_only=True).findings
-        return self._findings[key]
+        return self.once(f"findings {key}", lambda: self._from_cache(name, findings_only=True).findings)
 
     def warn_of_losses(self, names: Collection[str]) -> None:
         """Gives a caution for each kind of content that these domains' images lose on the way to 8-bit RGB."""
@@ -157,14 +170,6 @@ class LoadedDataset:
         if self._asked.page not in (None, 1) and Loss.PAGES not in losses:
             raise UserError("dataset.page chooses among several pages, but no file has more than one. Leave it out.")
 
-    def digests(self, name: str) -> Digests:
-        """A number for each of the domain's images, which is equal for copies."""
-        key = self.decoded_hash(name)
-        if key not in self._digests:
-            file = self.cache_dir / "digests" / f"{key}.npz"
-            self._digests[key] = kept(file, lambda: digests_of(self._decode(name).pixels, name))
-        return self._digests[key]
-
     def decoded_hash(self, name: str) -> str:
         """Changes with any of the domain's pixels, at the size that is asked for."""
         how = [self.settings.size, self.settings.resample, DECODER_REVISION]
@@ -172,13 +177,6 @@ class LoadedDataset:
 
     def _named_findings(self, names: Collection[str]) -> list[Named]:
         return [(self.findings(name), domain.images.name) for name, domain in self.domains.items() if name in names]
-
-    def _decode(self, name: str) -> Decoded:
-        key = self._pixels_hash(name)
-        if key not in self._decoded:
-            self._decoded[key] = self._from_cache(name, findings_only=False)
-            self._findings[key] = self._decoded[key].findings
-        return self._decoded[key]
 
     def _from_cache(self, name: str, *, findings_only: bool) -> Decoded:
         images, size, resample = self.domains[name].images, self.settings.size, self.settings.resample
@@ -190,9 +188,7 @@ class LoadedDataset:
         return hash_value([self._content_hash(name), *choices]) if any(choices) else self._content_hash(name)
 
     def _content_hash(self, name: str) -> str:
-        if name not in self._content_hashes:
-            self._content_hashes[name] = self.domains[name].images.content_hash(self.cache_dir)
-        return self._content_hashes[name]
+        return self.once(f"content {name}", lambda: self.domains[name].images.content_hash(self.cache_dir))
 
 
 def _read(settings: DatasetSettings, request: Request) -> SampleTable:
@@ -200,17 +196,19 @@ def _read(settings: DatasetSettings, request: Request) -> SampleTable:
         dataset: SampleTable = locate(settings.import_path)(request, **settings.layout, **settings.options)
     except MissingDataset as error:
         raise MissingDataset(f"{error}{_how_to_get(settings, request)}") from None
-    if settings.task == "classification":
-        _warn_of_missing_classes(dataset.domains)
+    classes = class_union(dataset.domains)
+    for domain in dataset.domains:
+        # Domains with queries and a gallery have people for classes, and share none.
+        if domain.roles is None and (absent := not_among(classes, domain.classes)):
+            caution(
+                f"The domain {domain.name} has no images of the class {listing(absent, limit=10)}. "
+                "If it should, check how the class is spelt there."
+            )
     return dataset
 
 
-def _as_asked(domain: Domain, settings: DatasetSettings) -> Domain:
-    return _read_as(domain.limited(settings.limit) if settings.limit else domain, settings)
-
-
-def _read_as(domain: Domain, settings: DatasetSettings) -> Domain:
-    return replace(domain, images=domain.images.read_with(Decoding.of(settings)))
+def _read_as(domains: Iterable[Domain], settings: DatasetSettings) -> dict[str, Domain]:
+    return {each.name: replace(each, images=each.images.read_with(Decoding.of(settings))) for each in domains}
 
 
 def _how_to_get(settings: DatasetSettings, request: Request) -> str:
@@ -226,21 +224,10 @@ def _how_to_get(settings: DatasetSettings, request: Request) -> str:
     return "".join(f"\n{route}" for route in routes)
 
 
-def _warn_of_missing_classes(domains: Sequence[Domain]) -> None:
-    classes = class_union(domains)
-    for domain in domains:
-        if absent := not_among(classes, domain.classes):
-            caution(
-                f"The domain {domain.name} has no images of the class {listing(absent, limit=10)}. "
-                "If it should, check how the class is spelt there."
-            )
-
-
-SPLITS = ("train", "val", "test", "all")
-
-
 @dataclass(frozen=True)
 class Difference:
+    """Between this copy of a dataset and the published one."""
+
     what: str
     found: int
     official: int

@@ -10,6 +10,11 @@ from typing import Literal
 
 from dgbench.common.errors import UserError, listing, suggest
 
+#: `dataset.lookalikes`.
+Lookalikes = Literal["join", "apart"]
+
+_GENOTYPE = re.compile(r"(?:([a-z])\1)+")
+_SHORT_WORDS = ("no", "ok", "up", "on")
 _WHOLE = re.compile(r"([-+]?\d+)\.0+")
 _EXPONENT = re.compile(r"-?\d(\.\d+)?[eE]\+0\d")
 
@@ -71,13 +76,6 @@ def match_names(wanted: Iterable[str], valid: Iterable[str], key: str) -> list[s
             raise UserError(f"{key} names {name}, which is not a domain here. {suggest(name, by_key.values())}")
         wanted_keys.add(name_key(name))
     return [name for each, name in by_key.items() if each in wanted_keys]
-
-
-#: `dataset.lookalikes`.
-Lookalikes = Literal["join", "apart"]
-
-_GENOTYPE = re.compile(r"(?:([a-z])\1)+")
-_SHORT_WORDS = ("no", "ok", "up", "on")
 
 
 def one_spelling_each(

@@ -9,6 +9,12 @@ from numpy.typing import NDArray
 from dgbench.data.images import Indices, Mask
 
 VALIDATION_SHARE = 0.1
+#: `validate_balanced` tries every set of groups, up to this many groups.
+_MAX_SEARCHED = 16
+#: An image's roles, as bits. Those of the training folder have both, so that each validates against all others.
+QUERY = 1
+GALLERY = 2
+_IMAGES_PER_PERSON_IN_A_SUBSET = 4
 
 
 def hold_out_validation(indices: Indices, labels: Indices) -> tuple[Indices, Indices]:
@@ -36,10 +42,6 @@ def _shuffled_classes(indices: Indices, labels: Indices, seed: int = 0) -> list[
     random = np.random.RandomState(seed)
     own = labels[indices]
     return [random.permutation(indices[own == label]) for label in np.unique(own)]
-
-
-#: `validate_balanced` tries every set of groups, up to this many groups.
-_MAX_SEARCHED = 16
 
 
 def validate_by_name(groups: Sequence[str], labels: Indices) -> Mask:
@@ -104,13 +106,6 @@ def _draw(name: str) -> float:
 def _mismatch(ratio: NDArray[np.float64]) -> NDArray[np.float64]:
     """Zero at 1, and equal for half and double. A logarithm would round differently between machines."""
     return ratio + 1 / ratio - 2
-
-
-#: An image's roles, as bits. Those of the training folder have both, so that each validates against all others.
-QUERY = 1
-GALLERY = 2
-
-_IMAGES_PER_PERSON_IN_A_SUBSET = 4
 
 
 def has_match(identities: Indices, cameras: Indices, roles: Indices) -> Mask:

@@ -1,7 +1,7 @@
 """The sample table that every reader produces."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -11,10 +11,18 @@ import numpy as np
 from dgbench.common.errors import UserError
 from dgbench.common.hashing import hash_value
 from dgbench.data.images import Images, Indices
-from dgbench.data.names import class_key, siblings
+from dgbench.data.names import class_key, class_numbers, match_names, siblings
 from dgbench.data.splits import hold_out_validation, matched_subset, stratified_subset
 
 _OPTIONAL_COLUMNS = ("parts", "groups", "cameras", "roles", "patients")
+
+
+class MissingDataset(UserError):
+    """Nothing of the dataset was found."""
+
+
+class IncompleteDataset(UserError):
+    """A whole domain of it is absent."""
 
 
 @dataclass(frozen=True)
@@ -32,6 +40,10 @@ class Request:
     trains: bool = True
     #: Whether a score depends on which images belong together, so that a column that may tell must be settled.
     needs_groups: bool = True
+
+    def wanted(self, available: Collection[str]) -> list[str]:
+        """The domains to read, in the spelling and order of `available`."""
+        return match_names(self.domains or available, available, "dataset.domains")
 
 
 @dataclass(frozen=True)
@@ -53,8 +65,7 @@ class Domain:
     extra: bool = False
     #: Per image, where groups may span domains: a number that stands for its group, or 0 for none.
     groups: Indices | None = None
-    #: Per image, in re-identification, whose classes are people: its camera, and its bits of `people.QUERY`
-    #: and `people.GALLERY`.
+    #: Per image, in re-identification, whose classes are people: its camera, and its bits of `QUERY` and `GALLERY`.
     cameras: Indices | None = None
     roles: Indices | None = None
     #: Per image, from 1, in a benchmark that names them. They widen an interval, and are no part of a run's id.
@@ -83,13 +94,14 @@ class Domain:
     def splits(self) -> tuple[Indices, Indices, Indices]:
         return self.train, self.val, self.test
 
+    def labels_among(self, classes: Sequence[str]) -> Indices:
+        """Each image's place in another list of classes, or -1."""
+        return np.array(class_numbers(self.classes, classes))[self.labels]
+
     def split_hash(self) -> str:
         """Of the labels, and of which images train, validate and test."""
-        columns = [
-            self.labels,
-            *self.splits,
-            *(each for name, each in self._optional_columns().items() if name != "patients"),
-        ]
+        optional = [column for name, column in self._optional_columns().items() if name != "patients"]
+        columns = [self.labels, *self.splits, *optional]
         hashes = [hashlib.sha256(column.astype("<i8").tobytes()).hexdigest() for column in columns]
         exact = siblings(self.classes)
         return hash_value([["".join(class_key(name, exact)) for name in self.classes], hashes])
@@ -155,11 +167,3 @@ def class_union(domains: Sequence[Domain]) -> list[str]:
     exact = {key for domain in domains for key in siblings(domain.classes)}
     spellings = {class_key(name, exact): name for domain in reversed(domains) for name in domain.classes}
     return [spellings[key] for key in sorted(spellings)]
-
-
-class MissingDataset(UserError):
-    """Nothing of the dataset was found."""
-
-
-class IncompleteDataset(UserError):
-    """A whole domain of it is absent."""

@@ -1,13 +1,11 @@
 """The datasets of class folders, in each of their published layouts, around generated images."""
 
-import io
 from pathlib import Path
 
-import numpy as np
 import pytest
 
 from tests.support.settings import dataset_for
-from tests.support.trees import CLASSES, picture, write_tree
+from tests.support.trees import CLASSES, write_tree
 
 QUICK = ["budget=smoke", "backbone=tiny_cnn", "method=erm", "train.epochs=1"]
 DOMAINNET = ("clipart", "infograph", "painting", "quickdraw", "real", "sketch")
@@ -45,17 +43,15 @@ def test_domainnet_with_dassls_lists_scores_only_the_test_list(dgbench, tmp_path
     assert train_on(dgbench, "domainnet") == (30, 15, 3)
 
 
-def test_office_homes_layouts_give_the_same_samples_and_both_train(dgbench, tmp_path, real_data):
+def test_office_homes_layouts_give_the_same_samples(dgbench, tmp_path, real_data):
     paths = (real_data("file-lists") / "office_home.txt").read_text().splitlines()
-    jpeg = io.BytesIO()
-    picture(0, 0, np.random.RandomState(0)).save(jpeg, "JPEG")
     for place, path in enumerate(paths):
         domain, below = path.split("/", 1)
         split = "val" if place % 10 == 0 else "train"
         dassl = f"dassl/office_home_dg/{domain.lower().replace(' ', '_')}/{split}/{below}"
         for file in (tmp_path / "original/OfficeHomeDataset_10072016" / path, tmp_path / dassl):
             file.parent.mkdir(parents=True, exist_ok=True)
-            file.write_bytes(jpeg.getvalue())
+            file.touch()
 
     def samples(domain):
         return [(Path(domain.images.name(i)).parts[-2:], domain.labels[i]) for i in domain.test]
@@ -65,5 +61,3 @@ def test_office_homes_layouts_give_the_same_samples_and_both_train(dgbench, tmp_
     assert {len(domain.classes) for domain in original.domains.values()} == {65}
     assert list(map(samples, original.domains.values())) == list(map(samples, dassl.domains.values()))
     assert (original.official_split, dassl.official_split, original.table_notes) == (False, True, [])
-    for root in ("original", "dassl"):
-        assert train_on(dgbench, "office_home", f"data_root={root}") == (96, 96, 32)

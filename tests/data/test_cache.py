@@ -12,6 +12,7 @@ from torchvision.transforms import Resize
 
 from dgbench.common.errors import UserError
 from dgbench.data import cache
+from dgbench.data.copies import digests
 from dgbench.data.images import ImageFiles
 from dgbench.data.loaded import LoadedDataset
 from tests.support.settings import settings_for
@@ -83,10 +84,10 @@ def test_a_zeroed_block_is_mended_whether_the_entry_is_whole_or_half_built(image
         np.testing.assert_array_equal(load(images).pixels, expected(images))
 
 
-@pytest.mark.parametrize("kind", ["digests", "aspects"])
-def test_a_zeroed_block_anywhere_in_the_numbers_kept_for_images_is_mended(dgbench, small, tmp_path, kind):
+@pytest.mark.parametrize(("kind", "read"), [("digests", digests), ("aspects", LoadedDataset.aspects)])
+def test_a_zeroed_block_anywhere_in_the_numbers_kept_for_images_is_mended(dgbench, small, tmp_path, kind, read):
     def numbers():
-        return getattr(LoadedDataset(settings.dataset, tmp_path, settings.cache_dir), kind)("a")
+        return read(LoadedDataset(settings.dataset, tmp_path, settings.cache_dir), "a")
 
     settings = settings_for(*small)
     clean = numbers()

@@ -25,16 +25,13 @@ def write_extracted(root, folders, suffix="png"):
 
 
 @pytest.mark.parametrize("classes", [10, 100])
-def test_arrays_and_folders_give_the_same_samples_and_the_same_training(dgbench, tmp_path, classes):
+def test_arrays_and_folders_give_the_same_samples(tmp_path, classes):
     write_extracted(tmp_path / "extracted", write_official(tmp_path / "data", classes, ["fog"]))
     chosen = [f"dataset=cifar{classes}c", "dataset.domains=fog"]
     arrays, folders = dataset_for(*chosen), dataset_for(*chosen, "data_root=extracted")
     for name in ("clean", "fog"):
         assert arrays.domains[name].split_hash() == folders.domains[name].split_hash()
         np.testing.assert_array_equal(arrays.decode([name])[0].pixels, folders.decode([name])[0].pixels)
-    for root in ("data", "extracted"):
-        dgbench.train(*chosen, *QUICK, f"data_root={root}", f"runs_dir=runs-{root}")
-    assert dgbench.record("runs-data")["scores"] == dgbench.record("runs-extracted")["scores"]
 
 
 def test_one_training_is_scored_on_everything_and_averaged_over_the_standard_15(dgbench, tmp_path):

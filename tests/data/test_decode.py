@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 from PIL import Image, ImageOps
 
-from dgbench.data import decoder as decode
 from dgbench.data.decoder import Loss, UnreadableImage, open_rgb, reading_of
 
 Y, X = np.mgrid[:24, :32]
@@ -89,7 +88,7 @@ def test_a_truncated_file_is_unreadable(tmp_path, suffix):
 @pytest.mark.parametrize("side", [11_000, 60_000])
 def test_too_many_pixels_are_refused_from_the_header_alone(tmp_path, side):
     (tmp_path / "a.ppm").write_bytes(f"P6 {side} {side} 255 ".encode())
-    with pytest.raises(UnreadableImage, match=f"more than {decode.MAX_PIXELS:,} pixels"):
+    with pytest.raises(UnreadableImage, match="more than 120,000,000 pixels"):
         open_rgb(str(tmp_path / "a.ppm"))
 
 

@@ -178,7 +178,7 @@ def test_domains_on_different_scales_are_refused(dgbench, quick, tree, dark, bri
     for name in bright:
         rewrite(tree / name, lambda pixels: pixels.astype("u2") * 257)
     assert "dataset.value_range=" in dgbench.refused("train", *quick)
-    dgbench.train(*quick, "dataset.value_range=[0,4095]")
+    assert run_for(*quick, "dataset.value_range=[0,4095]").data.decode(["a", "b", "c"])
 
 
 def test_deep_types_that_each_have_their_usual_range_may_be_mixed(dgbench, quick, tree):

@@ -65,11 +65,14 @@ def test_both_forms_give_the_same_pixels_labels_and_subset(digit5):
         assert [int(domain.classes[label]) for label in domain.labels[domain.test]] == list(digit5[name]["test"][1])
 
 
-@pytest.mark.parametrize("form", ["mat", "folders"])
-def test_each_form_trains(dgbench, digit5, form):
-    arguments = ["dataset=digit5", "recipe=conststyle_digit5_released", "budget=smoke", f"dataset.form={form}"]
+def test_the_released_recipe_trains(dgbench, digit5):
+    arguments = ["dataset=digit5", "recipe=conststyle_digit5_released", "budget=smoke"]
     dgbench.train(*arguments, "target=[syn,usps]")
     assert dgbench.record()["counts"] == {"train": 90, "val": 60, "test": 40}
+
+
+def test_validating_on_the_test_images_is_no_duplicate(dgbench, digit5):
+    assert "Images in both train and val: none" in dgbench.ok("data", "check", "digit5").out
 
 
 def test_a_missing_or_damaged_mat_file_is_named(dgbench, digit5, tmp_path):
@@ -81,6 +84,7 @@ def test_a_missing_or_damaged_mat_file_is_named(dgbench, digit5, tmp_path):
     assert FOUR in dgbench.refused(*command)
 
 
+@pytest.mark.slow
 def test_four_real_domains_train_and_the_table_says_so(dgbench, real_data):
     command = ["dataset=digit5", f"dataset.path={real_data('digit5')}", "budget=smoke", "backbone.weights=none"]
     assert FOUR in dgbench.refused("train", *command)

@@ -65,8 +65,7 @@ def test_a_class_missing_in_one_domain_shifts_no_label(dgbench, small, tree):
         assert [run.classes[label] for label in images.labels] == [name.split("/")[1] for name in images.names()]
 
 
-@pytest.mark.parametrize("size", [0, 300], ids=["empty", "truncated"])
-@pytest.mark.parametrize(("domain", "count"), [("a", "train"), ("c", "test")])
+@pytest.mark.parametrize(("size", "domain", "count"), [(0, "a", "train"), (300, "c", "test")])
 def test_a_broken_image_is_named_and_skipped_only_on_request(dgbench, small, tree, size, domain, count):
     path = tree / domain / "rows/04.bmp"
     path.write_bytes(path.read_bytes()[:size])

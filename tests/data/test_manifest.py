@@ -114,8 +114,8 @@ def test_labels_that_look_like_no_language_are_read_as_written(tree, label, enco
 def test_accented_paths_are_found_under_an_ascii_locale(tmp_path):
     tree = write_tree(tmp_path / "images", classes=("café",), count=1)
     code = (
-        "import sys, pathlib; from tests.data.test_manifest import load;"
-        "print(load(pathlib.Path(sys.argv[1])).domains['a'].images.open(0).size)"
+        "import sys, pathlib; from tests.support.manifests import domains_of;"
+        "print(domains_of(pathlib.Path(sys.argv[1]))['a'].images.open(0).size)"
     )
     locale = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
     command = [sys.executable, "-c", code, write(tree, HEADER, *rows_of(tree))]

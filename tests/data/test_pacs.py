@@ -52,6 +52,7 @@ def test_real_pacs_in_domainbeds_layout_has_the_same_samples(real_data, tmp_path
     assert "unofficial" in caplog.text
 
 
+@pytest.mark.slow
 def test_real_pacs_trains_from_pretrained_weights(dgbench, real_data):
     dgbench.train("dataset=pacs", f"dataset.path={real_data('pacs')}", "budget=smoke", "target=sketch")
     record = dgbench.record()

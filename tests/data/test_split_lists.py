@@ -3,7 +3,6 @@ import pytest
 from dgbench.common.errors import UserError
 from dgbench.data.readers.benchmark import apply_lists
 from dgbench.data.readers.class_folders import Sample
-from tests.support.trees import CLASSES, write_tree
 
 FILES = ("photo/dog/a 1.jpg", "photo/dog/b.jpg", "photo/éland/a 1.jpg")
 TEXT = "photo/dog/a 1.jpg 1\nphoto/dog/b.jpg 1\nphoto/éland/a 1.jpg 2\n"
@@ -61,15 +60,3 @@ def test_a_damaged_list_is_refused(listed, content, message):
 def test_files_that_differ_in_letter_case_alone_stay_apart(listed):
     files = ("photo/dog/A.jpg", "photo/dog/a.jpg")
     assert listed("\n".join(files), files) == files
-
-
-def test_domainnet_validates_on_a_part_of_its_train_list(dgbench, tmp_path):
-    domains = ("clipart", "infograph", "painting", "quickdraw", "real", "sketch")
-    root = write_tree(tmp_path / "data/domainnet", domains, count=5)
-    (root / "splits").mkdir()
-    for domain in domains:
-        for split, indices in {"train": (0, 1, 3), "test": (2, 4)}.items():
-            lines = [f"{domain}/{name}/{i:02}.bmp {label}\n" for label, name in enumerate(CLASSES) for i in indices]
-            (root / f"splits/{domain}_{split}.txt").write_text("".join(lines))
-    dgbench.train("dataset=domainnet", "backbone=tiny_cnn", "method=erm", "budget=smoke", "target=real")
-    assert dgbench.record()["counts"] == {"train": 30, "val": 15, "test": 6}

@@ -4,7 +4,6 @@ An archive is unpacked into a hidden folder, which readers ignore, and comes int
 So at no moment is half of it there.
 """
 
-import html
 import json
 import logging
 import lzma
@@ -24,13 +23,12 @@ from pathlib import Path, PurePosixPath, PureWindowsPath
 
 from dgbench.common.console import counting
 from dgbench.common.errors import UserError, listing
-from dgbench.common.files import locked, require_writable, true_kind, write_atomically
+from dgbench.common.files import locked, true_kind, write_atomically
 from dgbench.common.text import printable
 from dgbench.data.manage.source import Source
 from dgbench.data.names import name_key
 
 log = logging.getLogger(__name__)
-
 
 MAX_MEMBERS = 2_000_000
 MAX_BYTES = 200 * 10**9
@@ -84,7 +82,7 @@ def install(archive: Path, contents: Contents, unpack_into: Callable[[Path], Non
     folder = source.folder
     if os.path.lexists(folder) and not folder.is_dir():
         raise UserError(f"{folder} is not a folder. Move it away, or set data_root to another place.")
-    beside = workplace(source)
+    beside = source.workplace()
     with locked(beside / "import.lock", str(folder)):
         inside, outside = folder / ".dgbench-unpacking", beside / "unpacking"
         for leftover in (inside, outside):  # of an import that was killed
@@ -124,13 +122,6 @@ def datasets_named_by(archive: Path, sources: Sequence[Source]) -> list[Source]:
     return [source for source in sources if source.published and wanted in map(name_key, names(source))]
 
 
-def workplace(source: Source) -> Path:
-    """A hidden folder beside the dataset's, for locks and unfinished work."""
-    folder = _hidden(source)
-    require_writable(folder, "dataset.path" if source.settings.path else "data_root")
-    return folder
-
-
 def free_bytes(folder: Path) -> int:
     return shutil.disk_usage(next(each for each in (folder, *folder.parents) if each.exists())).free
 
@@ -154,12 +145,8 @@ def _require_vacant(archive: Path, places: Sequence[Path]) -> None:
         )
 
 
-def _hidden(source: Source) -> Path:
-    return source.folder.parent / ".dgbench" / source.folder.name
-
-
 def _receipt(source: Source, file_name: str) -> Path:
-    return _hidden(source) / f"{file_name}.imported"
+    return source.hidden_folder / f"{file_name}.imported"
 
 
 def _stem(file_name: str) -> str:
@@ -210,16 +197,6 @@ def unpack(archive: Path, contents: Contents, folder: Path) -> None:
             advance(1)
 
 
-def web_page_title(file: Path) -> str | None:
-    """None if the file is not a web page."""
-    with file.open(encoding="utf-8-sig", errors="replace") as opened:
-        start = opened.read(100_000).lstrip()
-    if not start.lower().startswith(("<!doctype", "<html", "<head", "<?xml")):
-        return None
-    title = re.search(r"<title>([^<]{0,300})", start, re.IGNORECASE)
-    return " ".join(html.unescape(title[1]).split()) if title else ""
-
-
 def _safe_path(archive: Path, member: _Member) -> PurePosixPath | None:
     """Where a file goes, or None for a member that is not unpacked. zipfile would bend a bad name without a word."""
     path = PurePosixPath(member.name)
@@ -237,7 +214,7 @@ def _safe_path(archive: Path, member: _Member) -> PurePosixPath | None:
 def _reading(archive: Path) -> Iterator[None]:
     try:
         yield
-    except RuntimeError as error:  # zipfile's, for a password or an unknown compression
+    except (RuntimeError, UnicodeDecodeError) as error:  # for a password, an unknown compression, or names not in UTF-8
         raise UserError(f"{archive} cannot be unpacked here ({error}). Unpack it with another tool.") from None
     except (*_DAMAGE, OSError) as error:
         if isinstance(error, OSError) and error.errno is not None:
@@ -252,26 +229,12 @@ def _members(archive: Path) -> Iterator[_Member]:
         return _tar_members(archive)
     if zipfile.is_zipfile(archive):
         return _zip_members(archive)
-    if not archive.stat().st_size:
-        fault = "is empty"
-    elif web_page_title(archive) is not None:
-        fault = "is a web page, not an archive"
-    elif kind := true_kind(archive):
-        fault = f"is {kind}"
-    else:
-        fault = "is damaged or cut short, or is not a zip or tar file"
-    raise BadArchive(archive, fault, "Download it again, or unpack it yourself.")
+    kind = true_kind(archive) or "damaged or cut short, or is not a zip or tar file"
+    raise BadArchive(archive, f"is {kind}", "Download it again, or unpack it yourself.")
 
 
 def _zip_members(archive: Path) -> Iterator[_Member]:
-    with archive.open("rb") as file:  # ZipFile would first list every member, which takes a minute for millions
-        stated = zipfile._EndRecData(file)[zipfile._ECD_ENTRIES_TOTAL]  # type: ignore[attr-defined]
-    require_room(archive, stated, 0, math.inf)
-    try:  # many tools write UTF-8 names without saying so
-        opened = zipfile.ZipFile(archive, metadata_encoding="utf-8")
-    except UnicodeDecodeError:
-        opened = zipfile.ZipFile(archive)
-    with opened:
+    with zipfile.ZipFile(archive, metadata_encoding="utf-8") as opened:  # many tools write UTF-8 without saying so
         for info in opened.infolist():
             info.filename = info.filename.replace("\\", "/")
             is_special = stat.S_IFMT(info.external_attr >> 16) not in (0, stat.S_IFREG, stat.S_IFDIR)

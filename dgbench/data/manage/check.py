@@ -15,7 +15,7 @@ from dgbench.common.errors import UserError, listing
 from dgbench.common.files import require_writable, write_atomically
 from dgbench.common.settings import About
 from dgbench.common.text import printable, show, table
-from dgbench.data.copies import Copies, Inspected, copies_across_domains, copies_across_splits, inspect
+from dgbench.data.copies import Copies, Inspected, copies_across, inspect
 from dgbench.data.decoder import Decoding
 from dgbench.data.findings import extents, fitting_range, in_words, open_questions
 from dgbench.data.images import Mask
@@ -26,6 +26,18 @@ from dgbench.data.table import Domain, class_union
 
 _LINES_ON_A_TERMINAL = 20
 _TEST_MEANS = "test is what is scored when a domain is held out, so it may overlap train and val."
+
+# The contact sheet.
+MAX_DOMAINS = 40
+MAX_CELLS = 1200
+#: More classes than this go on in another band below.
+CLASSES_PER_BAND = 12
+THUMBNAIL = 64
+GAP = 8
+#: A cell holds 2×2 thumbnails.
+PITCH = 2 * THUMBNAIL + GAP
+LEFT = 150
+LINE = 24
 
 
 def check_dataset(source: Source, output: Path | None) -> int:
@@ -42,16 +54,16 @@ def check_dataset(source: Source, output: Path | None) -> int:
         show(f"\nDeep images are read from {fitted[0]:g} to {fitted[1]:g}. A run takes that from its sources alone.")
         dataset = dataset.read_within(fitted)
         inspected = [inspect(_by_camera(domain)) for domain in dataset.domains.values()]
-    unreadable = [
-        f"{_name(each.domain, index)} ({reason})" for each in inspected for index, reason in each.unreadable.items()
-    ]
-    _show_findings("Unreadable images", unreadable)
     findings = [(each.findings, partial(_name, each.domain)) for each in inspected]
+    unreadable = [f"{name(index)} ({why})" for found, name in findings for index, why in found.unreadable.items()]
+    _show_findings("Unreadable images", unreadable)
     questions = [] if dataset.is_published else list(open_questions(findings, asked))
     _show_findings("Images that are read only in part", questions or in_words(findings, Decoding.of(dataset.settings)))
-    across_splits = chain.from_iterable(map(copies_across_splits, inspected))
-    _show_findings("Images in both train and val", map(_describe, across_splits))
-    _show_findings("Images in several domains", map(_describe, copies_across_domains(inspected)))
+    # `test` is no side of its own, since a held-out domain does not train.
+    in_splits = [copies_across([(each, each.domain.train), (each, each.domain.val)]) for each in inspected]
+    _show_findings("Images in both train and val", map(_describe, chain.from_iterable(in_splits)))
+    in_domains = copies_across([(each, np.arange(len(each.digests))) for each in inspected])
+    _show_findings("Images in several domains", map(_describe, in_domains))
     write_atomically(sheet, contact_sheet(source.about.title, inspected))
     show(f"\nContact sheet: {sheet}")
     if questions and not unreadable:
@@ -103,8 +115,7 @@ def _split_table(domains: Sequence[Domain], about: About) -> str:
 
 def _class_table(domains: Sequence[Domain]) -> str:
     classes = class_union(domains)
-    labels = [np.array(class_numbers(each.classes, classes))[each.labels] for each in domains]
-    sizes = [np.bincount(own, minlength=len(classes)) for own in labels]
+    sizes = [np.bincount(domain.labels_among(classes), minlength=len(classes)) for domain in domains]
     rows = [[name, *(f"{each[label]:,}" for each in sizes)] for label, name in enumerate(classes)]
     return table([["class", *(domain.name for domain in domains)], *rows], numbers=True)
 
@@ -131,30 +142,21 @@ def _name(domain: Domain, index: int) -> str:
     return name if name.startswith(f"{domain.name}/") else f"{domain.name}: {name}"
 
 
-MAX_DOMAINS = 40
-MAX_CELLS = 1200
-#: More classes than this go on in another band below.
-CLASSES_PER_BAND = 12
-THUMBNAIL = 64
-GAP = 8
-#: A cell holds 2×2 thumbnails.
-PITCH = 2 * THUMBNAIL + GAP
-LEFT = 150
-LINE = 24
-
-
 def contact_sheet(title: str, inspected: Sequence[Inspected]) -> bytes:
-    """As a PNG file's content."""
+    """A PNG file's content: a row per domain, a column per class, and a few images in each cell."""
+    from matplotlib import get_data_path
+
     every_class = class_union([each.domain for each in inspected])
     rows = inspected[:MAX_DOMAINS]
     classes = every_class[: MAX_CELLS // len(rows)]
     if len(rows) < len(inspected) or len(classes) < len(every_class):
         title += f": {len(rows)} of {len(inspected)} domains, {len(classes)} of {len(every_class)} classes"
     bands = [classes[start : start + CLASSES_PER_BAND] for start in range(0, len(classes), CLASSES_PER_BAND)]
-    numbers = [np.array(class_numbers(each.domain.classes, every_class))[each.domain.labels] for each in rows]
+    numbers = [each.domain.labels_among(every_class) for each in rows]
     band_height = LINE + len(rows) * PITCH
     sheet = Image.new("RGB", (LEFT + len(bands[0]) * PITCH, LINE + len(bands) * band_height), "gainsboro")
-    draw, font = ImageDraw.Draw(sheet), _font()
+    draw = ImageDraw.Draw(sheet)
+    font = ImageFont.truetype(Path(get_data_path()) / "fonts/ttf/DejaVuSans.ttf", 14)  # Pillow's own has few letters
 
     def label(text: str, left: int, top: int, width: int) -> None:
         text = printable(text).replace("\n", " ")
@@ -180,14 +182,6 @@ def contact_sheet(title: str, inspected: Sequence[Inspected]) -> bytes:
 
 def _examples(inspected: Inspected, of_class: Mask) -> list[Image.Image]:
     """Up to four, spread over the class, since neighbouring files tend to look alike."""
-    domain = inspected.domain
-    members = np.setdiff1d(np.flatnonzero(of_class), list(inspected.unreadable))
+    members = inspected.readable(np.flatnonzero(of_class))
     chosen = members[np.linspace(0, len(members) - 1, min(4, len(members))).astype(int)]
-    return [ImageOps.fit(domain.images.open(index), (THUMBNAIL, THUMBNAIL)) for index in chosen.tolist()]
-
-
-def _font() -> ImageFont.FreeTypeFont:
-    """Matplotlib's, which has far more letters than Pillow's own."""
-    from matplotlib import get_data_path
-
-    return ImageFont.truetype(Path(get_data_path()) / "fonts" / "ttf" / "DejaVuSans.ttf", 14)
+    return [ImageOps.fit(inspected.domain.images.open(index), (THUMBNAIL, THUMBNAIL)) for index in chosen.tolist()]

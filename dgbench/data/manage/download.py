@@ -13,27 +13,31 @@ from rich.progress import BarColumn, DownloadColumn, Progress, TimeRemainingColu
 
 from dgbench.common.console import PLAIN_LINE_SECONDS, console, on_terminal
 from dgbench.common.errors import UserError
-from dgbench.common.files import locked
+from dgbench.common.files import locked, true_kind
 from dgbench.common.hashing import hash_value
 from dgbench.common.settings import Download, HubCopy
 from dgbench.common.text import printable, show
-from dgbench.data.manage.archives import (
-    MAX_BYTES,
-    AlreadyThere,
-    BadArchive,
-    free_bytes,
-    import_archive,
-    is_imported,
-    web_page_title,
-    workplace,
-)
-from dgbench.data.manage.parquet import Shard, holds_the_split, import_parquet, parquet_files
+from dgbench.data.manage.archives import MAX_BYTES, AlreadyThere, BadArchive, free_bytes, import_archive, is_imported
+from dgbench.data.manage.parquet import holds_the_split, import_parquet, parquet_files, split_in_name
 from dgbench.data.manage.source import Source, status_of
 
 log = logging.getLogger(__name__)
 
 _ALGORITHMS = ("md5", "sha1", "sha256", "sha512")
 _SECONDS_TO_LOOK = 30.0
+#: In seconds.
+TIMEOUT = 60
+RETRIES = 3
+_REFUSALS = {
+    401: "it wants a login",
+    403: "it refuses access, or the link's quota is spent",
+    404: "the file is no longer there",
+    429: "it has had too many requests; try again later",
+}
+
+
+class FetchFailed(Exception):
+    """The message is the cause, without the address."""
 
 
 class _LinkFailed(UserError):
@@ -60,10 +64,12 @@ def download_dataset(source: Source, origin: str = "auto") -> None:
     if len(about.downloads) <= 1 and status_of(source, _SECONDS_TO_LOOK).state in ("found", "present"):
         log.info("%s is already there, so nothing is downloaded.", source.name)
         return
-    with locked(workplace(source) / "download.lock", f"the download of {source.name}"):
+    with locked(source.workplace() / "download.lock", f"the download of {source.name}"):
         if about.downloads and origin != "hub":
             try:
-                _download_archives(source)
+                for download in about.downloads:
+                    _download_archive(download, source)
+                return
             except _LinkFailed as error:
                 if copy is None:
                     raise
@@ -73,22 +79,15 @@ def download_dataset(source: Source, origin: str = "auto") -> None:
                         "scores do not compare with published ones. To take it all the same, add from=hub."
                     ) from None
                 log.warning("%s", error)
-            else:
-                return
         if copy is not None:
             download_copy(copy, source)
 
 
-def _download_archives(source: Source) -> None:
-    for download in source.about.downloads:
-        archive = workplace(source) / Path(download.file).name
-        if is_imported(source, archive.name):
-            log.info("%s is already imported. To get it afresh, move %s away.", archive.name, source.folder)
-        else:
-            _download_and_import(download, archive, source)
-
-
-def _download_and_import(download: Download, archive: Path, source: Source) -> None:
+def _download_archive(download: Download, source: Source) -> None:
+    archive = source.workplace() / Path(download.file).name
+    if is_imported(source, archive.name):
+        log.info("%s is already imported. To get it afresh, move %s away.", archive.name, source.folder)
+        return
     try:
         if not archive.is_file():  # else it came whole before, and its import was stopped
             log.info("Downloading %s from %s", archive.name, download.url)
@@ -106,9 +105,8 @@ def _download_and_import(download: Download, archive: Path, source: Source) -> N
 
 
 def _verify(archive: Path, checksum: str | None) -> None:
-    if (title := web_page_title(archive)) is not None:
-        says = f', which says "{title}"' if title else ""
-        raise FetchFailed(f"the server sent a web page instead of the file{says}")
+    if kind := true_kind(archive):
+        raise FetchFailed(f"what the server sent is {kind}")
     if checksum is None:
         log.info("No checksum is known for %s, so only the archive's own integrity is verified.", archive.name)
         return
@@ -119,24 +117,14 @@ def _verify(archive: Path, checksum: str | None) -> None:
         raise FetchFailed(f"its {algorithm} checksum is {found}, but the published one is {published}")
 
 
-TIMEOUT_SECONDS = 60
-_REFUSALS = {
-    401: "it wants a login",
-    403: "it refuses access, or the link's quota is spent",
-    404: "the file is no longer there",
-    429: "it has had too many requests; try again later",
-}
-
-
-class FetchFailed(Exception):
-    """The message is the cause, without the address."""
-
-
 def fetch(url: str, file: Path) -> None:
-    """`file` appears only once all its bytes have come. Until then they are kept in a folder beside it."""
+    """`file` appears only once all its bytes have come. Until then they are kept in a folder beside it.
+
+    gdown fetches from every host, not only from Google Drive. pooch does not resume, and Camelyon17 is 10.7 GB.
+    """
     unfinished = file.with_name(f"{file.name}.unfinished")
     try:
-        head = requests.head(url, allow_redirects=True, timeout=TIMEOUT_SECONDS)
+        head = requests.head(url, allow_redirects=True, timeout=TIMEOUT)
         # gdown would join the start of an old file to the end of a new one, so each version has its own folder.
         version = hash_value([url, head.headers.get("ETag"), head.headers.get("Last-Modified")])[:16]
         _download(url, unfinished / version / file.name)
@@ -146,15 +134,15 @@ def fetch(url: str, file: Path) -> None:
         says = " ".join(str(error).partition("You may still")[0].split()).rstrip(".")
         raise FetchFailed(says if head.ok else _refusal(head.status_code)) from None
     except (requests.RequestException, gdown.DownloadError) as error:
-        raise FetchFailed(f"the connection failed ({_root_cause(error)}). Repeat the command to go on") from None
+        cure = f"Repeat the command to go on, or first delete {unfinished} to start again"
+        raise FetchFailed(f"the connection failed ({_root_cause(error)}). {cure}") from None
     (unfinished / version / file.name).replace(file)
     shutil.rmtree(unfinished)
 
 
 def _download(url: str, file: Path) -> None:
     file.parent.mkdir(parents=True, exist_ok=True)
-    resumes = any(part.stat().st_size for part in file.parent.iterdir())
-    if resumes:
+    if any(part.stat().st_size for part in file.parent.iterdir()):
         log.info("Resuming the unfinished download.")
     bar = Progress(BarColumn(), DownloadColumn(), TransferSpeedColumn(), TimeRemainingColumn(), console=console)
     task, last_line = bar.add_task("", total=None), monotonic()
@@ -167,17 +155,17 @@ def _download(url: str, file: Path) -> None:
             last_line = monotonic()
             log.info("Downloaded %.0f MB%s.", done / 1e6, f" of {total / 1e6:.0f}" if total else "")
 
-    try:
-        with on_terminal(bar):
-            gdown.download(
-                url, str(file), quiet=True, resume=True, use_cookies=False, timeout=TIMEOUT_SECONDS, progress=progress
-            )
-    except gdown.DownloadError as error:
-        if not resumes or "requested byte range" not in str(error):  # that failure has no class of its own
-            raise
-        log.info("The server cannot resume, so the download starts again.")
-        shutil.rmtree(file.parent)
-        _download(url, file)
+    with on_terminal(bar):
+        gdown.download(
+            url,
+            str(file),
+            quiet=True,
+            use_cookies=False,
+            resume=True,
+            retries=RETRIES,
+            timeout=TIMEOUT,
+            progress=progress,
+        )
 
 
 def _require_room(folder: Path, done: int, total: int) -> None:
@@ -205,7 +193,7 @@ def _root_cause(error: BaseException) -> str:
 def has_the_split(copy: HubCopy, source: Source) -> bool:
     """By the names of its files. False also if the hub cannot be asked."""
     try:
-        return holds_the_split({Shard(Path(name)).split for name in _parquet_names(copy)} - {None}, source)
+        return holds_the_split({split_in_name(Path(name)) for name in _parquet_names(copy)} - {None}, source)
     except Exception:  # the hub's client raises its own, its HTTP library's and the system's
         return False
 
@@ -216,7 +204,7 @@ def _parquet_names(copy: HubCopy) -> list[str]:
 
 
 def download_copy(copy: HubCopy, source: Source) -> None:
-    hub, folder = HfApi(), workplace(source) / "hub"
+    hub, folder = HfApi(), source.workplace() / "hub"
     page = f"{hub.endpoint}/datasets/{copy.repository}"
     log.info("Downloading the copy at %s, which is not the authors' own.", page)
     try:

@@ -26,7 +26,7 @@ from dgbench.data.readers.camelyon17 import patch_file
 from dgbench.data.readers.class_folders import SPLIT_NAMES
 from dgbench.data.readers.labels import looks_missing
 from dgbench.data.readers.manifest import TableOptions
-from dgbench.data.readers.tables import Columns, class_label_names
+from dgbench.data.readers.tables import Columns, class_label_names, image_column
 
 log = logging.getLogger(__name__)
 
@@ -38,16 +38,12 @@ _CENTERS = {"train-center1": 0, "validation-center": 1, "test-center": 2, "train
 _TUMOR = {"non-tumor": 0, "tumor": 1}
 #: File systems allow 255, and some are kept for a number and an extension.
 _LONGEST_NAME_BYTES = 200
-
-
 _PATCH_READER = "dgbench.data.readers.camelyon17.read"
 _OWN_READER = "dgbench.data.readers.own.read"
 #: The columns that each reader's layout needs, beside the images.
 _NEEDS = {_PATCH_READER: PATCH_COLUMNS, "dgbench.data.readers.benchmark.read": CLASS_COLUMNS, _OWN_READER: ()}
 #: So that split lists which lie in the dataset's folder already are beside the images.
 _TOP = "images"
-
-
 _ROWS_AT_ONCE = 256
 
 
@@ -58,74 +54,71 @@ class Row:
     file_name: str
     #: The other columns, with names in place of the numbers that stand for them, and None for a missing value.
     cells: dict[str, Any]
-    #: The columns whose values are such names.
+    #: What the file calls the label, the domain and so on.
+    titles: Mapping[str, str]
+    #: The columns whose values are names of a `ClassLabel`.
     named: Collection[str]
     #: For messages.
     place: str
 
+    def lacks(self, title: str) -> bool:
+        return self.cells[title] is None or (title not in self.named and looks_missing(str(self.cells[title])))
+
     def required(self, title: str) -> Any:
-        if looks_missing(str(self.cells[title])) and (self.cells[title] is None or title not in self.named):
+        if self.lacks(title):
             raise UserError(f"{self.place} has no {title}. Import only files whose rows have one.")
         return self.cells[title]
 
 
-@dataclass(frozen=True)
+#: Each row, with its split.
+Rows = Iterable[tuple[Row, str | None]]
+
+
 class Shard:
     """One file. Two files of a dataset may number the names of a `ClassLabel` differently."""
 
-    path: Path
-
-    @property
-    def split(self) -> str | None:
-        """From a name like `train-00000-of-00003.parquet`, `pacs_train.parquet` or `train/0000.parquet`."""
-        words = [*re.split(r"[-_.]", self.path.name), self.path.parent.name]
-        return next((SPLIT_NAMES[word.lower()] for word in words if word.lower() in SPLIT_NAMES), None)
-
-    @property
-    def titles(self) -> list[str]:
+    def __init__(self, path: Path, needed: Sequence[str], columns: Columns) -> None:
+        """Refuses a file that lacks images or one of the `needed` columns."""
+        self.path = path
         with self._opened() as file:
-            return file.schema_arrow.names
+            schema, self.count = file.schema_arrow, file.metadata.num_rows
+            self.bytes = sum(file.metadata.row_group(place).total_byte_size for place in range(file.num_row_groups))
+        self._images, self._names = image_column(schema), class_label_names(schema.metadata)
+        if self._images is None or not set(needed) <= set(schema.names):
+            raise UserError(
+                f"{path} has the columns {listing(schema.names, 12)}, but needs "
+                f"{', '.join([*needed, 'image{bytes,path}'])}. "
+                "If it only lists image files, pass it as dataset.path instead."
+            )
+        self.titles = columns.titles([title for title in schema.names if title != self._images])
 
-    def values(self, title: str) -> set[Any]:
-        """Those of one column, which is read without the images."""
+    def split_cells(self) -> set[Any]:
+        """They are read without the images."""
+        if (title := self.titles.get("split")) is None:
+            return {None}
         with self._opened() as file:
-            names = class_label_names(file.schema_arrow.metadata)
-            return {self._named(value, title, names) for value in file.read([title]).column(0).unique().to_pylist()}
-
-    def size(self, columns: Sequence[str]) -> tuple[int, int]:
-        """Its rows, and their bytes. Refuses a file that lacks images or one of these columns."""
-        with self._opened() as file:
-            titles = file.schema_arrow.names
-            absent = [name for name in columns if name not in titles]
-            if absent or _image_column(file.schema_arrow) is None:
-                needed = ", ".join([*columns, "image{bytes,path}"])
-                raise UserError(
-                    f"{self.path} has the columns {listing(titles, 12)}, but needs {needed}. "
-                    "If it only lists image files, pass it as dataset.path instead."
-                )
-            groups = map(file.metadata.row_group, range(file.num_row_groups))
-            return file.metadata.num_rows, sum(group.total_byte_size for group in groups)
+            return {self._named(value, title) for value in file.read([title]).column(0).unique().to_pylist()}
 
     def rows(self) -> Iterator[Row]:
         with self._opened() as file:
-            image_column, names = _image_column(file.schema_arrow), class_label_names(file.schema_arrow.metadata)
             batches = file.iter_batches(_ROWS_AT_ONCE, use_threads=False)
             for number, cells in enumerate((row for batch in batches for row in batch.to_pylist()), start=1):
-                image, place = cells.pop(image_column) or {}, f"{self.path}, row {number},"
+                image, place = cells.pop(self._images) or {}, f"{self.path}, row {number},"
                 if not image.get("bytes"):
                     raise UserError(f"{place} has no image. Import only files whose rows have one.")
-                cells = {title: self._named(value, title, names) for title, value in cells.items()}
-                name = str(image.get("path") or cells.get("image_path") or "")
-                yield Row(image["bytes"], re.split(r"[/\\]", name)[-1], cells, names.keys(), place)
+                cells = {title: self._named(value, title) for title, value in cells.items()}
+                name = re.split(r"[/\\]", str(image.get("path") or cells.get("image_path") or ""))[-1]
+                yield Row(image["bytes"], name, cells, self.titles, self._names.keys(), place)
 
-    def _named(self, value: Any, title: str, names: Mapping[str, Sequence[str]]) -> Any:
-        if not names.get(title) or not isinstance(value, int | float):
+    def _named(self, value: Any, title: str) -> Any:
+        names = self._names.get(title)
+        if not names or not isinstance(value, int | float):
             return value
         if value == -1 or math.isnan(value):  # Hugging Face's mark for no label, and pandas's
             return None
-        if value not in range(len(names[title])):
-            raise UserError(f"{self.path} has the {title} {value}, but names only {len(names[title])}. Get it again.")
-        return names[title][int(value)]
+        if value not in range(len(names)):
+            raise UserError(f"{self.path} has the {title} {value}, but names only {len(names)}. Get it again.")
+        return names[int(value)]
 
     @contextmanager
     def _opened(self) -> Iterator[ParquetFile]:
@@ -136,6 +129,12 @@ class Shard:
             if getattr(error, "errno", None):
                 raise  # the system's own
             raise BadArchive(self.path, f"is damaged or cut short ({error})", "Download it again.") from None
+
+
+def split_in_name(path: Path) -> str | None:
+    """From a name like `train-00000-of-00003.parquet`, `pacs_train.parquet` or `train/0000.parquet`."""
+    words = [*re.split(r"[-_.]", path.name), path.parent.name]
+    return next((SPLIT_NAMES[word.lower()] for word in words if word.lower() in SPLIT_NAMES), None)
 
 
 def parquet_files(path: Path) -> list[Path]:
@@ -150,37 +149,29 @@ def import_parquet(files: Sequence[Path], source: Source) -> None:
     reader, layout = source.settings.import_path, source.settings.layout
     if reader not in _NEEDS:
         raise UserError(f"{source.name} cannot be imported from Parquet. Import its published archive.")
-    shards = [Shard(file) for file in sorted({file.absolute() for file in files})]
-    sizes = [shard.size(_NEEDS[reader]) for shard in shards]
-    count = sum(rows for rows, _ in sizes)
+    columns = TableOptions(source.settings.options.get("columns")).sought_columns()
+    shards = [Shard(file, _NEEDS[reader], columns) for file in sorted({file.absolute() for file in files})]
+    count = sum(shard.count for shard in shards)
     if not count:
         raise UserError(f"{files[0]} has no rows. Download it again.")
-    require_room(files[0], count, count * DISK_BLOCK + sum(size for _, size in sizes), free_bytes(source.folder))
-    columns = TableOptions(source.settings.options.get("columns")).sought_columns()
-    titles = {
-        shard: {name: shard.titles[place] for name, place in columns.places(shard.titles).items()} for shard in shards
-    }
-    of_file = _splits_of_files(shards)
+    require_room(files[0], count, count * DISK_BLOCK + sum(each.bytes for each in shards), free_bytes(source.folder))
+    of_file = _splits_of_files([shard.path for shard in shards])
 
     def split_of(shard: Shard, cell: object) -> str | None:
         """A row's own comes before its file's."""
-        word = of_file[shard] if cell in (None, "") else str(cell)
+        word = of_file[shard.path] if cell in (None, "") else str(cell)
         return word if word is None or reader == _OWN_READER else SPLIT_NAMES.get(name_key(word), word)
 
-    splits = {
-        split_of(shard, cell)
-        for shard, own in titles.items()
-        for cell in (shard.values(own["split"]) if "split" in own else [None])
-    }
+    splits = {split_of(shard, cell) for shard in shards for cell in shard.split_cells()}
     if reader != _OWN_READER:
-        _require_published_form(source, splits, [shard for shard, own in titles.items() if "group" in own])
+        _require_published_form(source, splits, [shard for shard in shards if "group" in shard.titles])
     is_split = holds_the_split(splits, source)
 
     def rows() -> Iterator[tuple[Row, str | None]]:
         with counting(f"Unpacking {source.name}", count) as advance:
             for shard in shards:
                 for row in shard.rows():
-                    cell = row.cells.get(titles[shard].get("split", ""))
+                    cell = row.cells.get(shard.titles.get("split", ""))
                     yield row, split_of(shard, cell) if is_split or reader == _PATCH_READER else None
                     advance(1)
 
@@ -188,7 +179,7 @@ def import_parquet(files: Sequence[Path], source: Source) -> None:
         if reader == _PATCH_READER:
             write_patches(rows(), staging / _TOP)
         elif reader == _OWN_READER:
-            write_with_table(rows(), staging / _TOP, columns)
+            write_with_table(rows(), staging / _TOP)
         else:
             write_class_folders(rows(), staging / _TOP, list(layout.get("domains", ())), layout.get("lists", {}))
 
@@ -208,14 +199,12 @@ def holds_the_split(splits: Collection[str | None], source: Source) -> bool:
     return set(splits) == set(lists) if lists else len(splits) > 1
 
 
-def _splits_of_files(shards: Sequence[Shard]) -> dict[Shard, str | None]:
+def _splits_of_files(paths: Sequence[Path]) -> dict[Path, str | None]:
     """Beside `train-0.parquet`, `extra-0.parquet` is a split too, and must not be mixed into another."""
-    if not any(shard.split for shard in shards):
-        return dict.fromkeys(shards)
-    return {
-        shard: shard.split or re.sub(r"[-_]?\d+(-of-.*)?$", "", shard.path.stem) or shard.path.parent.name
-        for shard in shards
-    }
+    if not any(map(split_in_name, paths)):
+        return dict.fromkeys(paths)
+    numbering = re.compile(r"[-_]?\d+(-of-.*)?$")
+    return {path: split_in_name(path) or numbering.sub("", path.stem) or path.parent.name for path in paths}
 
 
 def _require_published_form(source: Source, splits: Collection[str | None], with_groups: Sequence[Shard]) -> None:
@@ -225,27 +214,15 @@ def _require_published_form(source: Source, splits: Collection[str | None], with
         raise UserError(f"Some rows have the split {listing(sorted(odd))}, which {source.name} lacks. {AS_OWN}")
 
 
-def _image_column(schema: pa.Schema) -> str | None:
-    structs = (field for field in schema if pa.types.is_struct(field.type))
-    return next((field.name for field in structs if field.type.get_field_index("bytes") >= 0), None)
-
-
-#: Each row, with its split.
-Rows = Iterable[tuple[Row, str | None]]
-
-
-def write_with_table(rows: Rows, folder: Path, columns: Columns) -> None:
+def write_with_table(rows: Rows, folder: Path) -> None:
     """A user's own dataset. The table beside the images keeps what folders cannot, such as groups and exact labels,
     and the reader judges it as it does any manifest.
     """
     folder.mkdir(parents=True)
     names = _FolderNames()
-    places: dict[tuple[str, ...], dict[str, str]] = {}  # by header, which may differ between files
     with (folder / "metadata.jsonl").open("w", encoding="utf-8") as table:
         for number, (row, split) in enumerate(rows):
-            if (header := tuple(row.cells)) not in places:
-                places[header] = {name: header[place] for name, place in columns.places(header).items()}
-            titles = places[header]
+            titles = row.titles
             # Further images and embeddings stay out. A list of labels stays in, so that it is refused as one.
             cells = {
                 title: value
@@ -316,9 +293,7 @@ def _folder_for(row: Row, title: str | None, names: _FolderNames) -> str:
     """Empty if there is no such column. A mark such as -1 gets no folder of its name, which would make it a class."""
     if title is None:
         return ""
-    value = row.cells[title]
-    is_a_mark = value is None or (title not in row.named and looks_missing(str(value)))
-    return names.of(title, "" if is_a_mark else str(value))
+    return names.of(title, "" if row.lacks(title) else str(row.cells[title]))
 
 
 def _write_image(row: Row, number: int, folder: Path) -> Path:

@@ -11,11 +11,15 @@ from pathlib import Path
 from typing import Literal
 
 from dgbench.common.errors import UserError, listing
+from dgbench.common.files import require_writable
 from dgbench.common.plugins import locate
 from dgbench.common.settings import About, DatasetSettings
 from dgbench.common.text import show, table
 from dgbench.data.loaded import LoadedDataset, differences
 from dgbench.data.table import MissingDataset
+
+#: Readers notice an absent dataset or domain at once, and then spend their time on listing files.
+SECONDS_PER_DATASET = 2.0
 
 
 @dataclass(frozen=True)
@@ -44,6 +48,16 @@ class Source:
     def folder(self) -> Path:
         """Where its archives are unpacked."""
         return (self.settings.path or self.data_root / self.name).expanduser().absolute()
+
+    @property
+    def hidden_folder(self) -> Path:
+        """Beside `folder`, for locks and unfinished work."""
+        return self.folder.parent / ".dgbench" / self.folder.name
+
+    def workplace(self) -> Path:
+        """The hidden folder, once it is known to be writable."""
+        require_writable(self.hidden_folder, "dataset.path" if self.settings.path else "data_root")
+        return self.hidden_folder
 
     def read(self) -> LoadedDataset:
         return LoadedDataset(self.settings, self.data_root, self.cache_dir)
@@ -107,10 +121,6 @@ def _read_within(source: Source, seconds: float) -> LoadedDataset | None:
     # Left running, it would take the next reader's time. A thread is stopped only by raising an exception in it.
     ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(reader.ident or 0), ctypes.py_object(SystemExit))
     return None
-
-
-#: Readers notice an absent dataset or domain at once, and then spend their time on listing files.
-SECONDS_PER_DATASET = 2.0
 
 
 def list_datasets(sources: Sequence[Source]) -> None:

@@ -17,6 +17,17 @@ from dgbench.data.table import Request, SampleTable
 log = logging.getLogger(__name__)
 
 
+_SUFFIX = f"(?:{'|'.join(map(re.escape, SUFFIXES))})"
+_LINE = re.compile(
+    rf"""["']?(?P<path>.+{_SUFFIX})["']?"""
+    r"""(?:[\s,;|]+["']?(?P<label>\d+)(?:\.0+)?["']?(?:[\t,;|].*)?)?"""  # a spreadsheet may add columns
+    r"[\s,;|]*",
+    re.IGNORECASE,
+)
+#: What joining two lists gives when the first has no final line end.
+_TWO_ENTRIES = re.compile(rf"{_SUFFIX}[\s,;]+\d.*{_SUFFIX}", re.IGNORECASE)
+
+
 def read(
     request: Request,
     folders: Sequence[str],
@@ -61,23 +72,10 @@ def _find_lists(root: Path, domain: str, patterns: Mapping[str, str]) -> dict[st
     return {}
 
 
-_SUFFIX = f"(?:{'|'.join(map(re.escape, SUFFIXES))})"
-_LINE = re.compile(
-    rf"""["']?(?P<path>.+{_SUFFIX})["']?"""
-    r"""(?:[\s,;|]+["']?(?P<label>\d+)(?:\.0+)?["']?(?:[\t,;|].*)?)?"""  # a spreadsheet may add columns
-    r"[\s,;|]*",
-    re.IGNORECASE,
-)
-#: What joining two lists gives when the first has no final line end.
-_TWO_ENTRIES = re.compile(rf"{_SUFFIX}[\s,;]+\d.*{_SUFFIX}", re.IGNORECASE)
-
-Key = tuple[str, str]
-
-
 def apply_lists(
     samples: Sequence[Sample], lists: Mapping[str, Path], domain_folder: str, encoding: str | None = None
 ) -> list[Sample]:
-    """The samples that `lists` (split → file) name, each with its splits. Labels come from the folders."""
+    """The samples that `lists` (split → file of `<domain>/<class>/<image> <label>` lines) name, with their splits."""
     # The exact name goes first, since two files may differ in letter case alone.
     exact = {(name_key(sample.class_name), sample.name): sample for sample in samples}
     alike = {_key(sample.class_name, sample.name): sample for sample in samples}
@@ -98,7 +96,7 @@ def apply_lists(
     return [replace(sample, splits=named) for sample, named in splits.items()]
 
 
-def _key(class_name: str, name: str) -> Key:
+def _key(class_name: str, name: str) -> tuple[str, str]:
     return name_key(class_name), f"{file_order(name)[0]}.{name.rpartition('.')[2].lower()}"
 
 

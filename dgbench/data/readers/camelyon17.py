@@ -12,7 +12,6 @@ import numpy as np
 
 from dgbench.common.errors import UserError, caution
 from dgbench.data.images import ImageFiles, Indices
-from dgbench.data.names import match_names
 from dgbench.data.readers.files import find_folder, missing, starting_points
 from dgbench.data.readers.tables import Columns, read_csv
 from dgbench.data.splits import validate_balanced
@@ -41,7 +40,7 @@ def read(
     """`split` is `patients` to leave any hospital out, or `wilds` for the one split that WILDS defines."""
     metadata = _locate(request, folders)
     patches = _read_metadata(metadata, [name for name in _LARGEST if name != "split" or split == "wilds"], encoding)
-    wanted = match_names(request.domains or CENTERS, CENTERS, "dataset.domains")
+    wanted = request.wanted(CENTERS)
     domains = []
     for name in wanted:
         own = patches["center"] == CENTERS.index(name)
@@ -70,7 +69,7 @@ def _locate(request: Request, folders: Sequence[str]) -> Path:
     for start in starting_points(request, folders):
         if start.is_file() and request.path is not None:
             metadata = start
-        elif root := find_folder(start, lambda folder: (folder / "metadata.csv").is_file()):
+        elif root := find_folder([start], lambda folder: (folder / "metadata.csv").is_file()):
             metadata = root / "metadata.csv"
         else:
             continue

@@ -39,7 +39,16 @@ STANDARD = (
     "snow", "frost", "fog", "brightness", "contrast", "elastic_transform", "pixelate", "jpeg_compression",
 )  # fmt: skip
 EXTRA = ("speckle_noise", "gaussian_blur", "spatter", "saturate")
-
+SEVERITIES = (1, 2, 3, 4, 5)
+_SIDE = 32
+_SHORT_NAMES = {"plane": "airplane", "car": "automobile"}
+_BATCHES = {
+    10: {"train": [f"data_batch_{number}" for number in range(1, 6)], "test": ["test_batch"]},
+    100: {"train": ["train"], "test": ["test"]},
+}
+_DISTRIBUTION = "imagecorruptions-imaug"
+# The library draws from NumPy's global generator, so only one thread may use it at a time.
+_GLOBAL_GENERATOR = threading.Lock()
 _GENERATED = "Generated corruptions, at severities meant for larger images: not comparable with the official set's."
 _JPEG = "Read from JPEG copies, which alter the corruptions: not comparable with scores on the official arrays."
 
@@ -55,7 +64,7 @@ def read(
     count = len(names)
     chosen = match_names(request.domains or (), (CLEAN, *STANDARD, *EXTRA), "dataset.domains")
     chosen = [name for name in chosen if name != CLEAN]
-    clean = _find(request, count, lambda folder: holds_batches(folder, count) or _holds_splits(folder))
+    clean = _find(request, count, lambda folder: _holds_batches(folder, count) or _holds_splits(folder))
     if clean is None:
         raise missing(request, _tree(count))
 
@@ -87,8 +96,8 @@ def read(
 
 def _find_official(request: Request, count: int) -> Path:
     """The arrays before any folders of images, which may be JPEG copies."""
-    arrays = _find(request, count, lambda folder: bool(_present(folder)) and (folder / "labels.npy").is_file())
-    if found := arrays or _find(request, count, lambda folder: bool(_present(folder))):
+    arrays = _find(request, count, lambda folder: _present(folder) and (folder / "labels.npy").is_file())
+    if found := arrays or _find(request, count, _present):
         return found
     raise MissingDataset(
         f"The clean CIFAR-{count} is there, but not the corruptions of CIFAR-{count}-C. Expected:\n  {_tree(count)}\n"
@@ -96,7 +105,7 @@ def _find_official(request: Request, count: int) -> Path:
     )
 
 
-def _find(request: Request, count: int, matches: Callable[[Path], bool]) -> Path | None:
+def _find(request: Request, count: int, matches: Callable[[Path], object]) -> Path | None:
     """The clean and the corrupted set lie side by side, and `dataset.path` may name either or their parent."""
     folders = [f"cifar{count}{ending}" for ending in ("c", "", "-batches-py", "-python")]
     if request.path is None:
@@ -104,7 +113,7 @@ def _find(request: Request, count: int, matches: Callable[[Path], bool]) -> Path
     else:
         path = request.path.expanduser().absolute()
         starts = [*named_folders(path, folders), path, *named_folders(path.parent, folders)] if path.is_dir() else []
-    return next(filter(None, (find_folder(start, matches, depth=1) for start in starts)), None)
+    return find_folder(starts, matches, depth=1)
 
 
 def _tree(count: int) -> str:
@@ -113,6 +122,10 @@ def _tree(count: int) -> str:
         f"{batches}/, or cifar{count}/{{train,test}}/<class>/<image>; and beside it\n"
         f"  CIFAR-{count}-C/{{labels,<corruption>}}.npy, or cifar{count}_c/<corruption>/<1-5>/<class>/<image>"
     )
+
+
+def _holds_batches(folder: Path, classes: int) -> bool:
+    return classes in _BATCHES and (folder / _BATCHES[classes]["train"][0]).is_file()
 
 
 def _holds_splits(folder: Path) -> bool:
@@ -124,16 +137,20 @@ def _present(folder: Path) -> list[str]:
 
 
 def _read_clean(folder: Path, split: str, classes: list[str]) -> tuple[Images, Indices]:
-    if holds_batches(folder, len(classes)):
-        return read_batches(folder, split, len(classes))
-    return read_class_folders(folder, [folder / split], classes)[:2]
+    if not _holds_batches(folder, len(classes)):
+        return _read_class_folders(folder, [folder / split], classes)[:2]
+    batches = [_read_batch(folder / name, len(classes)) for name in _BATCHES[len(classes)][split]]
+    rows, labels = (np.concatenate(column) for column in zip(*batches, strict=True))
+    order = np.argsort(labels, kind="stable")  # as image folders are, so that both give the same run
+    pixels = rows.reshape(-1, 3, _SIDE, _SIDE).transpose(0, 2, 3, 1)
+    return ImageArray(np.ascontiguousarray(pixels[order]), order), labels[order]
 
 
 def _read_corrupted(folder: Path, name: str, classes: list[str]) -> tuple[Images, Indices, Indices]:
     if (folder / f"{name}.npy").is_file():
-        return read_corrupted_array(folder / f"{name}.npy", len(classes))
+        return _read_corrupted_array(folder / f"{name}.npy", len(classes))
     severities = [folder / name / str(severity) for severity in SEVERITIES]
-    images, labels, places = read_class_folders(folder, severities, classes)
+    images, labels, places = _read_class_folders(folder, severities, classes)
     return images, labels, np.array(SEVERITIES)[places]
 
 
@@ -156,29 +173,7 @@ def _target(
     return domain.without_unused()
 
 
-SEVERITIES = (1, 2, 3, 4, 5)
-_SIDE = 32
-_SHORT_NAMES = {"plane": "airplane", "car": "automobile"}
-_BATCHES = {
-    10: {"train": [f"data_batch_{number}" for number in range(1, 6)], "test": ["test_batch"]},
-    100: {"train": ["train"], "test": ["test"]},
-}
-
-
-def holds_batches(folder: Path, classes: int) -> bool:
-    return classes in _BATCHES and (folder / _BATCHES[classes]["train"][0]).is_file()
-
-
-def read_batches(folder: Path, split: str, classes: int) -> tuple[Images, Indices]:
-    """Ordered by class, as image folders are, so that both give the same run."""
-    batches = [_read_batch(folder / name, classes) for name in _BATCHES[classes][split]]
-    rows, labels = (np.concatenate(column) for column in zip(*batches, strict=True))
-    order = np.argsort(labels, kind="stable")
-    pixels = rows.reshape(-1, 3, _SIDE, _SIDE).transpose(0, 2, 3, 1)
-    return ImageArray(np.ascontiguousarray(pixels[order]), order), labels[order]
-
-
-def read_class_folders(root: Path, folders: Sequence[Path], classes: Sequence[str]) -> tuple[Images, Indices, Indices]:
+def _read_class_folders(root: Path, folders: Sequence[Path], classes: list[str]) -> tuple[Images, Indices, Indices]:
     """The images of `folders`, their labels, and which of the folders each is from."""
     files, labels, places = [], [], []
     for place, folder in enumerate(folders):
@@ -190,7 +185,7 @@ def read_class_folders(root: Path, folders: Sequence[Path], classes: Sequence[st
     return ImageFiles(root, files), np.array(labels), np.array(places)
 
 
-def read_corrupted_array(path: Path, classes: int) -> tuple[Images, Indices, Indices]:
+def _read_corrupted_array(path: Path, classes: int) -> tuple[Images, Indices, Indices]:
     """Memory-mapped images, their labels, and their severities: a fifth of the rows each."""
     pixels, labels = _load_array(path), np.array(_load_array(path.with_name("labels.npy")), np.int64).ravel()
     if len(pixels) == len(labels) * len(SEVERITIES):
@@ -244,14 +239,12 @@ def _read_batch(path: Path, classes: int) -> tuple[NDArray[np.uint8], Indices]:
 class _ArrayUnpickler(pickle.Unpickler):
     """Builds plain containers and NumPy arrays, and calls nothing else."""
 
-    _ALLOWED = frozenset(
-        {
-            ("numpy", "ndarray"),
-            ("numpy", "dtype"),
-            ("numpy._core.multiarray", "_reconstruct"),
-            ("numpy._core.numeric", "_frombuffer"),
-            ("_codecs", "encode"),  # how Python 3 writes bytes in the old protocols
-        }
+    _ALLOWED = (
+        ("numpy", "ndarray"),
+        ("numpy", "dtype"),
+        ("numpy._core.multiarray", "_reconstruct"),
+        ("numpy._core.numeric", "_frombuffer"),
+        ("_codecs", "encode"),  # how Python 3 writes bytes in the old protocols
     )
 
     def find_class(self, module: str, name: str) -> Any:
@@ -261,14 +254,9 @@ class _ArrayUnpickler(pickle.Unpickler):
         return super().find_class(module, name)
 
 
-_DISTRIBUTION = "imagecorruptions-imaug"
-# The library draws from NumPy's global generator, so only one thread may use it at a time.
-_GLOBAL_GENERATOR = threading.Lock()
-
-
 @dataclass(frozen=True)
 class Corrupted(Images):
-    """Each image depends on its source, corruption and severity alone, whichever others are made."""
+    """Generated: each image depends on its source, corruption and severity alone, whichever others are made."""
 
     clean: Images
     corruption: str

@@ -59,9 +59,6 @@ class FolderOptions:
         caution(f"{problem}. That is no part of the published dataset, and is left out.")
 
 
-_PLAIN = FolderOptions()
-
-
 def split_names(own: Mapping[Literal["train", "val", "test"], Sequence[str]] | None) -> dict[str, str]:
     """The split that each `name_key` stands for. `own` is `dataset.splits`, which adds to the usual words."""
     names: dict[str, str] = {}
@@ -77,7 +74,7 @@ def short_name(path: Path) -> str:
     return f"{path.parent.name}/{path.name}"
 
 
-def split_folders(folder: Path, options: FolderOptions = _PLAIN) -> dict[Path, str]:
+def split_folders(folder: Path, options: FolderOptions) -> dict[Path, str]:
     """The `train`, `val` and `test` subfolders. None, if those names are more likely classes."""
     children = image_folders(folder, options.ignore)
     splits = {child: split for child in children if (split := options.splits.get(name_key(child.name)))}
@@ -89,13 +86,13 @@ def split_folders(folder: Path, options: FolderOptions = _PLAIN) -> dict[Path, s
     return splits
 
 
-def scan_domain(root: Path, folder: Path, options: FolderOptions = _PLAIN) -> list[Sample]:
+def scan_domain(root: Path, folder: Path, options: FolderOptions) -> list[Sample]:
     if splits := split_folders(folder, options):
         return [sample for child, split in splits.items() for sample in scan_classes(root, child, (split,), options)]
     return scan_classes(root, folder, (), options)
 
 
-def scan_classes(root: Path, folder: Path, splits: tuple[str, ...], options: FolderOptions = _PLAIN) -> list[Sample]:
+def scan_classes(root: Path, folder: Path, splits: tuple[str, ...], options: FolderOptions) -> list[Sample]:
     class_folders, loose = image_folders(folder, options.ignore), loose_images(folder, options.ignore)
     if loose and splits == ("test",) and not class_folders:  # as in a competition
         caution(f"The {len(loose):,} images in {short_name(folder)} have no labels, and so cannot be scored.")

@@ -11,14 +11,24 @@ from numpy.typing import NDArray
 from PIL import Image, ImageDraw, ImageFilter, ImageFont
 
 from dgbench.data.images import ImageArray, Indices
-from dgbench.data.names import match_names
 from dgbench.data.table import Domain, Request, SampleTable, make_domain
 
 SIDE = 32
+PER_CLASS = 60
 SERIF_FONTS = ("DejaVuSerif", "DejaVuSerif-Bold", "DejaVuSerif-Italic", "STIXGeneralBol", "STIXGeneralBolIta", "cmb10")
 SANS_FONTS = ("DejaVuSans", "DejaVuSans-Bold", "DejaVuSans-Oblique", "DejaVuSansMono-Bold", "cmss10", "cmtt10")
 
 Floats = NDArray[np.float64]
+
+
+def read(request: Request) -> SampleTable:
+    return generated_table(request, _domains())
+
+
+def generated_table(request: Request, domains: Sequence[Domain]) -> SampleTable:
+    wanted = request.wanted([domain.name for domain in domains])
+    chosen = tuple(domain for domain in domains if domain.name in wanted)
+    return SampleTable(chosen, notes=("Generated demo data, not a benchmark.",))
 
 
 def glyphs(font_names: Sequence[str], per_class: int) -> Iterator[Image.Image]:
@@ -51,15 +61,6 @@ def digit_domain(name: str, images: Sequence[Floats]) -> Domain:
     """From values between 0 and 1, with equally many images of each digit, in order."""
     labels = [str(digit) for digit in range(10) for _ in range(len(images) // 10)]
     return make_domain(name, ImageArray((np.stack(images).clip(0, 1) * 255).round().astype(np.uint8)), labels)
-
-
-PER_CLASS = 60
-
-
-def read(request: Request) -> SampleTable:
-    domains = {domain.name: domain for domain in _domains()}
-    names = match_names(request.domains or domains, domains, "dataset.domains")
-    return SampleTable(tuple(domains[name] for name in names), notes=("Generated demo data, not a benchmark.",))
 
 
 def handwritten_rows(labels: Indices) -> tuple[Indices, Indices]:

@@ -10,59 +10,67 @@ from numpy.typing import NDArray
 from dgbench.common.errors import UserError
 from dgbench.common.settings import Count
 from dgbench.data.images import ImageArray, ImageFiles, Images, Indices, Pixels
-from dgbench.data.names import match_names, name_key
 from dgbench.data.readers.files import (
     find_folder,
+    folders_by_key,
     lacking_domains,
     locate_domains,
     loose_images,
     starting_points,
-    subfolders,
 )
 from dgbench.data.table import Domain, Request, SampleTable, make_domain
 
 FOLDERS = ("digit5", "Digit-Five", "digits5")
 DOMAINS = {"mnist": (), "mnist_m": (), "svhn": (), "syn": ("synth",), "usps": ()}
+MAT_FILES = {
+    "mnist": ("mnist_data.mat",),
+    "mnist_m": ("mnistm_with_label.mat",),
+    "svhn": ("svhn_train_32x32.mat", "svhn_test_32x32.mat"),
+    "syn": ("syn_number.mat",),
+    "usps": ("usps_28x28.mat",),
+}
+#: Training images and labels, then test images and labels.
+_VARIABLES = {
+    "mnist": ("train_32", "label_train", "test_32", "label_test"),
+    "mnist_m": ("train", "label_train", "test", "label_test"),
+    "syn": ("train_data", "train_label", "test_data", "test_label"),
+}
 _EXTRACTED = "{train_images,test_images}/<index>_<label>.jpg"
 _FILE_NAME = re.compile(r"(\d+)_(\d|10)\.\w+")
 
 
+Array = NDArray[Any]
+#: The images of a training set and then of its test set, and the labels of each.
+Digits = tuple[Images, Indices, Indices]
+
+
 def read(request: Request, train_images: Count, form: Literal["auto", "mat", "folders"]) -> SampleTable:
     """`auto` prefers the `.mat` files, since extracting them to JPEG loses detail."""
-    wanted = match_names(request.domains or DOMAINS, DOMAINS, "dataset.domains")
-    mats = None if form == "folders" else _find_mats(request)
+    wanted = request.wanted(DOMAINS)
+    mats = None if form == "folders" else find_folder(starting_points(request, FOLDERS), _holds_mats, depth=2)
     if mats is not None:
         present = [name for name in wanted if all((mats / file).is_file() for file in MAT_FILES[name])]
         if present != wanted:
             files = ", ".join(file for name in wanted for file in MAT_FILES[name])
             raise lacking_domains(mats, wanted, present, f"digit5/Digit-Five/{{{files}}}")
-        return SampleTable(tuple(_from_mats(name, mats, train_images) for name in wanted))
+        return SampleTable(tuple(_domain(name, *_from_mats(name, mats), train_images) for name in wanted))
     if form == "mat":
         raise UserError("dataset.form=mat, but Digit5's .mat files were not found. Check data_root or dataset.path.")
     root, found = locate_domains(request, FOLDERS, DOMAINS, below=f"{_EXTRACTED}, or digit5/Digit-Five/*.mat")
-    return SampleTable(tuple(_from_folders(name, root, folder, train_images) for name, folder in found.items()))
+    return SampleTable(tuple(_domain(name, *_from_folders(root, found[name]), train_images) for name in found))
 
 
-def _find_mats(request: Request) -> Path | None:
-    def holds_one(folder: Path) -> bool:
-        return any((folder / files[0]).is_file() for files in MAT_FILES.values())
-
-    found = (find_folder(start, holds_one, depth=2) for start in starting_points(request, FOLDERS))
-    return next(filter(None, found), None)
+def _holds_mats(folder: Path) -> bool:
+    return any((folder / files[0]).is_file() for files in MAT_FILES.values())
 
 
-def _from_mats(name: str, folder: Path, train_images: int) -> Domain:
-    (train, train_labels), (test, test_labels) = read_mats(name, folder)
-    return _domain(name, ImageArray(np.concatenate([train, test])), train_labels, test_labels, train_images)
-
-
-def _from_folders(name: str, root: Path, folder: Path, train_images: int) -> Domain:
+def _from_folders(root: Path, folder: Path) -> Digits:
     (train, train_labels), (test, test_labels) = (_numbered_files(root, folder, split) for split in ("train", "test"))
-    return _domain(name, ImageFiles(root, train + test), train_labels, test_labels, train_images)
+    return ImageFiles(root, train + test), train_labels, test_labels
 
 
 def _numbered_files(root: Path, domain: Path, split: str) -> tuple[list[str], Indices]:
-    folder = next((each for each in subfolders(domain) if name_key(each.name) == f"{split}images"), None)
+    folder = folders_by_key(domain).get(f"{split}images")
     names = loose_images(folder) if folder else []
     if folder is None or not names:
         raise UserError(f"{domain} has no {split}_images. Expected {domain.name}/{_EXTRACTED}.")
@@ -86,28 +94,12 @@ def _domain(name: str, images: Images, train_labels: Indices, test_labels: Indic
     return make_domain(name, images, digits, train, val=test, test=test)
 
 
-MAT_FILES = {
-    "mnist": ("mnist_data.mat",),
-    "mnist_m": ("mnistm_with_label.mat",),
-    "svhn": ("svhn_train_32x32.mat", "svhn_test_32x32.mat"),
-    "syn": ("syn_number.mat",),
-    "usps": ("usps_28x28.mat",),
-}
-#: Training images and labels, then test images and labels.
-_VARIABLES = {
-    "mnist": ("train_32", "label_train", "test_32", "label_test"),
-    "mnist_m": ("train", "label_train", "test", "label_test"),
-    "syn": ("train_data", "train_label", "test_data", "test_label"),
-}
-
-Array = NDArray[Any]
-
-
-def read_mats(domain: str, folder: Path) -> list[tuple[Pixels, Indices]]:
-    """The training set and the test set."""
+def _from_mats(domain: str, folder: Path) -> Digits:
+    """Each file arranges its images and labels differently."""
     paths = [folder / name for name in MAT_FILES[domain]]
     try:
-        return [_checked(_rgb(images), _digits(labels)) for images, labels in _pairs(domain, paths)]
+        (train, train_labels), (test, test_labels) = (_converted(*pair) for pair in _pairs(domain, paths))
+        return ImageArray(np.concatenate([train, test])), train_labels, test_labels
     except MemoryError:
         raise
     except Exception as error:  # a damaged file makes scipy raise many kinds
@@ -134,18 +126,10 @@ def _load(path: Path, *names: str) -> list[Array]:
     return [content[name] for name in names]
 
 
-def _rgb(images: Array) -> Array:
+def _converted(images: Array, labels: Array) -> tuple[Pixels, Indices]:
+    """RGB images, and digits from one-hot rows or from numbers among which 10 means 0."""
+    digits = labels.argmax(axis=1) if labels.shape[1] == 10 else labels.ravel().astype(np.int64) % 10
+    if images.dtype != np.uint8 or len(images) != len(digits):
+        raise ValueError(f"it has {len(images):,} images of {images.dtype} and {len(digits):,} labels")
     images = images[..., None] if images.ndim == 3 else images
-    return np.broadcast_to(images, (*images.shape[:3], 3))
-
-
-def _digits(labels: Array) -> Indices:
-    """From one-hot rows, or from numbers among which 10 means 0."""
-    one_hot = labels.shape[1] == 10
-    return labels.argmax(axis=1) if one_hot else labels.ravel().astype(np.int64) % 10
-
-
-def _checked(images: Array, labels: Indices) -> tuple[Pixels, Indices]:
-    if images.dtype != np.uint8 or len(images) != len(labels):
-        raise ValueError(f"it has {len(images):,} images of {images.dtype} and {len(labels):,} labels")
-    return images, labels
+    return np.broadcast_to(images, (*images.shape[:3], 3)), digits

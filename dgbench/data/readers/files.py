@@ -1,4 +1,7 @@
-"""What readers share: walking folders as people keep them, finding a dataset, and reading text."""
+"""What readers share: walking folders as people keep them, finding a dataset, and reading text.
+
+`ignore` is always `dataset.ignore`: patterns for the end of a path.
+"""
 
 import os
 import unicodedata
@@ -10,11 +13,15 @@ import webencodings
 from dgbench.common.errors import UserError, listing
 from dgbench.common.files import first_bytes
 from dgbench.data.decoder import SUFFIXES, UNSUPPORTED
-from dgbench.data.names import match_names, name_key
+from dgbench.data.names import name_key
 from dgbench.data.table import IncompleteDataset, MissingDataset, Request
 
 SEARCH_DEPTH = 4
 MAX_DEPTH = 50
+MAX_BYTES = 500_000_000
+_EXAMPLES = (
+    "Common ones: cp1252 (Western), cp1250 (Central European), cp1251 (Cyrillic), gbk (Chinese), cp932 (Japanese)."
+)
 
 _CLUTTER = {"__macosx", "__pycache__", "@eadir", "$recycle.bin", "system volume information", "lost+found"}
 #: A link of such a name was a file's. An image's is named as unreadable, and the others do not matter.
@@ -47,14 +54,19 @@ def file_order(name: str) -> tuple[str, str]:
     return unicodedata.normalize("NFC", name).casefold().rpartition(".")[0], name
 
 
-def find_folder(start: Path, matches: Callable[[Path], bool], depth: int = SEARCH_DEPTH) -> Path | None:
-    """The shallowest folder at or below `start` that `matches`: archives unpack into folders of their own."""
-    level = [start] if start.is_dir() else []
-    for _ in range(depth + 1):
-        if found := next(filter(matches, level), None):
-            return found
-        level = [child for folder in level for child in subfolders(folder)]
+def find_folder(starts: Sequence[Path], matches: Callable[[Path], object], depth: int = SEARCH_DEPTH) -> Path | None:
+    """The shallowest folder that `matches` below the first start that has one: archives unpack into their own."""
+    for start in filter(Path.is_dir, starts):
+        level = [start]
+        for _ in range(depth + 1):
+            if found := next(filter(matches, level), None):
+                return found
+            level = [child for folder in level for child in subfolders(folder)]
     return None
+
+
+def folders_by_key(folder: Path) -> dict[str, Path]:
+    return {name_key(child.name): child for child in subfolders(folder)}
 
 
 def entries(folder: Path, ignore: Sequence[str] = ()) -> list[os.DirEntry[str]]:
@@ -146,17 +158,14 @@ def locate_domains(
     request: Request, folders: Sequence[str], domains: Mapping[str, Sequence[str]], below: str
 ) -> tuple[Path, dict[str, Path]]:
     """The folder that holds the domains, and each wanted domain's folder. `domains` gives their other names."""
-    wanted = match_names(request.domains or domains, domains, "dataset.domains")
+    wanted = request.wanted(domains)
     domain_of = {name_key(spelling): name for name in wanted for spelling in (name, *domains[name])}
 
     def present(folder: Path) -> dict[str, Path]:
-        children = {name_key(child.name): child for child in subfolders(folder)}
-        return {domain_of[key]: child for key, child in children.items() if key in domain_of}
+        return {domain_of[key]: child for key, child in folders_by_key(folder).items() if key in domain_of}
 
     tree = f"{folders[0]}/{{{','.join(wanted)}}}/{below}"
-    candidates = [
-        find_folder(start, lambda folder: bool(present(folder))) for start in starting_points(request, folders)
-    ]
+    candidates = [find_folder([start], present) for start in starting_points(request, folders)]
     root = max(filter(None, candidates), key=lambda folder: len(present(folder)), default=None)
     if root is None:
         raise missing(request, tree)
@@ -175,12 +184,6 @@ def _readable_subfolders(folder: Path) -> list[Path]:
         return subfolders(folder)
     except UserError:
         return []  # someone else's folder in a shared data root
-
-
-MAX_BYTES = 500_000_000
-_EXAMPLES = (
-    "Common ones: cp1252 (Western), cp1250 (Central European), cp1251 (Cyrillic), gbk (Chinese), cp932 (Japanese)."
-)
 
 
 def read_text(path: Path, encoding: str | None = None) -> str:

@@ -5,14 +5,18 @@ import re
 import shlex
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
-import pandas as pd
 
 from dgbench.common.errors import UserError, listing
 from dgbench.data.names import name_key
 from dgbench.data.readers.class_folders import SPLIT_NAMES
 from dgbench.data.readers.tables import NULL, TextTable, plain
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 log = logging.getLogger(__name__)
 
@@ -73,7 +77,17 @@ def read_splits(counts: Mapping[str, int], known: Mapping[str, str], where: str)
     return {value: names[key] for value, key in keys.items()}
 
 
-def class_columns(table: TextTable, unused: Sequence[str]) -> list[str]:
+def with_one_label_column(table: TextTable, titles: Sequence[str], candidates: Sequence[str]) -> TextTable:
+    """With one column in place of a column of 0 and 1 for each class: `titles`, or else such `candidates`."""
+    titles = titles or _class_columns(table, candidates)
+    if not titles:
+        return table
+    dropped = {"label", *map(name_key, titles)}
+    kept = table.cells.loc[:, [name_key(title) not in dropped for title in table.header]]
+    return replace(table, cells=kept.assign(label=_one_hot_labels(table, titles)))
+
+
+def _class_columns(table: TextTable, unused: Sequence[str]) -> list[str]:
     """For a table without a label column: the titles of its columns of 0 and 1, if those are one for each class."""
     titles = [title for title in unused if name_key(title) not in SPLIT_NAMES and table.header.count(title) == 1]
     values = {title: _filled(table.cells[title]) for title in titles}
@@ -93,7 +107,7 @@ def class_columns(table: TextTable, unused: Sequence[str]) -> list[str]:
     return binary
 
 
-def one_hot_labels(table: TextTable, titles: Sequence[str]) -> list[str]:
+def _one_hot_labels(table: TextTable, titles: Sequence[str]) -> list[str]:
     """For each row, the title of the column that holds its 1; nothing if none does."""
     keys, columns = [name_key(title) for title in table.header], []
     for title in titles:
@@ -128,7 +142,7 @@ def check_classes(counts: Mapping[str, int], title: str, where: str, trains: boo
         )
 
 
-def _filled(column: pd.Series) -> Counter[str]:
+def _filled(column: "pd.Series") -> Counter[str]:
     """How often each `name_key` stands in a column."""
     counts: Counter[str] = Counter()
     for cell, count in Counter(column).items():
@@ -137,7 +151,7 @@ def _filled(column: pd.Series) -> Counter[str]:
     return counts
 
 
-def _bits(table: TextTable, column: pd.Series) -> np.ndarray:
+def _bits(table: TextTable, column: "pd.Series") -> np.ndarray:
     cells = {cell: plain(cell) for cell in column.unique()}
     bits = {
         cell: 0 if text in _MISSING or text == column.name else _BITS.get(name_key(text), -1)

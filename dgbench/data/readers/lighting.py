@@ -11,8 +11,8 @@ import numpy as np
 from numpy.random import RandomState
 from PIL import Image
 
-from dgbench.data.names import match_names
-from dgbench.data.readers.demo import SANS_FONTS, SERIF_FONTS, SIDE, Floats, blend, digit_domain, glyphs, placed
+from dgbench.data.readers import demo
+from dgbench.data.readers.demo import Floats
 from dgbench.data.table import Domain, Request, SampleTable
 
 PER_CLASS = 36
@@ -35,17 +35,15 @@ _CAMERA_NOISE = 0.01
 
 
 def read(request: Request) -> SampleTable:
-    domains = {domain.name: domain for domain in _domains()}
-    names = match_names(request.domains or domains, domains, "dataset.domains")
-    return SampleTable(tuple(domains[name] for name in names), notes=("Generated demo data, not a benchmark.",))
+    return demo.generated_table(request, _domains())
 
 
 @cache
 def _domains() -> tuple[Domain, ...]:
     random = RandomState(0)
-    shapes = list(glyphs((*SERIF_FONTS, *SANS_FONTS), PER_CLASS))
+    shapes = list(demo.glyphs((*demo.SERIF_FONTS, *demo.SANS_FONTS), PER_CLASS))
     return tuple(
-        digit_domain(name, [_photographed(_scene(shape, random), light, random) for shape in shapes])
+        demo.digit_domain(name, [_photographed(_scene(shape, random), light, random) for shape in shapes])
         for name, light in LIGHTS.items()
     )
 
@@ -53,8 +51,10 @@ def _domains() -> tuple[Domain, ...]:
 def _scene(shape: Image.Image, random: RandomState) -> Floats:
     """A dark digit on a pale, stained wall."""
     stains = Image.fromarray(random.uniform(0.7, 1, (5, 5)).astype(np.float32))
-    shade = np.asarray(stains.resize((SIDE, SIDE), Image.Resampling.BICUBIC))[..., None]
-    return blend(placed(shape, random), ink=random.uniform(0.05, 0.3, 3), ground=shade * random.uniform(0.8, 1, 3))
+    shade = np.asarray(stains.resize((demo.SIDE, demo.SIDE), Image.Resampling.BICUBIC))[..., None]
+    mask = demo.placed(shape, random)
+    ink, wall = random.uniform(0.05, 0.3, 3), shade * random.uniform(0.8, 1, 3)
+    return demo.blend(mask, ink, wall)
 
 
 def _photographed(scene: Floats, light: Light, random: RandomState) -> Floats:

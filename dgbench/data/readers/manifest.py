@@ -17,7 +17,7 @@ from pydantic import BeforeValidator
 from dgbench.common.errors import UserError, caution, listing
 from dgbench.common.settings import as_list
 from dgbench.data.decoder import SUFFIXES, UNSUPPORTED
-from dgbench.data.names import Lookalikes, check_siblings, match_names, name_key, numbers_alike, readable, spelling
+from dgbench.data.names import Lookalikes, check_siblings, name_key, numbers_alike, readable, spelling
 from dgbench.data.readers import labels
 from dgbench.data.readers.class_folders import SPLIT_NAMES, Sample, domain_from_samples, split_names
 from dgbench.data.readers.files import loose_images, subfolders
@@ -53,6 +53,8 @@ _LIKE_A_GROUP = re.compile(
     r"(patient|subject|participant|person|individual|donor|case|study|series|exam|slide|wsi|specimen|lesion|video"
     r"|clip|animal)(id|uid|instanceuid|no|nr|num|number|name|code|#)?|(pat|sub|subj|user|writer|seq|sequence)id|pid|mrn"
 )
+#: Bare names are looked for in so many levels of folders below the manifest.
+_SEARCHED_LEVELS = 2
 #: A group's number as a spreadsheet may show it.
 _THOUSANDS = re.compile(r"[1-9]\d{0,2}([,.'’\s]\d{3})+")
 
@@ -106,11 +108,6 @@ class _Row:
         return self.table.error(self.line, message)
 
 
-def read_manifest(path: Path, request: Request, options: TableOptions | None = None) -> SampleTable:
-    options = options or TableOptions()
-    return read_tables({path.parent: open_table(path, options)}, path.parent, request, options)
-
-
 def is_manifest(path: Path) -> bool:
     """By its name, where a file may also be an image."""
     return path.suffix.lower() in (".csv", ".tsv", ".txt", ".jsonl", ".xlsx", ".xlsm", ".parquet", ".pq")
@@ -137,7 +134,7 @@ def listed_images(
     present = [name for name in columns.may_be_empty if name in columns.places(table.header)]
     rows = table.rows(replace(columns, required=("path", *present), optional=()))
     cells = [(line, cell) for line, (cell, *_) in rows if present or not cell.startswith("# ")]
-    return list(dict.fromkeys(listed_files(table, cells, path.parent, files)))
+    return list(dict.fromkeys(_listed_files(table, cells, path.parent, files)))
 
 
 def describes_images(table: TextTable, options: TableOptions) -> bool:
@@ -155,32 +152,44 @@ def read_tables(
     With `in_tree` they are a folder's metadata, and the images' folders stand in for the columns that they lack.
     """
     rows = [row for folder, table in tables.items() for row in _rows(table, folder, root, request, options, in_tree)]
-    rows = _without_missing(rows, options.missing)
     where = listing(table.name for table in tables.values())
-    if not options.labels_are_classes:
-        title = str((options.columns or {}).get("label", ""))
-        labels.check_classes(Counter(row.label for row in rows), title, where, request.trains)
+    rows = _with_classes(_without_missing(rows, "domain", options.missing), options, where, request.trains)
     splits = labels.read_splits(Counter(row.split for row in rows if row.split), split_names(options.splits), where)
-    for column, kind in (("label", "class"), ("domain", "domain"), ("group", "group")):
-        names = numbers_alike(kind, (getattr(row, column) for row in rows), options.lookalikes)
-        for row in rows:
-            setattr(row, column, names[getattr(row, column)])
+    _join_numbers(rows, "domain", "domain", options.lookalikes)
+    _join_numbers(rows, "group", "group", options.lookalikes)
     spellings = defaultdict(list)
     for row in _each_once(rows, splits):
         spellings[name_key(row.domain)].append(row)
     members = {min(row.domain for row in same): same for _, same in sorted(spellings.items())}
-    wanted = match_names(request.domains or members, members, "dataset.domains")
+    wanted = request.wanted(members)
     domains = [_domain(root, name, members[name], options.lookalikes) for name in wanted]
     check_siblings([domain.classes for domain in domains])
     _check_groups([row for name in wanted for row in members[name]])
     return SampleTable(tuple(domains))
 
 
+def _with_classes(rows: list[_Row], options: TableOptions, where: str, trains: bool) -> list[_Row]:
+    """The one step from the cells of the label column to labels: here, a class for each row that has one."""
+    rows = _without_missing(rows, "label", options.missing)
+    if not options.labels_are_classes:
+        title = str((options.columns or {}).get("label", ""))
+        labels.check_classes(Counter(row.label for row in rows), title, where, trains)
+    _join_numbers(rows, "label", "class", options.lookalikes)
+    return rows
+
+
+def _join_numbers(rows: Sequence[_Row], column: str, kind: str, choice: Lookalikes | None) -> None:
+    names = numbers_alike(kind, (getattr(row, column) for row in rows), choice)
+    for row in rows:
+        setattr(row, column, names[getattr(row, column)])
+
+
 def _rows(
     table: TextTable, folder: Path, root: Path, request: Request, options: TableOptions, in_tree: bool
 ) -> list[_Row]:
     """One table's, with their cells as written, but for the path."""
-    table, columns = _with_label_column(table.without_notes(options.sought_columns()), options)
+    columns = options.sought_columns()
+    table = _with_label_column(table.without_notes(columns), columns, (options.columns or {}).get("label", ()))
     places, own = columns.places(table.header), columns.own_titles or {}
     one_domain = name_key(own.get("domain", "")) == NO_COLUMN
     lacking = [name for name in ("label", "domain") if name not in places and name not in own] if in_tree else []
@@ -190,7 +199,7 @@ def _rows(
     order = [[*read.required, *read.optional].index(name) for name in (*columns.required, *columns.optional)]
     rows = [_Row(table, line, *(cells[place] for place in order)) for line, cells in table.rows(read)]
 
-    files = listed_files(table, [(row.line, row.file) for row in rows], folder, options.files)
+    files = _listed_files(table, [(row.line, row.file) for row in rows], folder, options.files)
     prefix = "" if folder == root else f"{folder.relative_to(root).as_posix()}/"
     for row, file in zip(rows, files, strict=True):
         row.file = file if file.startswith("/") else prefix + file
@@ -208,18 +217,13 @@ def _rows(
     return rows
 
 
-def _with_label_column(table: TextTable, options: TableOptions) -> tuple[TextTable, Columns]:
-    """The same table, where one column stands in place of a column of 0 and 1 for each class."""
-    columns, titles = options.sought_columns(), (options.columns or {}).get("label", ())
+def _with_label_column(table: TextTable, columns: Columns, titles: str | Sequence[str]) -> TextTable:
+    """`titles` is `dataset.columns.label`."""
     places = columns.places(table.header)
-    if not titles and "label" not in places and "path" in places:
-        others = [title for title in table.unused(columns) if not _LIKE_A_GROUP.fullmatch(name_key(title))]
-        titles = labels.class_columns(table, others)
-    if isinstance(titles, str) or not titles:
-        return table, columns
-    dropped = {"label", *map(name_key, titles)}
-    kept = table.cells.loc[:, [name_key(title) not in dropped for title in table.header]]
-    return replace(table, cells=kept.assign(label=labels.one_hot_labels(table, titles))), columns
+    if isinstance(titles, str) or (not titles and ("label" in places or "path" not in places)):
+        return table
+    others = [title for title in table.unused(columns) if not _LIKE_A_GROUP.fullmatch(name_key(title))]
+    return labels.with_one_label_column(table, titles, others)
 
 
 def _is_missing(cell: str, options: TableOptions) -> bool:
@@ -271,31 +275,28 @@ def _check_unused(table: TextTable, columns: Columns, needs_groups: bool) -> Non
         log.info("%s: not using the column %s. Only split and group are optional.", table.name, listing(unused))
 
 
-def _without_missing(rows: list[_Row], own_marks: Sequence[str] | None) -> list[_Row]:
+def _without_missing(rows: list[_Row], column: str, own_marks: Sequence[str] | None) -> list[_Row]:
     """An image without a label or a domain can neither train nor be scored."""
-    for column in ("domain", "label"):
-        values = {getattr(row, column) for row in rows}
-        if own_marks is None:
-            suspects = set(filter(labels.looks_missing, values))
-            in_folders = {
-                value for row in rows if (value := getattr(row, column)) in suspects and f"/{value}/" in f"/{row.file}"
-            }
-            marks, doubtful = labels.missing_marks(values, in_folders - {""})
-        else:
-            listed = {NULL, *map(spelling, own_marks)}
-            marks = {value for value in values if spelling(value) in listed}
-            doubtful = values & {""} - marks
-        if doubtful:
-            row = next(row for row in rows if getattr(row, column) in doubtful)
-            raise _maybe_missing(row, column, {*marks, *(own_marks or ())} - {NULL})
-        kept = [row for row in rows if getattr(row, column) not in marks]
-        if not kept:
-            raise rows[0].error(f"no row has a {column}. Fill them in, or check dataset.columns.{column}.")
-        if marks:
-            written = listing(map(repr, sorted(marks)))
-            caution(f"Left out, since they have no {column} ({written}): {len(rows) - len(kept):,} of the rows.")
-        rows = kept
-    return rows
+    values = {getattr(row, column) for row in rows}
+    if own_marks is None:
+        suspects = set(filter(labels.looks_missing, values))
+        doubted = [(getattr(row, column), row.file) for row in rows if getattr(row, column) in suspects]
+        in_folders = {value for value, file in doubted if f"/{value}/" in f"/{file}"}
+        marks, doubtful = labels.missing_marks(values, in_folders - {""})
+    else:
+        listed = {NULL, *map(spelling, own_marks)}
+        marks = {value for value in values if spelling(value) in listed}
+        doubtful = values & {""} - marks
+    if doubtful:
+        row = next(row for row in rows if getattr(row, column) in doubtful)
+        raise _maybe_missing(row, column, {*marks, *(own_marks or ())} - {NULL})
+    kept = [row for row in rows if getattr(row, column) not in marks]
+    if not kept:
+        raise rows[0].error(f"no row has a {column}. Fill them in, or check dataset.columns.{column}.")
+    if marks:
+        written = listing(map(repr, sorted(marks)))
+        caution(f"Left out, since they have no {column} ({written}): {len(rows) - len(kept):,} of the rows.")
+    return kept
 
 
 def _maybe_missing(row: _Row, column: str, marks: set[str]) -> UserError:
@@ -379,11 +380,7 @@ def _check_groups(rows: Sequence[_Row]) -> None:
             )
 
 
-#: Bare names are looked for in so many levels of folders below the manifest.
-_SEARCHED_LEVELS = 2
-
-
-def listed_files(table: TextTable, cells: Sequence[tuple[int, str]], root: Path, pattern: str | None) -> list[str]:
+def _listed_files(table: TextTable, cells: Sequence[tuple[int, str]], root: Path, pattern: str | None) -> list[str]:
     """A file for each numbered cell, absolute or relative to `root`. `pattern` is `dataset.files`."""
     if pattern and "*" not in pattern:
         pattern = f"{pattern}/*"

@@ -8,7 +8,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from dgbench.common.errors import UserError, listing
-from dgbench.data.names import Lookalikes, check_siblings, match_names, name_key, numbers_alike
+from dgbench.data.names import Lookalikes, check_siblings, name_key, numbers_alike
+from dgbench.data.readers import manifest
 from dgbench.data.readers.class_folders import (
     SPLIT_NAMES,
     FolderOptions,
@@ -21,16 +22,7 @@ from dgbench.data.readers.class_folders import (
     split_names,
 )
 from dgbench.data.readers.files import SEARCH_DEPTH, entries, image_folders, subfolders, walk_images
-from dgbench.data.readers.manifest import (
-    OwnSplits,
-    OwnTitles,
-    TableOptions,
-    Words,
-    describes_images,
-    open_table,
-    read_manifest,
-    read_tables,
-)
+from dgbench.data.readers.manifest import OwnSplits, OwnTitles, TableOptions, Words
 from dgbench.data.table import Request, SampleTable
 
 _TREE = "<dataset.path>/<domain>/<class>/<image>"
@@ -61,16 +53,16 @@ def read(
     if path.is_file():
         if ignore:
             raise UserError(f"dataset.ignore is for a folder, but {path} is a manifest. Remove those rows from it.")
-        return read_manifest(path, request, options)
+        return manifest.read_tables({path.parent: manifest.open_table(path, options)}, path.parent, request, options)
     if not path.is_dir():
         raise UserError(f"dataset.path={request.path} does not exist. Expected {_TREE}, or {_MANIFEST}.")
     ignore = [pattern for pattern in ignore if Path(pattern).parts]
 
     root, metadata = _find_metadata(path, ignore)
-    tables = {file.parent: open_table(file, options) for file in metadata}
-    is_meant = any(describes_images(table, options) for table in tables.values())
+    tables = {file.parent: manifest.open_table(file, options) for file in metadata}
+    is_meant = any(manifest.describes_images(table, options) for table in tables.values())
     if tables and (is_meant or columns or not _is_sorted(root, ignore)):
-        return read_tables(tables, root, request, options, in_tree=True)
+        return manifest.read_tables(tables, root, request, options, in_tree=True)
     if given := [key for key in ("columns", "files", "missing") if getattr(options, key)]:
         raise UserError(f"dataset.{given[0]} is for a manifest, but {path} is a folder. Name one in dataset.path.")
     folder_options = FolderOptions([*ignore, *_unwanted(path, request)], encoding, split_names(splits))
@@ -123,16 +115,10 @@ def _read_tree(path: Path, request: Request, options: FolderOptions, lookalikes:
         for folder in passed:
             _unsorted(folder, options)
         found, root = {options.name(root): [(root, None)]}, root.parent
-    samples = {
-        name: [
-            sample
-            for folder, split in found[name]
-            for sample in (
-                scan_classes(root, folder, (split,), options) if split else scan_domain(root, folder, options)
-            )
-        ]
-        for name in match_names(request.domains or found, found, "dataset.domains")
-    }
+    samples: dict[str, list[Sample]] = {name: [] for name in request.wanted(found)}
+    for name, own in samples.items():
+        for folder, split in found[name]:
+            own += scan_classes(root, folder, (split,), options) if split else scan_domain(root, folder, options)
     classes = numbers_alike("class", (sample.class_name for own in samples.values() for sample in own), lookalikes)
     domains = []
     for name, own in samples.items():

@@ -8,8 +8,15 @@ import numpy as np
 
 from dgbench.common.errors import UserError, listing
 from dgbench.data.images import ImageFiles
-from dgbench.data.names import match_names, name_key
-from dgbench.data.readers.files import file_order, find_folder, loose_images, missing, named_folders, subfolders
+from dgbench.data.names import name_key
+from dgbench.data.readers.files import (
+    file_order,
+    find_folder,
+    folders_by_key,
+    loose_images,
+    missing,
+    named_folders,
+)
 from dgbench.data.splits import GALLERY, QUERY, hold_out_people
 from dgbench.data.table import Domain, IncompleteDataset, MissingDataset, Request, SampleTable
 
@@ -21,8 +28,9 @@ _JUNK = -1
 
 def read(request: Request, domains: Mapping[str, Sequence[str]], advice: Mapping[str, str]) -> SampleTable:
     """`domains` gives each one's other folder names, and `advice` how to come by it."""
-    wanted = match_names(request.domains or domains, domains, "dataset.domains")
-    roots = {name: _find(request, [name, *domains[name]]) for name in wanted}
+    wanted = request.wanted(domains)
+    start = request.data_root if request.path is None else request.path.expanduser()
+    roots = {name: find_folder(named_folders(start, [name, *domains[name]]), _split_folders) for name in wanted}
     if absent := [name for name, root in roots.items() if root is None]:
         trees = "\n  ".join(f"{name}/{_TREE}" for name in absent)
         routes = "".join(f"\n{advice[name]}" for name in absent if name in advice)
@@ -36,24 +44,18 @@ def read(request: Request, domains: Mapping[str, Sequence[str]], advice: Mapping
     return SampleTable(found, notes=("Re-identification: accuracy is rank 1.",))
 
 
-def _find(request: Request, names: Sequence[str]) -> Path | None:
-    start = request.data_root if request.path is None else request.path.expanduser()
-    found = (find_folder(folder, lambda each: bool(_split_folders(each))) for folder in named_folders(start, names))
-    return next(filter(None, found), None)
-
-
 def _split_folders(root: Path) -> dict[str, Path]:
-    children = {name_key(child.name): child for child in subfolders(root)}
+    children = folders_by_key(root)
     return {split: children[name_key(split)] for split in _ROLES if name_key(split) in children}
 
 
 def _domain(name: str, root: Path) -> Domain:
     folders, files, rows = _split_folders(root), [], []
     for split, role in _ROLES.items():
-        images = sorted(loose_images(folders[split]), key=file_order) if split in folders else []
-        if not images:
+        names = sorted(loose_images(folders[split]), key=file_order) if split in folders else []
+        if not names:
             raise UserError(f"{root} has no images in {split}/. Expected:\n  {root.name}/{_TREE}\nUnpack it again.")
-        for image in images:
+        for image in names:
             file = f"{folders[split].name}/{image}"
             if (parts := _NAME.match(image)) is None:
                 raise UserError(f"{root / file} is not named <identity>_c<camera>...jpg. Rename it, or move it away.")
@@ -70,16 +72,5 @@ def _domain(name: str, root: Path) -> Domain:
             "two of whom have a match from another camera. Check that the copy is whole."
         )
     classes = tuple(f"{name}/{person:04}" for person in people)
-    test = np.flatnonzero(~trains)
-    return Domain(
-        name,
-        ImageFiles(root, files),
-        classes,
-        labels,
-        train,
-        val,
-        test,
-        official_split=False,
-        cameras=cameras,
-        roles=roles,
-    )
+    test, images = np.flatnonzero(~trains), ImageFiles(root, files)
+    return Domain(name, images, classes, labels, train, val, test, official_split=False, cameras=cameras, roles=roles)

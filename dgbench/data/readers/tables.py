@@ -12,16 +12,19 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 from datetime import datetime, time
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pandas as pd
 
 from dgbench.common.errors import UserError, listing
 from dgbench.common.files import true_kind
 from dgbench.data.names import name_key
 from dgbench.data.readers.files import MAX_BYTES, read_text
+
+if TYPE_CHECKING:
+    import pandas as pd  # it loads slowly, and a tree of folders needs none
 
 #: Titles and comments may stand above the header, within this many lines.
 HEADER_SEARCH = 50
@@ -32,6 +35,10 @@ NULL = "<NA>"
 #: As a title in `dataset.columns`: do without that column.
 NO_COLUMN = "none"
 
+_SEPARATORS = ",;\t|"
+#: So many columns past the header's last are read too, to notice a separator inside a value.
+_SPARE_COLUMNS = 3
+_MERGED = re.compile(rb"""mergeCell\s+ref=["']([A-Z]{1,3})(\d+):[A-Z]{1,3}(\d+)""")
 _TOTAL = re.compile(r"\s*(grand )?(totals?|sum):?\s*", re.IGNORECASE)
 _WORD = re.compile(r"\w")
 
@@ -62,6 +69,10 @@ class Columns:
                 places[name] = found[0]
         return places
 
+    def titles(self, header: Sequence[str]) -> dict[str, str]:
+        """What the header calls each column that it has."""
+        return {name: header[place] for name, place in self.places(header).items()}
+
     def absent(self, header: Sequence[str]) -> list[str]:
         """The columns that must be there, and are not."""
         places = self.places(header)
@@ -87,7 +98,7 @@ class Columns:
 @dataclass(frozen=True)
 class TextTable:
     #: Its index holds the numbers by which messages name the rows.
-    cells: pd.DataFrame
+    cells: "pd.DataFrame"
     #: What messages call the table, such as its file.
     name: str
     #: None if it is not from a text file, and so has rows but no lines.
@@ -172,24 +183,16 @@ def _is_blank_or_comment(row: Sequence[str]) -> bool:
     return not text or text.startswith(("#", "```"))
 
 
-_SEPARATORS = ",;\t|"
-#: So many columns past the header's last are read too, to notice a separator inside a value.
-_SPARE_COLUMNS = 3
-
-
 def read_csv(path: Path, columns: Columns, encoding: str | None = None) -> TextTable:
     """`columns` tells the header from the headings above it."""
     lines = read_text(path, encoding).split("\n", HEADER_SEARCH)
     header_line, separator, header = _find_header(path, lines[:HEADER_SEARCH], columns)
     if columns.required[0] in columns.absent(header):  # the rest may be no table at all, and `rows` says what is absent
-        return TextTable(pd.DataFrame(columns=header), str(path), header_line)
+        return TextTable(_frame(None, None, header), str(path), header_line)
     width, body = len(header), "\n".join(lines[header_line:])
     del lines  # a second copy of the text
     check_size(path, body.count("\n"), width)
-    try:
-        cells = _parse(body, separator, width + _SPARE_COLUMNS)
-    except pd.errors.ParserError:  # it ends inside a quote. Closed, its line can be named below
-        cells = _parse(f'{body}"', separator, width + _SPARE_COLUMNS)
+    cells = _parse(body, separator, width + _SPARE_COLUMNS)
 
     numbers, line = [], header_line + 1
     for row in cells.itertuples(index=False, name=None):
@@ -207,10 +210,12 @@ def read_csv(path: Path, columns: Columns, encoding: str | None = None) -> TextT
     return TextTable(cells.iloc[:, :width].set_axis(header, axis=1).set_axis(numbers), str(path), header_line)
 
 
-def _parse(body: str, separator: str, width: int) -> pd.DataFrame:
+def _parse(body: str, separator: str, width: int) -> "pd.DataFrame":
     """Under a header of empty titles, to whose width pandas pads or cuts every row."""
-    return pd.read_csv(
-        io.BytesIO(f"{separator * (width - 1)}\n{body}".encode()),
+    import pandas as pd
+
+    read = partial(
+        pd.read_csv,
         sep=separator,
         usecols=range(width),
         index_col=False,
@@ -219,6 +224,17 @@ def _parse(body: str, separator: str, width: int) -> pd.DataFrame:
         skipinitialspace=True,
         skip_blank_lines=False,
     )
+    content = f"{separator * (width - 1)}\n{body}".encode()
+    try:
+        return read(io.BytesIO(content))
+    except pd.errors.ParserError:  # it ends inside a quote. Once that is closed, its line can be named
+        return read(io.BytesIO(content + b'"'))
+
+
+def _frame(cells: Any, numbers: Sequence[int] | None, titles: Sequence[str] | None = None) -> "pd.DataFrame":
+    import pandas as pd
+
+    return pd.DataFrame(cells, numbers, titles, dtype=object)
 
 
 def _find_header(path: Path, lines: Sequence[str], columns: Columns) -> tuple[int, str, list[str]]:
@@ -238,9 +254,6 @@ def _find_header(path: Path, lines: Sequence[str], columns: Columns) -> tuple[in
 def _titles(line: str, separator: str) -> list[str]:
     (cells,) = csv.reader([line[: csv.field_size_limit()]], delimiter=separator, skipinitialspace=True)
     return [plain(cell) for cell in cells]
-
-
-_MERGED = re.compile(rb"""mergeCell\s+ref=["']([A-Z]{1,3})(\d+):[A-Z]{1,3}(\d+)""")
 
 
 def read_workbook(path: Path, columns: Columns) -> TextTable:
@@ -267,7 +280,7 @@ def read_parquet(path: Path, columns: Columns) -> TextTable:
 
     try:
         fields, about = parquet.read_schema(path), parquet.read_metadata(path)
-        if any(pa.types.is_struct(each.type) and each.type.get_field_index("bytes") >= 0 for each in fields):
+        if image_column(fields) is not None:
             raise UserError(f"{path} holds the images themselves. Unpack it first, with `dgbench data import`.")
         flat = [each.name for each in fields if not pa.types.is_nested(each.type)]
         # Of the nested columns, only a list of labels matters. Embeddings would fill the memory.
@@ -282,8 +295,7 @@ def read_parquet(path: Path, columns: Columns) -> TextTable:
             cells = {title: _parquet_texts(file.read([title]).column(0), names.get(title)) for title in titles}
     except (OSError, pa.ArrowException) as error:
         raise _unreadable(path, "Parquet", error) from None
-    frame = pd.DataFrame(cells, dtype=object)
-    return TextTable(frame.set_axis(range(1, len(frame) + 1)), str(path))
+    return TextTable(_frame(cells, range(1, about.num_rows + 1)), str(path))
 
 
 def read_json_lines(path: Path, encoding: str | None) -> TextTable:
@@ -303,7 +315,7 @@ def read_json_lines(path: Path, encoding: str | None) -> TextTable:
         for title, column in cells.items():
             column.append(_as_text(row.get(title)))
         numbers.append(number)
-    return TextTable(pd.DataFrame(cells, numbers, dtype=object), str(path), header_line=numbers[0] if numbers else 1)
+    return TextTable(_frame(cells, numbers), str(path), header_line=numbers[0] if numbers else 1)
 
 
 def _listing_sheet(path: Path, sheets: Sequence[Any], columns: Columns) -> tuple[Any, int, list[str]]:
@@ -345,7 +357,15 @@ def _below_header(path: Path, sheet: Any, header_row: int, header: Sequence[str]
             top, end = bisect_left(numbers, int(first)), bisect_right(numbers, int(last))
             if place in places and top < end and numbers[top] == int(first):
                 cells[top:end, places.index(place)] = cells[top, places.index(place)]
-    return TextTable(pd.DataFrame(cells, numbers, [header[place] for place in places], dtype=object), str(path))
+    return TextTable(_frame(cells, numbers, [header[place] for place in places]), str(path))
+
+
+def image_column(schema: Any) -> str | None:
+    """Of a Parquet file that holds the images themselves."""
+    import pyarrow as pa
+
+    structs = (each for each in schema if pa.types.is_struct(each.type))
+    return next((each.name for each in structs if each.type.get_field_index("bytes") >= 0), None)
 
 
 def class_label_names(metadata: Mapping[bytes, bytes] | None) -> dict[str, list[str]]:

@@ -18,7 +18,7 @@ from dgbench.common.errors import UserError, caution
 from dgbench.data.decoder import Decoding, ValueRange, reading_of, resized, upright_rgb
 from dgbench.data.findings import Findings, in_words, require_settled
 from dgbench.data.images import ImageArray, Pixels
-from dgbench.data.names import class_key, match_names, name_key, siblings
+from dgbench.data.names import class_key, name_key, siblings
 from dgbench.data.table import Request, SampleTable, make_domain
 
 #: What a dataset says that its labels' numbers stand for. Empty if it does not say.
@@ -42,7 +42,7 @@ def read(
     by_name = {str(name): datasets[name] for name in sorted(datasets, key=lambda name: name_key(str(name)))}
     if len(set(map(name_key, by_name))) < len(datasets):
         raise UserError(f"Two of the domains {', '.join(by_name)} differ only in spelling. Rename one.")
-    wanted = match_names(request.domains or by_name, by_name, "dataset.domains")
+    wanted = request.wanted(by_name)
     findings, decoding = {name: Findings() for name in wanted}, Decoding(value_range, bands)
     items = {name: _read_items(name, by_name[name], size, resample, decoding, findings[name]) for name in wanted}
     named = [(found, partial("item {1} of {0}".format, name)) for name, found in findings.items()]

@@ -1,14 +1,10 @@
 import shutil
 from pathlib import Path
 
-import numpy as np
 import pytest
 from PIL import Image
 
-from dgbench.data.copies import copies_across_splits, inspect
-from dgbench.data.images import ImageArray
 from dgbench.data.manage.check import LEFT, LINE, PITCH
-from dgbench.data.table import make_domain
 from tests.support.trees import contents, write_tree
 
 
@@ -60,13 +56,6 @@ def test_duplicates_are_found_by_their_pixels(dgbench, toy, root):
     (root.parent / "split").rename(root / "a")
     result = dgbench.ok("data", "check", *toy(), "dataset.domains=[a]")
     assert "train and val: 1 a/train/rows/02.bmp = a/val/rows/leak.bmp" in words(result.out)
-
-
-def test_validating_on_the_test_images_is_no_duplicate():
-    pixels = np.random.RandomState(0).randint(256, size=(6, 4, 4, 3), dtype=np.uint8)
-    held = np.arange(4, 6)
-    domain = make_domain("a", ImageArray(pixels), ["x"] * 6, np.arange(4), held, held)
-    assert not list(copies_across_splits(inspect(domain)))
 
 
 def test_the_sheet_shows_each_class_in_its_place(dgbench, toy, root):

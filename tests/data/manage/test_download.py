@@ -1,4 +1,6 @@
 import hashlib
+import re
+import shutil
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -12,6 +14,8 @@ class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         self.server.requests.append((self.path, self.headers["Range"]))
         self.wfile.write(self.do_HEAD())
+        if self.server.breaks_once:
+            self.server.stops_at = None
 
     def do_HEAD(self):
         server, wanted = self.server, self.headers["Range"]
@@ -45,9 +49,10 @@ def server(monkeypatch):
         return send(adapter, request, **options | {"proxies": {}})
 
     monkeypatch.setattr(HTTPAdapter, "send", send_here)
+    monkeypatch.setattr("dgbench.data.manage.download.RETRIES", 0)  # each waits before it starts
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         monkeypatch.setattr("huggingface_hub.constants.ENDPOINT", f"http://127.0.0.1:{server.server_port}")
-        server.files, server.requests = {}, []
+        server.files, server.requests, server.breaks_once = {}, [], False
         server.resumes, server.states_length, server.stops_at = True, True, None
         server.url = f"http://127.0.0.1:{server.server_port}"
         server.handle_error = lambda *arguments: None  # a client may hang up
@@ -89,7 +94,7 @@ def test_a_download_is_verified_imported_and_not_repeated(dgbench, server, comma
         (403, "403: it refuses access"),
         (404, "404: the file is no longer there"),
         (500, "500: the fault is its own"),
-        (b"<!doctype html><title>Sign in</title>", 'a web page instead of the file, which says "Sign in"'),
+        (b"<!doctype html><title>Sign in</title>", "what the server sent is a web page"),
         (b"", "is empty"),
         ("half", "damaged or cut short"),
         ("checksum", "but the published one is 00"),
@@ -108,16 +113,29 @@ def test_a_failure_gives_the_cause_and_the_manual_route(dgbench, server, command
     assert not stored()
 
 
-@pytest.mark.parametrize("resumes", [True, False])
-def test_a_broken_download_goes_on(dgbench, server, command, archive, stored, resumes):
-    server.stops_at, server.resumes = 2**20, resumes
+def test_a_broken_download_goes_on(dgbench, server, command, archive, stored):
+    server.stops_at = 2**20
     assert "Repeat the command to go on" in dgbench.refused(*command(archive))
     assert all(name.startswith(".") for name in stored())
     server.stops_at = None
-    result = dgbench.ok(*command(archive, checksum=f"sha256:{hashlib.sha256(archive).hexdigest()}"))
+    assert "Resuming" in dgbench.ok(*command(archive, checksum=f"sha256:{hashlib.sha256(archive).hexdigest()}")).err
     assert ("/toy.zip", f"bytes={2**20}-") in server.requests
-    assert ("Resuming" if resumes else "cannot resume") in result.err
     assert {name.partition("/")[0] for name in stored()} == {"toy"}
+
+
+def test_a_break_is_bridged_within_one_command(dgbench, server, command, archive, monkeypatch):
+    monkeypatch.setattr("dgbench.data.manage.download.RETRIES", 1)
+    server.stops_at, server.breaks_once = 2**20, True
+    assert "toy is found" in dgbench.ok(*command(archive)).out
+    assert [wanted for _, wanted in server.requests] == [None, f"bytes={2**20}-"]
+
+
+def test_where_the_server_cannot_resume_the_message_names_what_to_delete(dgbench, server, command, archive):
+    server.stops_at, server.resumes = 2**20, False
+    dgbench.refused(*command(archive))
+    server.stops_at = None
+    shutil.rmtree(re.search("delete (.*) to start again", dgbench.refused(*command(archive)))[1])
+    assert "toy is found" in dgbench.ok(*command(archive)).out
 
 
 def test_a_download_that_broke_at_once_can_be_repeated(dgbench, server, command, archive):

@@ -27,11 +27,14 @@ def test_an_archive_is_unpacked_and_found(dgbench, toy, toy_files, pack, stored,
     assert stored() == under("toy/Données", toy_files)
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "cp437"])
-def test_a_zip_with_backslashes_and_unmarked_names_is_unpacked(dgbench, toy, pack, stored, encoding):
-    name = "a\\café.bmp".encode(encoding)
-    stand_in = "x" * len(name)
-    dgbench.ok("data", "import", saved(pack({stand_in: b"1"}).replace(stand_in.encode(), name)), *toy())
+def test_a_zips_unmarked_names_are_utf8_and_may_have_backslashes(dgbench, toy, pack, stored):
+    def zip_in(encoding):
+        name = "a\\café.bmp".encode(encoding)
+        stand_in = "x" * len(name)
+        return saved(pack({stand_in: b"1"}).replace(stand_in.encode(), name))
+
+    assert "Unpack it with another tool" in dgbench.refused("data", "import", zip_in("cp437"), *toy())
+    dgbench.ok("data", "import", zip_in("utf-8"), *toy())
     assert stored() == {"toy/a/café.bmp": b"1"}
 
 
@@ -136,13 +139,6 @@ def test_limits(dgbench, toy, toy_files, pack, monkeypatch, name, value, message
     assert not Path("data").exists()
 
 
-def test_too_many_members_are_refused_before_they_are_listed(dgbench, toy, toy_files, pack, monkeypatch):
-    archive = saved(pack(toy_files))
-    monkeypatch.setattr(archives, "MAX_MEMBERS", 59)
-    monkeypatch.delattr("zipfile.ZipFile")
-    assert "limit of 59 members" in dgbench.refused("data", "import", archive, *toy())
-
-
 def test_a_huge_member_is_refused_by_its_header(dgbench, toy):
     member = tarfile.TarInfo("huge")
     member.size = archives.MAX_BYTES + 1
@@ -153,8 +149,10 @@ def test_a_huge_member_is_refused_by_its_header(dgbench, toy):
 def test_a_killed_import_is_not_seen_and_can_be_repeated(
     dgbench, toy, toy_files, pack, stored, monkeypatch, folder_exists
 ):
+    unpack = archives.unpack
+
     def unpack_and_stop(*arguments):
-        archives.unpack(*arguments)
+        unpack(*arguments)
         raise KeyboardInterrupt
 
     Path("data/toy" if folder_exists else "data").mkdir(parents=True)
