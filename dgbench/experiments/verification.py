@@ -10,8 +10,10 @@ from dgbench.common.settings import Settings
 from dgbench.experiments.manifest import Manifest, manifests_of
 from dgbench.experiments.matching import Finder
 from dgbench.reports.build import Report
-from dgbench.reports.cells import Cell, listed
+from dgbench.reports.cells import Cell, with_runs
+from dgbench.reports.records import COSTS
 from dgbench.reports.sheet import Entry, Line, Sheet
+from dgbench.reports.view import SPLITS
 from dgbench.runs.record import POOLED
 
 MATCHES, DIFFERS, NOT_TRAINED = "matches", "differs", "not trained again"
@@ -39,15 +41,12 @@ def stored_twin(planned: Manifest, runs_dir: Path, settings_of: Callable[[list[s
 
 def compared(stored: Report, again: Report) -> pd.DataFrame:
     """A line for each stored cell. It matches if both print alike, to one decimal."""
-    new = {_identity(cell): cell["mean"] for cell in _cells(again)}
-    lines = []
-    for identity, cell in {_identity(cell): cell for cell in _cells(stored) if cell["mean"] is not None}.items():
-        mean = new.get(identity)
-        is_equal = mean is not None and f"{mean:.1f}" == f"{cell['mean']:.1f}"
-        verdict = NOT_TRAINED if identity not in new else MATCHES if is_equal else DIFFERS
-        place = (cell["row"].subject, cell["row"].label, _place(cell), cell["rule"], cell["metric"])
-        lines.append((*place, cell["mean"], mean, verdict))
-    return pd.DataFrame(lines, columns=_COLUMNS)
+    new = _cells(again).drop_duplicates("identity", keep="last").set_index("identity")["mean"]
+    cells = _cells(stored).dropna(subset="mean").drop_duplicates("identity")
+    cells = cells.assign(stored=cells["mean"], again=cells.identity.map(new), verdict=DIFFERS)
+    cells.loc[cells.stored.map("{:.1f}".format) == cells.again.map("{:.1f}".format), "verdict"] = MATCHES
+    cells.loc[~cells.identity.isin(new.index), "verdict"] = NOT_TRAINED
+    return cells[list(_COLUMNS)].reset_index(drop=True)
 
 
 def as_sheet(cells: pd.DataFrame, name: str) -> Sheet:
@@ -69,16 +68,16 @@ def as_sheet(cells: pd.DataFrame, name: str) -> Sheet:
     return Sheet(f"{name}: the stored cells, and those of training again", "", list(_COLUMNS), lines, notes)
 
 
-def _cells(report: Report) -> list[Cell]:
-    """A time is never the same twice."""
-    return [cell for cell in listed(report.cells) if cell["records"] and cell["metric"] != "seconds_per_epoch"]
+def _cells(report: Report) -> pd.DataFrame:
+    """Without the costs, since a time is never the same twice."""
+    cells = with_runs(report.cells[~report.cells.metric.isin(COSTS)])
+    lines = [_line(cell) for cell in cells.itertuples()]
+    return pd.DataFrame(lines, columns=["identity", "dataset", "row", "target", "rule", "metric", "mean"])
 
 
-def _place(cell: Cell) -> str:
-    splits = [f"{key} {cell[key]}" for key in ("part", "severity", "seed") if cell.get(key) not in (None, POOLED)]
-    return ", ".join([cell["target"], *splits])
-
-
-def _identity(cell: Cell) -> tuple[object, ...]:
-    runs = frozenset((record.run_id, record.score_id) for record in cell["records"])
-    return runs, _place(cell), cell["rule"], cell["metric"]
+def _line(cell: Cell) -> tuple[object, ...]:
+    splits = {key: getattr(cell, key) for key in SPLITS}
+    place = ", ".join([cell.target, *(f"{key} {v}" for key, v in splits.items() if pd.notna(v) and v != POOLED)])
+    runs = sorted({(record.run_id, record.score_id) for record in cell.records})
+    identity = str((runs, place, cell.rule, cell.metric))
+    return identity, cell.subject, cell.row.label, place, cell.rule, cell.metric, cell.mean

@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 from dgbench.common.errors import UserError, suggest
-from dgbench.reports.cells import SECONDS_PER_EPOCH, VAL_ACCURACY, cell_frame, score_frame
-from dgbench.reports.choice import choose, select
-from dgbench.reports.comparison import stand_ins, with_differences, with_oracle_gains
+from dgbench.reports.cells import COLUMNS, cell_frame, score_frame
+from dgbench.reports.choice import choose, select_draws
+from dgbench.reports.comparison import with_differences, with_oracle_gains
 from dgbench.reports.names import display_names
 from dgbench.reports.notes import notes_and_commands
 from dgbench.reports.pivot import pivot
 from dgbench.reports.published import Source, with_published
-from dgbench.reports.records import GROUPS, code_settings, filtered, flat, unused_name
+from dgbench.reports.records import COSTS, GROUPS, VAL_ACCURACY, code_settings, filtered, flat, unused_name
 from dgbench.reports.rows import by_setup, find_rows
 from dgbench.reports.sheet import Sheet
 from dgbench.reports.view import AUTO, View
@@ -35,8 +35,7 @@ _OF_THE_HELD_OUT_SET = ("target", "holdout", "sources")
 class Report:
     title: str = "dgbench report"
     sheets: list[Sheet] = field(default_factory=list)
-    #: frame.py names its columns.
-    cells: pd.DataFrame = field(default_factory=lambda: pd.DataFrame(columns=["table"]))
+    cells: pd.DataFrame = field(default_factory=lambda: pd.DataFrame(columns=COLUMNS))
     figures: dict[str, "Figure"] = field(default_factory=dict)
     #: Papers' tables that are shown whole.
     printed: list[Source] = field(default_factory=list)
@@ -91,11 +90,12 @@ def build_report(
     cells = with_oracle_gains(cells, view.splits, notes)
     if view.has_published_column:
         # Beside the paper's value for one α, the oracle's score at another would mislead.
-        cells = cells[(cells.rule != Oracle.name) | (cells.row.map(stand_ins) == "")]
+        cells = cells[(cells.rule != Oracle.name) | (cells.row.map(lambda row: not row.stand_ins))]
     if view.published and not view.splits:
         cells = with_published(cells, view, notes)
+    cells = cells.reindex(columns=COLUMNS)
 
-    figures, names = {}, names_in(view, records)
+    figures, names = {}, {} if view.names == "raw" else display_names(records) | view.names
     if view.plot:
         from dgbench.reports.figure import rename_in
         from dgbench.reports.plots import plot
@@ -117,13 +117,9 @@ def _baseline(name: str, records: Sequence[Record]) -> str:
     return "ERM" if name == "erm" and name not in methods and "ERM" in methods else name
 
 
-def names_in(view: View, records: Sequence[Record]) -> dict[str, str]:
-    return {} if view.names == "raw" else display_names(records) | view.names
-
-
 def check_view(records: Sequence[Record], view: View) -> None:
     recorded = dict.fromkeys(name for record in records for score in record.scores.values() for name in score.metrics)
-    _require("metric", view.metric, [*(recorded or _METRICS), VAL_ACCURACY, SECONDS_PER_EPOCH, AUTO])
+    _require("metric", view.metric, [*(recorded or _METRICS), VAL_ACCURACY, *COSTS, AUTO])
     kinds = {
         (
             record.method,
@@ -162,7 +158,7 @@ def _require(kind: str, asked: Iterable[str], valid: Sequence[str]) -> None:
 def _selected(records: Sequence[Record], view: View) -> Sequence[Record]:
     records = filtered(records, {key: v for key, v in view.where.items() if key not in _OF_THE_HELD_OUT_SET})
     if view.rule in DOMAINBED_RULES:
-        records = select(records, view.rule, view.choose)
+        records = select_draws(records, view.rule, view.choose)
     elif view.choose:
         records = choose(records, view.choose, view.choose_by)
     return filtered(records, {key: v for key, v in view.where.items() if key in _OF_THE_HELD_OUT_SET})

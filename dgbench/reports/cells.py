@@ -1,76 +1,58 @@
-"""The columns of a report's two DataFrames, and how their lines are read.
-
-Both have: table (a number for each rule, metric and setup), row (a `Row`), rule, metric, target and records.
-Scores, one line per seed, add: part, severity, seed, value and problem. A line without records is a gap.
-Cells, one line per mean, add: mean, std, error (what std is), n, by_seed, problems, is_summary, any of
-part, severity and seed that is on an axis, and what the comparisons in statistics/ find.
-"""
+"""A report's two DataFrames: every seed's score, and the cells that pool the seeds."""
 
 import math
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import product
-from math import sqrt
 from statistics import fmean, pstdev, stdev
-from typing import Any, NamedTuple
+from typing import Any
 
 import pandas as pd
 
-from dgbench.reports.records import GROUPS, grouped
+from dgbench.reports.records import Problem, grouped, lower_is_better, outcome_of
 from dgbench.reports.rows import AVERAGE, WORST, Row, Setup, Targets
-from dgbench.reports.view import View
+from dgbench.reports.view import SPLITS, View
 from dgbench.runs.record import POOLED, Record
 from dgbench.runs.rules import Oracle
 
-#: One line of the cells' frame.
-Cell = dict[str, Any]
+#: `table` is a number for each rule, metric and setup, and `row` is a `Row`.
+_ROW = ["table", "row", "rule", "metric", "lower_is_better"]
+#: `error` says what `std` is. `by_seed` and `problems` map seeds. A cell without records is a gap.
+_MEASURED = ["target", *SPLITS, "is_summary", "mean", "std", "error", "n", "by_seed", "problems", "records"]
+COMPARED = ["baseline", "difference", "pairs", "ci_low", "ci_high", "p", "q", "gain_from_test_data"]
+PUBLISHED = ["published", "published_in", "departures", "difference_from_published"]
+#: Of a report's cells. What does not apply to a cell is NaN.
+COLUMNS = [*_ROW, "setup", "subject", "method", *_MEASURED, *COMPARED, "explanation", *PUBLISHED]
+
+#: One line of the cells, as `itertuples` gives it.
+Cell = Any
 #: By the number of the table that they stand under.
 Notes = dict[int, list[str]]
 
 
-def listed(frame: pd.DataFrame) -> list[Cell]:
-    """Each line with its `index`, and with None for what is missing."""
-    lines = frame.reset_index().to_numpy(dtype=object, na_value=None)  # type: ignore[arg-type]
-    names = ["index", *frame.columns]
-    return [dict(zip(names, line, strict=True)) for line in lines]
+def with_runs(cells: pd.DataFrame) -> pd.DataFrame:
+    return cells[cells.records.map(len) > 0]
 
 
-def with_columns(frame: pd.DataFrame, found: Mapping[Hashable, Mapping[str, Any]]) -> pd.DataFrame:
-    """`found` holds the new values of some lines, by their index."""
-    return frame.join(pd.DataFrame(list(found.values()), index=list(found), dtype=object))
+def values_of(cells: pd.DataFrame, key: str) -> pd.Series:
+    """Of any key that can stand on an axis. None where a cell has no such setting."""
+    if key in ("rule", "metric", "target", *SPLITS) and key in cells and cells[key].notna().all():
+        return cells[key].astype(object)
+    values = map(_train_images, cells.records) if key == "train_images" else (row.setting(key) for row in cells.row)
+    return pd.Series(list(values), cells.index, dtype=object)
 
 
-def value_of(cell: Cell, key: str) -> Any:
-    """Of any key that can stand on an axis."""
-    row = cell["row"]
-    if key in ("rule", "metric", "target", "part", "severity", "seed") and key in cell:
-        return cell[key]
-    if key == "holdout":
-        return row.setup.holdout
-    if key == "train_images":
-        counts = [record.counts["train"] for record in cell["records"] if "train" in record.counts]
-        return round(fmean(counts)) if counts else None
-    return row.settings.get(f"{key}.name" if key in GROUPS else key)
-
-
-#: A metric that comes from the history, and not from the scores.
-SECONDS_PER_EPOCH = "seconds_per_epoch"
-#: The accuracy on the sources' validation images, at the rule's epoch.
-VAL_ACCURACY = "val_accuracy"
-LOWER_IS_BETTER = ("calibration_error", SECONDS_PER_EPOCH)
-
-
-class Problem(NamedTuple):
-    #: One word, shown in the cell.
-    kind: str
-    reason: str
+def _train_images(records: Sequence[Record]) -> int | None:
+    counts = [record.counts["train"] for record in records if "train" in record.counts]
+    return round(fmean(counts)) if counts else None
 
 
 def score_frame(rows: Mapping[Setup, Sequence[Row]], rules: Sequence[str], view: View) -> pd.DataFrame:
+    """A line for each seed of each row and held-out set, with its value or its problem."""
     lines = []
     for table, (rule, metric, setup) in enumerate(product(rules, view.metric, rows)):
         columns = setup.in_order({targets for row in rows[setup] for targets in (*row.held_out, *row.expected)})
         for row in rows[setup]:
-            keys = {"table": table, "row": row, "rule": rule, "metric": metric}
+            keys = dict(zip(_ROW, (table, row, rule, metric, lower_is_better(metric, row.records[0])), strict=True))
             lines += [keys | line for line in _lines_of(row, columns, rule, metric, view)]
     return pd.DataFrame(lines).astype({"value": float})
 
@@ -116,7 +98,7 @@ def _preferred(records: Sequence[Record], rule: str) -> list[Record]:
 
 
 def _score(copies: Sequence[Record], rule: str, metric: str, part: str | None) -> dict[str, Any]:
-    outcomes = {_outcome(record, rule, metric, part) for record in copies}
+    outcomes = {outcome_of(record, rule, metric, part) for record in copies}
     outcome = outcomes.pop() if len(outcomes) == 1 else None
     if isinstance(outcome, Problem):
         return {"value": None, "problem": outcome}
@@ -129,52 +111,44 @@ def _score(copies: Sequence[Record], rule: str, metric: str, part: str | None) -
 
 def _worst_domain(copies: Sequence[Record], targets: Targets, rule: str, metric: str) -> float:
     """Among the domains that a run holds out together. NaN unless each has a score."""
-    scores = [_score(copies, rule, metric, name if len(targets) > 1 else None) for name in targets]
-    values = [score["value"] for score in scores]
+    values = [_score(copies, rule, metric, name if len(targets) > 1 else None)["value"] for name in targets]
     if None in values:
         return math.nan
-    return max(values) if metric in LOWER_IS_BETTER else min(values)
-
-
-def _outcome(record: Record, rule: str, metric: str, part: str | None) -> float | Problem:
-    if record.status == "running":
-        return Problem("unfinished", "still running, or killed; `dgbench runs` says which")
-    if record.status != "done":
-        return Problem(record.status, f"{record.status}: {record.error}")
-    if rule not in record.scores:
-        return Problem("unscored", f"no {rule} score")
-    if metric == SECONDS_PER_EPOCH:
-        return _seconds_per_epoch(record)
-    if metric == VAL_ACCURACY:
-        return record.scores[rule].val_accuracy
-    score = record.scores[rule] if part is None else record.scores[rule].parts.get(part)
-    value = score.metrics.get(metric) if score else None
-    return Problem("undefined", f"{metric} is undefined") if value is None else value
-
-
-def _seconds_per_epoch(record: Record) -> float | Problem:
-    train = record.config["train"]
-    if train.get("steps") or (train.get("patience") and train.get("eval_every")):
-        return Problem("undefined", f"{SECONDS_PER_EPOCH} is undefined for a run that may end within an epoch")
-    return math.fsum(line["seconds"] or 0 for line in record.history) / (record.history[-1]["epoch"] or 1)
-
-
-_ROW = ["table", "row", "rule", "metric"]
+    return max(values) if lower_is_better(metric, copies[0]) else min(values)
 
 
 def cell_frame(scores: pd.DataFrame, view: View, order: Sequence[str]) -> pd.DataFrame:
     """`order` is that of the methods."""
     scores = _with_summaries(scores, view)
     if "seed" in view.axes:
-        scores = scores[scores.records.map(bool)]
+        scores = with_runs(scores)
     cells = scores.groupby([*_ROW, "target", "is_summary", *view.splits], sort=False, as_index=False).agg(
-        seeds=("seed", list), outcomes=("value", list), troubles=("problem", list), records=("records", "sum")
+        seeds=("seed", list), by_seed=("value", list), problems=("problem", list), records=("records", "sum")
     )
-    cells = with_columns(cells, {cell["index"]: _over_seeds(cell, view) for cell in listed(cells)})
-    cells["rank"] = [order.index(row.method) if row.method in order else len(order) for row in cells.row]
-    cells["place"] = cells.groupby("row", sort=False).ngroup()
-    cells = cells.sort_values(["table", "rank", "place"], ignore_index=True)
-    return cells.drop(columns=["seeds", "outcomes", "troubles", "rank", "place"])
+    for column in ("by_seed", "problems"):
+        cells[column] = list(map(_by_seed, cells.seeds, cells[column]))
+    cells = cells.assign(
+        mean=[fmean(each.values()) if each else math.nan for each in cells.by_seed],
+        std=[_spread(list(each.values()), view.error) for each in cells.by_seed],
+        error=view.error,
+        n=cells.by_seed.map(len),
+        setup=[row.setup for row in cells.row],
+        subject=[row.subject for row in cells.row],
+        method=[row.method for row in cells.row],
+        turn=[order.index(row.method) if row.method in order else len(order) for row in cells.row],
+        first_seen=cells.row.factorize()[0],
+    )
+    return cells.sort_values(["table", "turn", "first_seen"], ignore_index=True)
+
+
+def _by_seed(seeds: Sequence[int], values: Sequence[Any]) -> dict[int, Any]:
+    return {seed: value for seed, value in zip(seeds, values, strict=True) if pd.notna(value)}
+
+
+def _spread(values: Sequence[float], error: str) -> float:
+    if len(values) < 2:
+        return math.nan
+    return pstdev(values) / math.sqrt(len(values)) if error == "domainbed" else stdev(values)
 
 
 def _with_summaries(scores: pd.DataFrame, view: View) -> pd.DataFrame:
@@ -189,7 +163,7 @@ def _with_summaries(scores: pd.DataFrame, view: View) -> pd.DataFrame:
         lines.append(average.assign(target=AVERAGE, value=average["mean"], is_summary=True))
     if view.worst:
         worst = _across_targets(scores[scores.is_own], "worst")
-        value = worst.highest.where(worst.metric.isin(LOWER_IS_BETTER), worst.lowest)
+        value = worst.highest.where(worst.lower_is_better, worst.lowest)
         lines.append(worst.assign(target=WORST, value=value, is_summary=False))
     return pd.concat(lines, ignore_index=True)
 
@@ -203,13 +177,3 @@ def _across_targets(scores: pd.DataFrame, column: str) -> pd.DataFrame:
     return scores.groupby([*_ROW, "seed"], sort=False, as_index=False).agg(
         mean=("value", fmean), lowest=("value", "min"), highest=("value", "max"), records=("records", "sum")
     )
-
-
-def _over_seeds(cell: Cell, view: View) -> Cell:
-    by_seed = {seed: value for seed, value in zip(cell["seeds"], cell["outcomes"], strict=True) if pd.notna(value)}
-    problems = {seed: each for seed, each in zip(cell["seeds"], cell["troubles"], strict=True) if pd.notna(each)}
-    mean = fmean(by_seed.values()) if by_seed else None
-    std = stdev(by_seed.values()) if len(by_seed) > 1 else None
-    if std is not None and view.error == "domainbed":
-        std = pstdev(by_seed.values()) / sqrt(len(by_seed))
-    return {"mean": mean, "std": std, "error": view.error, "n": len(by_seed), "by_seed": by_seed, "problems": problems}

@@ -1,5 +1,6 @@
-"""Chooses among swept values on source data. Each held-out set gets a choice of its own, since the runs for
-any other one have validated on its images.
+"""Chooses among runs: among swept values, among the draws of DomainBed's search, and the winner of a comparison.
+
+Each held-out set gets a choice of its own, since the runs for any other one have validated on its images.
 """
 
 import copy
@@ -31,36 +32,59 @@ from dgbench.runs.rules import LEAVE_ONE_DOMAIN_OUT, TEST_DOMAIN, TRAINING_DOMAI
 Scores = dict[int, float]
 
 _HOW = {"source_val": "source validation", "source_holdout": "holding out each source in turn"}
-_NOT_OF_THE_FAMILY = ("seed", "target", "holdout", "sources", "eval.oracle")
+_HELD_OUT = ("target", "holdout", "sources", "eval.oracle")
+_LACKS = {
+    TRAINING_DOMAIN: "none of its draws has finished",
+    LEAVE_ONE_DOMAIN_OUT: "this rule needs the runs that also hold out each source: holdout=1,2 eval.oracle=true",
+    TEST_DOMAIN: "none of its draws has finished with a score on the target's out split",
+}
+
+
+class Candidate(NamedTuple):
+    #: What the rule maximises.
+    merit: float
+    score: Score
+
+
+def as_chosen(record: Record, keys: Iterable[str], **changes: Any) -> Record:
+    config = copy.deepcopy(record.config)
+    for key in keys:
+        section, _, name = key.partition(".")
+        config[section] = config[section] | {name: CHOSEN} if name else CHOSEN
+    return record.model_copy(update={"config": config, **changes})
+
+
+def _families(records: Sequence[Record], varying: Callable[[Record], Iterable[str]]) -> list[list[Record]]:
+    """The runs that differ only in what they hold out, and in the keys that `varying` names."""
+    neutral = neutral_values(records)
+    versions = {id(record): setup.data_version for setup, members in by_setup(records).items() for record in members}
+
+    def family(record: Record) -> str:
+        ignored = {*_HELD_OUT, *varying(record)}
+        rest = {key: v for key, v in (neutral[record.method] | flat(record.config)).items() if key not in ignored}
+        inputs = [record.provenance["code"], record.provenance["initial_weights_hash"], versions[id(record)]]
+        return json.dumps([rest, inputs], sort_keys=True)
+
+    return list(grouped(records, family).values())
 
 
 def choose(records: Sequence[Record], keys: Sequence[str], by: str) -> list[Record]:
     """The records of the best values, which now read "chosen" and say in a note what they were."""
-    neutral = neutral_values(records)
-    settings = {id(record): neutral[record.method] | flat(record.config) for record in records}
-    versions = {id(record): setup.data_version for setup, members in by_setup(records).items() for record in members}
-
-    def family(record: Record) -> str:
-        rest = {key: v for key, v in settings[id(record)].items() if key not in (*keys, *_NOT_OF_THE_FAMILY)}
-        inputs = [record.provenance["code"], record.provenance["initial_weights_hash"], versions[id(record)]]
-        return json.dumps([rest, inputs], sort_keys=True)
+    neutral, edited = neutral_values(records), edited_methods(records)
 
     def trial(record: Record) -> str:
-        return json.dumps({key: settings[id(record)][key] for key in keys if key in settings[id(record)]})
-
-    edited = edited_methods(records)
-
-    def label(record: Record) -> str:
-        code = {OWN_CODE: code_settings(record).get(OWN_CODE)} if record.method in edited else {}
-        return " ".join([record.method, *as_settings(code)])
+        settings = neutral[record.method] | flat(record.config)
+        return json.dumps({key: settings[key] for key in keys if key in settings})
 
     kept = []
-    for members in grouped(records, family).values():
+    for members in _families(records, lambda _: ["seed", *keys]):
         trials, most = grouped(members, trial), max(len(record.sources) for record in members)
         outer = [record for record in members if by == "source_val" or len(record.sources) == most]
         if len(trials) == 1:
             kept += outer
             continue
+        method = members[0].method
+        code = {OWN_CODE: code_settings(members[0]).get(OWN_CODE)} if method in edited else {}
         for runs in grouped(outer, lambda record: (tuple(record.sources), tuple(record.targets))).values():
             candidates = grouped(runs, trial)
             scores = {
@@ -68,13 +92,16 @@ def choose(records: Sequence[Record], keys: Sequence[str], by: str) -> list[Reco
                 for name, own in candidates.items()
                 if all(record.status == "done" for record in own)
             }
-            kept += _best(label(members[0]), candidates, scores, by, len(trials))
+            kept += _best(" ".join([method, *as_settings(code)]), candidates, scores, by, len(trials))
     return kept
 
 
 def _by_validation(records: Sequence[Record]) -> Scores:
-    metric = records[0].config["eval"]["metric"]
-    return {record.seed: record.scores[SourceValidation.name].val_metrics.get(metric) or 0 for record in records}
+    return {record.seed: _validation(record) for record in records}
+
+
+def _validation(record: Record) -> float:
+    return record.scores[SourceValidation.name].val_metrics.get(record.config["eval"]["metric"]) or 0
 
 
 def _by_holdout(outer: Record, same_trial: Sequence[Record]) -> Scores:
@@ -105,7 +132,7 @@ def _best(
 
     def merit_of_trial(name: str) -> Merit:
         records = [record for record in candidates[name] if record.seed in seeds]
-        return merit_of_runs(fmean(eligible[name][seed] for seed in seeds), records)
+        return _merit_of_runs(fmean(eligible[name][seed] for seed in seeds), records)
 
     best = max(eligible, key=merit_of_trial)
     first, values, unfit = candidates[best][0], json.loads(best), len(candidates) - len(eligible)
@@ -118,7 +145,7 @@ def _best(
     return [as_chosen(record, values, notes=[*record.notes, note]) for record in candidates[best]]
 
 
-def merit_of_runs(score: float, records: Sequence[Record]) -> Merit:
+def _merit_of_runs(score: float, records: Sequence[Record]) -> Merit:
     """With the mean validation loss of their selected weights, where their recipe breaks ties by that."""
     losses = [
         line.get("val_loss") or 0
@@ -134,32 +161,10 @@ def _inner_targets(record: Record) -> str:
     return shlex.quote("target=" + ",".join(as_names([*record.targets, name]) for name in record.sources))
 
 
-def as_chosen(record: Record, keys: Iterable[str], **changes: Any) -> Record:
-    config = copy.deepcopy(record.config)
-    for key in keys:
-        section, _, name = key.partition(".")
-        config[section] = config[section] | {name: CHOSEN} if name else CHOSEN
-    return record.model_copy(update={"config": config, **changes})
+def select_draws(records: Sequence[Record], rule: str, choose: Sequence[str] = ()) -> list[Record]:
+    """One draw and one checkpoint for every method, target and seed, by one of DomainBed's rules.
 
-
-_OF_THE_DRAW = ("draw", "target", "holdout", "sources", "eval.oracle")
-_LACKS = {
-    TRAINING_DOMAIN: "none of its draws has finished",
-    LEAVE_ONE_DOMAIN_OUT: "this rule needs the runs that also hold out each source: holdout=1,2 eval.oracle=true",
-    TEST_DOMAIN: "none of its draws has finished with a score on the target's out split",
-}
-
-
-class Candidate(NamedTuple):
-    #: What the rule maximises.
-    merit: float
-    score: Score
-
-
-def select(records: Sequence[Record], rule: str, choose: Sequence[str] = ()) -> list[Record]:
-    """The chosen runs, each with its score under `rule`. What was searched now reads "chosen".
-
-    Runs that differ in a key of `choose` compete, as those of different draws do.
+    What was searched now reads "chosen". Runs that differ in a key of `choose` compete, as draws do.
     """
     records = [record for record in records if record.provenance["split"] == DOMAINBED_SPLIT]
     if not any(len(record.targets) == 1 for record in records):
@@ -168,25 +173,11 @@ def select(records: Sequence[Record], rule: str, choose: Sequence[str] = ()) -> 
             f"Train some, or set another rule."
         )
     chosen = []
-    for members in _families(records, choose):
+    for members in _families(records, lambda record: ["draw", *_drawn_keys(record), *choose]):
         single = [record for record in members if len(record.targets) == 1]
         for draws in grouped(single, lambda record: (*record.targets, *record.sources)).values():
             chosen.append(_best_draw(draws, members, rule, choose))
     return chosen
-
-
-def _families(records: Sequence[Record], choose: Sequence[str]) -> list[list[Record]]:
-    """The runs of one method and trial that differ only in their draw and in what they hold out."""
-    neutral = neutral_values(records)
-    versions = {id(record): setup.data_version for setup, members in by_setup(records).items() for record in members}
-
-    def family(record: Record) -> str:
-        varying = (*_OF_THE_DRAW, *_drawn_keys(record), *choose)
-        rest = {key: v for key, v in (neutral[record.method] | flat(record.config)).items() if key not in varying}
-        inputs = [record.provenance["code"], record.provenance["initial_weights_hash"], versions[id(record)]]
-        return json.dumps([rest, inputs], sort_keys=True)
-
-    return list(grouped(records, family).values())
 
 
 def _drawn_keys(record: Record) -> list[str]:
@@ -201,7 +192,7 @@ def _best_draw(draws: Sequence[Record], family: Sequence[Record], rule: str, cho
 
     alike = grouped(family, values)
     finished = [record for record in draws if record.status == "done"]
-    candidates = [(found, record) for record in finished if (found := _RULES[rule](record, alike[values(record)]))]
+    candidates = [(found, record) for record in finished if (found := _candidate(rule, record, alike[values(record)]))]
     keys = ["draw", *_drawn_keys(draws[0]), *(key for key in choose if any(key in flat(each.config) for each in draws))]
     if not candidates:
         return as_chosen(draws[0], keys, status="failed", error=_LACKS[rule])
@@ -210,14 +201,14 @@ def _best_draw(draws: Sequence[Record], family: Sequence[Record], rule: str, cho
     return as_chosen(record, keys, scores={rule: best.score}, provenance=record.provenance | {"draws": count})
 
 
-def _by_training_domains(record: Record, family: Sequence[Record]) -> Candidate | None:
-    score = record.scores[SourceValidation.name]
-    return Candidate(score.val_accuracy, score)
-
-
-def _by_test_domain(record: Record, family: Sequence[Record]) -> Candidate | None:
-    merit = record.target_out_accuracy
-    return None if merit is None else Candidate(merit, record.scores[Last.name])
+def _candidate(rule: str, record: Record, family: Sequence[Record]) -> Candidate | None:
+    if rule == LEAVE_ONE_DOMAIN_OUT:
+        return _by_leaving_one_out(record, family)
+    if rule == TRAINING_DOMAIN:
+        score = record.scores[SourceValidation.name]
+        return Candidate(score.val_accuracy, score)
+    on_target = record.target_out_accuracy
+    return None if on_target is None else Candidate(on_target, record.scores[Last.name])
 
 
 def _by_leaving_one_out(record: Record, family: Sequence[Record]) -> Candidate | None:
@@ -258,16 +249,6 @@ def _draw(record: Record) -> int:
     return record.config.get("draw", 0)
 
 
-_RULES: dict[str, Callable[[Record, Sequence[Record]], Candidate | None]] = {
-    TRAINING_DOMAIN: _by_training_domains,
-    LEAVE_ONE_DOMAIN_OUT: _by_leaving_one_out,
-    TEST_DOMAIN: _by_test_domain,
-}
-
-
-_NOT_REPEATED = ("target", "holdout", "sources", "seed", "rerun", "eval.oracle", "adapt")
-
-
 def final_commands(records: Sequence[Record]) -> Iterator[str]:
     """One for each dataset. Source validation chooses, over the held-out sets and seeds that all rows have."""
     plain = [
@@ -282,10 +263,10 @@ def final_commands(records: Sequence[Record]) -> Iterator[str]:
         if len(rivals) < 2 or not (shared := _shared(rivals)):
             continue
         compared = {row: [each for each in row.records if _place(each) in shared] for row in rivals}
-        merits = {row: merit_of_runs(fmean(map(_validation, own)), own) for row, own in compared.items()}
+        merits = {row: _merit_of_runs(fmean(map(_validation, own)), own) for row, own in compared.items()}
         best = max(rivals, key=merits.__getitem__)
         record = best.records[0]
-        words = words_without(record.provenance["overrides"], _NOT_REPEATED)
+        words = words_without(record.provenance["overrides"], (*_HELD_OUT, "seed", "rerun", "adapt"))
         if record.seed:
             words.append(f"seed={record.seed}")
         yield (
@@ -300,7 +281,3 @@ def _shared(rows: Sequence[Row]) -> set[tuple[object, ...]]:
 
 def _place(record: Record) -> tuple[object, ...]:
     return record.seed, *record.targets, None, *record.sources
-
-
-def _validation(record: Record) -> float:
-    return record.scores[SourceValidation.name].val_metrics[record.config["eval"]["metric"]] or 0

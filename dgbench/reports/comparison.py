@@ -1,14 +1,15 @@
 """Differences from a baseline, paired by seed, and what selecting on test data adds."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from statistics import fmean
 from typing import Any
 
 import pandas as pd
 
-from dgbench.reports.cells import Cell, Notes, listed, with_columns
-from dgbench.reports.records import as_settings, counted
+from dgbench.reports.cells import Notes
+from dgbench.reports.records import counted
 from dgbench.reports.rows import Row
+from dgbench.runs.record import Record
 from dgbench.runs.rules import Oracle, SourceValidation
 
 #: Two seeds leave one degree of freedom, and an interval too wide to mean anything.
@@ -18,91 +19,86 @@ _ROUNDING = 1e-9
 
 
 def with_differences(cells: pd.DataFrame, baseline: str, metric: str, notes: Notes) -> pd.DataFrame:
-    """Adds to the rows' summaries: baseline, difference and pairs; and with a test, ci_low, ci_high, p and q."""
-    found = {}
+    """Adds to the rows' summaries: baseline, difference and pairs; and with a test, ci_low, ci_high, p and q.
+
+    `explanation` is the note that tells how to read them.
+    """
+    found, explanations = [], {}
     for _, table in cells[cells.is_summary & (cells.n > 0) & (cells.metric == metric)].groupby("table"):
-        members, own_notes = listed(table), notes[table.table.iloc[0]]
-        baselines = [cell for cell in members if cell["row"].method == baseline]
-        baselines = [cell for cell in baselines if _has_its_recipes_options(cell)] or baselines
-        differences = {}
-        for cell in members:
-            partner = _partner(cell["row"], baselines, own_notes)
-            if paired := _differences(cell, partner):
-                differences[cell["index"]] = paired
+        number, own = table.table.iloc[0], table[table.method == baseline]
+        baselines = list(own.row[own.records.map(_has_its_recipes_options).astype(bool)]) or list(own.row)
+        partners = [_partner(row, baselines, notes[number]) for row in table.row]
+        differences = _paired(table.by_seed, own.set_index("row").by_seed.reindex(partners))
+        if differences.empty:
+            continue
         tests = _tests(differences)
-        for index, paired in differences.items():
-            found[index] = {"baseline": baseline, "difference": fmean(paired), "pairs": len(paired)}
-            found[index] |= tests.get(index, {})
-        if differences:
-            own_notes.append(f"vs {baseline}: {_explanation(len(tests))}")
-    return with_columns(cells, found)
+        means = pd.DataFrame({"difference": differences.map(fmean), "pairs": differences.map(len).astype(object)})
+        found.append(means.assign(baseline=baseline).join(tests))
+        explanations[number] = f"vs {baseline}: {_explanation(len(tests))}"
+        notes[number].append(explanations[number])
+    return cells.join(pd.concat(found)).assign(explanation=cells.table.map(explanations)) if found else cells
 
 
 def with_oracle_gains(cells: pd.DataFrame, splits: Sequence[str], notes: Notes) -> pd.DataFrame:
     """Adds gain_from_test_data to the oracle's summaries."""
-    keys, found = ("row", "metric", "target", *splits), {}
-    fair = {tuple(map(cell.get, keys)): cell for cell in listed(cells[cells.rule == SourceValidation.name])}
-    for cell in listed(cells[(cells.rule == Oracle.name) & (cells.n > 0)]):
-        if elsewhere := stand_ins(cell["row"]):
-            note = f"{cell['row'].label}: the oracle score is at {elsewhere}, not at the row's value."
-            notes[cell["table"]].append(note)
-        gains = _differences(cell, fair.get(tuple(map(cell.get, keys))))
-        if gains and cell["is_summary"]:
-            found[cell["index"]] = {"gain_from_test_data": fmean(gains)}
-    return with_columns(cells, found)
+    oracle = cells[(cells.rule == Oracle.name) & (cells.n > 0)]
+    if oracle.empty:
+        return cells
+    for table, row in zip(oracle.table, oracle.row, strict=True):
+        if row.stand_ins:
+            notes[table].append(f"{row.label}: the oracle score is at {row.stand_ins}, not at the row's value.")
+    keys, summaries = ["row", "metric", "target", *splits], oracle[oracle.is_summary]
+    fair = cells[cells.rule == SourceValidation.name].drop_duplicates(keys)
+    gains = _paired(summaries.by_seed, summaries[keys].merge(fair, how="left", on=keys).by_seed)
+    return cells.assign(gain_from_test_data=gains.map(fmean))
 
 
-def stand_ins(row: Row) -> str:
-    """The oracle is scored in training, where `selection_X` stands in for the test-time option `X`."""
-    others = {key: v for key, v in row.settings.items() if row.settings.get(key.replace(".selection_", "."), v) != v}
-    return " ".join(as_settings(others))
+def _has_its_recipes_options(records: Sequence[Record]) -> bool:
+    return not any(key.startswith("method.") for record in records for key in record.provenance.get("changed", ()))
 
 
-def _has_its_recipes_options(cell: Cell) -> bool:
-    changed = (key for record in cell["records"] for key in record.provenance.get("changed", ()))
-    return not any(key.startswith("method.") for key in changed)
-
-
-def _partner(row: Row, baselines: Sequence[Cell], notes: list[str]) -> Cell | None:
+def _partner(row: Row, baselines: Sequence[Row], notes: list[str]) -> Row | None:
     """The baseline's one row, or else the one that shares this row's training settings."""
-    if not baselines or any(cell["row"] is row for cell in baselines):
+    if not baselines or row in baselines:
         return None
     if len(baselines) > 1:
-        baselines = [cell for cell in baselines if _training(cell["row"]) == _training(row)]
+        baselines = [other for other in baselines if _training(other) == _training(row)]
     if len(baselines) != 1:
         notes.append(f"{row.label} is not compared: no one baseline shares its training settings.")
         return None
-    other = baselines[0]["row"]
+    (other,) = baselines
     if _training(other) != _training(row):
         notes.append(f"{row.label} is compared with {other.label}, which trained otherwise.")
     if other.held_out != row.held_out:
         notes.append(f"{row.label} holds out other domains than the baseline, so it is not compared.")
         return None
-    return baselines[0]
+    return other
 
 
 def _training(row: Row) -> dict[str, Any]:
     return {key: value for key, value in row.varied.items() if not key.startswith("method.")}
 
 
-def _differences(cell: Cell, other: Cell | None) -> list[float]:
-    others = other["by_seed"] if other else {}
-    return [value - others[seed] for seed, value in cell["by_seed"].items() if seed in others]
+def _paired(ours: pd.Series, theirs: pd.Series) -> pd.Series:
+    """Of each cell that shares seeds with its partner, the differences. Both hold scores by seed, line for line."""
+    differences = [
+        [value - other[seed] for seed, value in own.items() if seed in other] if pd.notna(other) else []
+        for own, other in zip(ours, theirs, strict=True)
+    ]
+    return pd.Series(differences, ours.index, dtype=object).loc[[bool(each) for each in differences]]
 
 
-def _tests(differences: dict[Hashable, list[float]]) -> dict[Hashable, dict[str, float]]:
-    testable = {
-        key: each for key, each in differences.items() if len(each) >= LEAST_SEEDS and max(each) - min(each) > _ROUNDING
-    }
-    if not testable:
-        return {}
+def _tests(differences: pd.Series) -> pd.DataFrame:
+    varies = differences.map(max) - differences.map(min) > _ROUNDING
+    testable = differences[varies & (differences.map(len) >= LEAST_SEEDS)]
+    if testable.empty:
+        return pd.DataFrame()
     from scipy import stats  # it takes a second to load
 
-    tests, found = [stats.ttest_1samp(each, 0) for each in testable.values()], {}
-    for key, test, q in zip(testable, tests, stats.false_discovery_control([t.pvalue for t in tests]), strict=True):
-        low, high = test.confidence_interval(CONFIDENCE)
-        found[key] = {"ci_low": float(low), "ci_high": float(high), "p": float(test.pvalue), "q": float(q)}
-    return found
+    tests = [stats.ttest_1samp(each, 0) for each in testable]
+    lines = [(*test.confidence_interval(CONFIDENCE), test.pvalue) for test in tests]
+    found = pd.DataFrame(lines, testable.index, ["ci_low", "ci_high", "p"])
+    return found.assign(q=stats.false_discovery_control(found.p))
 
 
 def _explanation(tests: int) -> str:

@@ -1,4 +1,8 @@
-"""Reads a sweep of DomainBed's own code as records, which exist only for the report."""
+"""Reads a sweep of DomainBed's own code as records, which exist only for the report.
+
+Every start appends its checkpoints to its folder's `results.jsonl`, and a run that ends writes `done` there. So one
+file may hold many starts, and `done` only says that one of them ended.
+"""
 
 import json
 import os
@@ -23,7 +27,25 @@ from dgbench.reports.rows import DOMAINBED_SPLIT
 from dgbench.runs.record import Epoch, Record
 
 #: The length of a run without --steps, on each of DomainBed's datasets.
-DEFAULT_STEPS = 5001
+_DEFAULT_STEPS = 5001
+_LOSSES = ("loss", "nll", "gen_loss", "total_loss")
+#: The last step that the published version scores.
+_FULL_STEPS = 4801
+#: Hyper-parameters that no draw changes, with their values behind the published table.
+_SWITCHES = {
+    **dict.fromkeys(["data_augmentation", "freeze_bn"], True),
+    **dict.fromkeys(["class_balanced", "nonlinear_classifier", "vit_attn_tune", "lars"], False),
+}
+#: Names for where a run works, what it saves, and which one of a sweep it is. None of these makes a row.
+_BOOKKEEPING = re.compile(
+    r"(output|out|log|save|results?|checkpoint)_?(dir|path|folder)|skip_model_save|save_model_every_checkpoint"
+    r"|(exp|experiment|run|job)_?(name|id)|.*wandb.*|device(_id)?|gpus?(_ids?)?|(n_|num_)?workers|verbose"
+    r"|data_dir|(trial_|hparams_)?seed|test_envs?"
+)
+_ADAPTED = (
+    "Domain adaptation: training was given unlabelled images of the held-out domain. "
+    "So these scores are not of domain generalization."
+)
 
 
 class Arguments(BaseModel):
@@ -80,14 +102,14 @@ class Start:
 
     @property
     def reached_its_end(self) -> bool:
-        left = (self.args.steps or DEFAULT_STEPS) - self.steps
+        left = (self.args.steps or _DEFAULT_STEPS) - self.steps
         # The versions before --task do not score the steps after their last regular checkpoint.
         if "task" not in self.args.model_fields_set:
             return 0 <= left < (self.args.checkpoint_freq or max(self.intervals, default=1))
         return left == 0
 
 
-def finished_runs(folder: Path) -> tuple[list[Start], list[str]]:
+def _finished_runs(folder: Path) -> tuple[list[Start], list[str]]:
     """In the order of their files and lines, and notes on what is left out."""
     left_out: dict[str, list[str]] = defaultdict(list)
     finished = []
@@ -112,12 +134,12 @@ def finished_runs(folder: Path) -> tuple[list[Start], list[str]]:
     full = {(run.args.dataset, run.args.algorithm) for run in finished if run.reached_its_end and not run.args.steps}
     runs = []
     for run in finished:
-        if (run.args.dataset, run.args.algorithm) in full and not run.reached_its_end and run.steps < DEFAULT_STEPS:
+        if (run.args.dataset, run.args.algorithm) in full and not run.reached_its_end and run.steps < _DEFAULT_STEPS:
             left_out["stopped before their last step"].append(os.path.relpath(run.file.parent, folder))
         else:
             runs.append(run)
 
-    notes = [f"Left out, as they {why}: {some(names)}." for why, names in left_out.items() if names]
+    notes = [f"Left out, as they {why}: {_some(names)}." for why, names in left_out.items() if names]
     if not runs and not notes:
         raise UserError(f"domainbed={folder} holds no results.jsonl. Name the --output_dir of a DomainBed sweep.")
     if not runs:
@@ -125,7 +147,7 @@ def finished_runs(folder: Path) -> tuple[list[Start], list[str]]:
     return runs, notes
 
 
-def some(folders: list[str]) -> str:
+def _some(folders: list[str]) -> str:
     return f"{len(folders)} ({listing(dict.fromkeys(folders), 2)})"
 
 
@@ -178,26 +200,6 @@ def _has_a_gap(start: Start) -> bool:
     return any(interval > regular for interval in start.intervals)
 
 
-_LOSSES = ("loss", "nll", "gen_loss", "total_loss")
-#: The last step that the published version scores.
-_FULL_STEPS = 4801
-#: Hyper-parameters that no draw changes, with their values behind the published table.
-_SWITCHES = {
-    **dict.fromkeys(["data_augmentation", "freeze_bn"], True),
-    **dict.fromkeys(["class_balanced", "nonlinear_classifier", "vit_attn_tune", "lars"], False),
-}
-#: Names for where a run works, what it saves, and which one of a sweep it is. None of these makes a row.
-_BOOKKEEPING = re.compile(
-    r"(output|out|log|save|results?|checkpoint)_?(dir|path|folder)|skip_model_save|save_model_every_checkpoint"
-    r"|(exp|experiment|run|job)_?(name|id)|.*wandb.*|device(_id)?|gpus?(_ids?)?|(n_|num_)?workers|verbose"
-    r"|data_dir|(trial_|hparams_)?seed|test_envs?"
-)
-_ADAPTED = (
-    "Domain adaptation: training was given unlabelled images of the held-out domain. "
-    "So these scores are not of domain generalization."
-)
-
-
 class _Run:
     """A finished start, and the settings that tell its row from the others."""
 
@@ -239,11 +241,11 @@ class _Run:
 
 
 def import_sweep(folder: Path) -> list[Record]:
-    starts, left_out = finished_runs(folder)
+    starts, left_out = _finished_runs(folder)
     runs, repeats = _without_repeats([_Run(start) for start in starts])
     notes = ["Trained by DomainBed's own code, and imported.", *left_out]
     if repeats:
-        notes.append(f"Of a run that was repeated or copied, only the last counts: {some(repeats)}.")
+        notes.append(f"Of a run that was repeated or copied, only the last counts: {_some(repeats)}.")
     for own in grouped(runs, lambda run: run.args.dataset).values():
         _tell_apart(own, folder)
     by_method = grouped(runs, lambda run: (run.args.dataset, run.args.algorithm))

@@ -12,11 +12,11 @@ import pandas as pd
 from dgbench.common.files import write_atomically
 from dgbench.common.text import never_a_formula
 from dgbench.reports.build import Report
-from dgbench.reports.cells import Cell, listed, value_of
-from dgbench.reports.latex import as_latex, latex_tables
-from dgbench.reports.published import Source
+from dgbench.reports.cells import COMPARED, PUBLISHED, Cell, with_runs
+from dgbench.reports.latex import latex_tables
 from dgbench.reports.records import as_text, counts_steps, differing_settings
 from dgbench.reports.sheet import as_markdown, as_terminal
+from dgbench.reports.view import SPLITS
 from dgbench.runs.record import POOLED, Record
 from dgbench.runs.rules import SourceValidation
 
@@ -25,15 +25,19 @@ if TYPE_CHECKING:
 
 #: By a file's suffix.
 FORMATS = {".txt": "terminal", ".md": "markdown", ".csv": "csv", ".tex": "latex", ".html": "html"}
+_FIRST_COLUMNS = ("dataset", "backbone", "method", "target", "rule", "metric", "mean", "std", "n")
+_NO_COLUMN_OF_THEIR_OWN = ("dataset.name", "backbone.name", "recipe", "budget", "target", "seed", "eval.oracle")
+#: On a page. More would take long to draw.
+_MAX_CURVES = 4
 
 
 def render(report: Report, form: str, bare: bool = False) -> str:
     if form == "html":
-        return as_html(report)
+        return _as_html(report)
     if form == "csv":
-        return as_csv(report.cells, report.printed)
+        return _as_csv(report)
     if form == "latex":
-        return as_latex(report.all_sheets, bare)
+        return "\n".join(latex_tables(report.all_sheets, bare))
     return {"terminal": as_terminal, "markdown": as_markdown}[form](report.all_sheets)
 
 
@@ -47,68 +51,56 @@ def save_tables(report: Report, form: str, path: Path, bare: bool = False) -> li
     return list(texts)
 
 
-_KEYS = ("dataset", "backbone", "method", "target", "rule", "metric")
-_NO_COLUMN_OF_THEIR_OWN = ("dataset.name", "backbone.name", "recipe", "budget", "target", "seed", "eval.oracle")
-_OF_THE_PAPER = ("published", "published_in", "departures", "difference_from_published")
-_COMPARISONS = ("baseline", "difference", "pairs", "ci_low", "ci_high", "p", "q", "gain_from_test_data")
-
-
-def tidy(frame: pd.DataFrame, printed: Sequence[Source]) -> pd.DataFrame:
-    """With a column for each setting that tells rows apart. The lines of `printed` have no mean."""
-    cells = listed(frame)
-    rows = dict.fromkeys(cell["row"] for cell in cells)
-    swept = dict(zip(rows, differing_settings([row.settings for row in rows]), strict=True))
-    lines: dict[tuple[object, ...], dict[str, Any]] = {}
-    for cell in (each for each in cells if each["records"]):
-        # Several views of an experiment may show one cell, each against a baseline of its own.
-        row, place = cell["row"], _present(cell, ("part", "severity", "seed"))
-        split = [(key, value) for key, value in place.items() if value != POOLED]
-        identity = (row.setup, json.dumps(row.settings), cell["rule"], cell["metric"], cell["target"], *split)
-        line = lines.setdefault(identity, _line(cell, place, swept[row]))
-        baseline = cell.get("baseline")
-        suffix = "" if baseline in (None, line.get("baseline", baseline)) else f"_vs_{baseline}"
-        line |= {key + suffix: value for key, value in _present(cell, _COMPARISONS).items()}
-    papers = [
-        keys | {"n": 0, "published": value, "published_in": source.title}
-        for source in printed
-        for keys, value in source.points()
-    ]
-    table = pd.DataFrame([*lines.values(), *papers], dtype=object)
-    return table.reindex(columns=list(dict.fromkeys([*_KEYS, "mean", "std", "n", *table.columns])))
-
-
 def tidy_frame(report: Report) -> pd.DataFrame:
     """What `format=csv` prints: one line per cell."""
-    return tidy(report.cells, report.printed).astype({"mean": float, "std": float}).infer_objects()
+    return _tidy(report).astype({"mean": float, "std": float}).infer_objects()
 
 
-def as_csv(frame: pd.DataFrame, printed: Sequence[Source]) -> str:
-    table = tidy(frame, printed)
+def _as_csv(report: Report) -> str:
+    table = _tidy(report)
     # Not DataFrame.map, which would turn a column of whole numbers with a gap into floats.
     for column in table.columns:
         table[column] = pd.Series([never_a_formula(value) for value in table[column]], dtype=object)
     return table.to_csv(index=False, lineterminator="\n")
 
 
-def _line(cell: Cell, place: Cell, swept: dict[str, Any]) -> dict[str, Any]:
-    line = {key: value_of(cell, key) for key in _KEYS} | {key: cell[key] for key in ("mean", "std", "n")} | place
-    line |= {key: getattr(cell["row"].setup, key) for key in ("weights", "recipe", "budget", "split", "data_version")}
-    if cell["error"] != "deviation":
-        line["error"] = cell["error"]
-    line["problems"] = "; ".join(f"seed {seed}: {each.reason}" for seed, each in cell["problems"].items())
+def _tidy(report: Report) -> pd.DataFrame:
+    """With a column for each setting that tells rows apart. The papers' own lines have no mean."""
+    rows = report.cells.row.unique()
+    swept = dict(zip(rows, differing_settings([row.settings for row in rows]), strict=True))
+    lines: dict[tuple[object, ...], dict[str, Any]] = {}
+    cell: Cell
+    for cell in with_runs(report.cells).itertuples():
+        # Several views of an experiment may show one cell, each against a baseline of its own.
+        split = [(key, value) for key, value in _present(cell, SPLITS).items() if value != POOLED]
+        identity = (cell.setup, json.dumps(cell.row.settings), cell.rule, cell.metric, cell.target, *split)
+        line = lines.setdefault(identity, _line(cell, swept[cell.row]))
+        is_another = pd.notna(cell.baseline) and cell.baseline != line.get("baseline", cell.baseline)
+        suffix = f"_vs_{cell.baseline}" if is_another else ""
+        line |= {key + suffix: value for key, value in _present(cell, COMPARED).items()}
+    papers = [source.points().assign(n=0, published_in=source.title) for source in report.printed if source.columns]
+    ours = pd.DataFrame(list(lines.values()), dtype=object)
+    table = pd.concat([each.astype(object) for each in (ours, *papers)], ignore_index=True)
+    return table.reindex(columns=list(dict.fromkeys([*_FIRST_COLUMNS, *table.columns])))
+
+
+def _line(cell: Cell, swept: dict[str, Any]) -> dict[str, Any]:
+    line = {key: cell.row.setting(key) for key in ("dataset", "backbone", "method")}
+    line |= _present(cell, ("target", "rule", "metric", "mean", "std", "n", *SPLITS))
+    line |= {key: getattr(cell.setup, key) for key in ("weights", "recipe", "budget", "split", "data_version")}
+    if cell.error != "deviation":
+        line["error"] = cell.error
+    line["problems"] = "; ".join(f"seed {seed}: {each.reason}" for seed, each in cell.problems.items())
     line |= {k: as_text(v) if isinstance(v, list) else v for k, v in swept.items() if k not in _NO_COLUMN_OF_THEIR_OWN}
-    return line | _present(cell, _OF_THE_PAPER)
+    return line | _present(cell, PUBLISHED)
 
 
-def _present(cell: Cell, keys: Sequence[str]) -> Cell:
-    return {key: cell[key] for key in keys if cell.get(key) is not None}
+def _present(cell: Cell, keys: Sequence[str]) -> dict[str, Any]:
+    return {key: getattr(cell, key) for key in keys if pd.notna(getattr(cell, key))}
 
 
-#: More would take long to draw.
-_MAX_CURVES = 4
-
-
-def as_html(report: Report) -> str:
+def _as_html(report: Report) -> str:
+    """One page that holds all it shows, and runs no script."""
     from jinja2 import Environment
 
     from dgbench.reports.figure import rename_in  # matplotlib takes a second to load
@@ -119,7 +111,7 @@ def as_html(report: Report) -> str:
     # Under plot=curves they are among the figures already.
     tables = [] if "curves" in report.figures else curve_tables(report.cells)
     curves = {
-        f"Learning curves {number}: {table.row.iloc[0].subject}": rename_in(learning_curves(table), report.names)
+        f"Learning curves {number}: {table.subject.iloc[0]}": rename_in(learning_curves(table), report.names)
         for number, table in enumerate(tables[:_MAX_CURVES], start=1)
     }
     figures = {name: _data_url(figure) for name, figure in report.figures.items()}

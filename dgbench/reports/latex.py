@@ -23,10 +23,6 @@ _TEST = "paired t-test, corrected by Benjamini-Hochberg"
 _PLACES = {1: r"\textbf", 2: r"\underline"}
 
 
-def as_latex(sheets: Sequence[Sheet], bare: bool = False) -> str:
-    return "\n".join(latex_tables(sheets, bare))
-
-
 def latex_tables(sheets: Sequence[Sheet], bare: bool) -> list[str]:
     """Each can stand in a file of its own. A bare one is only the tabular, with the rest in comments."""
     tables: dict[str, str] = {}
@@ -62,11 +58,10 @@ def _without_seeds(sheet: Sheet) -> Sheet:
 
 
 def _caption(sheet: Sheet) -> str:
-    entries = [entry for line in sheet.lines for entry in line.entries]
-    parts, places = [sheet.sentences], {entry.place for entry in entries}
-    if any(" q=" in entry.text and entry.brief for entry in entries):
+    parts, places = [sheet.sentences], {entry.place for line in sheet.lines for entry in line.entries}
+    if sheet.is_tested:
         parts.append(f"A star marks a difference that is significant at {1 - CONFIDENCE:.0%} ({_TEST}).")
-    elif any(note.startswith("vs ") for note in sheet.notes):
+    elif sheet.explanations:
         parts.append(f"Differences are not tested, which takes {LEAST_SEEDS} seeds that differ.")
     if 1 in places:
         parts.append("The best is bold, and the second underlined." if 2 in places else "The best is bold.")
@@ -75,7 +70,7 @@ def _caption(sheet: Sheet) -> str:
 
 def _notes(sheet: Sheet) -> list[str]:
     """The caption explains the differences."""
-    return [escaped(note) for note in sheet.notes if not note.startswith("vs ")]
+    return [escaped(note) for note in sheet.notes if note not in sheet.explanations]
 
 
 def _bare(sheet: Sheet) -> str:

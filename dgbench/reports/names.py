@@ -17,6 +17,16 @@ _HEADINGS = {
     **{"tiny_cnn": "TinyCNN", "digit_cnn": "DigitCNN"},
     **{"vit_small_patch14_dinov2": "DINOv2-S/14", "vit_base_patch32_clip_quickgelu_224": "CLIP-B/32"},
 }
+#: A part of a tag → the dataset.
+_CURATED = {"in1k": "ImageNet-1k", "in12k": "ImageNet-12k", "in21k": "ImageNet-21k", "in22k": "ImageNet-21k"}
+_WEB_SCALE = {
+    **{"lvd142m": "LVD-142M", "lvd1689m": "LVD-1689M", "openai": "OpenAI's WIT", "webli": "WebLI", "jft": "JFT-300M"},
+    **{"laion2b": "LAION-2B", "laion400m": "LAION-400M", "laiona": "LAION-Aesthetics", "datacompxl": "DataComp-XL"},
+    **{"dfn2b": "DFN-2B", "dfn5b": "DFN-5B", "ig1b": "Instagram-1B", "yfcc100m": "YFCC-100M", "swag": "Instagram-3.6B"},
+    **{"metaclip": "MetaCLIP's data", "m30m": "Merged-30M", "m38m": "Merged-38M", "merged2b": "Merged-2B"},
+}
+#: Tags that name the way of training, and no data.
+_WHOLE_TAGS = {"dino": "in1k", "mae": "in1k"}
 
 
 def display_names(records: Iterable[Record]) -> dict[str, str]:
@@ -46,18 +56,6 @@ def renamer(names: Mapping[str, str]) -> Callable[[str], str]:
 @cache
 def shipped_configs(group: str) -> dict[str, Any]:
     return {file.stem: yaml.safe_load(file.read_bytes()) for file in (CONFIG_DIR / group).glob("*.yaml")}
-
-
-#: A part of a tag → the dataset.
-_CURATED = {"in1k": "ImageNet-1k", "in12k": "ImageNet-12k", "in21k": "ImageNet-21k", "in22k": "ImageNet-21k"}
-_WEB_SCALE = {
-    **{"lvd142m": "LVD-142M", "lvd1689m": "LVD-1689M", "openai": "OpenAI's WIT", "webli": "WebLI", "jft": "JFT-300M"},
-    **{"laion2b": "LAION-2B", "laion400m": "LAION-400M", "laiona": "LAION-Aesthetics", "datacompxl": "DataComp-XL"},
-    **{"dfn2b": "DFN-2B", "dfn5b": "DFN-5B", "ig1b": "Instagram-1B", "yfcc100m": "YFCC-100M", "swag": "Instagram-3.6B"},
-    **{"metaclip": "MetaCLIP's data", "m30m": "Merged-30M", "m38m": "Merged-38M", "merged2b": "Merged-2B"},
-}
-#: Tags that name the way of training, and no data.
-_WHOLE_TAGS = {"dino": "in1k", "mae": "in1k"}
 
 
 def pretraining_data(weights: str) -> str | None:

@@ -8,9 +8,9 @@ import pandas as pd
 
 from dgbench.common.errors import IF_OLDER, as_sentences, listing
 from dgbench.common.text import as_names, command_line, words_without
-from dgbench.reports.cells import Notes, Problem, listed
+from dgbench.reports.cells import Notes
 from dgbench.reports.names import pretraining_note
-from dgbench.reports.records import CHOSEN, OWN_CODE, edited_methods, span
+from dgbench.reports.records import CHOSEN, OWN_CODE, Problem, edited_methods, span
 from dgbench.reports.rows import Row, Setup, Targets
 from dgbench.runs.record import POOLED, Record
 from dgbench.runs.rules import Oracle
@@ -32,8 +32,8 @@ def notes_and_commands(
         number, rule, setup = table.table.iloc[0], table.rule.iloc[0], table.row.iloc[0].setup
         latest = edited_methods(setups[setup])
         notes[number], commands[number] = _setup_notes(setup, setups[setup], latest), []
-        troubled = listed(table[table.value.isna() | table.problem.notna()])
-        problems = {(line["row"], line["target"], line["seed"]): line["problem"] for line in troubled}
+        troubled = table.loc[table.value.isna() | table.problem.notna(), ["row", "target", "seed", "problem"]]
+        problems = {(row, target, seed): problem for row, target, seed, problem in troubled.to_numpy()}
         for row in table.row.unique():
             gaps = _gaps(row, problems)
             notes[number] += _row_notes(row, gaps)

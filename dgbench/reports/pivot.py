@@ -3,28 +3,30 @@ nothing is ever pooled.
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
 
 import pandas as pd
 
 from dgbench.common.errors import listing
-from dgbench.reports.cells import LOWER_IS_BETTER, Cell, Notes, listed, value_of
-from dgbench.reports.records import GROUPS, as_settings, as_text, differing_settings, grouped, span
+from dgbench.reports.cells import Cell, Notes, values_of, with_runs
+from dgbench.reports.comparison import CONFIDENCE, LEAST_SEEDS
+from dgbench.reports.records import GROUPS, as_settings, as_text, differing_settings, span
 from dgbench.reports.rows import AVERAGE, Setup
 from dgbench.reports.sheet import Entry, Line, Sheet
 from dgbench.reports.view import View
-from dgbench.reports.wording import ABSENT, caption, cell_text, remarks, sentences, title
+from dgbench.reports.wording import caption, sentences, title
 
+_ABSENT = "-"
 #: Keys that put runs in different tables, unless they are on an axis.
 _OF_THE_SETUP = ("dataset", "backbone", "backbone.weights", "recipe", "budget", "holdout", "dataset.limit", "adapt")
 #: Scores compete among methods and settings, and not along these.
 _NO_CONTEST = ("dataset", "target", "rule", "metric", "part", "severity", "seed", "holdout")
 _WITHIN_A_RUN = ("target", "rule", "metric", "part", "severity")
 _NEED_NO_NAMING = ("dataset", "target", "rule", "metric", "part")
-
-Position = tuple[str, ...]
+_IN_THE_CAPTION = ("recipe", "budget", "backbone.name", "backbone.weights", "dataset.name", "dataset.path")
 
 
 def pivot(cells: pd.DataFrame, view: View, notes: Notes, commands: Notes, names: Mapping[str, str]) -> list[Sheet]:
@@ -32,94 +34,76 @@ def pivot(cells: pd.DataFrame, view: View, notes: Notes, commands: Notes, names:
         view = view.model_copy(update={"rows": (*view.rows, "target")})
     if "target" not in view.axes:
         cells = cells[cells.is_summary]
-    apart = [key for key in ("dataset", "holdout", "rule", "metric") if key not in view.axes]
-    spans_setups = any(key in view.axes for key in _OF_THE_SETUP)
-
-    def kind_of(setup: Setup) -> object:
-        if not spans_setups:
-            return setup
-        return setup.adapted and "adapt" not in view.axes  # adapted scores join plain ones only where a label says so
-
-    sheets = [(kind_of(cell["row"].setup), _position(cell, apart)) for cell in listed(cells)]
-    groups = cells.groupby(pd.Series(sheets, cells.index), sort=False)
-    return [_sheet(own, view, notes, commands, names) for _, own in groups]
+    apart = _positions(cells, [key for key in ("dataset", "holdout", "rule", "metric") if key not in view.axes])
+    kind = cells.setup
+    if any(key in view.axes for key in _OF_THE_SETUP):  # adapted scores join plain ones only where a label says so
+        kind = kind.map(lambda setup: setup.adapted and "adapt" not in view.axes)
+    return [_sheet(own, view, notes, commands, names) for _, own in cells.groupby([kind, apart], sort=False)]
 
 
-def _sheet(frame: pd.DataFrame, view: View, notes: Notes, commands: Notes, names: Mapping[str, str]) -> Sheet:
-    is_average = frame.target == AVERAGE
-    if "target" in view.axes and not frame.records[is_average].map(bool).any():
-        frame = frame[~is_average]
-    cells = listed(frame)
-    labels, columns, grid = _grid(cells, view)
-    present = [[cell for cell in line if cell] for line in grid]
-    entries = [[_entry(cell, view) for cell in line] for line in grid]
-    _mark_places(entries, [next(filter(None, column))["metric"] for column in zip(*grid, strict=True)], view)
-    beside = [_remarks(line, view) for line in present]
-    remarked = sorted(dict.fromkeys(name for each in beside for name in each), key=lambda name: "vs " not in name)
+def _sheet(cells: pd.DataFrame, view: View, notes: Notes, commands: Notes, names: Mapping[str, str]) -> Sheet:
+    by_target = "target" in view.axes
+    if by_target and not (with_runs(cells).target == AVERAGE).any():
+        cells = cells[cells.target != AVERAGE]
+    grid = _grid(cells, view)
+    remarks = _remarks(grid, view)
+    headings = [" ".join(each) or cells.metric.iloc[0] for each in grid.groupby("column").heading.first()]
 
-    lines = []
-    for place, label in enumerate(labels):
-        seeds = span([cell["n"] for cell in present[place] if cell["records"]] or [0])
-        tail = [*(beside[place].get(name, Entry("")) for name in remarked), Entry(seeds)]
-        text = " ".join(each for each in label if each != ABSENT) or ABSENT
-        if view.has_published_column:
-            lines.append(Line(text, [_published_entry(present[place]), *entries[place], *tail]))
-        else:
-            lines += [Line(text, entries[place] + tail), *_published_lines(grid[place], len(tail))]
-
-    tables = frame.table.unique()
-    said = [note for table in tables for note in notes[table]]
-    if not remarked:
-        said = [note for note in said if not note.startswith(f"vs {view.baseline}:")]
+    tables, explanations = cells.table.unique(), list(cells.explanation.dropna().unique())
+    said = [note for table in tables for note in notes[table] if not (remarks.empty and note in explanations)]
     if any(key in view.axes for key in _OF_THE_SETUP):
-        said += filter(None, (_other_differences(line, view) for line in present))
-    headings = [" ".join(column) or cells[0]["metric"] for column in columns]
+        said += filter(None, (_other_differences(line, view) for _, line in grid.groupby("line")))
     return Sheet(
         title(cells),
-        caption(cells, "target" in view.axes),
-        [*_leading_headings(view), *headings, *remarked, "seeds"],
-        lines,
+        caption(cells, by_target),
+        [*_leading_headings(view), *headings, *remarks.columns, "seeds"],
+        _lines(grid, remarks, view),
         list(dict.fromkeys(said)),
         list(dict.fromkeys(command for table in tables for command in commands[table])),
-        sentences=sentences(cells, "target" in view.axes, names),
+        sentences=sentences(cells, by_target, names),
+        explanations=[] if remarks.empty else explanations,
+        is_tested=not remarks.empty and bool(grid.q.notna().any()),
     )
 
 
-def _grid(cells: list[Cell], view: View) -> tuple[list[Position], list[Position], list[list[Any]]]:
-    """The lines' labels, the columns' headings, and each line's cells, with None where it has none."""
-    rest, shown = _setup_differences(cells, view), _shown_keys(view)
-    names_methods = "method" not in view.axes and len({cell["row"].method for cell in cells}) > 1
-    for cell in cells:
-        row = cell["row"]
+def _grid(cells: pd.DataFrame, view: View) -> pd.DataFrame:
+    """Adds each cell's label and heading, and the numbers of its line and its column."""
+    of_setups, shown = _setup_differences(cells, view), _shown_keys(view)
+    names_methods = "method" not in view.axes and cells.method.nunique() > 1
+    labels = []
+    for row, position in zip(cells.row, _positions(cells, view.rows), strict=True):
         method = [row.method] if names_methods else []
-        others = {key: value for key, value in (row.varied | rest[row.setup]).items() if key not in shown}
-        cell["label"] = (*method, *_position(cell, view.rows), *as_settings(others))
-        cell["heading"] = _position(cell, view.column_keys)
-    labels = list(dict.fromkeys(cell["label"] for cell in _ordered(cells, view.rows)))
-    headings = list(dict.fromkeys(cell["heading"] for cell in _ordered(cells, view.column_keys)))
-    # Not DataFrame.pivot, which would sort the labels and pad those of unequal length.
-    at = {(cell["label"], cell["heading"]): cell for cell in cells}
-    return labels, headings, [[at.get((label, heading)) for heading in headings] for label in labels]
+        others = {key: value for key, value in (row.varied | of_setups[row.setup]).items() if key not in shown}
+        labels.append((*method, *position, *as_settings(others)))
+    grid = cells.assign(label=pd.Series(labels, cells.index), heading=_positions(cells, view.column_keys))
+    grid["line"] = _numbered(grid, "label", view.rows)
+    grid["column"] = _numbered(grid, "heading", view.column_keys)
+    return grid.drop_duplicates(["line", "column"], keep="last").sort_values(["line", "column"])
 
 
-def _position(cell: Cell, keys: Sequence[str]) -> Position:
-    values = (value_of(cell, key) for key in keys)
-    return tuple(ABSENT if value is None else as_text(value) for value in values)
+def _positions(cells: pd.DataFrame, keys: Sequence[str]) -> pd.Series:
+    """For each cell, its values of these keys as a tuple of texts."""
+    texts = [[_ABSENT if value is None else as_text(value) for value in values_of(cells, key)] for key in keys]
+    return pd.Series(list(zip(*texts, strict=True)) or [()] * len(cells), cells.index, dtype=object)
 
 
-def _ordered(cells: Sequence[Cell], keys: Sequence[str]) -> list[Cell]:
+def _numbered(cells: pd.DataFrame, column: str, keys: Sequence[str]) -> pd.Series:
+    """Counts the distinct values of `column`, in the order of these keys' values."""
+    orders = [_order(values_of(cells, key)) for key in keys]
+    index = [number for *_, number in sorted(zip(*orders, cells.index, strict=True))]
+    return pd.Series(cells[column].loc[index].factorize()[0], index)
+
+
+def _order(values: pd.Series) -> Iterator[tuple[bool, float, list[str]]]:
     """Numbers and lists in their own order, and after them names as they first come."""
-    firsts: dict[tuple[str, str], int] = {}
-
-    def order(cell: Cell, key: str) -> tuple[bool, float, list[str]]:
-        value = value_of(cell, key)
+    names: dict[str, int] = {}
+    for value in values:
         if value is None or isinstance(value, int | float):
-            return False, -math.inf if value is None else value, []
-        if isinstance(value, list):
-            return False, len(value), list(map(str, value))
-        return True, firsts.setdefault((key, value), len(firsts)), []
-
-    return sorted(cells, key=lambda cell: [order(cell, key) for key in keys])
+            yield False, -math.inf if value is None else value, []
+        elif isinstance(value, list):
+            yield False, len(value), list(map(str, value))
+        else:
+            yield True, names.setdefault(value, len(names)), []
 
 
 def _shown_keys(view: View) -> set[str]:
@@ -132,77 +116,94 @@ def _leading_headings(view: View) -> list[str]:
     return [heading, "published"] if view.has_published_column else [heading]
 
 
-def _setup_differences(cells: Sequence[Cell], view: View) -> dict[Setup, dict[str, Any]]:
+def _setup_differences(cells: pd.DataFrame, view: View) -> dict[Setup, dict[str, Any]]:
     """What tells apart the setups that the axes do not."""
-    spanning = [key for key in _OF_THE_SETUP if key in view.axes]
-    groups = [{cell["row"].setup for cell in own} for own in grouped(cells, lambda c: _position(c, spanning)).values()]
+    positions = _positions(cells, [key for key in _OF_THE_SETUP if key in view.axes])
     return {
-        setup: {key: v for key, v in asdict(setup).items() if any(getattr(other, key) != v for other in group)}
-        for group in groups
-        for setup in group
+        setup: {key: v for key, v in asdict(setup).items() if any(getattr(other, key) != v for other in setups)}
+        for setups in cells.setup.groupby(positions, sort=False).unique()
+        for setup in setups
     }
 
 
-def _other_differences(line: Sequence[Cell], view: View) -> str | None:
+def _other_differences(line: pd.DataFrame, view: View) -> str | None:
     """A line that spans tables may join runs that differ in more than its columns and the caption say."""
-    settings = differing_settings([cell["row"].settings for cell in sorted(line, key=lambda cell: cell["index"])])
+    settings = differing_settings([row.settings for row in line.row.sort_index()])
     of_adapters = [key for each in settings for key in each if key.startswith("adapt.") and "adapt" in view.axes]
-    said = (
-        *_shown_keys(view),
-        *of_adapters,
-        "recipe",
-        "budget",
-        "backbone.name",
-        "backbone.weights",
-        "dataset.name",
-        "dataset.path",
-    )
+    said = (*_shown_keys(view), *of_adapters, *_IN_THE_CAPTION)
     keys = [key for key in dict.fromkeys(key for each in settings for key in each) if key not in said]
     differences = [f"{key} ({', '.join(dict.fromkeys(as_text(each.get(key)) for each in settings))})" for key in keys]
-    return f"{line[0]['row'].method}: the columns also differ in {listing(differences, 12)}." if keys else None
+    return f"{line.method.iloc[0]}: the columns also differ in {listing(differences, 12)}." if keys else None
 
 
-def _entry(cell: Cell | None, view: View) -> Entry:
-    if cell is None:
-        return Entry(ABSENT)
-    text, difference = cell_text(cell), cell.get("difference_from_published")
-    if view.has_published_column and difference is not None:
-        text += f" ({difference:+.1f})"
-    return Entry(text, cell["mean"], records=cell["records"])
-
-
-def _remarks(line: Sequence[Cell], view: View) -> dict[str, Entry]:
-    """Only where a line is one configuration do they fit beside it."""
-    if not set(view.column_keys) <= set(_WITHIN_A_RUN):
-        return {}
-    return {name: text for cell in line for name, text in remarks(cell, view.column_keys).items()}
-
-
-def _published_entry(line: Sequence[Cell]) -> Entry:
-    values = [cell["published"] for cell in line if cell.get("published") is not None]
-    return Entry(str(values[0]) if values else ABSENT)
-
-
-def _published_lines(line: Sequence[Cell | None], blanks: int) -> list[Line]:
+def _lines(grid: pd.DataFrame, remarks: pd.DataFrame, view: View) -> list[Line]:
+    grid = grid.assign(place=_places(grid, view))
+    grid["entry"] = [_entry(cell, view) for cell in grid.itertuples()]
+    entries, published, differences = (
+        grid.pivot(index="line", columns="column", values=name).to_numpy()
+        for name in ("entry", "published", "difference_from_published")
+    )
+    seeds, beside = with_runs(grid).groupby("line").n.agg(span), remarks.to_numpy()
     lines = []
-    for label, key, form in (("published", "published", ""), ("ours − published", "difference_from_published", "+.1f")):
-        values = [cell.get(key) if cell else None for cell in line] + [None] * blanks
-        if any(value is not None for value in values):
-            lines.append(Line(label, [Entry("" if v is None else format(v, form)) for v in values], is_aside=True))
+    for number, label in enumerate(grid.groupby("line").label.first()):
+        own = [Entry(_ABSENT) if pd.isna(entry) else entry for entry in entries[number]]
+        tail = [*(Entry("") if pd.isna(each) else each for each in beside[number]), Entry(seeds.get(number, "0"))]
+        if view.has_published_column:
+            own.insert(0, Entry(next((str(value) for value in published[number] if pd.notna(value)), _ABSENT)))
+        lines.append(Line(" ".join(each for each in label if each != _ABSENT) or _ABSENT, own + tail))
+        for name, values, form in (("published", published, ""), ("ours − published", differences, "+.1f")):
+            texts = ["" if pd.isna(value) else format(value, form) for value in values[number]] + [""] * len(tail)
+            if any(texts) and not view.has_published_column:
+                lines.append(Line(name, [Entry(text) for text in texts], is_aside=True))
     return lines
 
 
-def _mark_places(entries: Sequence[Sequence[Entry]], metrics: Sequence[str], view: View) -> None:
-    """The best and the second of each column, or of each line if the contestants are the columns."""
-    signs = [1 if metric in LOWER_IS_BETTER else -1 for metric in metrics]
-    contests: list[tuple[Sequence[Entry], int]] = []
+def _places(grid: pd.DataFrame, view: View) -> pd.Series | int:
+    """1 for the best and 2 for the second of each column, or of each line if the contestants are the columns."""
     if set(view.rows).isdisjoint(_NO_CONTEST):
-        contests = list(zip(zip(*entries, strict=True), signs, strict=True))
+        contest = grid.column
     elif set(view.column_keys).isdisjoint(_NO_CONTEST) and "metric" not in view.rows:
-        contests = [(line, signs[0]) for line in entries]
-    for contest, sign in contests:
-        # As displayed, so that equal numbers are marked alike.
-        scored = [(sign * round(entry.value, 1), entry) for entry in contest if entry.value is not None]
-        podium = sorted({score for score, _ in scored})[: min(2, len(scored) - 1)]
-        for score, entry in scored:
-            entry.place = podium.index(score) + 1 if score in podium else None
+        contest = grid.line
+    else:
+        return 0
+    shown = grid["mean"].map(lambda mean: round(mean, 1))  # so that numbers which look equal are marked alike
+    scores = shown.where(grid.lower_is_better, -shown).groupby(contest)
+    places = scores.rank(method="dense")
+    return places.where((places <= 2) & (places < scores.transform("count")), 0).astype(int)
+
+
+def _entry(cell: Cell, view: View) -> Entry:
+    kinds = ", ".join(dict.fromkeys(problem.kind for problem in cell.problems.values()))
+    if not cell.n:
+        return Entry(kinds or _ABSENT, records=cell.records)
+    text = f"{cell.mean:.1f} ± {cell.std:.1f}" if cell.n > 1 else f"{cell.mean:.1f}"
+    if kinds:
+        text += f" ({len(cell.problems)} {kinds})"
+    if view.has_published_column and pd.notna(cell.difference_from_published):
+        text += f" ({cell.difference_from_published:+.1f})"
+    return Entry(text, cell.place, cell.records)
+
+
+def _remarks(grid: pd.DataFrame, view: View) -> pd.DataFrame:
+    """Each line's comparisons, under their headings. They fit beside it only where a line is one configuration."""
+    remarks: dict[str, dict[int, Entry]] = defaultdict(dict)
+    if set(view.column_keys) <= set(_WITHIN_A_RUN):
+        keys = [key for key in ("rule", "metric") if key in view.column_keys]
+        cell: Cell
+        for cell in grid[grid.baseline.notna()].itertuples():
+            heading = " ".join([*(getattr(cell, key) for key in keys), f"vs {cell.baseline}"])
+            remarks[heading][cell.line] = _difference(cell)
+        for cell in grid[grid.gain_from_test_data.notna()].itertuples():
+            heading = f"{cell.metric} gain from test data" if "metric" in keys else "gain from test data"
+            gain = f"{cell.gain_from_test_data:+.1f}"
+            remarks[heading][cell.line] = Entry(f"{gain} (see the notes)" if cell.row.stand_ins else gain, brief=gain)
+    return pd.DataFrame(remarks, index=range(grid.line.nunique()))
+
+
+def _difference(cell: Cell) -> Entry:
+    if pd.notna(cell.q):
+        verdict = f"[{cell.ci_low:+.1f}, {cell.ci_high:+.1f}] q={cell.q:.2g}"
+    else:
+        verdict = "(too few seeds to tell)" if cell.pairs < LEAST_SEEDS else "(the same for every seed)"
+    star = "*" if cell.q < 1 - CONFIDENCE else ""
+    return Entry(f"{cell.difference:+.1f} {verdict}", brief=f"{cell.difference:+.1f}{star}")

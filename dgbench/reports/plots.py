@@ -1,9 +1,8 @@
-"""Plots of the same cells that a table shows."""
+"""Plots of the same cells that a table shows, and the runs' learning curves."""
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from itertools import groupby
 from statistics import fmean
 from typing import Any
 
@@ -13,115 +12,103 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from dgbench.common.errors import UserError
-from dgbench.reports.cells import SECONDS_PER_EPOCH, Cell, Notes, listed, value_of
-from dgbench.reports.comparison import stand_ins
+from dgbench.reports.cells import Cell, Notes, values_of
 from dgbench.reports.figure import COLOURS, MARKERS, add_caption, colour, make_room_for_legends, new_figure
-from dgbench.reports.records import as_settings, as_text, counts_steps, grouped, span, unused_name
+from dgbench.reports.records import as_settings, as_text, counts_steps, span, unused_name
 from dgbench.reports.rows import AVERAGE, Row, Targets
 from dgbench.reports.view import View
-from dgbench.reports.wording import caption
+from dgbench.reports.wording import caption, is_in_percent
 from dgbench.runs.record import POOLED, Epoch
 
 #: So that the labels of a distribution's boxes do not run into each other.
 _INCHES_PER_BOX = 0.9
+#: More would take long to draw, and could not be read.
+MAX_TARGETS, MAX_ROWS = 5, 20
+_CURVES = {"train_loss": "training loss", "val_accuracy": "validation accuracy, %"}
+_ON_TEST_DATA = {"target_accuracy": "held-out accuracy, %\n(test data)"}
+
+History = list[Epoch]
 
 
-def plot(frame: pd.DataFrame, view: View, notes: Notes) -> dict[str, Figure]:
-    """A panel for each setup, of the first metric; and unless rules are along the axis, of the first rule.
-
-    The cells gain `x`, their place along the axis.
-    """
-    if frame.empty:
+def plot(cells: pd.DataFrame, view: View, notes: Notes) -> dict[str, Figure]:
+    """A panel for each setup, of the first metric; and unless rules are along the axis, of the first rule."""
+    if cells.empty:
         return {}
     if view.plot == "curves":
         figures: dict[str, Figure] = {}
-        for table in curve_tables(frame):
+        for table in curve_tables(cells):
             figures[unused_name("curves", figures)] = learning_curves(table)
         return figures
     key, metric = view.plot_along or (*view.column_keys, "target")[0], view.metric[0]
     if key != "rule":
-        frame = frame[frame.rule == frame.rule.iloc[0]]
-    frame = frame[(frame.metric == metric) & (frame.n > 0)]
+        cells = cells[cells.rule == cells.rule.iloc[0]]
+    cells = cells[(cells.metric == metric) & (cells.n > 0)]
     if key != "target":
-        frame = frame[frame.is_summary]
-    if key == "severity" and key in frame:
-        frame = frame[frame.severity != POOLED]
-    placed = [cell | {"x": value_of(cell, key)} for cell in listed(frame)]
-    panels = list(grouped(placed, lambda cell: cell["row"].setup).values())
-    if not panels:
+        cells = cells[cells.is_summary]
+    if key == "severity":
+        cells = cells[cells.severity != POOLED]
+    if cells.empty:
         return {}
-    plots: dict[str | None, Callable[[Any, Sequence[Cell], str, View], None]]
+    panels = cells.assign(x=values_of(cells, key)).groupby("setup", sort=False)
+    plots: dict[str | None, Callable[[Any, pd.DataFrame, str, View], None]]
     plots = {"lines": _lines, "bars": _bars, "distribution": _distribution, "timing": partial(_timing, notes=notes)}
-    unit = "seconds per epoch" if metric == SECONDS_PER_EPOCH else f"{metric.replace('_', ' ')}, %"
+    unit = metric.replace("_", " ") + (", %" if is_in_percent(cells) else "")
     width = 5.2 if view.plot in ("bars", "distribution") else 3.6
     if view.plot == "distribution":
-        width = max(width, _INCHES_PER_BOX * max(map(len, panels)))
-    figure, axes = new_figure(1, len(panels), panel=(width, 2.9))
-    for panel, cells in zip(axes[0], panels, strict=True):
-        panel.set(title=cells[0]["row"].subject, xlabel=key, ylabel=unit)
-        plots[view.plot](panel, cells, key, view)
+        width = max(width, _INCHES_PER_BOX * panels.size().max())
+    figure, axes = new_figure(1, panels.ngroups, panel=(width, 2.9))
+    for panel, (_, own) in zip(axes[0], panels, strict=True):
+        panel.set(title=own.subject.iloc[0], xlabel=key, ylabel=unit)
+        plots[view.plot](panel, own, key, view)
     make_room_for_legends(figure)
-    add_caption(figure, _small_print(placed, key))
+    add_caption(figure, _small_print(cells, key, view))
     return {f"{view.plot}-{key}": figure}
 
 
-def _small_print(cells: Sequence[Cell], key: str) -> str:
-    seeds = span([cell["n"] for cell in cells])
-    parts = [caption(cells, key == "target")]
-    spread = "; ± is the sample deviation" if cells[0]["error"] == "deviation" else ""
-    parts.append("One seed." if seeds == "1" else f"{seeds} seeds{spread}.")
-    if any(cell["row"].setup.budget != "paper" for cell in cells):
+def _small_print(cells: pd.DataFrame, key: str, view: View) -> str:
+    seeds, spread = span(cells.n), "; ± is the sample deviation" if view.error == "deviation" else ""
+    parts = [caption(cells, key == "target"), "One seed." if seeds == "1" else f"{seeds} seeds{spread}."]
+    if any(setup.budget != "paper" for setup in cells.setup):
         parts.append("A reduced budget: not a reproduction.")
-    parts += dict.fromkeys(note for cell in cells for record in cell["records"] for note in record.notes)
+    parts += dict.fromkeys(note for record in cells.records.explode() for note in record.notes)
     return " ".join(parts)
 
 
-def _series(cells: Sequence[Cell], key: str, view: View) -> tuple[dict[str, list[Cell]], list[Cell]]:
-    """The swept cells by their other settings, and the baseline's lone values."""
+def _split_off_levels(cells: pd.DataFrame, key: str, view: View) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The swept cells, whose `series` names their other settings; and the baseline's lone values."""
 
-    def label(cell: Cell) -> str:
-        others = {name: value for name, value in cell["row"].varied.items() if name != key}
-        return " ".join([cell["row"].method, *as_settings(others)])
+    def label(row: Row) -> str:
+        return " ".join([row.method, *as_settings({name: v for name, v in row.varied.items() if name != key})])
 
-    series = grouped(cells, label)
-    levels = [
-        name
-        for name, (first, *more) in series.items()
-        # One domain's score is no level for the other domains.
-        if not more and key != "target" and (first["x"] is None or first["row"].method == view.baseline)
-    ]
-    return {name: each for name, each in series.items() if name not in levels}, [series[name][0] for name in levels]
+    cells = cells.assign(series=cells.row.map(label))
+    is_alone = ~cells.series.duplicated(keep=False) & (key != "target")  # one domain is no level for the others
+    is_level = is_alone & (cells.x.isna() | (cells.method == view.baseline))
+    return cells[~is_level], cells[is_level]
 
 
-def _level_lines(panel: Any, levels: Sequence[Cell]) -> None:
-    for place, cell in enumerate(levels):
-        panel.axhline(cell["mean"], color="0.3", ls=("--", ":", "-.")[place % 3], lw=1, label=cell["row"].label)
+def _level_lines(panel: Any, levels: pd.DataFrame) -> None:
+    for place, (row, mean) in enumerate(zip(levels.row, levels["mean"], strict=True)):
+        panel.axhline(mean, color="0.3", ls=("--", ":", "-.")[place % 3], lw=1, label=row.label)
 
 
-def _numbers(cells: Sequence[Cell], column: str) -> np.ndarray:
-    """With NaN, which is not drawn, for what a cell lacks."""
-    return np.array([cell.get(column) for cell in cells], float)
-
-
-def _along_numbers(cells: Sequence[Cell], key: str) -> list[Cell]:
-    if not all(isinstance(cell["x"], int | float) for cell in cells):
+def _along_numbers(cells: pd.DataFrame, key: str) -> pd.DataFrame:
+    if not all(isinstance(x, int | float) for x in cells.x):
         raise UserError(
             f"This plot needs numbers along its axis, and {key} has others. "
             f"Use plot=bars, or set plot_along to another key."
         )
-    return sorted(cells, key=lambda cell: cell["x"])
+    return cells.astype({"x": float}).sort_values("x", kind="stable")
 
 
-def _lines(panel: Any, cells: Sequence[Cell], key: str, view: View) -> None:
-    series, levels = _series(cells, key, view)
-    for place, (name, members) in enumerate(series.items()):
+def _lines(panel: Any, cells: pd.DataFrame, key: str, view: View) -> None:
+    swept, levels = _split_off_levels(cells, key, view)
+    for place, (name, members) in enumerate(swept.groupby("series", sort=False)):
         members = _along_numbers(members, key)
-        xs, means, deviations = (_numbers(members, column) for column in ("x", "mean", "std"))
         style = {"color": colour(place), "marker": MARKERS[place % len(MARKERS)], "ms": 4}
-        panel.errorbar(xs, means, deviations, capsize=2, label=name, **style)
-        if printed := [(cell["x"], cell["published"]) for cell in members if cell.get("published") is not None]:
-            panel.plot(*zip(*printed, strict=True), ls=":", mfc="none", label=f"{name}, published", **style)
-    ticks = sorted({cell["x"] for members in series.values() for cell in members})
+        panel.errorbar(members.x, members["mean"], members["std"], capsize=2, label=name, **style)
+        if len(printed := members.dropna(subset="published")):
+            panel.plot(printed.x, printed.published, ls=":", mfc="none", label=f"{name}, published", **style)
+    ticks = sorted(set(swept.x))
     if ticks and ticks[0] > 0 and ticks[-1] / ticks[0] >= 16:
         panel.set_xscale("log")
         panel.xaxis.set_major_formatter("{x:g}")
@@ -132,40 +119,37 @@ def _lines(panel: Any, cells: Sequence[Cell], key: str, view: View) -> None:
     panel.legend()
 
 
-def _bars(panel: Any, cells: Sequence[Cell], key: str, view: View) -> None:
+def _bars(panel: Any, cells: pd.DataFrame, key: str, view: View) -> None:
     """They grow from the baseline, if there is one, so that a cut axis misleads nobody. Lists group by length."""
-    series, levels = _series(cells, key, view)
+    swept, levels = _split_off_levels(cells, key, view)
     if key == "target":
-        _bars_by_domain(panel, series, cells)
+        _bars_by_domain(panel, swept)
         return
-    floor = levels[0]["mean"] if levels else 0
-    bars = [
-        cell | {"group": f"{len(cell['x'])} {key.rpartition('.')[2]}" if isinstance(cell["x"], list) else name}
-        for name, members in series.items()
-        for cell in members
-    ]
-    if all(isinstance(bar["x"], list) for bar in bars):
-        bars.sort(key=lambda bar: (len(bar["x"]), as_text(bar["x"])))
+    floor = levels["mean"].iloc[0] if len(levels) else 0
+    bars = swept.assign(turn=swept.series.factorize()[0]).sort_values("turn", kind="stable")
+    lengths = bars.x.map(lambda x: len(x) if isinstance(x, list) else -1)
+    bars["series"] = bars.series.where(lengths < 0, [f"{length} {key.rpartition('.')[2]}" for length in lengths])
+    if (lengths >= 0).all():
+        bars = bars.assign(length=lengths, text=bars.x.map(as_text)).sort_values(["length", "text"])
     ticks: dict[float, str] = {}
-    for place, (label, group) in enumerate(groupby(bars, lambda bar: bar["group"])):
-        members = list(group)
-        xs, heights = len(ticks) + place * 0.7 + np.arange(len(members)), _numbers(members, "mean") - floor
-        panel.bar(xs, heights, bottom=floor, yerr=_numbers(members, "std"), color=colour(place), label=label)
-        ticks |= {x: _short(bar["x"]) for x, bar in zip(xs, members, strict=True)}
-    panel.use_sticky_edges = not levels
+    for place, (_, group) in enumerate(bars.groupby((bars.series != bars.series.shift()).cumsum())):
+        xs, style = len(ticks) + place * 0.7 + np.arange(len(group)), {"color": colour(place), "bottom": floor}
+        panel.bar(xs, group["mean"] - floor, yerr=group["std"], label=group.series.iloc[0], **style)
+        ticks |= zip(xs, map(_short, group.x), strict=True)
+    panel.use_sticky_edges = levels.empty
     _level_lines(panel, levels)
     panel.margins(y=0.08)
     _label_bars(panel, ticks, room=30)
 
 
-def _bars_by_domain(panel: Any, series: dict[str, list[Cell]], cells: Sequence[Cell]) -> None:
+def _bars_by_domain(panel: Any, cells: pd.DataFrame) -> None:
     """Side by side within each held-out domain, and from zero."""
-    domains = sorted(dict.fromkeys(cell["target"] for cell in cells), key=lambda name: name == AVERAGE)
-    width = 0.8 / len(series)
-    for place, (name, members) in enumerate(series.items()):
-        xs = [domains.index(cell["target"]) - 0.4 + (place + 0.5) * width for cell in members]
+    domains = sorted(cells.target.unique(), key=lambda name: name == AVERAGE)
+    width = 0.8 / cells.series.nunique()
+    for place, (name, members) in enumerate(cells.groupby("series", sort=False)):
+        xs = members.target.map(domains.index) - 0.4 + (place + 0.5) * width
         style = {"color": colour(place), "error_kw": {"lw": 0.8}}
-        panel.bar(xs, _numbers(members, "mean"), width, yerr=_numbers(members, "std"), label=name, **style)
+        panel.bar(xs, members["mean"], width, yerr=members["std"], label=name, **style)
     _label_bars(panel, dict(enumerate(domains)), room=45)
 
 
@@ -182,47 +166,37 @@ def _short(value: Any) -> str:
     return f"{value[0]}-{value[-1]}" if whole and value == list(range(value[0], value[-1] + 1)) else as_text(value)
 
 
-def _distribution(panel: Any, cells: Sequence[Cell], key: str, view: View) -> None:
+def _distribution(panel: Any, cells: pd.DataFrame, key: str, view: View) -> None:
     """Each seed's distance from the mean, since the domains' levels differ far more than the seeds do."""
-    several = len({cell["row"].label for cell in cells}) > 1
-    labels = []
-    for place, cell in enumerate(cells):
-        offsets = np.array(list(cell["by_seed"].values())) - cell["mean"]
+    several, labels = len({row.label for row in cells.row}) > 1, []
+    cell: Cell
+    for place, cell in enumerate(cells.itertuples()):
+        offsets = np.array(list(cell.by_seed.values())) - cell.mean
         panel.boxplot(offsets, positions=[place], widths=0.5, showfliers=False, medianprops={"color": "0.3"})
         panel.scatter(place + np.linspace(-0.15, 0.15, len(offsets)), offsets, s=9, color=colour(place), zorder=3)
-        spread = "" if cell["std"] is None else f" ± {cell['std']:.2f}"
-        label = f"{as_text(cell['x'])}\n{cell['mean']:.1f}{spread}"
-        labels.append(f"{cell['row'].label}\n{label}" if several else label)
+        label = f"{as_text(cell.x)}\n{cell.mean:.1f}" + (f" ± {cell.std:.2f}" if cell.n > 1 else "")
+        labels.append(f"{cell.row.label}\n{label}" if several else label)
     panel.set_xticks(range(len(cells)), labels, fontsize=8)
     panel.set_ylabel(f"{view.metric[0].replace('_', ' ')} − its mean, points")
 
 
-def _timing(panel: Any, cells: Sequence[Cell], key: str, view: View, notes: Notes) -> None:
+def _timing(panel: Any, cells: pd.DataFrame, key: str, view: View, notes: Notes) -> None:
     """With a fitted straight line, whose slope the table's notes get too."""
-    for place, (method, own) in enumerate(grouped(cells, lambda cell: cell["row"].method).items()):
-        members = _along_numbers(own, key)
-        xs, ys = _numbers(members, "x"), _numbers(members, "mean")
-        panel.plot(xs, ys, "o", color=colour(place), label=method)
-        if len(set(xs)) > 1:
-            slope, start = np.polyfit(xs, ys, 1)
+    for place, (method, own) in enumerate(cells.groupby("method", sort=False)):
+        own = _along_numbers(own, key)
+        panel.plot(own.x, own["mean"], "o", color=colour(place), label=method)
+        if own.x.nunique() > 1:
+            slope, start = np.polyfit(own.x, own["mean"], 1)
             fit = f"{start:.3g} s {1000 * slope:+.3g} s per 1,000"
-            panel.plot(xs, start + slope * xs, color=colour(place), lw=1, label=fit)
-            notes[members[0]["table"]].append(f"{method}: the fitted line is {fit} {key}.")
+            panel.plot(own.x, start + slope * own.x, color=colour(place), lw=1, label=fit)
+            notes[own.table.iloc[0]].append(f"{method}: the fitted line is {fit} {key}.")
     panel.set(xlim=(0, None), ylim=(0, 1.15 * panel.get_ylim()[1]))
     panel.legend(loc="lower right")
 
 
-#: More would take long to draw, and could not be read.
-MAX_TARGETS, MAX_ROWS = 5, 20
-_CURVES = {"train_loss": "training loss", "val_accuracy": "validation accuracy, %"}
-_ON_TEST_DATA = {"target_accuracy": "held-out accuracy, %\n(test data)"}
-
-History = list[Epoch]
-
-
 def curve_tables(cells: pd.DataFrame) -> list[pd.DataFrame]:
     """One table of each setup. The last, since of several rules that is the oracle, whose runs record the most."""
-    return list({table.row.iloc[0].setup: table for _, table in cells.groupby("table")}.values())
+    return list({table.setup.iloc[0]: table for _, table in cells.groupby("table")}.values())
 
 
 def learning_curves(table: pd.DataFrame) -> Figure:
@@ -251,15 +225,15 @@ def learning_curves(table: pd.DataFrame) -> Figure:
     legend = figure.legend(list(handles.values()), list(handles), loc="outside right upper")
     figure.set_figwidth(figure.get_figwidth() + legend.get_window_extent().width / figure.dpi)
 
-    caption = [f"{subject}: {setup}. Means over seeds."]
+    small_print = [f"{subject}: {setup}. Means over seeds."]
     if (len(rows), len(columns)) != (len(every_row), len(present)):
-        caption.append(f"Only the first {len(rows)} rows and {len(columns)} held-out sets.")
+        small_print.append(f"Only the first {len(rows)} rows and {len(columns)} held-out sets.")
     if any(clock not in history[-1] for history in drawn):
-        caption.append("Runs that recorded no steps are left out.")
+        small_print.append("Runs that recorded no steps are left out.")
     if has_target:
-        caption.append("The held-out accuracy is measured on test data, and only the oracle rule selects by it.")
-        caption += [f"For {row.label} it is at {stand_ins(row)}." for row in rows if stand_ins(row)]
-    add_caption(figure, " ".join(caption))
+        small_print.append("The held-out accuracy is measured on test data, and only the oracle rule selects by it.")
+        small_print += [f"For {row.label} it is at {row.stand_ins}." for row in rows if row.stand_ins]
+    add_caption(figure, " ".join(small_print))
     return figure
 
 

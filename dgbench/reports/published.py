@@ -1,7 +1,7 @@
 """The papers' printed values, and when one may be set beside a measured one."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from typing import Any
@@ -11,10 +11,9 @@ import yaml
 
 from dgbench.common.errors import UserError, listing, suggest
 from dgbench.common.places import PUBLISHED_DIR
-from dgbench.reports.cells import Cell, Notes, listed, value_of, with_columns
-from dgbench.reports.comparison import stand_ins
+from dgbench.reports.cells import PUBLISHED, Cell, Notes, values_of, with_runs
 from dgbench.reports.names import shipped_names
-from dgbench.reports.records import as_text, counted
+from dgbench.reports.records import as_text, comparable, counted
 from dgbench.reports.sheet import Entry, Line, Sheet
 from dgbench.reports.view import View
 from dgbench.runs.record import Record
@@ -47,15 +46,14 @@ class Source:
         """As text, so that each value keeps its printed digits."""
         return pd.read_csv(PUBLISHED_DIR / f"{self.name}.csv", dtype=str)
 
-    def points(self) -> Iterator[tuple[dict[str, Any], float]]:
-        """The values that a run can be set beside, each with the settings that it stands for."""
+    def points(self) -> pd.DataFrame:
+        """The values that a run can be set beside, as `published`, after the settings that each stands for."""
         if self.columns is None:
-            return
-        grid = self.grid()
-        rows = [{key: yaml.safe_load(row[name]) for name, key in self.keys.items() if key} for row in listed(grid)]
-        for column in grid.columns[len(self.keys) :]:
-            for keys, value in zip(rows, grid[column], strict=True):
-                yield {"metric": "accuracy", **self.fixed, **keys, self.columns: column}, float(value)
+            return pd.DataFrame()
+        values = self.grid().melt(list(self.keys), var_name="heading", value_name="printed")
+        keys = {key: _parsed(values[name]) for name, key in self.keys.items() if key}
+        settings = {"metric": "accuracy", **self.fixed, **keys, self.columns: values.heading}
+        return pd.DataFrame(settings | {"published": values.printed.map(float)}, dtype=object)
 
     def sheet(self) -> Sheet:
         grid, leading = self.grid(), len(self.keys)
@@ -65,6 +63,11 @@ class Source:
         title = f"Published: {self.title} ({self.subject})"
         names = shipped_names(self.fixed.get("dataset"))
         return Sheet(title, caption, header, lines, list(self.notes), names=names, sentences=f"{title}. {caption}")
+
+
+def _parsed(texts: pd.Series) -> pd.Series:
+    values = {text: yaml.safe_load(text) for text in texts.unique()}
+    return pd.Series([values[text] for text in texts], dtype=object)
 
 
 @cache
@@ -83,45 +86,58 @@ def with_published(cells: pd.DataFrame, view: View, notes: Notes) -> pd.DataFram
     """Adds the printed value that departs least from each cell: published, published_in and departures; and where
     nothing departs, difference_from_published.
     """
-    points, found = defaultdict(list), {}
-    for source in sources_named(view.published) if isinstance(view.published, tuple) else sources().values():
-        for keys, value in source.points():
-            points[keys["dataset"], keys["method"], keys["target"]].append((source, keys, value))
-    for cell in listed(cells[cells.records.map(bool)]):
-        matching = [
-            (_departures(cell, source, keys), source.title, value)
-            for source, keys, value in points[value_of(cell, "dataset"), cell["row"].method, cell["target"]]
-            if _describes(keys, cell)
-        ]
-        if not matching:
-            continue
-        departures, title, value = min(matching, key=lambda each: len(each[0]))
-        found[cell["index"]] = {"published": value, "published_in": title, "departures": "; ".join(departures)}
-        is_vague = cell["rule"] not in DOMAINBED_RULES
-        note = f"published: as printed in {title}" + (
-            ", which does not say which epoch it reports." if is_vague else "."
-        )
-        if departures:
-            note += " No difference is shown, because these runs are not set up as the paper's. "
-            note += f"They have {listing(departures, 8)}."
-        elif cell["mean"] is not None:
-            found[cell["index"]]["difference_from_published"] = cell["mean"] - value
-            if view.has_published_column:
-                note += " In brackets: ours − published."
-        notes[cell["table"]].append(note)
-    compared = [index for index, each in found.items() if "difference_from_published" in each]
-    for table in cells.loc[compared, "table"].unique():
-        notes[table].append(_how_trained(listed(cells[cells.table == table])))
-    return with_columns(cells, found)
+    tables = sources_named(view.published) if isinstance(view.published, tuple) else sources().values()
+    measured = with_runs(cells)
+    datasets = {setup.dataset for setup in measured.setup}
+    matches = [_matches(measured, source) for source in tables if source.columns and datasets & source.recipes.keys()]
+    if not (matches := [each for each in matches if len(each)]):
+        return cells
+    found = pd.concat(matches).sort_values("departures", key=lambda each: each.map(len), kind="stable")
+    found = found[~found.index.duplicated()].sort_index()
+    is_like_the_papers = found.departures.map(len) == 0
+    found["difference_from_published"] = (found["mean"] - found.published).where(is_like_the_papers)
+    for cell in found.itertuples():
+        _add_note(cell, view, notes)
+    for table in found.table[found.difference_from_published.notna()].unique():
+        notes[table].append(_how_trained(cells[cells.table == table]))
+    return cells.join(found.assign(departures=found.departures.map("; ".join))[PUBLISHED])
 
 
-def _how_trained(cells: Sequence[Cell]) -> str:
+def _matches(cells: pd.DataFrame, source: Source) -> pd.DataFrame:
+    """The cells that it has a value for, with that value and their departures from its setup."""
+    points = source.points()
+    keys = list(points.columns.drop("published"))
+    if "rule" not in keys:
+        cells = cells[~cells.rule.isin(DOMAINBED_RULES)]
+    ours = pd.DataFrame({key: values_of(cells, key).map(comparable) for key in keys}, dtype=object)
+    if (points.metric == "R1").any():
+        ours.loc[ours.metric == "accuracy", "metric"] = "R1"
+    theirs = points[keys].map(comparable).astype(object).assign(published=points.published.astype(float))
+    found = cells.join(ours.reset_index().merge(theirs, on=keys).set_index("index").published, how="inner")
+    # Not a row that is one of a sweep over something else.
+    swept = [row.varied.keys() & _changed_keys(runs) for row, runs in zip(found.row, found.records, strict=True)]
+    found = found.loc[[each <= set(keys) for each in swept]]
+    departures = [_departures(cell, source, keys) for cell in found.itertuples()]
+    return found.assign(published_in=source.title, departures=pd.Series(departures, found.index, dtype=object))
+
+
+def _add_note(cell: Cell, view: View, notes: Notes) -> None:
+    note = f"published: as printed in {cell.published_in}"
+    note += "." if cell.rule in DOMAINBED_RULES else ", which does not say which epoch it reports."
+    if cell.departures:
+        note += " No difference is shown, because these runs are not set up as the paper's. "
+        note += f"They have {listing(cell.departures, 8)}."
+    elif cell.n and view.has_published_column:
+        note += " In brackets: ours − published."
+    notes[cell.table].append(note)
+
+
+def _how_trained(cells: pd.DataFrame) -> str:
     """The precision and the hardware, and if they differ, the rows that each is for."""
     labels = defaultdict(list)
-    for cell in cells:
-        for record in cell["records"]:
-            if record.status == "done":
-                labels[_precision_and_hardware(record)].append(cell["row"].label)
+    for row, record in with_runs(cells)[["row", "records"]].explode("records").to_numpy():
+        if record.status == "done":
+            labels[_precision_and_hardware(record)].append(row.label)
     if len(labels) == 1:
         return f"Trained {next(iter(labels))}."
     return f"Trained {'; '.join(f'{way} ({listing(dict.fromkeys(own))})' for way, own in labels.items())}."
@@ -136,22 +152,12 @@ def _precision_and_hardware(record: Record) -> str:
     return f"in {precision} on {' and '.join(names)}"
 
 
-def _describes(keys: dict[str, Any], cell: Cell) -> bool:
-    """Not so a row that is one of a sweep over something else."""
-    ours = {key: value_of(cell, key) for key in keys}
-    if keys["metric"] == "R1" and ours["metric"] == "accuracy":
-        ours["metric"] = "R1"
-    if cell["rule"] in DOMAINBED_RULES and "rule" not in keys:
-        return False
-    return ours == keys and (cell["row"].varied.keys() & _changed_keys(cell)) <= keys.keys()
-
-
-def _departures(cell: Cell, source: Source, keys: dict[str, Any]) -> list[str]:
-    setup = cell["row"].setup
+def _departures(cell: Cell, source: Source, keys: Sequence[str]) -> list[str]:
+    setup = cell.setup
     papers = {
         "recipe": source.recipes[setup.dataset],
         "budget": "paper",
-        "backbone": keys.get("backbone", "resnet18"),
+        "backbone": setup.backbone if "backbone" in keys else "resnet18",
         "weights": _PAPERS_WEIGHTS,
         "split": "official",
         **source.setup,
@@ -159,28 +165,28 @@ def _departures(cell: Cell, source: Source, keys: dict[str, Any]) -> list[str]:
     departures = [
         f"{key} {getattr(setup, key)} (not {value})" for key, value in papers.items() if getattr(setup, key) != value
     ]
-    if any(record.notes for record in cell["records"]):
+    if any(record.notes for record in cell.records):
         departures.append("other data (see the notes above)")
-    for key in sorted(_changed_keys(cell) - keys.keys()):
-        value = value_of(cell, key)
+    for key in sorted(_changed_keys(cell.records) - set(keys)):
+        value = cell.row.setting(key)
         departures.append(f"{key} set explicitly" if value is None else f"{key}={as_text(value)} set explicitly")
-    fewest = min(record.provenance.get("draws", 1) for record in cell["records"])
+    fewest = min(record.provenance.get("draws", 1) for record in cell.records)
     if source.draws and fewest != source.draws:
         departures.append(f"{counted(fewest, 'draw')} (not {source.draws})")
     if source.departure:
         departures.append(source.departure)
-    if cell["rule"] == Oracle.name and stand_ins(cell["row"]):
-        departures.append(f"their oracle score at {stand_ins(cell['row'])}")
+    if cell.rule == Oracle.name and cell.row.stand_ins:
+        departures.append(f"their oracle score at {cell.row.stand_ins}")
     return departures
 
 
-def _changed_keys(cell: Cell) -> set[str]:
+def _changed_keys(records: Sequence[Record]) -> set[str]:
     """Those that a command set. A record says which of its method's and training's then differ from the recipe's."""
     keys: set[str] = set()
-    for record in cell["records"]:
+    for record in records:
         given = {each.lstrip("+~").partition("=")[0] for each in record.provenance.get("overrides", [])}
         if (changed := record.provenance.get("changed")) is not None:
             given = {*changed, *(key for key in given if not key.startswith(("method.", "train.")))}
         keys |= {key for key in given if not key.startswith(("logger", "hydra", "speed"))}
-    is_adapted = any("adapt" in record.config for record in cell["records"])
+    is_adapted = any("adapt" in record.config for record in records)
     return keys - {*_HARMLESS.split(), "adapt"} | ({"adapt"} if is_adapted else set())

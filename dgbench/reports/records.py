@@ -1,15 +1,18 @@
-"""Reads records, gives their settings by dotted key and as text, and filters by those. It needs no pandas."""
+"""Reads records, and what they say: their scores, and their settings by dotted key. It needs no pandas."""
 
 import json
 import logging
+import math
 from collections import Counter, defaultdict
-from collections.abc import Callable, Container, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Container, Hashable, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from dgbench.common.errors import UserError, suggest
 from dgbench.common.text import in_runs_dir
 from dgbench.runs.record import DamagedFile, Record
+
+log = logging.getLogger(__name__)
 
 #: Config groups that stand for their name.
 GROUPS = ("method", "dataset", "backbone", "augment", "adapt")
@@ -17,9 +20,65 @@ GROUPS = ("method", "dataset", "backbone", "augment", "adapt")
 CHOSEN = "chosen"
 OWN_CODE = "method.code"
 _WITH_OPTIONS = ("method", "adapt")
+#: As a metric: the accuracy on the sources' validation images, at the rule's epoch.
+VAL_ACCURACY = "val_accuracy"
 
 Key = TypeVar("Key", bound=Hashable)
 Item = TypeVar("Item")
+
+
+class Problem(NamedTuple):
+    """Why a run has no score."""
+
+    #: One word, shown in the cell.
+    kind: str
+    reason: str
+
+
+def load_records(paths: Iterable[Path]) -> list[Record]:
+    records = []
+    for path in paths:
+        try:
+            records.append(_where_it_lies(Record.load(path), path))
+        except DamagedFile as reason:
+            log.warning("%s is left out: %s.", path, reason)
+    return records
+
+
+def _where_it_lies(record: Record, path: Path) -> Record:
+    """Its command names the runs_dir that it was trained into, and that may have moved since."""
+    if path.match("*/*/scores/*/*") and "overrides" in record.provenance:
+        record.provenance["overrides"] = in_runs_dir(record.provenance["overrides"], path.parents[4])
+    return record
+
+
+def outcome_of(record: Record, rule: str, metric: str, part: str | None) -> float | Problem:
+    if record.status == "running":
+        return Problem("unfinished", "still running, or killed; `dgbench runs` says which")
+    if record.status != "done":
+        return Problem(record.status, f"{record.status}: {record.error}")
+    if rule not in record.scores:
+        return Problem("unscored", f"no {rule} score")
+    if metric in COSTS:
+        return COSTS[metric](record)
+    score = record.scores[rule] if part is None else record.scores[rule].parts.get(part)
+    value = record.scores[rule].val_accuracy if metric == VAL_ACCURACY else score and score.metrics.get(metric)
+    return Problem("undefined", f"{metric} is undefined") if value is None else value
+
+
+def _seconds_per_epoch(record: Record) -> float | Problem:
+    train = record.config["train"]
+    if train.get("steps") or (train.get("patience") and train.get("eval_every")):
+        return Problem("undefined", "seconds_per_epoch is undefined for a run that may end within an epoch")
+    return math.fsum(line["seconds"] or 0 for line in record.history) / (record.history[-1]["epoch"] or 1)
+
+
+#: Metrics of a whole training, whatever the rule. Each one's name says its unit.
+COSTS = {"seconds_per_epoch": _seconds_per_epoch}
+
+
+def lower_is_better(metric: str, record: Record) -> bool:
+    return metric in (*COSTS, "calibration_error")
 
 
 def grouped(items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list[Item]]:
@@ -87,45 +146,25 @@ def edited_methods(records: Sequence[Record]) -> dict[str, str]:
     return {method: codes[-1] for method, codes in versions.items() if len(set(codes)) > 1}
 
 
-log = logging.getLogger(__name__)
-
-
-def load_records(paths: Iterable[Path]) -> list[Record]:
-    records = []
-    for path in paths:
-        try:
-            records.append(_where_it_lies(Record.load(path), path))
-        except DamagedFile as reason:
-            log.warning("%s is left out: %s.", path, reason)
-    return records
-
-
-def _where_it_lies(record: Record, path: Path) -> Record:
-    """Its command names the runs_dir that it was trained into, and that may have moved since."""
-    if path.match("*/*/scores/*/*") and "overrides" in record.provenance:
-        record.provenance["overrides"] = in_runs_dir(record.provenance["overrides"], path.parents[4])
-    return record
-
-
 def matches(record: Record, where: Mapping[str, Sequence[Any]]) -> bool:
-    return all(_comparable(_value(record, key)) in map(_comparable, wanted) for key, wanted in where.items())
+    return all(comparable(_value(record, key)) in map(comparable, wanted) for key, wanted in where.items())
 
 
 def filtered(records: Sequence[Record], where: Mapping[str, Sequence[Any]]) -> Sequence[Record]:
     """Raises if a key leaves no run, and warns of each value that no run has."""
     for key, wanted in where.items():
         values = [_value(record, key) for record in records]
-        allowed = {_comparable(each) for each in wanted}
+        allowed = {comparable(each) for each in wanted}
         present = dict.fromkeys(as_text(value) for value in values if value is not None)
-        found = set(map(_comparable, values))
+        found = set(map(comparable, values))
         if found.isdisjoint(allowed):
             text = ",".join(map(as_text, wanted))
             raise UserError(f"No run is left with {key}={text}. {suggest(text, present)}")
-        for text in (as_text(each) for each in wanted if _comparable(each) not in found):
+        for text in (as_text(each) for each in wanted if comparable(each) not in found):
             log.warning("No run has %s=%s. %s", key, text, suggest(text, present))
         if key.startswith("method."):
-            allowed.add(_comparable(None))  # a method without this option stays, to be compared with
-        records = [record for record, value in zip(records, values, strict=True) if _comparable(value) in allowed]
+            allowed.add(comparable(None))  # a method without this option stays, to be compared with
+        records = [record for record, value in zip(records, values, strict=True) if comparable(value) in allowed]
     return records
 
 
@@ -141,7 +180,7 @@ def _value(record: Record, key: str) -> Any:
     return flat(value).get(name) if name and isinstance(value, Mapping) else value
 
 
-def _comparable(value: Any) -> str:
+def comparable(value: Any) -> str:
     """Alike for 1 and 1.0, and for a name and a list of that one name."""
     items = value if isinstance(value, list) else [value]
     return as_text([int(each) if isinstance(each, float) and each.is_integer() else each for each in items])
@@ -163,8 +202,9 @@ def counted(count: int, noun: str) -> str:
     return f"{count} {noun}" if count == 1 else f"{count} {noun}s"
 
 
-def span(counts: list[int]) -> str:
-    return str(min(counts)) if min(counts) == max(counts) else f"{min(counts)}-{max(counts)}"
+def span(counts: Collection[int]) -> str:
+    least, most = min(counts, default=0), max(counts, default=0)
+    return str(least) if least == most else f"{least}-{most}"
 
 
 def unused_name(wanted: str, taken: Container[str]) -> str:

@@ -9,12 +9,24 @@ from itertools import combinations
 from pathlib import PurePath
 from typing import Any
 
-from dgbench.reports.records import as_settings, code_settings, differing_settings, flat, grouped, neutral_values
+from dgbench.reports.records import (
+    GROUPS,
+    as_settings,
+    code_settings,
+    differing_settings,
+    flat,
+    grouped,
+    neutral_values,
+)
 from dgbench.runs.record import POOLED, Record
 
 AVERAGE = "average"
 WORST = "worst"
 DOMAINBED_SPLIT = "DomainBed's"
+#: Keys that vary within a row.
+_NOT_OF_THE_ROW = ("seed", "target", "holdout", "eval.oracle")
+_OF_THE_PIXELS = ("dataset.image_size", "dataset.resample", "dataset.value_range", "dataset.bands", "dataset.page")
+_MAX_EMPTY_COLUMNS = 12
 
 #: Domains that are held out together.
 Targets = tuple[str, ...]
@@ -102,12 +114,6 @@ def _version(fingerprints: Mapping[str, str], known: list[dict[str, str]]) -> in
     return len(known)
 
 
-#: Keys that vary within a row.
-_NOT_OF_THE_ROW = ("seed", "target", "holdout", "eval.oracle")
-_OF_THE_PIXELS = ("dataset.image_size", "dataset.resample", "dataset.value_range", "dataset.bands", "dataset.page")
-_MAX_EMPTY_COLUMNS = 12
-
-
 @dataclass(frozen=True, eq=False)
 class Row:
     """One configuration, with its runs for every held-out set and seed."""
@@ -129,6 +135,16 @@ class Row:
     @property
     def label(self) -> str:
         return " ".join([self.method, *as_settings(self.varied)])
+
+    @property
+    def stand_ins(self) -> str:
+        """The oracle is scored in training, where `selection_X` stands in for the test-time option `X`."""
+        own = self.settings
+        others = {key: value for key, value in own.items() if own.get(key.replace(".selection_", "."), value) != value}
+        return " ".join(as_settings(others))
+
+    def setting(self, key: str) -> Any:
+        return self.setup.holdout if key == "holdout" else self.settings.get(f"{key}.name" if key in GROUPS else key)
 
     @property
     def seeds(self) -> list[int]:

@@ -14,13 +14,14 @@ from rich.text import Text
 from dgbench.reports.names import renamer
 from dgbench.runs.record import Record
 
+_UNLIMITED_WIDTH = 10_000
 
-@dataclass
+
+@dataclass(frozen=True)
 class Entry:
     text: str
-    #: A measured mean, which competes for first and second place.
-    value: float | None = None
-    place: int | None = None
+    #: 1 for the best, and 2 for the second.
+    place: int = 0
     records: list[Record] = field(default_factory=list)
     #: What stands in a paper's table, if that is less than `text`.
     brief: str | None = None
@@ -48,6 +49,9 @@ class Sheet:
     names: Mapping[str, str] = field(default_factory=dict)
     #: Title and caption as a paper would word them.
     sentences: str = ""
+    #: Those of the notes that explain the differences from a baseline, and whether any of these was tested.
+    explanations: list[str] = field(default_factory=list)
+    is_tested: bool = False
 
     @property
     def notes_and_commands(self) -> list[str]:
@@ -58,14 +62,10 @@ class Sheet:
         rename = renamer(names)
         lines = [line if line.is_aside else replace(line, label=rename(line.label)) for line in self.lines]
         subject, colon, rest = self.title.partition(": ")
-        title = self.title if subject == "Published" else rename(subject) + colon + rest
-        return replace(self, title=title, header=list(map(rename, self.header)), lines=lines)
+        return replace(self, title=rename(subject) + colon + rest, header=list(map(rename, self.header)), lines=lines)
 
     def displayed(self) -> Self:
         return replace(self, title=self.title.removeprefix("folder ")).renamed(self.names) if self.names else self
-
-
-_UNLIMITED_WIDTH = 10_000
 
 
 def print_sheets(sheets: Sequence[Sheet], console: Console | None = None) -> None:

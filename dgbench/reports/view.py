@@ -11,6 +11,8 @@ Keys = Annotated[tuple[str, ...], BeforeValidator(lambda value: [value] if isins
 Name = Annotated[str, Field(coerce_numbers_to_str=True)]
 #: As a metric: the one that selected the runs' epochs, or accuracy if they differ in that.
 AUTO = "auto"
+#: The axes that divide a held-out set's cell.
+SPLITS = ("part", "severity", "seed")
 
 
 class View(BaseModel):
@@ -54,8 +56,7 @@ class View(BaseModel):
 
     @property
     def splits(self) -> list[str]:
-        """The axes that divide a held-out set's cell."""
-        return [key for key in ("part", "severity", "seed") if key in self.axes]
+        return [key for key in SPLITS if key in self.axes]
 
     @property
     def by_part(self) -> bool:

@@ -1,13 +1,12 @@
-"""What a sheet says: its title, its caption and its cells."""
+"""What a sheet says of its cells: its title and caption, and the same as a paper would word them."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 
-from dgbench.reports.cells import SECONDS_PER_EPOCH, VAL_ACCURACY, Cell
-from dgbench.reports.comparison import CONFIDENCE, LEAST_SEEDS, stand_ins
+import pandas as pd
+
 from dgbench.reports.names import pretraining_data, renamer
-from dgbench.reports.records import span
-from dgbench.reports.rows import AVERAGE
-from dgbench.reports.sheet import Entry
+from dgbench.reports.records import COSTS, VAL_ACCURACY, span
+from dgbench.reports.rows import AVERAGE, Setup
 from dgbench.runs.record import POOLED
 from dgbench.runs.rules import (
     LEAVE_ONE_DOMAIN_OUT,
@@ -19,62 +18,7 @@ from dgbench.runs.rules import (
     SourceValidation,
 )
 
-ABSENT = "-"
-ERRORS = {"deviation": "standard deviation", "domainbed": "DomainBed's standard error"}
-
-
-def title(cells: Sequence[Cell]) -> str:
-    subjects = ", ".join(dict.fromkeys(cell["row"].subject for cell in cells))
-    metrics = list(dict.fromkeys(cell["metric"] for cell in cells))
-    if metrics == [VAL_ACCURACY]:
-        return f"{subjects}: validation accuracy on the sources, by the domain held out, %"
-    text = f"{subjects}: {', '.join(metrics).replace('_', ' ')}"
-    if metrics[0] == SECONDS_PER_EPOCH:
-        return text
-    return f"{text} on the held-out {'domains' if cells[0]['row'].setup.holdout > 1 else 'domain'}, %"
-
-
-def caption(cells: Sequence[Cell], with_targets: bool) -> str:
-    """The setups and rules behind these cells, and unless `with_targets`, what a value summarises."""
-    summaries = {AVERAGE: "mean over the held-out domains", POOLED: "held-out domains pooled"}
-    setups = {cell["row"].setup: cell for cell in cells}
-    parts = []
-    for setup, cell in setups.items():
-        subject = f"{cell['row'].subject}: " if len(setups) > 1 else ""
-        summary = summaries.get(cell["target"], f"{cell['target']} held out")
-        parts.append(f"{subject}{setup}." if with_targets else f"{subject}{setup}; {summary}.")
-    error = [f"± is {ERRORS['domainbed']}."] if cells[0]["error"] == "domainbed" else []
-    rules = dict.fromkeys(cell["rule"] for cell in cells if cell["metric"] != SECONDS_PER_EPOCH)
-    return " ".join([*parts, *(f"Rule {rule}: {WORDINGS[rule]}." for rule in rules), *error])
-
-
-def cell_text(cell: Cell) -> str:
-    kinds = ", ".join(dict.fromkeys(problem.kind for problem in cell["problems"].values()))
-    if cell["mean"] is None:
-        return kinds or ABSENT
-    spread = "" if cell["std"] is None else f" ± {cell['std']:.1f}"
-    return f"{cell['mean']:.1f}{spread}" + (f" ({len(cell['problems'])} {kinds})" if kinds else "")
-
-
-def remarks(cell: Cell, column_keys: Sequence[str]) -> dict[str, Entry]:
-    """The comparisons of a cell, by the heading of the column that each stands in."""
-    qualifiers = [cell[key] for key in ("rule", "metric") if key in column_keys]
-    found = {}
-    if cell.get("baseline"):
-        if cell.get("q") is not None:
-            verdict = f"[{cell['ci_low']:+.1f}, {cell['ci_high']:+.1f}] q={cell['q']:.2g}"
-        else:
-            verdict = "(too few seeds to tell)" if cell["pairs"] < LEAST_SEEDS else "(the same for every seed)"
-        difference, is_clear = f"{cell['difference']:+.1f}", cell.get("q") is not None and cell["q"] < 1 - CONFIDENCE
-        heading = " ".join([*qualifiers, f"vs {cell['baseline']}"])
-        found[heading] = Entry(f"{difference} {verdict}", brief=difference + ("*" if is_clear else ""))
-    if cell.get("gain_from_test_data") is not None:
-        heading = " ".join([*(each for each in qualifiers if each != Oracle.name), "gain from test data"])
-        gain = f"{cell['gain_from_test_data']:+.1f}"
-        found[heading] = Entry(f"{gain} (see the notes)" if stand_ins(cell["row"]) else gain, brief=gain)
-    return found
-
-
+_ERRORS = {"deviation": "standard deviation", "domainbed": "DomainBed's standard error"}
 _METRICS = {
     **{VAL_ACCURACY: "validation accuracy on the sources", "macro_f1": "macro F1", "auroc": "AUROC"},
     **{"R1": "rank 1", "R5": "rank 5", "R10": "rank 10"},
@@ -89,54 +33,69 @@ _RULES = {
 }
 
 
-def sentences(cells: Sequence[Cell], by_target: bool, names: Mapping[str, str]) -> str:
-    """`by_target` says whether the held-out domains are on an axis."""
-    parts = [_what(cells, by_target, names), _seeds(cells), _selection(cells)]
-    if any(cell["row"].setup.adapted for cell in cells):
+def is_in_percent(cells: pd.DataFrame) -> bool:
+    """Of their first metric."""
+    return cells.metric.iloc[0] not in COSTS
+
+
+def title(cells: pd.DataFrame) -> str:
+    subjects, metrics = ", ".join(cells.subject.unique()), list(cells.metric.unique())
+    if metrics == [VAL_ACCURACY]:
+        return f"{subjects}: validation accuracy on the sources, by the domain held out, %"
+    text = f"{subjects}: {', '.join(metrics).replace('_', ' ')}"
+    if metrics[0] not in COSTS:
+        text += f" on the held-out {'domains' if cells.setup.iloc[0].holdout > 1 else 'domain'}"
+    return f"{text}, %" if is_in_percent(cells) else text
+
+
+def caption(cells: pd.DataFrame, by_target: bool) -> str:
+    """The setups and rules behind these cells; and unless the held-out domains are on an axis, what a value is of."""
+    summaries = {AVERAGE: "mean over the held-out domains", POOLED: "held-out domains pooled"}
+    setups, parts = cells.groupby("setup", sort=False)[["subject", "target"]].last(), []
+    for setup, subject, target in setups.itertuples():
+        text = f"{subject}: {setup}" if len(setups) > 1 else str(setup)
+        parts.append(f"{text}." if by_target else f"{text}; {summaries.get(target, f'{target} held out')}.")
+    parts += [f"Rule {rule}: {WORDINGS[rule]}." for rule in _rules_of(cells)]
+    if cells.error.iloc[0] == "domainbed":
+        parts.append(f"± is {_ERRORS['domainbed']}.")
+    return " ".join(parts)
+
+
+def sentences(cells: pd.DataFrame, by_target: bool, names: Mapping[str, str]) -> str:
+    parts, seeds, rules = [_what(cells, by_target, names)], span(cells.n[cells.n > 0]), _rules_of(cells)
+    if seeds == "1":
+        parts.append("Each value is from one seed.")
+    elif seeds != "0":
+        parts.append(f"Each value is the mean ± {_ERRORS[cells.error.iloc[0]]} over {seeds} seeds.")
+    parts += [f"The rule {rule} scores {_RULES[rule]}." if rules[1:] else f"We score {_RULES[rule]}." for rule in rules]
+    if any(setup.adapted for setup in cells.setup):
         parts.append("Test-time adaptation uses the held-out images, without their labels.")
-    return " ".join(filter(None, parts))
+    return " ".join(parts)
 
 
-def _what(cells: Sequence[Cell], by_target: bool, names: Mapping[str, str]) -> str:
-    rename, first = renamer(names), cells[0]
-    metrics = _and(_METRICS.get(cell["metric"], cell["metric"].replace("_", " ")) for cell in cells)
-    unit = "" if first["metric"] == SECONDS_PER_EPOCH else " (%)"
-    datasets = _and(rename(cell["row"].subject.removeprefix("folder ")) for cell in cells)
+def _rules_of(cells: pd.DataFrame) -> list[str]:
+    return list(cells.rule[~cells.metric.isin(COSTS)].unique())
+
+
+def _what(cells: pd.DataFrame, by_target: bool, names: Mapping[str, str]) -> str:
+    rename = renamer(names)
+    metrics = _and(_METRICS.get(metric, metric.replace("_", " ")) for metric in cells.metric.unique())
+    datasets = _and(rename(subject.removeprefix("folder ")) for subject in cells.subject.unique())
     if by_target:
-        held_out = "each domain held out in turn" if first["row"].setup.holdout == 1 else "several domains held out"
+        held_out = "each domain held out in turn" if cells.setup.iloc[0].holdout == 1 else "several domains held out"
     else:
         summaries = {AVERAGE: "each domain held out in turn, and averaged", POOLED: "the held-out domains pooled"}
-        held_out = _and(summaries.get(cell["target"], f"{rename(cell['target'])} held out") for cell in cells)
-    networks = _and(_network(cell, names) for cell in cells)
+        held_out = _and(summaries.get(target, f"{rename(target)} held out") for target in cells.target.unique())
+    networks = _and(f"{names.get(setup.backbone, setup.backbone)} {_start(setup)}" for setup in cells.setup.unique())
     opening = metrics if metrics.startswith("mAP") else metrics[0].upper() + metrics[1:]
-    return f"{opening}{unit} on {datasets} with {held_out}, using {networks}."
+    return f"{opening}{' (%)' if is_in_percent(cells) else ''} on {datasets} with {held_out}, using {networks}."
 
 
-def _network(cell: Cell, names: Mapping[str, str]) -> str:
-    setup = cell["row"].setup
+def _start(setup: Setup) -> str:
+    if setup.weights == "none":
+        return "trained from scratch"
     data = pretraining_data(setup.weights)
-    start = (
-        "trained from scratch"
-        if setup.weights == "none"
-        else f"pretrained on {data}"
-        if data
-        else "with pretrained weights"
-    )
-    return f"{names.get(setup.backbone, setup.backbone)} {start}"
-
-
-def _seeds(cells: Sequence[Cell]) -> str:
-    seeds = span([cell["n"] for cell in cells if cell["n"]] or [0])
-    return {"0": "", "1": "Each value is from one seed."}.get(
-        seeds, f"Each value is the mean ± {ERRORS[cells[0]['error']]} over {seeds} seeds."
-    )
-
-
-def _selection(cells: Sequence[Cell]) -> str:
-    rules = list(dict.fromkeys(cell["rule"] for cell in cells if cell["metric"] != SECONDS_PER_EPOCH))
-    if len(rules) == 1:
-        return f"We score {_RULES[rules[0]]}."
-    return " ".join(f"The rule {rule} scores {_RULES[rule]}." for rule in rules)
+    return f"pretrained on {data}" if data else "with pretrained weights"
 
 
 def _and(words: Iterable[str]) -> str:
