@@ -3,7 +3,7 @@
 # `print_config=true` shows the result.
 defaults:
   - _self_
-  - train_command
+  - task: classification # what the labels are; the dataset picks one
   - method: conststyle   # how to train; A+B combines two
   - augment: none        # random changes to the training images; the recipe picks one
   - backbone: resnet18   # the network: any timm model, as NAME or NAME.TAG, or one of dgbench's own; the recipe picks one
@@ -14,8 +14,6 @@ defaults:
   - speed: default       # or gpu
   - logger: none         # or tensorboard or wandb
   - preset: null         # a named set of keys; barycentre is ConstStyle with method.average=barycentre
-  - override hydra/job_logging: none
-  - override hydra/hydra_logging: none
 
 target: all              # what is held out: all (each in turn), a domain, a list held out together, or none
 holdout: 1               # with target=all: hold out every set of this many domains
@@ -93,22 +91,22 @@ train:
   dropout: null          # on the backbone's features
   balance: null          # class, domain or both: each epoch draws equally many images from each
   class_weights: null    # in the loss: balanced (by inverse frequency), or {name:weight}
-  average: null          # score averaged weights: ema, swad or swad_dense
+  average: null          # score averaged weights: ema or swad
   ema_decay: null        # per step; 0.999
-  swad_patience: null    # epochs that decide where SWAD's valley starts; 3
-  swad_overfit_patience: null    # epochs that decide where it ends; 6
+  swad_patience: null    # validations that decide where SWAD's valley starts; 3
+  swad_overfit_patience: null    # validations that decide where it ends; 6
   swad_tolerance: null   # how far its ceiling is raised; 0.3
 
 eval:
-  metric: accuracy       # selects the epoch on source validation; or balanced_accuracy, macro_f1, auroc, mAP
+  metric: null           # selects the epoch on source validation: accuracy (the default), balanced_accuracy, macro_f1, auroc or mAP
   oracle: false          # also score the target at every validation, as the papers' code does
 
 device: auto             # CUDA if present, else MPS, else the CPU; or cpu, mps, cuda, cuda:N
 precision: fp32          # or bf16: autocast, with style statistics in fp32
 
-data_root: ${oc.env:DGBENCH_DATA,data}     # where datasets are looked for; training only reads there
-cache_dir: ${oc.env:DGBENCH_CACHE,null}    # decoded images, by default in ~/.cache/dgbench; safe to delete
-runs_dir: ${oc.env:DGBENCH_RUNS,runs}      # records and weights
+data_root: null          # where datasets are looked for, and only read: DGBENCH_DATA, else ./data
+cache_dir: null          # decoded images, which are safe to delete: DGBENCH_CACHE, else ~/.cache/dgbench
+runs_dir: null           # records and weights: DGBENCH_RUNS, else ./runs
 
 rerun: false             # train again even if the run is done
 print_config: false      # print the resolved settings instead of training
@@ -117,3 +115,7 @@ print_config: false      # print the resolved settings instead of training
 weights_settings:
   a1_in1k:
     train: {optimizer: adamw, lr: 0.001, weight_decay: 0.05}
+
+hydra:
+  job:
+    name: dgbench    # what Slurm calls the jobs

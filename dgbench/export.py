@@ -1,12 +1,46 @@
-"""`python -m dgbench.export`: write a run's model as ONNX."""
+"""Write a finished run's model as an ONNX file, with its normalisation and ConstStyle's test-time alignment.
 
-from dgbench.cli.commands.export import export_job
-from dgbench.cli.run_choice import run_with_changes
+  dgbench export run=e57ee6 output=model.onnx
+
+output        a .onnx file (default: model.onnx, if there is none yet)
+calibrate     false leaves the confidence as the network gives it (default: true)
+run           a run id or its beginning, a run's folder, or a result.json
+rule          whose weights: source_val (default) or last
+method.alpha  ConstStyle's test-time alpha (default: the run's)
+runs_dir      where ids are looked up (default: DGBENCH_RUNS, else ./runs)
+own_code      the folder of your own method or backbone, if the run has one
+"""
+
+import logging
+from pathlib import Path
+
+from dgbench.common.errors import UserError
+from dgbench.common.files import output_file
+from dgbench.config.command import Command, run_command
+from dgbench.inference.options import RunOptions, one_variant
+
+log = logging.getLogger("dgbench.export")
 
 
-def main() -> None:
-    run_with_changes("export", export_job)
+class Options(RunOptions):
+    calibrate: bool = True
+
+
+def export(command: Command) -> None:
+    options = command.options(Options, also=["method"])
+    output = output_file(options.output or Path("model.onnx"), ".onnx")
+    if not options.output and output.exists():
+        raise UserError(f"{output} exists already. Name another file as output=, or replace it with output={output}.")
+    model = options.load(one_variant(command.keys))
+
+    from dgbench.inference.exporting import require_onnx, write_onnx
+
+    require_onnx()
+    difference = write_onnx(model.calibrated() if options.calibrate else model, options.rule, output)
+    aligned = "".join(f", at {name} {value}" for name, value in model.test_time.items())
+    log.info("Wrote %s%s. It takes N×3×%d×%d RGB values from 0 to 1.", output, aligned, *model.image_size)
+    log.info("In onnxruntime its outputs are within %.1e of PyTorch's.", difference)
 
 
 if __name__ == "__main__":
-    main()
+    run_command(export, __doc__)

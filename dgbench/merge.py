@@ -1,15 +1,29 @@
-"""`python -m dgbench.merge`: average the weights of several runs."""
+"""Train a sweep, and average its runs' weights into a new run. Source validation chooses the average.
 
-import sys
+  dgbench merge dataset=pacs recipe=finetune_vit method=erm train.lr=1e-5,3e-5,5e-5
+  dgbench merge how=wise dataset=pacs recipe=finetune_vit method=erm
 
-from dgbench.cli.app import run_with_words
-from dgbench.cli.commands.merge import merge_job
-from dgbench.config.foreign_keys import split_arguments
+how   diwa (default): the runs of one method, held-out set and seed, as far as they help
+      uniform: all of those
+      wise: each run, and the network that it started from; it needs train.probe_first=true
+
+All other keys are those of `dgbench train`. Runs that are finished are not trained again.
+"""
+
+from dgbench.config.command import Command, run_command
+from dgbench.config.composer import Composer
+from dgbench.training.sweep import Sweep
 
 
-def main() -> None:
-    run_with_words("merge", merge_job, split_arguments("merge", sys.argv[1:])[0])
+def merge(command: Command) -> None:
+    keys = dict(command.keys)
+    how = keys.pop("how", "diwa")
+    runs = Sweep(Composer(command.config_dirs), keys).merge(how)
+
+    from dgbench.training.summary import print_summary
+
+    print_summary(runs, [run.stored_record() for run in runs])
 
 
 if __name__ == "__main__":
-    main()
+    run_command(merge, __doc__)

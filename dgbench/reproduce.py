@@ -1,16 +1,38 @@
-"""`python -m dgbench.reproduce`: train what an experiment lacks, and render its tables and figures."""
+"""Train the runs that an experiment lacks, and render its tables and figures.
 
-import sys
+  dgbench reproduce                                         list the experiments
+  dgbench reproduce experiment=csu_table1 dry_run=true      the runs, the time and the disk
+  dgbench reproduce experiment=csu_table1 budget=laptop 'methods=[erm,csu]' 'seeds=[0,1,2]'
 
-from dgbench.cli.app import run_with_words
-from dgbench.cli.commands.reproduce import reproduce_job
-from dgbench.config.foreign_keys import split_arguments
+experiment     a name, a YAML file of your own, a list of them, or all
+budget         paper (default), laptop or smoke
+seeds, methods, datasets, trials, draws
+               replace the experiment's own
+dry_run        true trains nothing
+skip_missing   true leaves out the datasets that you do not have
+runs_dir       where the runs are (default: DGBENCH_RUNS, else ./runs)
+output         the folder for the experiments' tables and figures (default: runs_dir/experiments)
+bare           true writes only LaTeX's tabular, and figures without title and small print
+verify         true trains every run again, keeps the stored ones, and says which cells match
+
+Any key of `dgbench train` applies to every run. hydra/launcher=joblib or submitit_slurm runs them in parallel.
+"""
+
+from dgbench.common.errors import RunFailed
+from dgbench.config.command import Command, run_command
+from dgbench.config.composer import Composer
+from dgbench.training.launch import require_scores
 
 
-def main() -> None:
-    own, _ = split_arguments("reproduce", sys.argv[1:])
-    run_with_words("reproduce", reproduce_job, own)
+def reproduce(command: Command) -> None:
+    from dgbench.experiments.reproduction import Reproduction
+
+    reproduction = Reproduction(Composer(command.config_dirs), command)
+    runs, table = reproduction.run()
+    require_scores([run.stored_record() for run in runs], reproduction.runs_dir)
+    if "verdict" in table and (differing := (table.verdict == "differs").sum()):
+        raise RunFailed(f"{differing} of {len(table)} cells differ from the stored ones.")
 
 
 if __name__ == "__main__":
-    main()
+    run_command(reproduce, __doc__)

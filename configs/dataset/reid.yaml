@@ -1,11 +1,11 @@
 # @package _global_
 defaults:
+  - override /task: retrieval
   - override /recipe: csu_reid
 
 dataset:
   name: reid
   _target_: dgbench.data.readers.reid.read
-  task: retrieval
   layout:
     domains:    # each with its folder's other names
       market1501: [Market-1501-v15.09.15, market]

@@ -79,3 +79,18 @@ def duration(seconds: float) -> str:
     if seconds < 100:
         return f"{seconds:.0f} s"
     return f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:.1f} h"
+
+
+@contextmanager
+def messages_shown() -> Iterator[None]:
+    """For a call from a program, unless that has logging of its own."""
+    logger = logging.getLogger("dgbench")
+    handlers, level, propagate = list(logger.handlers), logger.level, logger.propagate
+    if not logger.hasHandlers():
+        show_messages()
+        logger.setLevel(level or logging.INFO)
+    try:
+        yield
+    finally:
+        logger.handlers[:], logger.propagate = handlers, propagate
+        logger.setLevel(level)

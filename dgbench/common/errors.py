@@ -7,6 +7,11 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
 
+log = logging.getLogger(__name__)
+
+_collected: ContextVar[list[str] | None] = ContextVar("cautions", default=None)
+_is_waived: ContextVar[bool] = ContextVar("is_waived", default=False)
+
 #: For advice that counts on a command naming the same run as it did.
 IF_OLDER = "A run of an earlier version may need the keys that CHANGELOG.md gives for it."
 
@@ -38,13 +43,11 @@ def listing(items: Iterable[object], limit: int = 5, separator: str = ", ") -> s
     return separator.join(names[:limit] + rest)
 
 
-log = logging.getLogger(__name__)
-
-_collected: ContextVar[list[str] | None] = ContextVar("cautions", default=None)
-
-
 def caution(message: str) -> None:
-    """`message` is whole sentences that say what to do. Tables print it, so it names files by relative paths."""
+    """A warning that whoever reads a run's score must see too. It reaches the console, the record and the tables.
+
+    `message` is whole sentences that say what to do, and names files by relative paths.
+    """
     message = message.encode(errors="replace").decode()  # a file's name may hold bytes that no record can
     log.warning("%s", message)
     collected = _collected.get()
@@ -62,11 +65,21 @@ def collecting(into: list[str]) -> Iterator[None]:
         _collected.reset(token)
 
 
-def as_sentences(warning: str) -> str:
-    """The records of dgbench 0.1 left out the full stop."""
-    return warning if warning.endswith(".") else f"{warning}."
-
-
-def leave_the_console_to_the_command() -> None:
+def silence_cautions() -> None:
     """For a sweep's worker: the command has checked every run, and shown these already."""
     log.setLevel(logging.ERROR)
+
+
+def object_to_training(message: str) -> None:
+    """For a fault that stops a new training. A run that was trained in spite of one must still load."""
+    if not _is_waived.get():
+        raise UserError(message)
+
+
+@contextmanager
+def objections_waived(is_waived: bool) -> Iterator[None]:
+    token = _is_waived.set(is_waived)
+    try:
+        yield
+    finally:
+        _is_waived.reset(token)

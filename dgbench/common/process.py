@@ -1,11 +1,28 @@
-"""What a process has only one of, and a program may have set for its own ends. Nothing here imports torch."""
+"""Training uses what a process has only one of. A call takes that in turn, and gives it back as it was.
+
+Nothing here imports torch.
+"""
 
 import random
 import sys
-from collections.abc import Iterator
+import threading
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from pathlib import Path
 
 import numpy as np
+
+from dgbench.common.console import messages_shown
+from dgbench.common.plugins import importable
+
+_TURN = threading.RLock()
+
+
+@contextmanager
+def borrowed_process(config_dirs: Sequence[Path]) -> Iterator[None]:
+    """Waits for the calls of other threads, since all draw from the same random generators."""
+    with _TURN, messages_shown(), importable(config_dirs), random_state_kept(), torch_defaults():
+        yield
 
 
 @contextmanager

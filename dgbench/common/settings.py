@@ -18,11 +18,15 @@ from pydantic import (
     ConfigDict,
     Field,
     FiniteFloat,
+    PlainSerializer,
     StrictBool,
     model_validator,
 )
 
 from dgbench.common.errors import UserError
+from dgbench.common.places import default_cache_dir, default_data_root, default_runs_dir
+from dgbench.common.registry import as_import_path, as_stored, is_built_in
+from dgbench.common.text import as_word
 
 Probability = Annotated[float, Field(ge=0, le=1, strict=True)]
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False, strict=True)]
@@ -38,8 +42,8 @@ def as_list(value: object) -> Sequence[Any]:
 
 Names = Annotated[tuple[str, ...], BeforeValidator(as_list), Field(min_length=1)]
 #: The dotted name of a class or function: `_target_` in a YAML file, and `target` in stored files.
-ImportPath = Annotated[str, Field(alias="target")]
-Metric = Literal["accuracy", "balanced_accuracy", "macro_f1", "auroc", "mAP"]
+ImportPath = Annotated[str, AfterValidator(as_import_path), PlainSerializer(as_stored), Field(alias="target")]
+Device = Annotated[str, Field(pattern=r"^(auto|cpu|mps|cuda(:\d+)?)$")]
 
 
 class Section(BaseModel):
@@ -84,6 +88,22 @@ class MethodSettings(Section):
             for part in self.parts
         )
         return self.model_copy(update={"options": self.options | dict(changes), "parts": parts})
+
+
+class TaskSettings(Section):
+    """What is known of a task without its code."""
+
+    name: str
+    import_path: ImportPath
+    #: None leaves the task out of run ids, as for the two that are older than this key.
+    revision: Count | None = 1
+    options: dict[str, Any] = {}
+    #: Those that can select an epoch. The first does so by default.
+    metrics: Names
+    #: Those that a table shows after training. The first is measured at every validation.
+    shown: Names
+    #: Those that are in the label's own unit, and for which lower is better. All others are in percent.
+    errors: tuple[str, ...] = ()
 
 
 class Download(Section):
@@ -136,7 +156,6 @@ class DatasetSettings(Section):
     #: Further arguments of the reader, which users set as `dataset.NAME`.
     options: dict[str, Any] = {}
     about: About | None = None
-    task: Literal["classification", "retrieval"] = "classification"
     path: Path | None = None
     domains: Names | None = None
     #: One side, or height and width.
@@ -267,7 +286,7 @@ class TrainSettings(Section):
     class_weights: Annotated[Literal["none", "balanced"] | dict[str, Positive], BeforeValidator(_weights_by_name)] = (
         "none"
     )
-    average: Literal["none", "ema", "swad", "swad_dense"] = "none"
+    average: Literal["none", "ema", "swad"] = "none"
     ema_decay: Annotated[float, Field(gt=0, lt=1)] = 0.999
     swad_patience: Count = 3
     swad_overfit_patience: Count = 6
@@ -285,15 +304,13 @@ class TrainSettings(Section):
             raise UserError("train.final_weight_decay is reached by equal factors. Set train.weight_decay above 0.")
         if self.lora_rank and not self.backbone_lr_scale:
             raise UserError("train.lora_rank trains a part of the backbone. Set train.backbone_lr_scale above 0.")
-        if self.patience and self.average.startswith("swad"):
-            raise UserError(
-                f"train.average={self.average} has no model to validate until the end. Leave out train.patience."
-            )
+        if self.patience and self.average == "swad":
+            raise UserError("train.average=swad has no model to validate until the end. Leave out train.patience.")
         return self
 
 
 class EvalSettings(Section):
-    metric: Metric = "accuracy"
+    metric: str
     oracle: bool = False
 
 
@@ -346,6 +363,9 @@ class LoggerSettings(Section):
 
 
 class Settings(Section):
+    """One configuration, with every value filled in and checked."""
+
+    task: TaskSettings
     method: MethodSettings
     dataset: DatasetSettings
     backbone: BackboneSettings
@@ -362,33 +382,69 @@ class Settings(Section):
     #: Which of the recipe's random settings were drawn, and for which keys. 0 is the defaults.
     draw: Whole = 0
     searched: tuple[str, ...] = ()
-    device: Annotated[str, Field(pattern=r"^(auto|cpu|mps|cuda(:\d+)?)$")]
     precision: Literal["fp32", "bf16"]
-    data_root: Path
-    cache_dir: Path
-    runs_dir: Path
-    rerun: bool
+    device: Device = "auto"
+    data_root: Path = Field(default_factory=default_data_root)
+    cache_dir: Path = Field(default_factory=default_cache_dir)
+    runs_dir: Path = Field(default_factory=default_runs_dir)
+    rerun: bool = False
+    print_config: bool = False
     speed: SpeedSettings = SpeedSettings()
     logger: LoggerSettings = LoggerSettings()
-    #: The command's arguments, from which a table says how to fill an empty cell.
-    overrides: tuple[str, ...] = ()
+    #: The command's keys, with their values as it writes them, and its --config-dir. They are only ever printed.
+    given: dict[str, str] = {}
+    config_dirs: tuple[Path, ...] = ()
+    #: Those of its keys that tell it from the other runs of its sweep, beyond method, dataset, target and seed.
+    swept: tuple[str, ...] = ()
     #: The keys of `method` and `train` that were given another value than recipe, weights and budget give them.
     changed: tuple[str, ...] = ()
-    #: Those of its arguments that tell it from the other runs of its sweep, beyond method, dataset, target and seed.
-    swept: tuple[str, ...] = ()
 
     def as_config(self) -> dict[str, Any]:
         """The settings that bear on results, under the keys that the command line uses."""
-        folders, steering = {"data_root", "cache_dir", "runs_dir"}, {"rerun", "device", "speed", "logger"}
-        config = self.model_dump(
-            mode="json", exclude={*folders, *steering, "overrides", "changed", "swept", "searched", "adapt"}
+        folders, steering = (
+            {"data_root", "cache_dir", "runs_dir", "config_dirs"},
+            {"rerun", "print_config", "device", "speed", "logger"},
         )
+        config = self.model_dump(
+            mode="json", exclude={*folders, *steering, "given", "changed", "swept", "searched", "adapt"}
+        )
+        config["task"] = {"name": self.task.name, **self.task.options}
         config["method"] = {"name": self.method.name, **self.method.options}
         for internal in ("target", "layout", "options", "about", "trial"):
             del config["dataset"][internal]
         config["dataset"] |= self.dataset.options
         del config["backbone"]["target"]
         return config | ({"adapt": self.adapt.as_config()} if self.adapt else {})
+
+    def words(self) -> list[str]:
+        """After `dgbench train`, they give these settings."""
+        return [
+            *(f"{key}={value}" for key, value in self.given.items()),
+            *(f"--config-dir={folder}" for folder in self.config_dirs),
+        ]
+
+    def swept_words(self) -> list[str]:
+        return [f"{key.lstrip('+')}={self.given[key]}" for key in self.swept]
+
+    def with_keys(self, **values: Any) -> "Settings":
+        """As if the command had given these keys, on which no other setting may depend."""
+        given = self.given | {key: as_word(value) for key, value in values.items()}
+        return self.model_copy(update={**values, "given": given})
+
+    @property
+    def validated_metrics(self) -> list[str]:
+        """Those that every validation measures."""
+        return list(dict.fromkeys([self.task.shown[0], self.eval.metric]))
+
+    @property
+    def lower_is_better(self) -> bool:
+        """Of the metric that selects."""
+        return self.eval.metric in self.task.errors
+
+    def own_code(self) -> set[str]:
+        """The import paths of what it computes with, but dgbench's own."""
+        parts = [self.task, self.backbone, *self.method.members, *([self.adapt] if self.adapt else [])]
+        return {part.import_path for part in parts if not is_built_in(part.import_path)}  # type: ignore[attr-defined]
 
     @property
     def is_probe(self) -> bool:

@@ -2,10 +2,11 @@
 
 import csv
 import io
+import json
 import re
 import shlex
 import textwrap
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from rich.cells import cell_len
@@ -37,7 +38,11 @@ def table(rows: Sequence[Sequence[str]], *, numbers: bool) -> str:
 
 def never_a_formula(value: object) -> object:
     """Spreadsheets run a cell that starts with one of these characters, unless it is a plain number."""
-    risky = isinstance(value, str) and re.match(r"[=+\-@\t\r]", value) and not re.fullmatch(r"[+-]\d+(\.\d+)?", value)
+    risky = (
+        isinstance(value, str)
+        and re.match(r"[=+\-@\t\r]", value)
+        and not re.fullmatch(r"[+-]\d+(\.\d+)?(e[+-]\d+)?", value)
+    )
     return f"'{value}" if risky else value
 
 
@@ -47,7 +52,7 @@ def csv_text(rows: Iterable[Iterable[object]]) -> str:
     return text.getvalue()
 
 
-_PLAIN_WORD = re.compile(r"(?!(null|true|false|inf|nan)$)[a-z_/][\w./-]*", re.ASCII | re.IGNORECASE)
+_PLAIN_WORD = re.compile(r"(?!(null|true|false|inf|nan)$)[a-z_/][\w./+-]*", re.ASCII | re.IGNORECASE)
 #: Hydra's quotes around a path, which dgbench adds itself.
 _NEEDLESS_QUOTES = re.compile(r"^(\w+_(?:dir|root)=|dataset\.path=)'([\w./-]+)'$")
 
@@ -69,6 +74,19 @@ def command_line(words: Sequence[str]) -> str:
 
 def as_value(text: str) -> str:
     return text if _PLAIN_WORD.fullmatch(text) else quoted(text)
+
+
+def as_word(value: object) -> str:
+    """Any value of a key, as a command writes it."""
+    if isinstance(value, Mapping):
+        if all(isinstance(name, str) and re.fullmatch(r"[a-z_]\w*", name) and name == as_value(name) for name in value):
+            return "{" + ",".join(f"{name}:{as_word(each)}" for name, each in value.items()) + "}"
+        return json.dumps(value, ensure_ascii=False)  # as train.class_weights takes any names
+    if isinstance(value, list | tuple):
+        return f"[{','.join(map(as_word, value))}]"
+    if isinstance(value, str):
+        return as_value(value)
+    return "null" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
 
 
 def as_names(names: Sequence[str]) -> str:

@@ -1,5 +1,1 @@
-"""From a command's words, through Hydra, to typed settings, without importing torch."""
-
-from dgbench.common.places import CONFIG_DIR
-
-__all__ = ["CONFIG_DIR"]
+"""From a command's words, or a program's values, through the YAML files to `Settings`. Nothing here imports torch."""

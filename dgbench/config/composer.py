@@ -1,9 +1,13 @@
-"""Composes configs with a Hydra of its own, so that a program's Hydra is neither needed nor touched."""
+"""From keys to `Settings`. Hydra composes the YAML files that they choose, and the other keys are set on the result.
+
+It is a Hydra of dgbench's own, so that a program's is neither needed nor touched.
+"""
 
 import copy
 import pickle
-import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self, cast
 
@@ -12,109 +16,203 @@ from hydra._internal.config_repository import ConfigRepository
 from hydra._internal.utils import create_config_search_path
 from hydra.core.config_search_path import ConfigSearchPath, SearchPathQuery
 from hydra.core.config_store import ConfigStore
-from hydra.core.override_parser.types import OverrideType
+from hydra.core.override_parser.types import Glob
 from hydra.core.utils import setup_globals
+from hydra.errors import HydraException, MissingConfigException
 from hydra.plugins.config_source import ConfigResult
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
+from yaml import YAMLError
 
-from dgbench.common.errors import UserError
-from dgbench.config import CONFIG_DIR
-from dgbench.config.arguments import parse_override
-from dgbench.config.hydra_errors import as_user_errors
-from dgbench.config.offered import offer_names
-from dgbench.config.search_order import goes_first
+from dgbench.common.errors import UserError, suggest
+from dgbench.common.places import CONFIG_DIR
+from dgbench.common.settings import Settings
+from dgbench.common.text import as_word
+from dgbench.config.keys import Keys, Several, combinations, each_of, swept_keys, under, value_of
+from dgbench.config.options import RESERVED
+from dgbench.config.resolve import load_settings
 
 Values = dict[str, Any]
-#: Group → name → what a file of that name would hold.
-Nodes = Mapping[str, Mapping[str, Values]]
 
-#: An interpolation that may read another key, or a value that is still to be given.
-_NOT_FINAL = re.compile(r"\$\{(?!oc\.env:)|\?\?\?")
+#: No hint names these.
+_INTERNAL = ("weights_settings", "layout", "budgets", "about", "tags", "like_imagenet", *RESERVED)
 
 
-def plain(config: DictConfig, resolve: bool = True) -> Values:
-    """The job's config as plain values, without Hydra's own."""
-    own = OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"])
-    return cast(Values, OmegaConf.to_container(own, resolve=resolve, throw_on_missing=resolve))
+@dataclass(frozen=True)
+class Inline:
+    """As the value of `method`, `backbone` or `dataset`: what a file would hold, for a choice that has none."""
+
+    values: Values
+
+    def __str__(self) -> str:
+        return f"<{self.values['name']}>"
 
 
 class Composer:
+    """A user's file wins over one of dgbench's of the same name, and a later folder over an earlier one."""
+
     def __init__(
-        self, command: str, config_dirs: Sequence[Path] = (), nodes: Nodes | None = None, root: Path = CONFIG_DIR
+        self, config_dirs: Sequence[Path] = (), adopt: Callable[[Settings], Settings] = lambda settings: settings
     ) -> None:
-        self.command = command
-        self.config_dirs = [folder.absolute() for folder in config_dirs]
-        search_path = create_config_search_path(str(root))
+        """`adopt` sees all settings before they are used."""
+        self.config_dirs, self._adopt = [folder.absolute() for folder in config_dirs], adopt
+        search_path = create_config_search_path(str(CONFIG_DIR))
         for folder in reversed(self.config_dirs):
-            if not folder.is_dir():
-                raise UserError(f"--config-dir {folder} is not a folder. Name the one that holds method/ or the like.")
-            before = SearchPathQuery(provider="main" if goes_first(folder) else "schema")
-            search_path.prepend("command-line", f"file://{folder}", anchor=before)
+            search_path.prepend("command-line", f"file://{folder}", anchor=SearchPathQuery(provider="main"))
         if not OmegaConf.has_resolver("now"):
             setup_globals()
-        self.loader = ConfigLoaderImpl(search_path)
-        self.loader.repository = self._repository = _Repository(search_path)
-        for group, named in (nodes or {}).items():
-            for name, node in named.items():
-                self._repository.store.store(name, node, group=group)
-        self._bases: dict[tuple[str, ...], Values | None] = {}
+        self._loader = ConfigLoaderImpl(search_path)
+        self._loader.repository = self._repository = _Repository(search_path)
+        #: By the words that Hydra was given: what it composed, and that as plain values without Hydra's own.
+        self._composed: dict[tuple[str, ...], tuple[DictConfig, Values]] = {}
 
-    def compose(self, overrides: Sequence[str], mode: RunMode = RunMode.RUN, name: str | None = None) -> DictConfig:
-        """`name` is that of the primary config, if it is not the command's."""
-        with as_user_errors(self.command):
-            offer_names(self._repository.store, overrides, self.config_dirs)
-            return self.loader.load_configuration(name or self.command, list(overrides), mode)
+    def sweep(self, keys: Keys) -> list[Settings]:
+        """One for each combination."""
+        sweeper = self.hydra(keys).sweeper
+        if not sweeper._target_.endswith(".BasicSweeper"):
+            raise UserError("dgbench sweeps over listed values only. Leave out hydra/sweeper.")
+        from_files = {key: value_of(key, str(text), splits=True) for key, text in (sweeper.params or {}).items()}
+        sweep = list(combinations(self._without_globs(from_files | keys)))
+        swept = swept_keys(sweep)
+        return [self.settings(each, swept) for each in sweep]
 
-    def values(self, overrides: Sequence[str], name: str | None = None) -> Values:
-        """`plain(compose(overrides))`, but quick for many calls that differ only in plain values."""
-        with as_user_errors(self.command):
-            return self._from_base(overrides, name) or plain(self.compose(overrides, name=name))
+    def settings(self, keys: Keys, swept: Sequence[str] = ()) -> Settings:
+        """Each key has one value. `swept` are those that have others elsewhere in the command."""
+        given = {key: as_word(value) for key, value in keys.items() if key not in under(keys, "hydra")}
+        about = {"given": given, "config_dirs": tuple(self.config_dirs), "swept": tuple(k for k in swept if k in given)}
+        return self._adopt(load_settings(self.values(keys)).model_copy(update=about))
 
-    def _from_base(self, overrides: Sequence[str], name: str | None) -> Values | None:
-        """None wherever Hydra might give another result, or an error."""
-        simple = [each for each in overrides if self._sets_a_plain_value(each)]
-        others = tuple(each for each in overrides if each not in simple)
-        if others not in self._bases:
-            self._bases[others] = self._base(others, name)
-        values = copy.deepcopy(self._bases[others])
-        # These act in turn with the simple ones, whereas the choice of a file comes before all.
-        in_turn = [f"{parse_override(each).key_or_group}." for each in others if not self._chooses_a_file(each)]
-        for override in map(parse_override, simple):
-            if f"{override.key_or_group}.".startswith(tuple(in_turn)):
-                return None
-            if not _replace(values, override.key_or_group, override.value()):
-                return None
-        return values
+    def values(self, keys: Keys) -> Values:
+        """With the nulls that `load_settings` fills in."""
+        values = copy.deepcopy(self._compose(keys)[1])
+        has_gaps = "${" in str(values) or "???" in str(values)
+        for key, value in keys.items():
+            if not self._is_for_hydra(key, value):
+                set_key(values, key, _escaped(value) if has_gaps else value)
+        return resolved(values) if has_gaps else values
 
-    def _base(self, overrides: Sequence[str], name: str | None) -> Values | None:
-        try:
-            with as_user_errors(self.command):
-                config = self.compose(overrides, name=name)
-                return None if _NOT_FINAL.search(str(plain(config, resolve=False))) else plain(config)
-        except UserError:
-            return None
+    def hydra(self, keys: Keys) -> DictConfig:
+        """Hydra's own part of the config, which names the launcher."""
+        first = {key: each_of(value)[0] for key, value in self._without_globs(keys).items()}
+        return self._compose(first | under(keys, "hydra"))[0].hydra
 
-    def _sets_a_plain_value(self, argument: str) -> bool:
-        override = parse_override(argument)
-        if override.type != OverrideType.CHANGE or override.package or override.is_sweep_override():
-            return False
-        is_special = "{" in argument or "???" in argument or override.is_hydra_override()
-        return not is_special and not self._chooses_a_file(argument)
+    def names(self, group: str) -> list[str]:
+        return self._repository.get_group_options(group)
 
-    def _chooses_a_file(self, argument: str) -> bool:
-        return "{" not in argument and self._repository.is_group(parse_override(argument).key_or_group)
+    def _compose(self, keys: Keys) -> tuple[DictConfig, Values]:
+        words = tuple(self._word(key, value) for key, value in keys.items() if self._is_for_hydra(key, value))
+        if words not in self._composed:
+            with as_user_errors():
+                config = self._loader.load_configuration("train", list(words), RunMode.RUN)
+                own = OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"])
+            self._composed[words] = config, cast(Values, OmegaConf.to_container(own))
+        return self._composed[words]
+
+    def _is_for_hydra(self, key: str, value: Any) -> bool:
+        chooses_a_file = not isinstance(value, Mapping) and self._repository.is_group(key.lstrip("+").partition("@")[0])
+        return chooses_a_file or bool(under({key: value}, "hydra"))
+
+    def _word(self, key: str, value: Any) -> str:
+        """A choice that has no file is put into Hydra's store."""
+        if isinstance(value, Several):
+            raise UserError(f"{key} has several values, but holds for the whole command. Give one.")
+        if isinstance(value, Inline):
+            node, value = value.values, value.values["_target_"].rpartition(".")[2]
+            self._repository.store.store(value, node, group=key)
+        elif key in ("backbone", "method") and isinstance(value, str) and not self._repository.has(f"{key}/{value}"):
+            if key == "backbone":
+                self._repository.store.store(value, _timm_model(value), group=key)
+            elif "+" in value:
+                self._repository.store.store(value, _combination(value, self.names(key)), group=key)
+        return f"{key}={as_word(value)}"
+
+    def _without_globs(self, keys: Keys) -> Keys:
+        globs = {key: Several(v.filter(self.names(key))) for key, v in keys.items() if isinstance(v, Glob)}
+        if empty := [key for key, names in globs.items() if not names]:
+            raise UserError(f"The glob() of {empty[0]} fits no file. Check its pattern, or list the values.")
+        return keys | globs
 
 
-def _replace(values: Any, key: str, value: object) -> bool:
-    """Whether the dotted key held one value, which is now `value`."""
-    *sections, last = key.split(".")
-    for section in sections:
-        values = values.get(section) if isinstance(values, dict) else None
-    if not isinstance(values, dict) or last not in values or isinstance(values[last], dict):
-        return False
-    values[last] = value
-    return True
+def set_key(values: Values, key: str, value: Any) -> None:
+    """It must be there already, unless it starts with +. A dict is merged into a dict."""
+    names = key.lstrip("+").split(".")
+    may_add = key.startswith("+") or names[:2] == ["backbone", "options"]  # which no file declares
+    node, (*sections, last) = values, names
+    for depth, name in enumerate(names):
+        is_there = isinstance(node.get(name), dict) if depth < len(sections) else name in node
+        if not (is_there or may_add):
+            raise UserError(_unknown_key(key, node, ".".join(names[:depth]), [*_dotted(values), "preset"]))
+        if depth < len(sections):
+            node[name] = node[name] if is_there else {}
+            node = node[name]
+    if isinstance(value, Mapping) and isinstance(node.get(last), dict):
+        for name, each in value.items():
+            set_key(node[last], f"+{name}", each)
+    else:
+        node[last] = copy.deepcopy(value)
+
+
+def resolved(values: Values) -> Values:
+    with as_user_errors():
+        return cast(Values, OmegaConf.to_container(OmegaConf.create(values), resolve=True, throw_on_missing=True))
+
+
+@contextmanager
+def as_user_errors() -> Iterator[None]:
+    try:
+        yield
+    except MissingMandatoryValue as error:
+        raise UserError(f"{error.full_key} has no value. Give one as {error.full_key}=VALUE.") from None
+    except (HydraException, OmegaConfBaseException, YAMLError) as error:
+        if isinstance(error, MissingConfigException) and error.options and error.missing_cfg_file:
+            group, _, name = error.missing_cfg_file.rpartition("/")
+            own = f"For your own, pass --config-dir FOLDER, where FOLDER holds {group}/{name}.yaml."
+            raise UserError(f"Unknown {group} {name}. {suggest(name, error.options)} {own}") from None
+        raise UserError(str(error).partition("\nConfig search path:")[0].strip()) from None
+
+
+def _unknown_key(key: str, node: Values, section: str, known: Sequence[str]) -> str:
+    """`node` is the deepest `section` of the key that exists."""
+    name, present = key.rpartition(".")[2], [each for each in node if each not in _INTERNAL]
+    if section == "method" and "parts" in node:
+        return f"Say which part has {name}: {' or '.join(f'method.{part}.{name}' for part in present)}."
+    if section.partition(".")[0] == "method":
+        return f"{key} is not an option of {node.get('name')}. {suggest(name, present) if present else 'It has none.'}"
+    if elsewhere := [each for each in known if each.endswith(f".{name}") and not each.startswith(("recipe", "budget"))]:
+        return f"Unknown key {key}. Did you mean {' or '.join(elsewhere)}?"
+    return f"Unknown key {key}. {suggest(key, [each for each in known if each.rpartition('.')[0] == section])}"
+
+
+def _dotted(values: Values, prefix: str = "") -> Iterator[str]:
+    for key, value in values.items():
+        if key not in _INTERNAL:
+            yield f"{prefix}{key}"
+            if isinstance(value, dict):
+                yield from _dotted(value, f"{prefix}{key}.")
+
+
+def _escaped(value: Any) -> Any:
+    """So that text which was given stays text, when the files' interpolations are filled in."""
+    if isinstance(value, list):
+        return list(map(_escaped, value))
+    return value.replace("${", r"\${") if isinstance(value, str) else value
+
+
+def _timm_model(name: str) -> DictConfig:
+    model, _, tag = name.partition(".")  # timm's own spelling, as in resnet50.a1_in1k
+    template = OmegaConf.load(CONFIG_DIR / "backbone" / "timm.yaml")
+    return cast(DictConfig, OmegaConf.merge(template, {"name": model}, {"weights": tag} if tag else {}))
+
+
+def _combination(name: str, methods: Sequence[str]) -> Values:
+    """Each part of `method=A+B` has its options under `method.A` and `method.B`."""
+    parts = name.split("+")
+    if unknown := [part for part in parts if part not in methods]:
+        raise UserError(f"Unknown method {unknown[0] or name}. {suggest(unknown[0], methods)}")
+    if len(set(parts)) < len(parts):
+        raise UserError(f"method={name} names a method twice. Name each once.")
+    return {"defaults": [*(f"{part}@{part}" for part in parts), "_self_"], "name": name, "parts": parts}
 
 
 class _Repository(ConfigRepository):
@@ -135,6 +233,9 @@ class _Repository(ConfigRepository):
         if key not in self._groups:
             self._groups[key] = self.group_exists(key)
         return self._groups[key]
+
+    def has(self, name: str) -> bool:
+        return f"{name}.yaml" in self._files or self.config_exists(f"{name}.yaml")
 
     def load_config(self, config_path: str) -> ConfigResult | None:
         # Hydra changes what it is given, and unpickling is the quickest way to a fresh copy.

@@ -8,21 +8,27 @@ from typing import Any
 
 from dgbench.common.errors import UserError, suggest
 from dgbench.common.files import require_writable
-from dgbench.common.places import default_cache_dir
+from dgbench.common.places import default_cache_dir, default_data_root, default_runs_dir
+from dgbench.common.registry import BUILT_IN
 from dgbench.common.settings import BackboneSettings, DatasetSettings, MethodSettings, Settings, TrainSettings
-from dgbench.common.validation import validated
-from dgbench.config.adapt_options import adapt_settings
-from dgbench.config.dataset_options import dataset_settings
-from dgbench.config.method_options import method_settings, without_own_values
-from dgbench.config.search_layer import search_layer
+from dgbench.common.validation import validated, validated_value
+from dgbench.config.options import (
+    adapt_settings,
+    dataset_settings,
+    method_settings,
+    search_ranges,
+    task_settings,
+    without_own_values,
+)
+from dgbench.config.search import Range, Version, drawn
+from dgbench.models.hub import published
 from dgbench.models.weights import IMAGENET, TIMM_BACKBONE, choose_weights, is_file, native_size, trained_with
 
 log = logging.getLogger(__name__)
 
 Node = Mapping[str, Any]
 
-_CONSTSTYLE = "dgbench.methods.conststyle.ConstStyleMethod"
-_MIRO = "dgbench.methods.miro.MIRO"
+FOLDERS = {"data_root": default_data_root, "cache_dir": default_cache_dir, "runs_dir": default_runs_dir}
 #: Keys of `train` and `method` that decide whether a method's schedule starts in time.
 _TIMING = ("steps", "epochs", "anneal", "burn_in", "select_early")
 #: What a recipe, a budget or a set of weights may hold.
@@ -39,8 +45,6 @@ _LAYER_KEYS = (
     "draws",
     "keeps_its_optimiser",
 )
-#: Top-level keys that steer the command or feed the layers, and are no settings themselves.
-_NOT_SETTINGS = ("print_config", "weights_settings")
 #: A key of `train` → the one that it replaces in the layers below.
 _REPLACES = {
     "steps": "epochs",
@@ -57,7 +61,7 @@ _NEEDS = {
 }
 
 
-def load_settings(config: Node, overrides: Sequence[str] = ()) -> Settings:
+def load_settings(config: Node) -> Settings:
     """Fill a composed config's nulls, check every value, and then name the initial weights. Nothing is downloaded.
 
     Lowest first: the method's default, the recipe, the weights' optimiser settings, the budget and
@@ -68,14 +72,14 @@ def load_settings(config: Node, overrides: Sequence[str] = ()) -> Settings:
     is_native = _section("dataset", layers, config["dataset"]).get("image_size") == "native"
     if is_native:  # any size will do until the weights are chosen
         config = {**config, "dataset": {**config["dataset"], "image_size": 224}}
-    settings = _checked(config, layers, backbone, overrides)
+    settings = _checked(config, layers, backbone)
 
-    draw, searched = search_layer(config, settings)
+    draw, searched = _search_layer(config, settings)
     if settings.draw:
         # A budget cuts a method's schedule to fit its steps, which a drawn one would outlast.
         cuts = [{"methods": layer["methods"]} for layer in layers[2:] if "methods" in layer]
         recipe, *budgets = layers = [*layers, draw, *cuts]
-        settings = _checked(config, layers, backbone, overrides)
+        settings = _checked(config, layers, backbone)
     _require_epochs_past_the_warmup(settings)
     require_writable(settings.cache_dir, "cache_dir")
     chosen: dict[str, Any] = {"backbone": _with_weights(settings, config, backbone)}
@@ -92,13 +96,13 @@ def load_settings(config: Node, overrides: Sequence[str] = ()) -> Settings:
     return settings.model_copy(update={"method": _method_in_its_run(settings)})
 
 
-def cache_dir_of(config: Node) -> Path:
-    return Path(str(config["cache_dir"] or default_cache_dir())).expanduser()
+def folders_of(config: Node) -> dict[str, Path]:
+    return {key: Path(str(config.get(key) or default())).expanduser() for key, default in FOLDERS.items()}
 
 
 def _layers(config: Node) -> list[Node]:
     """The recipe, its refinement for the dataset, the budget, and the dataset's and recipe's refinements of that."""
-    for section in ("method", "dataset", "backbone", "recipe", "budget", "augment", "train", "eval", "speed"):
+    for section in ("task", "method", "dataset", "backbone", "recipe", "budget", "augment", "train", "eval", "speed"):
         if not isinstance(config.get(section), Mapping):
             raise UserError(f"{section} holds several keys. Set them one by one, as {section}.KEY=VALUE.")
     recipe, budget = config["recipe"], config["budget"]
@@ -109,15 +113,36 @@ def _layers(config: Node) -> list[Node]:
     return layers
 
 
-def _checked(config: Node, layers: Sequence[Node], backbone: Node, overrides: Sequence[str]) -> Settings:
+def _search_layer(config: Node, settings: Settings) -> tuple[dict[str, Any], tuple[str, ...]]:
+    """A layer like a budget's, and the keys that the search covers."""
+    recipe = config["recipe"]
+    if "search" not in recipe:
+        if settings.draw:
+            raise UserError(
+                f"The recipe {settings.recipe} has no random search. Leave out draw, or set recipe=domainbed."
+            )
+        return {}, ()
+    declared = recipe["search"] | recipe.get("datasets", {}).get(settings.dataset.name, {}).get("search", {})
+    of_training = {name: validated(Range, each, f"recipe.search.{name}") for name, each in declared.items()}
+    of_method = search_ranges(config["method"])
+    version = validated_value(Version, recipe.get("draws", "published"), "recipe.draws")
+    values = drawn(of_training | of_method, settings.draw, settings.seed, version) if settings.draw else {}
+    layer: dict[str, Any] = {"train": {}, "methods": {}}
+    for key, value in values.items():
+        method, _, name = key.rpartition(".")
+        (layer["methods"].setdefault(method, {}) if method else layer["train"])[name] = value
+    options = of_method if settings.method.parts else [key.rpartition(".")[2] for key in of_method]
+    return layer, (*(f"train.{name}" for name in of_training), *(f"method.{name}" for name in options))
+
+
+def _checked(config: Node, layers: Sequence[Node], backbone: Node) -> Settings:
     """All but what follows from the weights, so that a mistake is reported before anything is downloaded."""
     dataset = _without(config["dataset"], ["budgets"])
     values = {
-        **_without(config, _NOT_SETTINGS),
-        "data_root": Path(str(config["data_root"])).expanduser(),
-        "runs_dir": Path(str(config["runs_dir"])).expanduser(),
-        "cache_dir": cache_dir_of(config),
-        "overrides": overrides,
+        **_without(config, ["weights_settings", *FOLDERS]),
+        **folders_of(config),
+        "task": (task := task_settings(config["task"])),
+        "eval": {"metric": task.metrics[0], **_merged([config["eval"]])},
         "recipe": config["recipe"]["name"],
         "budget": config["budget"]["name"],
         "method": _method(config["method"], layers),
@@ -127,7 +152,11 @@ def _checked(config: Node, layers: Sequence[Node], backbone: Node, overrides: Se
         "train": _train(config, layers),
         "adapt": adapt_settings(config.get("adapt")),
     }
-    return _with_fitting_metric(validated(Settings, values))
+    settings = validated(Settings, values)
+    if settings.eval.metric not in task.metrics:
+        hint = suggest(settings.eval.metric, task.metrics)
+        raise UserError(f"eval.metric={settings.eval.metric} does not apply to the task {task.name}. {hint}")
+    return settings
 
 
 def _with_weights(settings: Settings, config: Node, given: Node) -> BackboneSettings:
@@ -141,9 +170,21 @@ def _with_weights(settings: Settings, config: Node, given: Node) -> BackboneSett
         raise UserError("backbone.weights_prefix chooses within a file. Set backbone.weights=FILE, or leave it out.")
     is_known = given.get("like_imagenet") and weights in (tags or ())
     own: Node = IMAGENET if is_known else trained_with(backbone.name, weights, settings.cache_dir)
+    if is_file(weights) and backbone.import_path == TIMM_BACKBONE and not {"mean", "like_imagenet"} & given.keys():
+        _require_usual_normalisation(backbone.name, settings.cache_dir)
     inputs = {key: tuple(map(float, own[key])) for key in ("mean", "std") if key not in given}
     options = (own.get("options", {}) if backbone.import_path == TIMM_BACKBONE else {}) | backbone.options
     return backbone.model_copy(update={"weights": weights, "options": options, **inputs})
+
+
+def _require_usual_normalisation(model: str, cache_dir: Path) -> None:
+    usual = published(model, None, cache_dir)
+    if {"mean": usual.mean, "std": usual.std} != IMAGENET:
+        raise UserError(
+            f"A weights file does not say how its images were normalised, and {model} is trained in "
+            f"several ways. Set backbone.mean and backbone.std: timm's usual ones are "
+            f"{usual.mean} and {usual.std}, and ImageNet's are {IMAGENET['mean']} and {IMAGENET['std']}."
+        )
 
 
 def _native_size(settings: Settings, weights: str) -> int | tuple[int, int]:
@@ -173,7 +214,7 @@ def _method(node: Node, layers: Sequence[Node]) -> MethodSettings:
 def _method_in_its_run(settings: Settings) -> MethodSettings:
     method = settings.method
     if "freeze_bn" in settings.train.model_fields_set:  # what is stated overrules MIRO's habit
-        for part in (each for each in method.members if each.import_path == _MIRO):
+        for part in (each for each in method.members if each.import_path == BUILT_IN["miro"]):
             method = method.with_options({f"{part.name}.batch_norm" if method.parts else "batch_norm": "recipe"})
     is_retimed = any(key.rpartition(".")[2] in _TIMING for key in settings.changed)
     is_published = (settings.recipe, settings.budget) == ("domainbed", "paper") and not is_retimed
@@ -201,7 +242,7 @@ def _require_epochs_past_the_warmup(settings: Settings) -> None:
     """Any method's warm-up is checked once it is built. ConstStyle's can be told without that wait."""
     epochs = settings.train.epochs
     for part in settings.method.members:
-        warms_up = part.import_path == _CONSTSTYLE and part.options["variant"] != "pretrained_features"
+        warms_up = part.import_path == BUILT_IN["conststyle"] and part.options["variant"] != "pretrained_features"
         if warms_up and epochs and epochs <= (warmup := part.options["warmup"]):
             key = f"method.{part.name}.warmup" if settings.method.parts else "method.warmup"
             raise UserError(
@@ -209,14 +250,6 @@ def _require_epochs_past_the_warmup(settings: Settings) -> None:
                 f"{epochs}. Set train.epochs={warmup + 1} or more"
                 + (f", or {key}={epochs - 1}." if epochs > 1 else ".")
             )
-
-
-def _with_fitting_metric(settings: Settings) -> Settings:
-    metric, dataset = settings.eval.metric, settings.dataset
-    if metric != "accuracy" and (metric == "mAP") != (dataset.task == "retrieval"):
-        choices = "accuracy (rank 1) or mAP" if dataset.task == "retrieval" else "accuracy or another metric"
-        raise UserError(f"eval.metric={metric} does not apply to {dataset.name}, a {dataset.task} task. Use {choices}.")
-    return settings
 
 
 def _section(key: str, layers: Sequence[Node], explicit: Node) -> dict[str, Any]:
@@ -246,7 +279,7 @@ def _without_idle_values(layers: Sequence[Node], explicit: Node) -> Node:
     It is dropped only where its switch is given too, as in a sweep over that. Otherwise the switch was forgotten.
     """
     train, given = _train_section(layers, explicit), _merged([explicit])
-    idle = [key for key, (switch, on) in _NEEDS.items() if key in given and not str(train.get(switch)).startswith(on)]
+    idle = [key for key, (switch, on) in _NEEDS.items() if key in given and train.get(switch) != on]
     for key in idle:
         switch, on = _NEEDS[key]
         if switch not in given:

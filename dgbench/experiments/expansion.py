@@ -8,9 +8,9 @@ from itertools import product
 from typing import Any
 
 from dgbench.common.errors import UserError
+from dgbench.config.keys import require_few_combinations
 from dgbench.experiments.definition import Distribution, Experiment
 from dgbench.reports.records import as_text
-from dgbench.swept import require_few_combinations
 
 #: Key → its values, as the command line writes them.
 Values = dict[str, list[str]]

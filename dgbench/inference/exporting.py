@@ -65,7 +65,7 @@ def _exported(model: TrainedModel, rule: str) -> torch.onnx.ONNXProgram:
                 model,
                 (_test_images(2, model.image_size),),
                 input_names=["images"],
-                output_names=["embeddings" if model.embeds else "logits"],
+                output_names=[model.task.output_name],
                 dynamic_shapes={"images": {0: "batch"}},
                 opset_version=OPSET,
                 dynamo=True,
@@ -77,19 +77,20 @@ def _exported(model: TrainedModel, rule: str) -> torch.onnx.ONNXProgram:
     assert program is not None
     for node in program.model.graph:
         node.metadata_props.clear()  # stack traces, with this machine's paths
-    description = model.description
+    settings = model.settings
     metadata = {
         "dgbench_format": FORMAT,
         "dgbench_version": __version__,
-        "run_id": description.run_id,
+        "run_id": model.stored.run_id,
         "rule": rule,
-        "method": description.method.name,
+        "method": settings.method.name,
         "test_time": model.test_time,
-        "classes": None if model.embeds else model.classes,
+        "task": settings.task.name,
+        **model.task.exported(model.classes),
         "temperature": model.temperature,
         "image_size": model.image_size,
-        "resample": description.dataset.resample,
-        **description.dataset.model_dump(include={"value_range", "bands", "page"}),
+        "resample": settings.dataset.resample,
+        **settings.dataset.model_dump(include={"value_range", "bands", "page"}),
     }
     program.model.metadata_props.update({key: json.dumps(value) for key, value in metadata.items()})
     return program

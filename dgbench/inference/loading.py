@@ -2,31 +2,27 @@
 
 import os
 from collections.abc import Collection, Mapping
-from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
 import torch
 
-from dgbench.common.errors import IF_OLDER, UserError, listing, suggest
+from dgbench.common.errors import UserError, listing, suggest
 from dgbench.common.places import default_cache_dir, default_runs_dir
 from dgbench.common.plugins import require_trusted
 from dgbench.common.process import random_state_kept
 from dgbench.common.settings import MethodSettings
 from dgbench.inference.model import TrainedModel
-from dgbench.methods import Context
-from dgbench.methods.combination import build_method
-from dgbench.models.building import build_network
 from dgbench.models.lora import merge_lora
 from dgbench.models.weights import fetch_weights
-from dgbench.runs.description import Description
-from dgbench.runs.folder import RunFolder, find_run, require_whole_weights
-from dgbench.runs.identity import has_own_code, own_versions
-from dgbench.runs.record import DamagedFile, Record
+from dgbench.runs.folder import RunFolder, find_run
+from dgbench.runs.identity import own_versions
+from dgbench.runs.record import DamagedFile, Record, StoredModel
 from dgbench.runs.rules import FAIR_RULES
 from dgbench.runs.tensors import load_weights
+from dgbench.training.building import Blueprint
+from dgbench.training.calibration import Calibration, calibration_file, sample_outputs
 from dgbench.training.seeds import SETUP, reseed
-from dgbench.training.stored import Trust, sample_outputs, trust_file
 
 PathLike = str | os.PathLike[str]
 
@@ -72,101 +68,73 @@ def load_model(
     if rule not in FAIR_RULES:
         raise UserError(f"A run keeps no weights for the rule {rule}. Choose {' or '.join(FAIR_RULES)}.")
     folder, named = find_run(run, runs_dir.expanduser())
-    description = _description(folder, rule)
-    for part in description.method.members:
-        if part.import_path not in trusted:
-            require_trusted(part.import_path, "dgbench.methods", own_code)
-    if description.backbone.import_path not in trusted:
-        require_trusted(description.backbone.import_path, "dgbench.models", own_code)
-    options = _recorded_options(description.method, named) | _named_in_full(description.method, test_time)
-    model = _model(folder, rule, description, options)
-    if has_own_code(description.method, description.backbone):
-        was_scored = model.trust or not options
-        _require_unchanged(model if was_scored else _model(folder, rule, description, {}))
+    stored = _stored_model(folder, rule)
+    settings = stored.settings
+    for import_path in sorted(settings.own_code() - set(trusted)):
+        require_trusted(import_path, own_code)
+    options = _recorded_options(settings.method, named) | _named_in_full(settings.method, test_time)
+    model = _model(folder, rule, stored, options)
+    if settings.own_code():
+        was_scored = model.calibration or not options
+        _require_unchanged(model if was_scored else _model(folder, rule, stored, {}))
     return model
 
 
-def _model(folder: RunFolder, rule: str, description: Description, options: Mapping[str, Any]) -> TrainedModel:
-    description = description.model_copy(update={"method": description.method.with_options(options)})
-    backbone = description.backbone
-    context = Context(
-        classes=len(description.classes),
-        domains=len(description.sources),
-        epochs=description.epochs,
-        steps=description.steps,
-        class_names=tuple(description.classes),
-        domain_names=tuple(description.sources),
-        new_network=partial(
-            build_network,
-            backbone,
-            _frozen_weights(description),
-            description.dataset.size,
-            lora_rank=description.lora_rank,
-        ),
-        mean=backbone.mean,
-        std=backbone.std,
-        **description.context,
-    )
+def _model(folder: RunFolder, rule: str, stored: StoredModel, options: Mapping[str, Any]) -> TrainedModel:
+    settings = stored.settings.model_copy(update={"method": stored.settings.method.with_options(options)})
+    blueprint = Blueprint(settings, stored.classes, list(stored.sources), _frozen_weights(stored), stored.class_weights)
     with random_state_kept():
-        if has_own_code(description.method, backbone):  # it may draw something that is not among its weights
-            reseed(description.seed, SETUP)
+        if settings.own_code():  # it may draw something that is not among its weights
+            reseed(settings.seed, SETUP)
         try:
-            method = build_method(description.method, context, training=False)
+            method = blueprint.method(stored.epochs, stored.steps, training=False)
         except ValueError as error:
-            raise UserError(f"{description.method.name} cannot be built with {options}: {error}") from None
-    require_whole_weights(folder, rule, description.file_hashes)
+            raise UserError(f"{settings.method.name} cannot be built with {options}: {error}") from None
+    folder.require_whole(stored.file_hashes, only=folder.weights(rule))
     load_weights(method, folder.weights(rule))
-    if description.lora_rank:
+    if settings.train.lora_rank:
         merge_lora(method)
-    model = TrainedModel(method, description, folder)
-    model.trust = _trust(trust_file(folder.weights(rule), model.test_time))
+    model = TrainedModel(method, stored.model_copy(update={"settings": settings}), folder)
+    model.calibration = _calibration(calibration_file(folder.weights(rule), model.test_time))
     return model.eval()
 
 
 def _require_unchanged(model: TrainedModel) -> None:
     """Weights are only half of a model. An edit of its code is harmless if the outputs stay as they were."""
-    description = model.description
-    if model.trust and (then := model.trust.outputs) is not None:
-        now = sample_outputs(model.method, model.image_size, model.embeds)
+    if model.calibration and (then := model.calibration.outputs) is not None:
+        now = sample_outputs(model.method, model.image_size)
         largest = float(then[then > torch.finfo(then.dtype).min].abs().nan_to_num().max())
         is_same = now.shape == then.shape and torch.allclose(now, then, 0, _TOLERANCE * largest, equal_nan=True)
     else:
-        is_same = own_versions(description.method, description.backbone).items() <= description.code.items()
+        is_same = own_versions(model.settings).items() <= model.stored.code.items()
     if not is_same:
         raise UserError(
-            f"The method or backbone of the run {description.run_id} has changed since it was trained, or something "
+            f"The method or backbone of the run {model.stored.run_id} has changed since it was trained, or something "
             "that it uses has, so this would be another model. Restore that code, or train again. If this process "
             "imported the code before an edit, restart it."
         )
 
 
-def _description(folder: RunFolder, rule: str) -> Description:
-    if not folder.weights(rule).is_file():
-        if folder.finished_records() or folder.description.is_file():
-            raise UserError(
-                f"The run's weights, {folder.weights(rule)}, are absent. "
-                "Restore them, or train it again with rerun=true."
-            )
-        raise UserError(f"The run {folder.path.name} has not finished. `dgbench runs` shows its state.")
-    try:
-        return Description.load(folder.description)
-    except DamagedFile as reason:
+def _stored_model(folder: RunFolder, rule: str) -> StoredModel:
+    if folder.weights(rule).is_file():
+        return folder.read_model()
+    if folder.finished_records() or folder.model.is_file():
         raise UserError(
-            f"{folder.description} is {reason}. To write it anew, delete the run's scores folder and repeat the "
-            f"command that trained it, which then only scores it. {IF_OLDER}"
-        ) from None
+            f"The run's weights, {folder.weights(rule)}, are absent. Restore them, or train it again with rerun=true."
+        )
+    raise UserError(f"The run {folder.path.name} has not finished. `dgbench runs` shows its state.")
 
 
-def _frozen_weights(description: Description) -> Path | None:
+def _frozen_weights(stored: StoredModel) -> Path | None:
     """A probe stores its head alone."""
-    backbone = description.backbone
-    if backbone.head != "probe":
+    backbone = stored.settings.backbone
+    if not stored.settings.is_probe:
         return None
     try:
         weights = fetch_weights(backbone.name, backbone.weights, default_cache_dir())
     except UserError as reason:
         raise UserError(f"This run is a probe, and needs the weights that it started from. {reason}") from None
-    if weights is None or weights.sha256 != description.initial_weights_hash:
+    if weights is None or weights.sha256 != stored.initial_weights_hash:
         raise UserError(
             f"The weights {backbone.weights} are no longer those that this probe was trained on. "
             "Restore them, or train it again."
@@ -174,9 +142,9 @@ def _frozen_weights(description: Description) -> Path | None:
     return weights.file
 
 
-def _trust(file: Path) -> Trust | None:
+def _calibration(file: Path) -> Calibration | None:
     try:
-        return Trust.load(file) if file.is_file() else None
+        return Calibration.load(file) if file.is_file() else None
     except DamagedFile as reason:
         raise UserError(f"{reason}. Restore it; or delete it, and go without calibration.") from None
 

@@ -14,14 +14,16 @@ from torch import Tensor, nn
 from dgbench.common.errors import IF_OLDER
 from dgbench.data.decoder import Decoding, UnreadableImage, open_rgb, reading_of, resized, upright_rgb
 from dgbench.data.findings import Findings, in_words
+from dgbench.data.images import Pixels
 from dgbench.methods import Method
-from dgbench.runs.description import Description
 from dgbench.runs.folder import RunFolder
-from dgbench.training.stored import Trust
+from dgbench.runs.record import StoredModel
+from dgbench.tasks import Task
+from dgbench.training.calibration import Calibration
 
 log = logging.getLogger(__name__)
 
-NO_TRUST = (
+_NOT_CALIBRATED = (
     "No temperature is stored for this model, so its confidence is not calibrated. To measure one, repeat the command "
     "that made the run, with any method.alpha that you use here. If that finds it done, first delete the result.json "
     f"of that score. Nothing is trained again. {IF_OLDER}"
@@ -43,38 +45,33 @@ class TrainedModel(nn.Module):
     mean: Tensor
     std: Tensor
 
-    def __init__(self, method: Method, description: Description, folder: RunFolder) -> None:
+    def __init__(self, method: Method, stored: StoredModel, folder: RunFolder) -> None:
         super().__init__()
-        self.method = method
-        self.description = description
-        self.folder = folder
-        self.classes = list(description.classes)
-        self.image_size = description.dataset.size
-        self.decoding = Decoding.of(description.dataset, strict=description.decoder is not None)
-        self.embeds = description.dataset.task == "retrieval"
-        self.test_time = {name: description.method.options[name] for name in description.method.test_time}
+        settings = stored.settings
+        self.method, self.stored, self.settings, self.folder = method, stored, settings, folder
+        self.task = method.context.task
+        self.classes = list(stored.classes)
+        self.image_size = settings.dataset.size
+        self.decoding = Decoding.of(settings.dataset, strict=stored.decoder is not None)
+        self.test_time = {name: settings.method.options[name] for name in settings.method.test_time}
         self.temperature = 1.0
         #: What was measured on its sources, if that is stored with it.
-        self.trust: Trust | None = None
+        self.calibration: Calibration | None = None
         for name in ("mean", "std"):
-            values = torch.tensor(getattr(description.backbone, name))
+            values = torch.tensor(getattr(settings.backbone, name))
             self.register_buffer(name, values.view(3, 1, 1), persistent=False)
 
     def forward(self, images: Tensor) -> Tensor:
         if not torch.compiler.is_compiling():
             images = self._checked(images)
-        normalised = self.normalised(images)
-        return self.method.embed(normalised) if self.embeds else self.method(normalised) / self.temperature
-
-    def normalised(self, images: Tensor) -> Tensor:
-        return (images - self.mean) / self.std
+        return self.task.output(self.method, (images - self.mean) / self.std) / self.temperature
 
     def calibrated(self) -> Self:
         """Takes the temperature that source validation gave. Only the confidence changes, and no prediction."""
-        if self.trust:
-            self.temperature = self.trust.temperature
-        elif not self.embeds:
-            log.warning("%s", NO_TRUST)
+        if self.calibration:
+            self.temperature = self.calibration.temperature
+        elif type(self.task).temperature is not Task.temperature:
+            log.warning("%s", _NOT_CALIBRATED)
         return self
 
     def preprocess(self, image: str | os.PathLike[str] | Image.Image) -> Tensor:
@@ -87,7 +84,7 @@ class TrainedModel(nn.Module):
         findings.add(reading_of(rgb))
         for warning in in_words([(findings, lambda _: "the one given to preprocess")], self.decoding):
             warnings.warn(warning, stacklevel=2)
-        return self.as_input(rgb)
+        return torch.from_numpy(self.pixels(rgb)).permute(2, 0, 1) / 255
 
     def open(self, image: str | os.PathLike[str] | Image.Image) -> Image.Image:
         """The first half of `preprocess`: to RGB, at its own size."""
@@ -95,10 +92,9 @@ class TrainedModel(nn.Module):
             return upright_rgb(image, self.decoding)
         return open_rgb(os.fspath(image), self.decoding)
 
-    def as_input(self, rgb: Image.Image) -> Tensor:
-        """The second half of `preprocess`."""
-        pixels = np.array(resized(rgb, self.image_size, self.description.dataset.resample))
-        return torch.from_numpy(pixels).permute(2, 0, 1) / 255
+    def pixels(self, rgb: Image.Image) -> Pixels:
+        """The second half: to H×W×3 bytes at the model's size."""
+        return np.array(resized(rgb, self.image_size, self.settings.dataset.resample))
 
     def _checked(self, images: Tensor) -> Tensor:
         """At the size that the model was trained at."""
@@ -111,4 +107,4 @@ class TrainedModel(nn.Module):
             raise ValueError(f"The model takes values from 0 to 1, and normalises them itself. {cure}")
         if images.shape[2:] == self.image_size:
             return images
-        return F.interpolate(images, self.image_size, mode=self.description.dataset.resample, antialias=True)
+        return F.interpolate(images, self.image_size, mode=self.settings.dataset.resample, antialias=True)

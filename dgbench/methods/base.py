@@ -1,18 +1,20 @@
 """The contract between a method and the training loop."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from dgbench.common.devices import without_autocast
 from dgbench.common.errors import UserError
 from dgbench.methods.batch import Batch
-from dgbench.methods.triplet import batch_hard_triplet
 from dgbench.models.network import Network, Outputs
 from dgbench.runs.record import is_logged_name
+from dgbench.tasks import Task
+from dgbench.tasks.classification import Classification
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,7 @@ class Context:
     #: The recipe's, before any schedule.
     lr: float = 0.0
     weight_decay: float = 0.0
+    task: Task = field(default_factory=Classification)
 
 
 #: Each call gives a new pass over training batches.
@@ -116,12 +119,10 @@ class Method(nn.Module):
         return self.network.outputs(images).embedding
 
     def image_losses(self, outputs: Outputs, labels: Tensor) -> Tensor:
-        """The recipe's loss for each image: cross-entropy with its weights and smoothing, and any triplet term."""
-        losses = F.cross_entropy(
-            outputs.logits, labels, self.class_weights, reduction="none", label_smoothing=self.context.label_smoothing
+        """The task's loss for each image, with the recipe's weights and smoothing, and any triplet term."""
+        losses = self.context.task.image_losses(
+            outputs.logits, labels, self.class_weights, self.context.label_smoothing
         )
-        if self.class_weights is not None:
-            losses = losses / self.class_weights[labels].mean()
         if self.context.triplet:
             losses = losses + self.context.triplet * batch_hard_triplet(outputs.features, labels)
         return losses
@@ -183,3 +184,14 @@ class Method(nn.Module):
     def diagnostics(self) -> dict[str, float]:
         """Figures for the run's record, read after the last epoch."""
         return {}
+
+
+def batch_hard_triplet(features: Tensor, labels: Tensor) -> Tensor:
+    """Per image, log(1 + exp(d⁺ − d⁻)): d⁺ to the farthest of its class, and d⁻ to the nearest of another."""
+    with without_autocast(features.device):
+        features = features.float()
+        lengths = features.square().sum(1)
+        # The root of 0 has no gradient.
+        distances = (lengths[:, None] + lengths - 2 * features @ features.T).clamp(min=1e-12).sqrt()
+    same = labels[:, None] == labels
+    return F.softplus(distances.masked_fill(~same, 0).amax(1) - distances.masked_fill(same, torch.inf).amin(1))

@@ -1,17 +1,16 @@
-"""Several methods as one: at most one objective, and add-ons that only insert layers or change the batch."""
+"""Builds a method, or several as one: at most one objective, and add-ons that insert layers or change the batch."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from inspect import Signature, signature
 from typing import Any
 
-from dgbench.common.errors import UserError, listing
+from dgbench.common.errors import UserError, listing, object_to_training, objections_waived
 from dgbench.common.plugins import locate
 from dgbench.common.settings import MethodSettings
 from dgbench.methods.base import Batch, Context, Method
-from dgbench.methods.idle import require_work
 from dgbench.methods.stepping import Stepper
-from dgbench.models.objections import objections_waived
+from dgbench.models.network import Probe
 
 _DEFINE_THE_OBJECTIVE = ("forward", "embed", "image_losses", "task_loss", "loss", "update", "parameter_sets")
 _NOT_TEXT = {"float": "a number", "int": "a whole number", "bool": "true or false"}
@@ -46,7 +45,7 @@ def _build(settings: MethodSettings, context: Context, training: bool) -> Method
         vars(add_on)["network"] = add_on._modules.pop("network")
         method.add_ons.append(add_on)
     for built, own in zip(method.parts, (first, *others), strict=True):
-        require_work(built, own, settings, context)
+        _require_work(built, own, settings, context)
     _agree(method.parts)
     if context.epochs <= method.warmup_epochs:
         raise UserError(
@@ -108,3 +107,35 @@ def through_all_parts(method: Method, batch: Batch) -> Batch:
         # One that was made from the three tensors has lost its step.
         batch = changed if changed.step == batch.step else replace(changed, step=batch.step)
     return batch
+
+
+def _require_work(part: Method, own: MethodSettings, whole: MethodSettings, context: Context) -> None:
+    """Else it would be plain training under another name.
+
+    `own` are the settings of this part, and `whole` those of the method, which may be a combination.
+    """
+    name = own.display_name or own.name
+    if part.compares_domains and context.domains < 2:
+        object_to_training(
+            f"{name} compares source domains, but this run has one. Hold out fewer with target or holdout, "
+            "name more in sources, or set another method, such as erm."
+        )
+    if part.shapes_features and not _features_can_change(part):
+        object_to_training(
+            f"{name} acts on the backbone's features, which are frozen. Set train.backbone_lr_scale above 0."
+        )
+    start = own.options.get(part.starts_with or "")
+    # DomainBed's own search draws some schedules that outlast the run, and its table counts them.
+    if start is not None and 0 < context.steps <= start and not whole.is_published_draw:
+        key = f"method.{own.name}.{part.starts_with}" if whole.parts else f"method.{part.starts_with}"
+        object_to_training(
+            f"{name} starts to act in full after {key}={start} steps, but this run takes {context.steps}. "
+            f"Lower {key}, or train for longer."
+        )
+
+
+def _features_can_change(method: Method) -> bool:
+    network = method.network
+    weights = list(network.backbone.parameters())
+    # A probe offers its logits as features.
+    return isinstance(network, Probe) or not weights or any(each.requires_grad for each in weights)

@@ -5,9 +5,8 @@ from typing import TypeVar
 
 from torch import Size, nn
 
-from dgbench.common.errors import UserError
+from dgbench.common.errors import UserError, object_to_training
 from dgbench.models.network import Network
-from dgbench.models.objections import object_to_training
 from dgbench.style import StyleLayer, attach
 from dgbench.style.attachment import shapes_at
 

@@ -1,4 +1,4 @@
-"""A backbone with a head."""
+"""A backbone with a head, or as a probe, a frozen one with a linear head."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,7 +9,6 @@ from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _BatchNorm
 
 from dgbench.common.errors import UserError, listing
-from dgbench.models.heads import build_head
 
 
 @dataclass(frozen=True)
@@ -45,7 +44,7 @@ class Network(nn.Module):
         self.dropout = 0.0
         self._frozen: list[nn.Module] = []
         self.feature_width = self._feature_width()
-        self.neck, self.head = build_head(head, self.feature_width, classes, backbone.embeds)
+        self.neck, self.head = _build_head(head, self.feature_width, classes, backbone.embeds)
 
     def forward(self, images: Tensor) -> Tensor:
         return self.outputs(images).logits
@@ -103,3 +102,63 @@ class Network(nn.Module):
             ) from None
         finally:
             self.backbone.train()
+
+
+EMBEDDING_WIDTH = 512
+
+
+def _build_head(kind: str, width: int, classes: int, backbone_embeds: bool) -> tuple[nn.Module, nn.Linear]:
+    """The neck, which makes the embedding, and the classifier on it."""
+    if kind == "embedding":  # CSU's, for re-identification
+        if backbone_embeds:
+            return nn.Identity(), _linear(width, classes, deviation=0.01)
+        neck = nn.Sequential(
+            _linear(width, EMBEDDING_WIDTH, deviation=0.01), nn.BatchNorm1d(EMBEDDING_WIDTH), nn.ReLU()
+        )
+        return neck, _linear(EMBEDDING_WIDTH, classes, deviation=0.01)
+    if kind == "bn_neck":  # ConstStyle's
+        norm = nn.BatchNorm1d(width)
+        norm.bias.requires_grad_(False)
+        return norm, _linear(width, classes, deviation=0.001, bias=False)
+    return nn.Identity(), nn.Linear(width, classes)
+
+
+def _linear(inputs: int, outputs: int, deviation: float, bias: bool = True) -> nn.Linear:
+    layer = nn.Linear(inputs, outputs, bias)
+    nn.init.normal_(layer.weight, std=deviation)
+    if bias:
+        nn.init.zeros_(layer.bias)
+    return layer
+
+
+class Probe(Network):
+    """The logits are all that it learns, so a method that aligns features is given those."""
+
+    def __init__(self, name: str, backbone: Backbone, image_size: tuple[int, int], classes: int) -> None:
+        super().__init__(name, backbone, image_size, classes)
+        self.freeze_backbone()
+        self.feature_width = classes
+
+    def classify(self, features: Tensor) -> Outputs:
+        outputs = super().classify(features)
+        return outputs._replace(features=outputs.logits)
+
+
+class ProbeOnFeatures(Probe):
+    """Takes features in place of images, and so needs no backbone."""
+
+    def __init__(self, name: str, image_size: tuple[int, int], classes: int, width: int) -> None:
+        self.width = width
+        super().__init__(name, Backbone(nn.Identity(), {}), image_size, classes)
+
+    def example(self) -> Tensor:
+        return torch.zeros(2, self.width)
+
+
+def frozen_state(model: nn.Module) -> dict[str, Tensor]:
+    """The part of its state that a run does not store, since it is that of the initial weights."""
+    state: dict[str, Tensor] = {}
+    for name, module in model.named_modules():
+        if isinstance(module, Probe):
+            state |= module.backbone.state_dict(prefix=f"{name}.backbone.")
+    return state

@@ -12,9 +12,8 @@ import torch
 from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 
-from dgbench.common.errors import UserError, listing
+from dgbench.common.errors import UserError, listing, object_to_training
 from dgbench.common.files import first_bytes, true_kind
-from dgbench.models.objections import object_to_training
 
 State = dict[str, Tensor]
 #: Renames the keys of an older or foreign checkpoint, and resizes what depends on the image size.

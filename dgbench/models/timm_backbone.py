@@ -9,9 +9,8 @@ import timm
 from timm.models import ResNet
 from torch import nn
 
-from dgbench.common.errors import UserError
+from dgbench.common.errors import UserError, object_to_training
 from dgbench.models.network import Backbone
-from dgbench.models.objections import object_to_training
 from dgbench.models.state import load_state
 
 # As in CSU's code, position 0 is the stem's convolution, before its BatchNorm and ReLU.

@@ -9,9 +9,10 @@ from typing import Any
 
 from dgbench.common.errors import UserError
 from dgbench.common.hashing import hash_file, remembered, stat_signature
+from dgbench.common.registry import BUILT_IN
 from dgbench.models.hub import MissingWeights, download, published, tags_of
 
-TIMM_BACKBONE = "dgbench.models.timm_backbone.build"
+TIMM_BACKBONE = BUILT_IN["timm_backbone"]
 NONE = "none"
 #: Where timm has these for a model, the first is its default here. The papers start from tv_in1k.
 _RESNET_TAGS = ("tv_in1k", "a1_in1k")

@@ -6,7 +6,7 @@ from itertools import product
 
 import pandas as pd
 
-from dgbench.common.errors import IF_OLDER, as_sentences, listing
+from dgbench.common.errors import IF_OLDER, listing
 from dgbench.common.text import as_names, command_line, words_without
 from dgbench.reports.cells import Notes
 from dgbench.reports.names import pretraining_note
@@ -43,16 +43,16 @@ def notes_and_commands(
                 )
             to_run = [run for run, problem in gaps.items() if not problem or problem.kind not in _NOT_CURED_BY_TRAINING]
             outdated = row.method in latest and row.settings.get(OWN_CODE) != latest[row.method]
-            if row.records[0].scored_leaks:
+            if why := row.records[0].provenance.get("outdated"):
                 outdated = True
-                notes[number].append(
-                    f"{row.label} was scored on images that it had seen. Repeat its command to leave those out."
-                )
+                notes[number].append(f"{row.label} {why}")
             is_imported = row.records[0].provenance.get("imported")
             can_be_scored = not (row.setup.adapted and rule == Oracle.name)
             if to_run and can_be_scored and not outdated and not is_imported:  # no command of ours gives the others
                 commands[number].append(_fill_command(row, to_run, rule))
-                if row.records[0].has_earlier_defaults and not setup.recipe.startswith(_PUBLISHED_RECIPES):
+                if row.records[0].provenance.get("earlier_defaults") and not setup.recipe.startswith(
+                    _PUBLISHED_RECIPES
+                ):
                     notes[number].append(IF_OLDER)
         notes[number] += _warnings(list(table.row.unique()))
     return notes, commands
@@ -105,7 +105,7 @@ def _warnings(rows: Sequence[Row]) -> list[str]:
     concerned = defaultdict(list)
     for row, record in runs:
         for warning in record.warnings:
-            concerned[as_sentences(warning)].append((row, record))
+            concerned[warning].append((row, record))
     return [
         warning if len(own) == len(runs) > 1 else f"{_named(own, runs)}: {warning}"
         for warning, own in concerned.items()

@@ -1,1 +1,1 @@
-"""Run ids, records, checkpoints and the folders that hold them. Only `checkpoint` imports torch."""
+"""Run ids, and the files that a run stores. Only `tensors` imports torch."""

@@ -9,14 +9,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
-from dgbench.common.errors import UserError, listing
+from dgbench.common.errors import IF_OLDER, UserError, listing
 from dgbench.common.files import is_locked, locked, locked_if_free
 from dgbench.common.hashing import hash_file, hash_value
-from dgbench.runs.record import RECORD_NAME, DamagedFile, NewerFormat, Record, Stored, TrainingRecord
+from dgbench.runs.record import RECORD_NAME, DamagedFile, NewerFormat, Record, Stored, StoredModel, TrainingRecord
 from dgbench.runs.rules import FAIR_RULES
 
 #: The folder of what scoring measures on the sources.
-TRUST = "trust"
+CALIBRATION = "trust"
 
 File = TypeVar("File", bound=Stored)
 
@@ -34,7 +34,7 @@ class RunFolder:
         return self.path / "training.json"
 
     @property
-    def description(self) -> Path:
+    def model(self) -> Path:
         return self.path / "model.json"
 
     @property
@@ -57,11 +57,6 @@ class RunFolder:
     def progress(self) -> Path:
         return self.path / "progress.json"
 
-    @property
-    def stop_mark(self) -> Path:
-        """Left by a process that Slurm told to end, and that will be killed before it can write its record."""
-        return self.path / ".stopped"
-
     def weights(self, rule: str) -> Path:
         return self.path / f"{rule}.safetensors"
 
@@ -83,6 +78,31 @@ class RunFolder:
     def read_record(self, score_id: str) -> Record | None:
         return read_if_whole(Record, self.record(score_id))
 
+    def read_model(self) -> StoredModel:
+        try:
+            return StoredModel.load(self.model)
+        except DamagedFile as reason:
+            raise UserError(
+                f"{self.model} is {reason}. To write it anew, delete the run's scores folder and repeat the "
+                f"command that trained it, which then only scores it. {IF_OLDER}"
+            ) from None
+
+    def note_hashes(self, training: TrainingRecord) -> None:
+        weights = [self.weights(rule) for rule in FAIR_RULES]
+        files = [*weights, self.oracle_outputs] if "oracle" in training.selected else weights
+        training.file_hashes = {file.name: hash_file(file) for file in files}
+        training.weights_hash = hash_value([training.file_hashes[file.name] for file in weights])[:16]
+
+    def require_whole(self, file_hashes: Mapping[str, str], only: Path | None = None) -> None:
+        """Tells a file that has changed since its training, as after a crash of the disk or half a copy."""
+        for name, expected in file_hashes.items():
+            file = self.path / name
+            if only in (None, file) and not (file.is_file() and hash_file(file) == expected):
+                raise UserError(
+                    f"{file} is absent or damaged: it is not the file that this run stored. "
+                    "Restore it from a copy, or train the run again with rerun=true."
+                )
+
     def finished_records(self) -> list[Record]:
         return [record for record in self._records().values() if record.status == "done"]
 
@@ -92,9 +112,9 @@ class RunFolder:
         return not any(path.is_file() for path in tensors) and bool(self.finished_records())
 
     def drop_model(self) -> None:
-        for path in (self.weights("source_val"), self.weights("last"), self.description):
+        for path in (self.weights("source_val"), self.weights("last"), self.model):
             path.unlink(missing_ok=True)
-        shutil.rmtree(self.path / TRUST, ignore_errors=True)
+        shutil.rmtree(self.path / CALIBRATION, ignore_errors=True)
 
     def drop_scores_of_other_weights(self, weights_hash: str | None) -> None:
         """After training again, scores of the replaced weights would no longer describe this folder."""
@@ -136,7 +156,7 @@ def find_run(name: str, runs_dir: Path) -> tuple[RunFolder, Path | None]:
                 f"{path} lies outside its run's folder, which holds the weights. Name the original, or its id."
             )
         return RunFolder(folder.parents[1]), folder / RECORD_NAME
-    if path.exists() and (RunFolder(folder).description.is_file() or any(folder.glob(f"scores/*/{RECORD_NAME}"))):
+    if path.exists() and (RunFolder(folder).model.is_file() or any(folder.glob(f"scores/*/{RECORD_NAME}"))):
         return RunFolder(folder), None
     if re.fullmatch(r"[\w-]+", name) and not any(folder.glob("*.safetensors")):
         return RunFolder(_folder_of(name, runs_dir).resolve()), None
@@ -160,46 +180,3 @@ def _folder_of(start: str, runs_dir: Path) -> Path:
             "Check it, set runs_dir, or name the run's folder."
         )
     return folders[0]
-
-
-_CURE = "Restore it from a copy, or train the run again with rerun=true."
-
-
-def note_hashes(folder: RunFolder, training: TrainingRecord) -> None:
-    weights = [folder.weights(rule) for rule in FAIR_RULES]
-    files = [*weights, folder.oracle_outputs] if "oracle" in training.selected else weights
-    training.file_hashes = {file.name: hash_file(file) for file in files}
-    training.weights_hash = _of_both([training.file_hashes[file.name] for file in weights])
-
-
-def require_whole(folder: RunFolder, training: TrainingRecord) -> None:
-    """All that the training stored."""
-    if not training.file_hashes:
-        _require_both(folder, training.weights_hash)
-    for name, expected in training.file_hashes.items():
-        _require(folder.path / name, expected)
-
-
-def require_whole_weights(folder: RunFolder, rule: str, file_hashes: Mapping[str, str]) -> None:
-    """One rule's weights, which may have been copied without the rest of the run."""
-    file = folder.weights(rule)
-    if file.name in file_hashes:
-        _require(file, file_hashes[file.name])
-    elif training := folder.read_training():
-        _require_both(folder, training.weights_hash)
-
-
-def _require(file: Path, expected: str) -> None:
-    if not file.is_file() or hash_file(file) != expected:
-        raise UserError(f"{file} is absent or damaged: it is not the file that this run stored. {_CURE}")
-
-
-def _require_both(folder: RunFolder, expected: str | None) -> None:
-    """dgbench 0.1 stored one hash, of both files of weights."""
-    files = [folder.weights(rule) for rule in FAIR_RULES]
-    if all(file.is_file() for file in files) and _of_both([hash_file(file) for file in files]) != expected:
-        raise UserError(f"{files[0]} or {files[1].name} is damaged: one is not the file that this run stored. {_CURE}")
-
-
-def _of_both(hashes: list[str]) -> str:
-    return hash_value(hashes)[:16]

@@ -1,16 +1,17 @@
 """The JSON files that a run stores. docs/formats.md describes them."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_serializer
 
 from dgbench.common.files import write_atomically
-from dgbench.common.places import PUBLISHED_DATASETS
+from dgbench.common.settings import Settings
+from dgbench.runs import migration
 
-FORMAT = 1
+FORMAT = 2
 RECORD_NAME = "result.json"
 #: In a score's parts, stands for all the domains that count: `all/3` is their severity 3.
 POOLED = "all"
@@ -24,10 +25,9 @@ _ALWAYS_STORED = (
     *(f"provenance.{key}" for key in ("overrides", "code", "data", "split", "initial_weights_hash")),
 )
 
-Status = Literal["running", "done", "failed", "diverged"]
-#: A training that a callback stopped is scored, but its record is never done.
-TrainingStatus = Literal["running", "done", "stopped", "diverged"]
-#: In percent. None where a metric is undefined, as AUROC is for a single class.
+#: A training that a callback stopped is scored, but it is never done.
+Status = Literal["running", "done", "stopped", "failed", "diverged"]
+#: None where a metric is undefined, as AUROC is for a single class.
 Metrics = dict[str, float | None]
 Epoch = dict[str, int | float | None]
 
@@ -48,6 +48,10 @@ class Stored(BaseModel):
 
     format: int = FORMAT
 
+    @staticmethod
+    def migrate(content: dict[str, Any], path: Path) -> None:
+        """Brings the content of a file in format 1 to today's."""
+
     def save(self, path: Path) -> None:
         write_atomically(path, self.model_dump_json(indent=1) + "\n")
 
@@ -59,10 +63,16 @@ class Stored(BaseModel):
             raise DamagedFile(f"unreadable ({error.strerror})") from None
         except ValueError:
             raise DamagedFile("truncated, or not JSON") from None
-        if isinstance(content, dict) and isinstance(content.get("format"), int) and content["format"] > FORMAT:
-            raise NewerFormat(content["format"])
+        version = content.get("format") if isinstance(content, dict) else None
+        if isinstance(version, int) and version > FORMAT:
+            raise NewerFormat(version)
         try:
+            if version == 1:
+                cls.migrate(content, path)
+                content["format"] = FORMAT
             return cls.model_validate(content)
+        except (KeyError, TypeError, AttributeError, IndexError) as error:
+            raise DamagedFile(f"not a dgbench record ({error} is absent or malformed)") from None
         except ValidationError as error:
             field = ".".join(map(str, error.errors()[0]["loc"]))
             raise DamagedFile(f"not a dgbench record ({field or 'its content'} is absent or malformed)") from None
@@ -72,17 +82,17 @@ class Part(BaseModel):
     """The scores on one held-out domain."""
 
     count: int
-    accuracy: float
+    accuracy: float | None = None
     metrics: Metrics
 
 
 class Score(BaseModel):
     epoch: int
-    #: The steps taken by then. Absent for a training of dgbench 0.1.
+    #: The steps taken by then. The oldest records lack it.
     step: int | None = Field(default=None, exclude_if=lambda step: step is None)
-    #: None if no domain was held out.
+    #: None if no domain was held out, or the task has no such metric.
     accuracy: float | None
-    val_accuracy: float
+    val_accuracy: float | None
     metrics: Metrics
     val_metrics: Metrics
     parts: dict[str, Part]
@@ -90,21 +100,31 @@ class Score(BaseModel):
     adapted_with: dict[str, Any] | None = Field(default=None, exclude_if=lambda options: options is None)
 
 
+class ScoredTask(BaseModel):
+    """What a table needs to know of a task, as `TaskSettings` describes it."""
+
+    name: str = "classification"
+    shown: list[str] = ["accuracy"]
+    errors: list[str] = []
+
+
 class TrainingRecord(Stored):
     """`training.json`: what one training did. It knows nothing of the target but the oracle's curve."""
 
-    status: TrainingStatus = "running"
+    status: Status = "running"
     error: str | None = None
     history: list[Epoch] = []
     #: Rule → the line of the history that it selects, counted from 1.
     selected: dict[str, int] = {}
     diagnostics: dict[str, float] = {}
     weights_hash: str | None = None
-    #: The name of each file of weights or outputs → its SHA-256. Empty for a training of dgbench 0.1.
+    #: The name of each file of weights or outputs → its SHA-256.
     file_hashes: dict[str, str] = {}
     #: Seconds since the Unix epoch.
     finished: float = 0.0
     provenance: dict[str, Any] = {}
+
+    migrate = staticmethod(migration.training)
 
 
 class Record(Stored):
@@ -113,6 +133,7 @@ class Record(Stored):
     status: Status
     run_id: str
     score_id: str
+    task: ScoredTask = ScoredTask()
     dataset: str
     method: str
     seed: int
@@ -134,34 +155,57 @@ class Record(Stored):
     config: dict[str, Any]
     provenance: dict[str, Any]
 
+    migrate = staticmethod(migration.record)
+
     @classmethod
     def load(cls, path: Path) -> Self:
         record = super().load(path)
         sections = {"config": record.config, "provenance": record.provenance}
         absent = [key for key in _ALWAYS_STORED if not _holds(sections, key)]
-        if any(name not in line for line in record.history for name in ("epoch", "train_loss", "val_accuracy")):
+        columns = ("epoch", "train_loss", f"val_{record.task.shown[0]}")
+        if any(name not in line for line in record.history for name in columns):
             absent.append("a column of history")
         if record.status == "done" and not record.scores:
             absent.append("scores")
         if absent:
             raise DamagedFile(f"not a dgbench record ({absent[0]} is absent or malformed)")
-        if record.scored_leaks:  # as if by other code, so that no table pools it with runs that left them out
-            record.provenance["code"]["leaks"] = "scored"
-        if record.has_earlier_defaults and record.config["eval"]["metric"] == "auroc":
-            record.provenance["code"]["auroc"] = "of_probabilities"
         return record
 
-    @property
-    def has_earlier_defaults(self) -> bool:
-        """Whether it is of a release before that which CHANGELOG.md begins with."""
-        return "tie_break" not in self.config["train"] and not self.provenance.get("imported")
 
-    @property
-    def scored_leaks(self) -> bool:
-        """Whether it is of a release that found leaks in a user's data, and only warned of them."""
-        found = any(name in self.counts for name in ("val_copies", "test_copies", "test_shared_groups"))
-        left_out = any(name.endswith("_left_out") for name in self.counts)
-        return found and not left_out and self.dataset not in PUBLISHED_DATASETS
+class StoredModel(Stored):
+    """`model.json`: all that is needed beside a run's weights to build its model, without its data or configs."""
+
+    run_id: str
+    #: A test-time option has the value of the run's records; or if they differ, that which selected the epoch.
+    settings: Settings
+    #: Whether their `dataset.value_range` comes from the sources, and not from the user.
+    fitted_range: bool = False
+    #: The decoder's revision. None for an older run, which guessed at ambiguous images, as its model still must.
+    decoder: int | None = None
+    #: What each output stands for.
+    classes: list[str]
+    class_weights: list[float] | None = None
+    #: Domain → its fingerprint.
+    sources: dict[str, str]
+    targets: list[str]
+    epochs: int
+    steps: int = 0
+    #: As in training.json.
+    file_hashes: dict[str, str] = {}
+    #: The SHA-256 of the initial weights, from which a probe's backbone is built again.
+    initial_weights_hash: str | None = None
+    #: As in a record's provenance.
+    code: dict[str, Any]
+
+    migrate = staticmethod(migration.model)
+
+    @field_serializer("settings")
+    def _without_this_machine(self, settings: Settings) -> dict[str, Any]:
+        """A folder that the command did not name is, for whoever reads this, their own default."""
+        unnamed = {"data_root", "cache_dir"} - settings.given.keys()
+        return settings.model_dump(
+            mode="json", exclude={*unnamed, "runs_dir", "device", "rerun", "print_config", "logger"}
+        )
 
 
 def _holds(node: Any, dotted_key: str) -> bool:
@@ -181,14 +225,10 @@ def is_logged_name(name: str) -> bool:
     return name not in _ENGINE_NAMES and not name.startswith(_ENGINE_PREFIXES)
 
 
-def metric_text(metric: str, percent: float | None) -> str:
-    """A score that does not name its metric is an accuracy."""
-    value = "undefined" if percent is None else f"{percent:.1f}%"
-    return value if metric == "accuracy" else f"{metric} {value}"
-
-
-def validation_text(line: Mapping[str, float | None], metric: str) -> str:
-    return metric_text(metric, line[f"val_{metric}"])
+def metric_text(metric: str, value: float | None, errors: Collection[str] = ()) -> str:
+    """A score that does not name its metric is an accuracy. `errors` are the task's metrics that are no percentage."""
+    text = "undefined" if value is None else f"{value:.4g}" if metric in errors else f"{value:.1f}%"
+    return text if metric == "accuracy" else f"{metric} {text}"
 
 
 class LiveRun(Stored):

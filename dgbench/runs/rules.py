@@ -3,16 +3,24 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 
+from dgbench.common.settings import Settings
+
 #: One line of a run's history.
 Line = Mapping[str, int | float | None]
 Merit = tuple[float, float]
 
 
-def merit(score: float | None, loss: float | None, tie_break: str) -> Merit:
+def merit(score: float | None, loss: float | None, tie_break: str, lower_is_better: bool = False) -> Merit:
     """What every choice on validation takes the highest of. An undefined score counts as zero."""
+    score = -(score or 0) if lower_is_better else score or 0
     if tie_break == "loss":  # rounded, since equal means over classes or domains can differ in their last bit
-        return round(score or 0, 9), -(loss or 0)
-    return score or 0, 0
+        return float(f"{score:.11g}"), -(loss or 0)
+    return score, 0
+
+
+def merit_under(settings: Settings, score: float | None, loss: float | None) -> Merit:
+    """`score` is of the metric that these settings select by."""
+    return merit(score, loss, settings.train.tie_break, settings.lower_is_better)
 
 
 class Rule(ABC):
@@ -21,32 +29,25 @@ class Rule(ABC):
     wording: str
     uses_test_data = False
 
-    def needs(self, oracle: bool) -> bool:
-        """Whether a run with this value of `eval.oracle` needs the rule applied."""
-        return oracle or not self.uses_test_data
-
     @abstractmethod
-    def prefers(self, line: Line, best_line: Line | None, metric: str, tie_break: str = "earliest") -> bool:
-        """Whether `line` replaces the earlier `best_line`, which is None while nothing is selected."""
+    def merit(self, line: Line, settings: Settings) -> Merit:
+        """It selects the first line of the history that has the highest."""
 
 
 class SourceValidation(Rule):
     name = "source_val"
     wording = "epoch selected on source validation"
 
-    def prefers(self, line: Line, best_line: Line | None, metric: str, tie_break: str = "earliest") -> bool:
-        def merit_of(each: Line) -> Merit:
-            return merit(each[f"val_{metric}"], each.get("val_loss"), tie_break)
-
-        return best_line is None or merit_of(line) > merit_of(best_line)
+    def merit(self, line: Line, settings: Settings) -> Merit:
+        return merit_under(settings, line[f"val_{settings.eval.metric}"], line.get("val_loss"))
 
 
 class Last(Rule):
     name = "last"
     wording = "last epoch"
 
-    def prefers(self, line: Line, best_line: Line | None, metric: str, tie_break: str = "earliest") -> bool:
-        return True
+    def merit(self, line: Line, settings: Settings) -> Merit:
+        return line["step"] or 0, 0
 
 
 class Oracle(Rule):
@@ -54,9 +55,8 @@ class Oracle(Rule):
     wording = "epoch selected on test data, so not a fair score"
     uses_test_data = True
 
-    def prefers(self, line: Line, best_line: Line | None, metric: str, tie_break: str = "earliest") -> bool:
-        column = f"target_{metric}"
-        return best_line is None or (line[column] or 0) > (best_line[column] or 0)
+    def merit(self, line: Line, settings: Settings) -> Merit:
+        return merit(line[f"target_{settings.eval.metric}"], None, "earliest", settings.lower_is_better)
 
 
 RULES: dict[str, Rule] = {rule.name: rule for rule in (SourceValidation(), Last(), Oracle())}

@@ -11,7 +11,8 @@ from torch import Tensor, nn
 
 from dgbench.common.errors import UserError
 from dgbench.common.files import write_atomically
-from dgbench.models.probe import frozen_state
+from dgbench.models.network import frozen_state
+from dgbench.runs import migration
 from dgbench.runs.record import FORMAT, DamagedFile
 
 Tensors = dict[str, Tensor]
@@ -36,7 +37,7 @@ def save_tensors(path: Path, tensors: Tensors, **metadata: str) -> None:
 def load_tensors(path: Path) -> tuple[Tensors, dict[str, str]]:
     try:
         with safe_open(path, framework="pt") as file:
-            return {name: file.get_tensor(name).clone() for name in file.keys()}, file.metadata()  # noqa: SIM118
+            return {name: file.get_tensor(name).clone() for name in file.keys()}, file.metadata() or {}  # noqa: SIM118
     except (OSError, SafetensorError) as error:
         raise DamagedFile(f"{path} is absent or damaged ({error})") from None
 
@@ -47,11 +48,11 @@ def save_checked(path: Path, tensors: Tensors, **metadata: str) -> None:
 
 
 def load_checked(path: Path) -> tuple[Tensors, dict[str, str]]:
-    """A file of dgbench 0.1 has no checksum."""
     tensors, metadata = load_tensors(path)
+    is_checked = "checksum" in metadata or not migration.may_lack_a_checksum(metadata)
     metadata.pop("dgbench_format", None)
     expected = metadata.pop("checksum", None)
-    if expected is not None and expected != _checksum(tensors, metadata):
+    if is_checked and expected != _checksum(tensors, metadata):
         raise DamagedFile(f"{path} is damaged (its checksum differs)")
     return tensors, metadata
 

@@ -1,39 +1,49 @@
-"""Metrics in percent, from per-image logits."""
+"""Measures of a classifier in percent, from its logits for each image."""
 
-from collections.abc import Callable, Iterable
+import math
+from collections.abc import Callable
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
-from sklearn.metrics import f1_score, recall_score
 
 from dgbench.data.images import Indices, Mask
-from dgbench.runs.record import Metrics
-
-Logits = NDArray[np.float32]
+from dgbench.tasks.base import Answers
 
 CALIBRATION_BINS = 15
+_QUANTILE = 0.975
 
 
-def probabilities_of(logits: Logits) -> NDArray[np.float32]:
-    return torch.from_numpy(logits).softmax(1).numpy()
+def probabilities_of(logits: Answers) -> NDArray[np.float32]:
+    import torch
+
+    return torch.from_numpy(logits).softmax(-1).numpy()
 
 
-def accuracy(logits: Logits, labels: Indices) -> float:
+def accuracy(logits: Answers, labels: Indices) -> float:
     return 100 * float(np.mean(logits.argmax(1) == labels))
 
 
-def balanced_accuracy(logits: Logits, labels: Indices) -> float:
+def balanced_accuracy(logits: Answers, labels: Indices) -> float:
     """Like the next two, a mean over the classes that `labels` holds."""
-    return 100 * float(recall_score(labels, logits.argmax(1), labels=np.unique(labels), average="macro"))
+    hits, true, _ = _counts(logits, labels)
+    return 100 * float(np.mean(hits / true))
 
 
-def macro_f1(logits: Logits, labels: Indices) -> float:
-    return 100 * float(f1_score(labels, logits.argmax(1), labels=np.unique(labels), average="macro"))
+def macro_f1(logits: Answers, labels: Indices) -> float:
+    hits, true, said = _counts(logits, labels)
+    return 100 * float(np.mean(2 * hits / (true + said)))
 
 
-def auroc(logits: Logits, labels: Indices) -> float | None:
+def _counts(logits: Answers, labels: Indices) -> list[Indices]:
+    """For each class that `labels` holds: its images that are named rightly, all its images, and those named so."""
+    said, present = logits.argmax(1), np.unique(labels)
+    return [np.bincount(each, minlength=present[-1] + 1)[present] for each in (labels[said == labels], labels, said)]
+
+
+def auroc(logits: Answers, labels: Indices) -> float | None:
     """Each class against the rest. Log-odds rank as probabilities do, but never round to a tie at 0 or 1."""
+    import torch
+
     present = np.unique(labels)
     known = present[present < logits.shape[1]]
     if len(present) < 2 or not len(known):
@@ -59,7 +69,7 @@ def _area(scores: NDArray[np.float64], positive: Mask) -> float:
     return float(np.mean(below + not_above)) / 2 / len(negatives)
 
 
-def calibration_error(logits: Logits, labels: Indices) -> float:
+def calibration_error(logits: Answers, labels: Indices) -> float:
     """The expected gap between confidence and accuracy, over equal bins of confidence."""
     confidence = probabilities_of(logits).max(1)
     bins = np.ceil(confidence * CALIBRATION_BINS).astype(np.int64)
@@ -67,10 +77,25 @@ def calibration_error(logits: Logits, labels: Indices) -> float:
     return 100 * float(np.abs(gaps).sum() / len(labels))
 
 
-METRICS: dict[str, Callable[[Logits, Indices], float | None]] = {
+METRICS: dict[str, Callable[[Answers, Indices], float | None]] = {
     metric.__name__: metric for metric in (accuracy, balanced_accuracy, macro_f1, auroc, calibration_error)
 }
 
 
-def all_metrics(logits: Logits, labels: Indices, names: Iterable[str] | None = None) -> Metrics:
-    return {name: METRICS[name](logits, labels) for name in names or METRICS}
+def accuracy_interval(right: Mask, groups: Indices | None = None) -> tuple[float, float]:
+    """Wilson's 95% interval, in percent. Images of one group, such as a patient's, tell less than as many others."""
+    from scipy import stats
+
+    share, count, z = float(right.mean()), float(len(right)), stats.norm.ppf(_QUANTILE)
+    if groups is not None:
+        _, places = np.unique(groups, return_inverse=True)
+        residuals = np.bincount(places, weights=right - share)
+        if len(residuals) == 1:
+            return 0.0, 100.0
+        variance = (residuals**2).sum() / count**2 * len(residuals) / (len(residuals) - 1)
+        # As many independent images would give this variance. Without any to measure, each group counts as one.
+        count = min(count, share * (1 - share) / variance) if variance > 1e-18 else len(residuals)
+        z = stats.t.ppf(_QUANTILE, len(residuals) - 1)
+    centre = (share + z**2 / (2 * count)) / (1 + z**2 / count)
+    half = z * math.sqrt(share * (1 - share) / count + z**2 / (4 * count**2)) / (1 + z**2 / count)
+    return 100 * max(0.0, float(centre - half)), 100 * min(1.0, float(centre + half))

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from statistics import fmean
 
 import torch
@@ -65,23 +65,26 @@ class EMA(Average):
 
 @dataclass(frozen=True)
 class Valley:
-    epochs: range
+    """A segment is the steps between two validations."""
+
+    segments: range
+    #: The first segment that may still come to lie in it.
+    earliest: int
     #: Whether its start and its ceiling are final.
     found: bool
     ended: bool
-    ceiling: float
 
 
 class SWAD(Average):
     """Cha et al., "SWAD: Domain Generalization by Seeking Flat Minima", NeurIPS 2021.
 
-    The mean over every step of the epochs in the validation loss's valley. `running` is the current epoch's.
-    Under `train.eval_every`, the steps between two validations count as an epoch here.
+    The mean over every step in the validation loss's valley, at whose end training stops. `running` is the current
+    segment's. The authors' code counts the valley's first segment twice, and this once.
     """
 
     def __init__(self, parameters: Sequence[nn.Parameter], settings: TrainSettings) -> None:
         super().__init__(parameters, settings)
-        #: On the host: the sum of the epochs known to lie in the valley, and each of those that still may.
+        #: On the host: the sum of the segments known to lie in the valley, and each of those that still may.
         self.total = torch.zeros_like(self.running, device="cpu")
         self.undecided: dict[int, Tensor] = {}
 
@@ -89,34 +92,44 @@ class SWAD(Average):
         self.undecided[len(val_losses) - 1] = self.running.to("cpu", copy=True)
         self.steps = 0
         valley = self.valley(val_losses)
-        for epoch in sorted(self.undecided):
-            if epoch in valley.epochs and (valley.found or final):
-                self.total += self.undecided.pop(epoch)
-            elif epoch < valley.epochs.start or valley.ended:
-                del self.undecided[epoch]
-        return self.total / len(valley.epochs) if final else None
+        self.has_ended = valley.ended
+        for segment in sorted(self.undecided):
+            if segment in valley.segments and (valley.found or final):
+                self.total += self.undecided.pop(segment)
+            elif segment < valley.earliest:
+                del self.undecided[segment]
+        return self.total / len(valley.segments) if final or valley.ended else None
 
     def valley(self, losses: Sequence[float]) -> Valley:
-        """From the first loss that is the least of the next few, to the last before they stay over the ceiling."""
+        """From about the first loss that is the least of the next few, until they stay over the ceiling."""
         patience = self.settings.swad_patience
-        start = next(epoch for epoch, loss in enumerate(losses) if loss <= min(losses[epoch : epoch + patience]))
-        found = start + patience <= len(losses)
+        start = next(
+            segment for segment, loss in enumerate(losses) if loss <= min(losses[segment : segment + patience])
+        )
+        earliest = start - (patience - 1)
+        if start + patience > len(losses):
+            return Valley(range(len(losses) - 1, len(losses)), earliest, found=False, ended=False)
         ceiling = (1 + self.settings.swad_tolerance) * fmean(losses[start : start + patience])
-        last = start
-        for epoch in range(start + 1, len(losses)):
-            if losses[epoch] <= ceiling:
-                last = epoch
-            elif found and epoch - last >= self.settings.swad_overfit_patience:
-                return Valley(range(start, last + 1), found, ended=True, ceiling=ceiling)
-        return Valley(range(start, last + 1), found, ended=False, ceiling=ceiling)
+        first = last = start
+        # An earlier segment joins if it lies under the ceiling at both of its ends.
+        while first > max(1, earliest) and max(losses[first - 2 : first]) <= ceiling:
+            first -= 1
+        for segment in range(start + 1, len(losses)):
+            if losses[segment] <= ceiling:
+                last = segment
+            elif segment - last >= self.settings.swad_overfit_patience:
+                return Valley(range(first, last + 1), earliest, found=True, ended=True)
+        return Valley(range(first, last + 1), earliest, found=True, ended=False)
 
     def diagnostics(self, lines: Sequence[Epoch]) -> dict[str, float]:
         valley = self.valley([line["unaveraged_loss"] or 0 for line in lines])
-        first, last = lines[valley.epochs[0]], lines[valley.epochs[-1]]
+        first, last = lines[valley.segments[0]], lines[valley.segments[-1]]
         return {"swad_first_epoch": first["epoch"] or 0, "swad_last_epoch": last["epoch"] or 0}
 
     def state(self) -> Tensors:
-        return super().state() | {"total": self.total} | {str(epoch): each for epoch, each in self.undecided.items()}
+        return (
+            super().state() | {"total": self.total} | {str(segment): each for segment, each in self.undecided.items()}
+        )
 
     def load_state(self, tensors: Tensors) -> None:
         super().load_state(tensors)
@@ -127,39 +140,7 @@ class SWAD(Average):
         return 1 / self.steps
 
 
-class DenseSWAD(SWAD):
-    """SWAD as published: the valley reaches back a little, and training stops at its end.
-
-    Its authors' code counts the valley's first segment twice. Here each counts once.
-    """
-
-    def after_validation(self, val_losses: Sequence[float], final: bool) -> Tensor | None:
-        self.undecided[len(val_losses) - 1] = self.running.to("cpu", copy=True)
-        self.steps = 0
-        valley, earliest = self.valley(val_losses), super().valley(val_losses).epochs.start - self._reach()
-        self.has_ended = valley.ended
-        for segment in sorted(self.undecided):
-            if segment in valley.epochs and (valley.found or final):
-                self.total += self.undecided.pop(segment)
-            elif segment < earliest:
-                del self.undecided[segment]
-        return self.total / len(valley.epochs) if final or valley.ended else None
-
-    def valley(self, losses: Sequence[float]) -> Valley:
-        valley = super().valley(losses)
-        if not valley.found:
-            return replace(valley, epochs=range(len(losses) - 1, len(losses)))
-        start = first = valley.epochs.start
-        # A segment joins if it lies under the ceiling at both of its ends.
-        while first > max(1, start - self._reach()) and max(losses[first - 2 : first]) <= valley.ceiling:
-            first -= 1
-        return replace(valley, epochs=range(first, valley.epochs.stop))
-
-    def _reach(self) -> int:
-        return self.settings.swad_patience - 1
-
-
-AVERAGES: dict[str, type[Average]] = {"ema": EMA, "swad": SWAD, "swad_dense": DenseSWAD}
+AVERAGES: dict[str, type[Average]] = {"ema": EMA, "swad": SWAD}
 
 
 @torch.no_grad()

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from time import perf_counter
 
 from dgbench.common.errors import listing
+from dgbench.runs import migration
 from dgbench.runs.record import DamagedFile, TrainingRecord
 from dgbench.runs.tensors import copied, load_checked, save_checked, snapshot, under_prefix, with_prefix
 from dgbench.style import ConstStyle
@@ -59,6 +60,7 @@ class Checkpoints:
             log.warning("%s. Training starts over.", reason)
             return
         state, trainer = self.state, self.state.trainer
+        migration.checkpoint(metadata, state.clock.first_step)
         stored = TrainingRecord.model_validate_json(metadata["training"])
         state.training.history, state.training.selected = stored.history, stored.selected
         machines = state.training.provenance["machines"]
@@ -68,17 +70,14 @@ class Checkpoints:
         if trainer.average:
             trainer.average.load_state(under_prefix("average", tensors))
         state.selection.kept = {rule: under_prefix(rule, tensors) for rule in stored.selected}
-
-        if "step" not in metadata:  # dgbench 0.1 saved at the end of an epoch, and counted no steps
-            for epochs, line in enumerate(stored.history, start=1):
-                line["step"] = state.step = state.clock.first_step(epochs)
-            return
         state.step = int(metadata["step"])
-        state.meter.load_state(under_prefix("meter", tensors))
+        if meter := under_prefix("meter", tensors):
+            state.meter.load_state(meter)
         state.weights_at_epoch_start = under_prefix("epoch_start", tensors)
         state.random_states_to_resume = under_prefix("random", tensors)
         for name, layer in self._collecting_layers().items():
-            layer.restore_collected(under_prefix(f"styles/{name}", tensors))
+            if collected := under_prefix(f"styles/{name}", tensors):
+                layer.restore_collected(collected)
 
     def _collecting_layers(self) -> dict[str, ConstStyle]:
         return {name: each for name, each in self.state.method.named_modules() if isinstance(each, ConstStyle)}

@@ -1,62 +1,69 @@
 """Before a run trains: refuses it if its score could mean nothing, and says what a reader of that score must know."""
 
+from collections.abc import Mapping
+
+import numpy as np
+
 from dgbench.common.errors import UserError, caution, listing
-from dgbench.common.settings import Settings
 from dgbench.data.copies import Overlap
-from dgbench.models.hub import published
-from dgbench.models.weights import IMAGENET, TIMM_BACKBONE, is_file
+from dgbench.methods import Method
+from dgbench.training.adapting import require_adaptable
 from dgbench.training.assembly import Assembly
 from dgbench.training.plan import Run
 
 
-def raise_doubts(assembly: Assembly) -> dict[str, int]:
-    """Returns the leaks that it found, for a record's counts."""
-    run = assembly.run
-    _require_normalisation(run.settings)
+def check_run(assembly: Assembly) -> None:
+    """Raise if the run could not train or be scored."""
+    run, sources, settings = assembly.run, assembly.sources, assembly.run.settings
+    names = listing(run.sources)
+    if not len(sources.train):
+        raise UserError(f"The sources ({names}) have no training images. Check the dataset's splits.")
+    if not len(sources.val):
+        raise UserError(
+            f"The sources ({names}) leave no validation images. "
+            f"Give each class two images or more, or raise dataset.limit."
+        )
+    for place, name in enumerate(run.sources):
+        if place not in sources.train.domains and place not in sources.val.domains:
+            raise UserError(f"The source {name} has no readable training images. Make it the target, or leave it out.")
+    if run.targets:
+        assembly.scorer.check_targets(assembly.target)
+    run.task.check_images(sources.val, f"the validation images of {names}")
+    if settings.train.probe_first:
+        run.task.require_classes("train.probe_first", "Leave it out.")
+    method = assembly.method_to_train
+    if settings.train.lora_rank:
+        _require_something_to_train(method)
+    if settings.adapt:
+        require_adaptable(method, settings.adapt)
+    first = sources.epoch_order(method, np.random.default_rng(0))[0]
+    if len(first) == 1:
+        try:
+            assembly.method(training=True).network(sources.preprocess(sources.train.gather(first)))
+        except ValueError:
+            raise UserError(
+                "BatchNorm cannot train on a batch of one image whose features shrink to one pixel. "
+                "Raise train.batch_size."
+            ) from None
+
+
+def give_cautions(assembly: Assembly) -> dict[str, int]:
+    """Returns the record's counts, of the images and of the leaks among them."""
+    run, sources, counts = assembly.run, assembly.sources, assembly.counts()
     run.data.require_use_of_keys(run.sources + run.targets)
-    if not run.is_retrieval:
-        _check_classes(assembly)
+    scored = {"validation": sources.val} | ({"held-out": assembly.target} if run.targets else {})
+    run.task.check_training(sources.train, scored, run.label_names("test"), run.settings.train.data_share == 1)
     run.data.warn_of_losses(run.sources + run.targets)
-    if skipped := assembly.counts().get("skipped"):
+    if skipped := counts.get("skipped"):
         caution(f"{skipped} unreadable images were skipped. `dgbench data check` names them.")
-    return {name: count for name, count in _count_leaks(run).items() if count}
+    return counts | {name: count for name, count in _count_leaks(run).items() if count}
 
 
-def _check_classes(assembly: Assembly) -> None:
-    run = assembly.run
-    trained = set(assembly.sources.train.labels.tolist())
-    untrained = [name for label, name in enumerate(run.classes) if label not in trained]
-    for what, images in (("validation", assembly.sources.val), ("held-out", run.targets and assembly.target)):
-        if images and trained.isdisjoint(images.labels.tolist()):
-            raise UserError(
-                f"No {what} image is of a class that any training image has, but only of "
-                f"{listing(untrained + run.unseen_classes)}. If those images are unlabelled, sort them into classes "
-                "or move them out of the dataset."
-            )
-    if run.unseen_classes:
-        caution(
-            f"No source has the class {listing(run.unseen_classes)}, so those held-out images count as errors. "
-            "Check its spelling, or remove those images."
-        )
-    if untrained and run.settings.train.data_share == 1:  # a share that was asked for may lack a class
-        caution(
-            f"No training image has the class {listing(untrained)}, so all its images count as errors. "
-            "If it is a folder of unlabelled images, sort them into classes or move them out of the dataset."
-        )
-
-
-def _require_normalisation(settings: Settings) -> None:
-    backbone = settings.backbone
-    is_given = any(word.lstrip("+").startswith("backbone.mean=") for word in settings.overrides)
-    is_assumed = is_file(backbone.weights) and list(backbone.mean) == IMAGENET["mean"] and not is_given
-    if is_assumed and backbone.import_path == TIMM_BACKBONE:
-        usual = published(backbone.name, None, settings.cache_dir)
-        if {"mean": usual.mean, "std": usual.std} != IMAGENET:
-            raise UserError(
-                f"A weights file does not say how its images were normalised, and {backbone.name} is trained in "
-                f"several ways. Set backbone.mean and backbone.std in the command: timm's usual ones are "
-                f"{usual.mean} and {usual.std}, and ImageNet's are {IMAGENET['mean']} and {IMAGENET['std']}."
-            )
+def _require_something_to_train(method: Method) -> None:
+    for name, members in method.parameter_sets().items():
+        groups = [each["params"] if isinstance(each, Mapping) else [each] for each in members]
+        if not any(parameter.requires_grad for group in groups for parameter in group):
+            raise UserError(f"LoRA freezes all that this method's {name} step would train. Set train.lora_rank=0.")
 
 
 def _count_leaks(run: Run) -> dict[str, int]:

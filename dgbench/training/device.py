@@ -15,8 +15,11 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from dgbench.common.errors import UserError
 from dgbench.common.settings import SpeedSettings
 from dgbench.runs.provenance import processor
-from dgbench.training.allocator import keep_freed_memory
+from dgbench.training.cpu import keep_freed_memory
 
+log = logging.getLogger(__name__)
+
+_BUILDS = "https://pytorch.org/get-started/locally/"
 #: How PyTorch words a failed allocation on CUDA and MPS, and on a CPU.
 _OUT_OF_MEMORY = ("out of memory", "can't allocate memory", "not enough memory")
 
@@ -86,11 +89,6 @@ def if_memory_runs_out(doing: str, cure: str) -> Iterator[None]:
         if not any(words in str(error) for words in _OUT_OF_MEMORY):
             raise
         raise UserError(f"Memory ran out while {doing}. {cure}") from error
-
-
-log = logging.getLogger(__name__)
-
-_BUILDS = "https://pytorch.org/get-started/locally/"
 
 
 def usable_cards(required: bool) -> list[str]:

@@ -3,77 +3,38 @@
 import logging
 import traceback
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from dgbench.common.errors import UserError, collecting
-from dgbench.common.files import full_disk, remove_leftovers, require_writable, write_atomically
+from dgbench.common.files import full_disk, remove_leftovers, write_atomically
 from dgbench.common.settings import Settings
 from dgbench.runs.folder import RunFolder
-from dgbench.runs.record import TO_RESUME, Record, TrainingRecord
+from dgbench.runs.record import RECORD_NAME, TO_RESUME, Record, Status, TrainingRecord
 from dgbench.training.plan import Run
 from dgbench.training.tracking.base import Tracker, Trackers
 from dgbench.training.tracking.progress import ConsoleTracker, ProgressFile
-from dgbench.training.tracking.tensorboard import TensorBoardTracker, require_tensorboard
+from dgbench.training.tracking.tensorboard import TensorBoardTracker
 from dgbench.training.tracking.wandb import WandbTracker
+
+if TYPE_CHECKING:
+    from dgbench.training.assembly import Assembly
 
 log = logging.getLogger(__name__)
 
 STOPPED = f"stopped by a signal; {TO_RESUME}"
 
 
-def check(runs: Sequence[Run], started: float, here: bool = True) -> None:
-    """Raise now whatever would stop one of `runs` later.
-
-    `started` is when the command began. `here` is False if the runs may train on another machine.
-    """
-    if any(run.settings.logger.name == "tensorboard" for run in runs):
-        require_tensorboard()
-    kinds = {}
-    for run in runs:
-        if finished_record(run, started) is not None:
-            continue
-        if not run.settings.rerun and run.folder.has_only_records():
-            raise UserError(
-                f"{run} needs a new score, but {run.folder.path} holds only records, and no weights. "
-                "Set runs_dir to another folder, or pass rerun=true, which trains again and replaces those records."
-            )
-        run.folder.read_training()  # refuses a newer format
-        kinds[_kind(run)] = run
-    for run in kinds.values():
-        require_writable(run.settings.runs_dir, "runs_dir")
-        run.data.decode(run.sources + run.targets)
-        from dgbench.training.assembly import Assembly
-        from dgbench.training.checks import raise_doubts
-        from dgbench.training.device import available_device
-
-        if here:
-            available_device(run.settings.device)
-        assembly = Assembly(run, device="cpu", on_images=True)
-        assembly.check()
-        raise_doubts(assembly)
-
-
-def _kind(run: Run) -> tuple[str, ...]:
-    """One run stands for all that differ only in values which cannot be wrong once they are within their range."""
-    drawn = [key.partition(".")[2] for key in run.settings.searched] if run.settings.draw else []
-    rates = {"lr", "momentum", "weight_decay", "label_smoothing", *drawn}
-    varying = dict.fromkeys(["seed", "overrides", "changed", "swept", "draw"], True) | {
-        "method": {"options", "parts"},
-        "train": rates,
-    }
-    options = []
-    for part in run.settings.method.members:
-        harmless = ("p", "alpha", *drawn) if part.import_path.startswith("dgbench.") else ()
-        options.append({name: value for name, value in part.arguments(training=True).items() if name not in harmless})
-    return run.settings.model_dump_json(exclude=varying), repr(options), *run.targets  # type: ignore[arg-type]
-
-
 def execute_together(
-    runs: Sequence[Run], started: float, runs_left: int = 1, trackers: Sequence[Tracker] = ()
+    runs: Sequence[Run],
+    started: float,
+    runs_left: int = 1,
+    trackers: Sequence[Tracker] = (),
+    ready: "Assembly | None" = None,
 ) -> list[Record]:
-    """The records of runs that share a training, whether they end done, diverged or failed.
+    """The records of runs that share a training, however they end. `started` is when the command began.
 
     `trackers` follow it beside the console and the logger. What they raise, like an interruption, stops the run,
-    is noted in its record, and reaches the caller.
+    is noted in its record, and reaches the caller. `ready` holds the parts of one of the runs, if they are built.
     """
     first, logger = runs[0], _logger(runs[0])
     finished = [record for run in runs if (record := finished_record(run, started))]
@@ -85,18 +46,18 @@ def execute_together(
     callers = Trackers(trackers)
     tracker = Trackers([ConsoleTracker(runs_left), ProgressFile(first.folder.progress), logger, callers])
     records = []
-    training_error = None
+    untrained: Record | None = None
     with first.folder.lock(), tracker:
         for run in runs:
             record = finished_record(run, started)  # perhaps by the process that held the lock
             if record is None:
                 record = run.new_record()
-                if training_error is None:
-                    _attempt(run, record, started, tracker, callers)
+                if untrained is None:
+                    _attempt(run, record, started, tracker, callers, ready if ready and ready.run is run else None)
                 else:
-                    note_failure(run.folder, record, training_error)
+                    note_end(run.folder, record, untrained.status, untrained.error or "")
                 if _finished_training(run, started) is None:  # it would fail for the other runs too
-                    training_error = record.error
+                    untrained = record
                 tracker.ended(record)
             elif logger.lacks(record):
                 logger.ended(record)
@@ -112,47 +73,49 @@ def _logger(run: Run) -> Tracker:
     return Tracker()
 
 
-def _attempt(run: Run, record: Record, started: float, tracker: Tracker, callers: Trackers) -> None:
+def _attempt(
+    run: Run, record: Record, started: float, tracker: Tracker, callers: Trackers, ready: "Assembly | None"
+) -> None:
     try:
         with collecting(record.warnings):
-            _train_and_score(run, record, started, tracker)
+            _train_and_score(run, record, started, tracker, ready)
     except KeyboardInterrupt:
-        note_failure(run.folder, record, STOPPED)
+        note_end(run.folder, record, "stopped", STOPPED)
         raise
     except Exception as error:
         if error is callers.raised:
-            note_failure(run.folder, record, f"stopped by a callback ({type(error).__name__}); {TO_RESUME}")
+            note_end(run.folder, record, "stopped", f"stopped by a callback ({type(error).__name__}); {TO_RESUME}")
             raise
-        note_failure(run.folder, record, cause_of(error), traceback.format_exc())
+        note_end(run.folder, record, "failed", cause_of(error), traceback.format_exc())
         log.error("%s failed: %s", run, record.error)
 
 
-def _train_and_score(run: Run, record: Record, started: float, tracker: Tracker) -> None:
+def _train_and_score(run: Run, record: Record, started: float, tracker: Tracker, ready: "Assembly | None") -> None:
     folder, path = run.folder, run.folder.record(run.score_id)
     earlier = folder.read_record(run.score_id)
     if earlier and folder.resume.is_file() and not run.settings.rerun:
         record.history = earlier.history  # the checkpoint's lines, should this attempt add none
 
     from dgbench.training.assembly import Assembly
-    from dgbench.training.checks import raise_doubts
-    from dgbench.training.crowding import sharing_the_cores
+    from dgbench.training.checks import give_cautions
+    from dgbench.training.cpu import sharing_the_cores
     from dgbench.training.loop import train
-    from dgbench.training.scoring import score
+    from dgbench.training.recording import record_scores
 
     def keep_history(training: TrainingRecord) -> None:
         record.history = list(training.history)  # a copy, so that a failed record has checkpointed lines only
         record.save(path)
 
     remove_leftovers(folder.path)
-    folder.stop_mark.unlink(missing_ok=True)
     path.with_name("traceback.txt").unlink(missing_ok=True)
-    assembly = Assembly(run)
-    record.counts = assembly.counts() | raise_doubts(assembly)
+    assembly = ready or Assembly(run)
+    record.counts = give_cautions(assembly)
     record.save(path)
 
     training = _finished_training(run, started)
     if training is None:
         _forget_earlier_training(run, started)
+        _tell_of_an_earlier_swad(run)
         with sharing_the_cores():
             training = train(assembly, tracker, keep_history)
         folder.drop_scores_of_other_weights(training.weights_hash)
@@ -168,9 +131,8 @@ def _train_and_score(run: Run, record: Record, started: float, tracker: Tracker)
         log.error("%s diverged: %s. Try a lower train.lr.", run, training.error)
     elif training.weights_hash is not None:
         with sharing_the_cores():
-            score(assembly, training, record)
-    # A table must never take part of a training for the whole of it.
-    record.status = "failed" if training.status == "stopped" else training.status
+            record_scores(assembly, training, record)
+    record.status = training.status
     record.save(path)
 
 
@@ -181,6 +143,20 @@ def _forget_earlier_training(run: Run, started: float) -> None:
         folder.resume.unlink()
     if not folder.resume.is_file():  # new curves need a new wandb run
         folder.tracking.unlink(missing_ok=True)
+
+
+def _tell_of_an_earlier_swad(run: Run) -> None:
+    """Its checkpoint lies under another id, and is of no use."""
+    if run.settings.train.average == "swad" and not run.folder.resume.is_file():
+        for path in run.folder.path.parent.glob(f"*/scores/*/{RECORD_NAME}"):
+            other = RunFolder(path.parents[2]).read_record(path.parent.name)
+            is_twin = other and (other.method, other.seed, other.sources) == (
+                run.settings.method.name,
+                run.settings.seed,
+                run.sources,
+            )
+            if other and is_twin and other.status == "stopped" and "outdated" in other.provenance:
+                log.warning("The run %s cannot be resumed: %s.", other.run_id, other.error)
 
 
 def finished_record(run: Run, started: float) -> Record | None:
@@ -214,8 +190,8 @@ def cause_of(error: Exception) -> str:
     return str(error) if isinstance(error, UserError) else f"{type(error).__name__}: {error}"
 
 
-def note_failure(folder: RunFolder, record: Record, cause: str, trace: str | None = None) -> None:
-    record.status, record.error = "failed", cause
+def note_end(folder: RunFolder, record: Record, status: Status, cause: str, trace: str | None = None) -> None:
+    record.status, record.error = status, cause
     path = folder.record(record.score_id)
     try:
         record.save(path)
@@ -223,4 +199,4 @@ def note_failure(folder: RunFolder, record: Record, cause: str, trace: str | Non
             write_atomically(path.with_name("traceback.txt"), trace)
             log.info("The traceback is in %s", path.with_name("traceback.txt"))
     except (OSError, ValueError) as error:
-        log.warning("Could not note the failure in %s: %s.", path, error)
+        log.warning("Could not note that in %s: %s.", path, error)

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Callable
 
-from dgbench.runs.record import TrainingRecord, TrainingStatus
+from dgbench.runs.record import Status, TrainingRecord
 from dgbench.training.assembly import Assembly
 from dgbench.training.checkpoints import Checkpoints
 from dgbench.training.device import if_memory_runs_out
@@ -35,7 +35,7 @@ def train(assembly: Assembly, tracker: Tracker, after_checkpoint: Callable[[Trai
     return state.finish(status)
 
 
-def _take_steps(state: TrainingState, checkpoints: Checkpoints, tracker: Tracker) -> TrainingStatus:
+def _take_steps(state: TrainingState, checkpoints: Checkpoints, tracker: Tracker) -> Status:
     trainer, clock, meter = state.trainer, state.clock, state.meter
     if state.step == 0:
         trainer.prepare()

@@ -1,4 +1,4 @@
-"""The runs that a command's settings stand for."""
+"""The runs that settings stand for: which domains train and which are held out, under which id."""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -15,13 +15,13 @@ from dgbench.common.settings import Settings
 from dgbench.data.cache import DECODER_REVISION
 from dgbench.data.copies import Leaks, find_leaks
 from dgbench.data.loaded import LoadedDataset
-from dgbench.data.names import match_names, name_key, not_among, siblings, spelling
-from dgbench.data.table import Domain, class_union
+from dgbench.data.names import match_names, name_key, siblings, spelling
+from dgbench.data.table import Domain
 from dgbench.models.weights import Weights, fetch_weights, is_file
 from dgbench.runs import identity
-from dgbench.runs.description import Description
 from dgbench.runs.folder import RunFolder
-from dgbench.runs.record import Record
+from dgbench.runs.record import Record, ScoredTask, StoredModel
+from dgbench.tasks.base import Split, Task, task_of
 
 #: Each is a training of its own.
 MAX_HELD_OUT_SETS = 1000
@@ -43,35 +43,25 @@ class Run:
 
     def __str__(self) -> str:
         settings, targets = self.settings, listing(self.targets, 3) or "nothing"
-        method = " ".join([settings.method.name, *settings.swept])
+        method = " ".join([settings.method.name, *settings.swept_words()])
         return f"{method} on {settings.dataset.name}, {targets} held out, seed {settings.seed}"
 
     def domains(self, names: Sequence[str]) -> list[Domain]:
         return [self.data.domains[name] for name in names]
 
-    @property
-    def is_retrieval(self) -> bool:
-        """Whether it is scored by retrieval, where validation and targets have identities of their own."""
-        return self.settings.dataset.task == "retrieval"
+    @cached_property
+    def task(self) -> Task:
+        return task_of(self.settings.task)
 
     @cached_property
     def classes(self) -> list[str]:
-        """The sources' classes. One that only a target has must not shape the network."""
-        sources = self.domains(self.sources)
-        if self.is_retrieval:
-            return [domain.classes[label] for domain in sources for label in np.unique(domain.labels[domain.train])]
-        return class_union(sources)
+        return self.task.classes(self.domains(self.sources))
 
-    @cached_property
-    def unseen_classes(self) -> list[str]:
-        """Those that the network would have to name, but cannot."""
-        return [] if self.is_retrieval else not_among(class_union(self.domains(self.targets)), self.classes)
-
-    def class_names(self, split: str) -> list[str]:
+    def label_names(self, split: Split) -> list[str]:
         """What the labels of that split stand for."""
-        if self.is_retrieval and split != "train":
-            return class_union(self.domains(self.targets if split == "test" else self.sources))
-        return self.classes + (self.unseen_classes if split == "test" else [])
+        return self.task.label_names(
+            self.classes, self.domains(self.targets if split == "test" else self.sources), split
+        )
 
     @property
     def leaks(self) -> Leaks:
@@ -110,6 +100,7 @@ class Run:
             status="running",
             run_id=self.id,
             score_id=self.score_id,
+            task=ScoredTask(**settings.task.model_dump(include={"name", "shown", "errors"})),
             dataset=settings.dataset.name,
             method=settings.method.name,
             seed=settings.seed,
@@ -121,7 +112,8 @@ class Run:
             warnings=list(self.data.cautions),
             config=config,
             provenance={
-                "overrides": list(settings.overrides),
+                "overrides": settings.words(),
+                "given": [key.lstrip("+") for key in settings.given],
                 "changed": list(settings.changed),
                 "display_names": settings.display_names(),
                 "neutral": settings.neutral_values(),
@@ -134,7 +126,13 @@ class Run:
             },
         )
 
-    def description(self, epochs: int, steps: int, file_hashes: dict[str, str]) -> Description:
+    def stored_record(self) -> Record:
+        """It has none yet if its job died while another command was training it."""
+        return self.folder.read_record(self.score_id) or self.new_record()
+
+    def stored_model(
+        self, epochs: int, steps: int, class_weights: Sequence[float] | None, file_hashes: dict[str, str]
+    ) -> StoredModel:
         settings, method = self.settings, self.settings.method
         recorded = [record.config["method"] for record in self.folder.finished_records()]
         disputed = [name for name in method.test_time if any(each[name] != method.options[name] for each in recorded)]
@@ -143,22 +141,24 @@ class Run:
             backbone = backbone.model_copy(update={"weights": str(self.weights.file)})
         path = settings.dataset.path and settings.dataset.path.expanduser().absolute()
         value_range = self.data.settings.value_range
-        return Description(
+        as_trained = {
+            "method": method.with_options({name: method.options[method.test_time[name]] for name in disputed}),
+            "backbone": backbone,
+            "dataset": settings.dataset.model_copy(update={"path": path, "value_range": value_range}),
+            "adapt": None,  # it belongs to a score
+        }
+        return StoredModel(
             run_id=self.id,
-            method=method.with_options({name: method.options[method.test_time[name]] for name in disputed}),
-            backbone=backbone,
-            dataset=settings.dataset.model_copy(update={"path": path, "value_range": value_range}),
+            settings=settings.model_copy(update=as_trained),
             fitted_range=value_range != settings.dataset.value_range,
             decoder=DECODER_REVISION,
             classes=self.classes,
+            class_weights=class_weights and list(class_weights),
             sources={name: self.data.fingerprint(name) for name in self.sources},
             targets=self.targets,
             epochs=epochs,
             steps=steps,
             file_hashes=file_hashes,
-            precision=settings.precision,
-            seed=settings.seed,
-            lora_rank=settings.train.lora_rank,
             initial_weights_hash=self.weights.sha256 if self.weights else None,
             code=identity.code_version(settings),
         )
@@ -175,21 +175,36 @@ class Run:
         return fingerprints
 
 
-def plan_runs(settings: Settings, datasets: dict[str, LoadedDataset] | None = None) -> list[Run]:
-    """`datasets` keeps what has been read, for a caller that plans many settings."""
-    datasets = {} if datasets is None else datasets
-    if settings.dataset.protocol == "domainbed":
-        settings = settings.model_copy(update={"dataset": settings.dataset.model_copy(update={"trial": settings.seed})})
-    key = settings.model_dump_json(include={"dataset", "data_root", "cache_dir"})
-    if key not in datasets:
-        datasets[key] = LoadedDataset(settings.dataset, settings.data_root, settings.cache_dir)
-    data = datasets[key]
-    divided = partitions(settings, list(data.domains), data.sources)
-    weights = fetch_weights(settings.backbone.name, settings.backbone.weights, settings.cache_dir)
-    runs = [Run(settings, data, sources, targets, weights) for sources, targets in divided]
-    for run in runs:
-        _check_classes(run)
-    return runs
+class Planner:
+    """Reads each dataset once, however many settings it plans."""
+
+    def __init__(self) -> None:
+        self._datasets: dict[str, LoadedDataset] = {}
+
+    def runs(self, settings: Settings) -> list[Run]:
+        """One for each held-out set."""
+        if settings.dataset.protocol == "domainbed":
+            dataset = settings.dataset.model_copy(update={"trial": settings.seed})
+            settings = settings.model_copy(update={"dataset": dataset})
+        data = self.dataset(settings)
+        divided = partitions(settings, list(data.domains), data.sources)
+        weights = fetch_weights(settings.backbone.name, settings.backbone.weights, settings.cache_dir)
+        runs = [Run(settings, data, sources, targets, weights) for sources, targets in divided]
+        for run in runs:
+            run.task.check_domains(run.classes, run.domains(run.sources), "train")
+            if run.targets:
+                run.task.check_domains(run.classes, run.domains(run.targets), "test")
+        return runs
+
+    def sweep(self, sweep: Iterable[Settings]) -> list[Run]:
+        """Each score once, with those of one training together."""
+        return [run for job in as_jobs(run for settings in sweep for run in self.runs(settings)) for run in job]
+
+    def dataset(self, settings: Settings) -> LoadedDataset:
+        key = settings.model_dump_json(include={"dataset", "data_root", "cache_dir"})
+        if key not in self._datasets:
+            self._datasets[key] = LoadedDataset(settings.dataset, settings.data_root, settings.cache_dir)
+        return self._datasets[key]
 
 
 def as_jobs(runs: Iterable[Run]) -> list[list[Run]]:
@@ -240,17 +255,3 @@ def partitions(settings: Settings, domains: list[str], own_sources: list[str]) -
             raise UserError("target holds out every domain, which leaves none to train on. Name fewer.")
         held_out = [targets]
     return [(fixed or [name for name in domains if name not in targets], targets) for targets in held_out]
-
-
-def _check_classes(run: Run) -> None:
-    sources, targets = listing(run.sources), listing(run.targets)
-    if len(run.classes) < 2:
-        raise UserError(
-            f"The sources ({sources}) hold only the class {listing(run.classes)}. "
-            f"Training needs two, so add a class or change sources."
-        )
-    if run.targets and len(run.unseen_classes) == len(class_union(run.domains(run.targets))):
-        raise UserError(
-            f"{targets} (classes {listing(run.unseen_classes)}) shares no class with {sources} "
-            f"(classes {listing(run.classes)}). Check that the tree is <domain>/<class>/<image>."
-        )

@@ -7,7 +7,6 @@ import torch
 
 from dgbench.common.files import write_atomically
 from dgbench.methods import Method
-from dgbench.runs.folder import note_hashes
 from dgbench.runs.record import Epoch, TrainingRecord
 from dgbench.runs.rules import FAIR_RULES, RULES
 from dgbench.runs.tensors import Tensors, save_tensors, snapshot
@@ -28,10 +27,9 @@ class Selection:
         if not selectable:
             return
         history, selected, weights = self.training.history, self.training.selected, snapshot(model)
-        metric, tie_break = self.settings.eval.metric, self.settings.train.tie_break
-        for rule in RULES.values():
+        for rule in (each for each in RULES.values() if outputs or not each.uses_test_data):
             best = history[selected[rule.name] - 1] if rule.name in selected else None
-            if rule.needs(self.settings.eval.oracle) and rule.prefers(line, best, metric, tie_break):
+            if best is None or rule.merit(line, self.settings) > rule.merit(best, self.settings):
                 selected[rule.name] = len(history)
                 self.kept[rule.name] = outputs if rule.uses_test_data else weights
 
@@ -47,16 +45,15 @@ class Selection:
             buffer = io.BytesIO()
             np.save(buffer, self.kept["oracle"]["outputs"].numpy())
             write_atomically(folder.oracle_outputs, buffer.getvalue())
-        note_hashes(folder, self.training)
+        folder.note_hashes(self.training)
 
     def _score_target(self, line: Epoch, model: Method) -> Tensors:
-        task, target = self.assembly.task, self.assembly.target
-        outputs, counted = task.predict(model, target), target.counted()
-        names = ["accuracy", self.settings.eval.metric]
+        task, target, names = self.assembly.run.task, self.assembly.target, self.settings.validated_metrics
+        outputs, counted = self.assembly.scorer.answers(model, target), target.counted()
         scores = task.metrics(np.nan_to_num(outputs[counted]), target.take(counted), names)
         line |= {f"target_{name}": value for name, value in scores.items()}
         if self.settings.dataset.protocol == "domainbed" and len(target.members) > 1:  # for leave_one_domain_out
             for name, own in target.parts():
-                scores = task.metrics(np.nan_to_num(outputs[own]), target.take(own), ["accuracy"])
-                line[f"target_accuracy/{name}"] = scores["accuracy"]
+                scores = task.metrics(np.nan_to_num(outputs[own]), target.take(own), names[:1])
+                line[f"target_{names[0]}/{name}"] = scores[names[0]]
         return {"outputs": torch.from_numpy(outputs)}

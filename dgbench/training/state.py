@@ -12,7 +12,7 @@ from torch import Tensor
 from dgbench.methods import Batch, Method
 from dgbench.models.winograd import used_winograd
 from dgbench.runs.provenance import software
-from dgbench.runs.record import Epoch, TrainingRecord, TrainingStatus
+from dgbench.runs.record import Epoch, Status, TrainingRecord
 from dgbench.runs.tensors import Tensors, copied, snapshot, under_prefix, with_prefix
 from dgbench.training.assembly import Assembly
 from dgbench.training.plain_attributes import fingerprint_attributes, has_own_begin_epoch
@@ -21,14 +21,15 @@ from dgbench.training.selection import Selection
 from dgbench.training.tracking.base import Outline
 from dgbench.training.trainer import Trainer
 
+_LOSS = "train_loss"
+
 
 class TrainingState:
     def __init__(self, assembly: Assembly) -> None:
-        settings = assembly.run.settings
         self.assembly = assembly
-        self.method = assembly.method(training=True)
+        self.method = assembly.method_to_train
         self.clock = assembly.clock(self.method.domains_per_batch)
-        self.trainer = Trainer(self.method, assembly.sources, assembly.task, settings.seed, settings.eval.metric)
+        self.trainer = Trainer(self.method, assembly.sources, assembly.scorer)
         #: Takes the averaged weights, to be validated in place of the method.
         self.averaged = assembly.method(training=True) if self.trainer.average else None
         self.training = TrainingRecord(provenance={"machines": [assembly.runtime.hardware()]})
@@ -88,7 +89,7 @@ class TrainingState:
             fast_bf16=runtime.has_fast_bf16(),
         )
 
-    def finish(self, status: TrainingStatus, error: str | None = None) -> TrainingRecord:
+    def finish(self, status: Status, error: str | None = None) -> TrainingRecord:
         training, runtime = self.training, self.assembly.runtime
         training.status, training.error = status, error
         if status != "diverged" and training.selected:
@@ -120,7 +121,9 @@ class TrainingState:
         """The model on offer. If it is an average, `line` gets its validation scores."""
         if self.trainer.average is None or self.averaged is None:
             return self.method
-        line["unaveraged_loss"], line["unaveraged_accuracy"] = line["val_loss"], line["val_accuracy"]
+        line |= {
+            f"unaveraged_{name}": line[f"val_{name}"] for name in ("loss", self.assembly.run.settings.task.shown[0])
+        }
         losses = [each["unaveraged_loss"] or 0 for each in self._averaged_lines()]
         weights = self.trainer.average.after_validation(losses, final=self.step == self.clock.steps)
         if weights is None:
@@ -133,11 +136,11 @@ class TrainingState:
         return [line for line in self.training.history if "unaveraged_loss" in line]
 
 
-_LOSS = "train_loss"
-
-
 class Meter:
-    """Values are summed on the device, since reading one would make the host wait for it."""
+    """What training measures between two validations.
+
+    Values are summed on the device, since reading one would make the host wait for it.
+    """
 
     def __init__(self) -> None:
         self.restart()

@@ -5,16 +5,15 @@ import torch
 from torch import Tensor
 
 from dgbench.common.devices import forked_generators
-from dgbench.data.image_set import ImageSet
 from dgbench.methods import Batch, Batches, Method
 from dgbench.methods.combination import through_all_parts
 from dgbench.methods.stepping import take_step
 from dgbench.runs.record import Epoch
-from dgbench.tasks.task import Answers, Task, mean_over_domains
 from dgbench.training.averaging import AVERAGES, adopt_average, averaged_parameters
 from dgbench.training.compiled import compiled_step
 from dgbench.training.optimisers import RecipeOptimisers
 from dgbench.training.probing import fit_head
+from dgbench.training.scoring import Scorer
 from dgbench.training.seeds import PREPARATION, reseed
 from dgbench.training.sources import Sources
 
@@ -32,13 +31,12 @@ def training_step(method: Method, optimisers: RecipeOptimisers, batch: Batch) ->
 
 
 class Trainer:
-    def __init__(self, method: Method, sources: Sources, task: Task, seed: int, metric: str) -> None:
+    def __init__(self, method: Method, sources: Sources, scorer: Scorer) -> None:
         self.method = method
-        self.sources = sources.made_resident() if task.runtime.speed.resident else sources
-        self.task = task
-        self.runtime = task.runtime
-        self.seed = seed
-        self.metric = metric
+        self.sources = sources.made_resident() if scorer.runtime.speed.resident else sources
+        self.scorer = scorer
+        self.runtime = scorer.runtime
+        self.seed = scorer.settings.seed
         self.optimisers = RecipeOptimisers(method, sources.settings, self.runtime)
         self.compiled = compiled_step(method, self.optimisers)
         average = AVERAGES.get(sources.settings.average)
@@ -46,7 +44,7 @@ class Trainer:
 
     def prepare(self) -> None:
         if self.sources.settings.probe_first:
-            fit_head(self.method, self.sources, self.task, self.metric)
+            fit_head(self.method, self.sources, self.scorer)
         batches = self._passes(reseed(self.seed, PREPARATION))
         with self.runtime.autocast():
             for part in self.method.parts:
@@ -76,16 +74,11 @@ class Trainer:
     def validate(self, model: Method, step: int = 0) -> Epoch:
         val, settings = self.sources.val, self.sources.settings
         random = np.random.default_rng([self.seed, step]) if settings.val_augmented else None
-        answers = self.task.predict(model, val, self.sources.val_feed, random)
+        answers = self.scorer.answers(model, val, self.sources.val_feed, random)
         if not np.isfinite(answers).all():
             raise Diverged("the validation outputs turned non-finite")
-        if not settings.val_by_domain:
-            return self._val_scores(answers, val)
-        return mean_over_domains(self._val_scores, answers, val)
-
-    def _val_scores(self, answers: Answers, val: ImageSet) -> Epoch:
-        metrics = self.task.metrics(answers, val, ["accuracy", self.metric]) | {"loss": self.task.loss(answers, val)}
-        return {f"val_{name}": value for name, value in metrics.items()}
+        scores = self.scorer.validation(answers, val, self.scorer.settings.validated_metrics)
+        return {f"val_{name}": value for name, value in scores.items()}
 
     def refresh(self, copy: Method, weights: Tensor) -> None:
         """Make `copy` the method with these averaged weights. Training goes on as if this had not been done."""

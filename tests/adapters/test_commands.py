@@ -7,7 +7,7 @@ import pytest
 from PIL import Image
 
 from dgbench.runs.record import Record
-from dgbench.training.tracking.summary import prefix_of
+from dgbench.training.tracking.base import prefix_of
 from tests.support.reports import lines, markdown
 
 SPY = """

@@ -5,7 +5,8 @@ from unittest import mock
 import pytest
 
 from dgbench.common.errors import UserError
-from dgbench.config.composer import Composer, plain
+from dgbench.config.composer import Composer
+from dgbench.data.readers.tables import plain
 
 
 def outcome(function):

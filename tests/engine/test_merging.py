@@ -5,7 +5,8 @@ import torch
 from safetensors.torch import load_file
 
 from dgbench import load
-from dgbench.merging.choices import diwa, wise
+from dgbench.training.merging import diwa
+from dgbench.training.merging import wise
 from tests.support.reports import lines, markdown
 
 HEAD = "network.head.weight"

@@ -6,8 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dgbench.tasks import ranking
-from dgbench.tasks.ranking import Sightings, rank
+from dgbench.tasks import retrieval as ranking
+from dgbench.tasks.retrieval import Sightings
+from dgbench.tasks.retrieval import rank
 
 REFERENCE = Path(__file__).parents[1] / "fixtures" / "reference-vectors" / "reid-ranking.npz"
 

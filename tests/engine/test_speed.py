@@ -12,7 +12,7 @@ from dgbench.data import batches as feeding
 from dgbench.experiments.benchmark.training import batch_order
 from dgbench.methods.erm import ERM
 from dgbench.style import CSU
-from dgbench.training import convolutions
+from dgbench.training import cpu as convolutions
 from dgbench.training.assembly import Assembly
 from dgbench.training.compiled import CompiledStep
 from dgbench.training.loop import train

@@ -11,7 +11,7 @@ import pytest
 
 from dgbench import api
 from dgbench.common.errors import UserError
-from dgbench.launch.job import Job
+from dgbench.training.job import Job
 from dgbench.runs.inventory import run_states
 from tests.support.commands import wait_until
 from tests.support.held import Gate

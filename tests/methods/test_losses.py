@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from dgbench.methods import Outputs
-from dgbench.methods.triplet import batch_hard_triplet
+from dgbench.methods.base import batch_hard_triplet
 from tests.support.methods import assert_same_loss, batch_of, build, cross_entropy, pixels
 
 # 3-4-5 triangles, so that the distances can be read off.

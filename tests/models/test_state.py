@@ -10,7 +10,7 @@ import torch
 from dgbench.common.errors import UserError
 from dgbench.models import hub, timm_backbone
 from dgbench.models.building import build_network
-from dgbench.models.objections import objections_waived
+from dgbench.common.errors import objections_waived
 from dgbench.models.weights import trained_with
 from tests.support.settings import settings_for
 

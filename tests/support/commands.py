@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from unittest import mock
 
-from dgbench.__main__ import main
+from dgbench.__main__ import COMMANDS, main
 
 CHECKOUT = Path(__file__).parents[2]
 
@@ -120,7 +120,9 @@ def _as_if_new_process(argv):
 
 def forget_modules_from(folder):
     """A new process would import a user's files afresh."""
-    sys.modules.pop("dgbench.check", None)  # runpy warns of a command's module that is already imported
+    for name in COMMANDS:  # runpy warns of a command's module that is already imported
+        if name not in ("data", "runs"):
+            sys.modules.pop(f"dgbench.{name}", None)
     for name, module in list(sys.modules.items()):
         if str(vars(module).get("__file__") if inspect.ismodule(module) else "").startswith(str(folder)):
             del sys.modules[name]

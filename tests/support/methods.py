@@ -9,8 +9,8 @@ from omegaconf import OmegaConf
 from torch import nn
 
 from dgbench.common.settings import TrainSettings
-from dgbench.config import CONFIG_DIR
-from dgbench.config.method_options import method_settings
+from dgbench.common.places import CONFIG_DIR
+from dgbench.config.options import method_settings
 from dgbench.methods import Batch, Context, Network
 from dgbench.methods.combination import build_method
 from dgbench.models import timm_backbone, tiny_cnn

@@ -1,9 +1,7 @@
-from dgbench.config import CONFIG_DIR
-from dgbench.config.arguments import prepare_arguments
+from dgbench.common.places import CONFIG_DIR
+from dgbench.config.command import Command
 from dgbench.config.composer import Composer
-from dgbench.config.resolve import load_settings
-from dgbench.data.loaded import LoadedDataset
-from dgbench.training.plan import plan_runs
+from dgbench.training.plan import Planner
 
 
 def names(group):
@@ -11,15 +9,15 @@ def names(group):
     return sorted(path.stem for path in (CONFIG_DIR / group).glob("*.yaml"))
 
 
-def settings_for(*overrides):
-    return load_settings(Composer("train").values(prepare_arguments(overrides)))
+def settings_for(*words):
+    command = Command.parse(words)
+    return Composer(command.config_dirs).settings(command.keys)
 
 
-def dataset_for(*overrides):
-    settings = settings_for(*overrides, "backbone.weights=none")
-    return LoadedDataset(settings.dataset, settings.data_root, settings.cache_dir)
+def dataset_for(*words):
+    return Planner().dataset(settings_for(*words, "backbone.weights=none"))
 
 
-def run_for(*overrides):
-    (run,) = plan_runs(settings_for(*overrides))
+def run_for(*words):
+    (run,) = Planner().runs(settings_for(*words))
     return run

@@ -14,7 +14,7 @@ from torch import Tensor
 
 from dgbench.experiments.benchmark.contest import Round, Workload, seconds_of
 from dgbench.style.mixture import fit_mixture
-from dgbench.training.allocator import keep_freed_memory
+from dgbench.training.cpu import keep_freed_memory
 
 Shape = tuple[int, int, int, int]
 

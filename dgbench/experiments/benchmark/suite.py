@@ -14,7 +14,7 @@ from dgbench.experiments.benchmark.contest import Contender, Contest, Workload, 
 from dgbench.experiments.benchmark.figures import Figure, Spread
 from dgbench.experiments.benchmark.images import DOMAINS, write_images
 from dgbench.style import textbook
-from dgbench.training.convolutions import winograd_gains
+from dgbench.training.cpu import winograd_gains
 from dgbench.training.device import Runtime
 
 BASELINE = "conventional"

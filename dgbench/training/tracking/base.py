@@ -1,6 +1,6 @@
 """The hooks through which a training tells of its progress."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Self
@@ -41,7 +41,7 @@ class Tracker:
         return None
 
     def ended(self, record: Record) -> None:
-        """A record is done, diverged or failed. A training has one for each test-time setting."""
+        """A record has come to its end. A training has one for each test-time setting."""
 
     def close(self, interrupted: bool) -> None:
         """The last call, whatever happened."""
@@ -88,3 +88,24 @@ class Trackers(Tracker):
         except Exception as error:
             self.raised = error
             raise
+
+
+def prefix_of(record: Record, test_time: Iterable[str]) -> str:
+    """Such as `alpha=0.6/`, which tells the records of one training apart. `test_time` names the method's options."""
+    parts = [f"{name}={record.config['method'][name]}" for name in test_time]
+    if adapt := record.config.get("adapt"):
+        options = ",".join(f"{key}={value}" for key, value in adapt.items() if key != "name").replace(" ", "")
+        parts.append(f"adapt={adapt['name']}({options})")
+    if set(record.targets) != set(record.domains) - set(record.sources):  # else the sources imply them
+        parts.insert(0, "+".join(record.targets))
+    return "".join(f"{part}/" for part in parts)
+
+
+def final_scores(record: Record, prefix: str) -> dict[str, float | None]:
+    """Under the names that the loggers show, such as `alpha=0.6/source_val/accuracy`."""
+    scores: dict[str, float | None] = {}
+    for rule, score in record.scores.items():
+        shown = record.task.shown[0]
+        values = {"epoch": score.epoch, shown: None, f"val_{shown}": score.val_metrics[shown], **score.metrics}
+        scores |= {f"{prefix}{rule}/{name}": value for name, value in values.items()}
+    return scores

@@ -9,13 +9,17 @@ from time import monotonic
 from rich.progress import BarColumn, Progress, TextColumn
 
 from dgbench.common.console import PLAIN_LINE_SECONDS, can_draw, console, duration
-from dgbench.runs.record import Epoch, LiveRun, Record, is_logged_name, validation_text
+from dgbench.runs.record import Epoch, LiveRun, Record, is_logged_name, metric_text
 from dgbench.training.tracking.base import Outline, Tracker
+
+log = logging.getLogger(__name__)
 
 #: Scoring an image takes about this share of the time to train on it.
 SCORING_COST = 1 / 3
 #: Timed steps after which the estimate is worth telling.
 STEPS_FOR_ESTIMATE = 3
+_SECONDS_BETWEEN_WRITES = 10.0
+_REFRESH_SECONDS = 0.5
 
 
 class Pace:
@@ -26,7 +30,6 @@ class Pace:
         self._images, self._seconds = 0, 0.0
         self.step = outline.first_step
         self.timed_steps = 0
-        self.metric = outline.settings.eval.metric
         #: The latest validation.
         self.line = outline.history[-1] if outline.history else None
 
@@ -43,6 +46,10 @@ class Pace:
         self._evaluations_left -= 1
         self._last_step = monotonic()
 
+    def validation(self) -> str | None:
+        metric, task = self._outline.settings.eval.metric, self._outline.settings.task
+        return metric_text(metric, self.line[f"val_{metric}"], task.errors) if self.line else None
+
     def images_per_second(self) -> float:
         return self._images / self._seconds if self._seconds else 0.0
 
@@ -56,11 +63,6 @@ class Pace:
         if outline.settings.eval.oracle:
             scored += self._evaluations_left * outline.counts["test"]
         return training + scored * SCORING_COST / self.images_per_second()
-
-
-log = logging.getLogger(__name__)
-
-_REFRESH_SECONDS = 0.5
 
 
 class ConsoleTracker(Tracker):
@@ -126,8 +128,8 @@ class ConsoleTracker(Tracker):
 
     def _status(self, loss: float, speed: float) -> str:
         parts = [f"loss {loss:.3f}", *self._logged]
-        if self._pace.line is not None:
-            parts.append(f"val {validation_text(self._pace.line, self._pace.metric)}")
+        if validation := self._pace.validation():
+            parts.append(f"val {validation}")
         return ", ".join([*parts, f"{speed:.0f} img/s", f"{duration(self._pace.seconds_left())} left"])
 
     def _announce_expected_time(self) -> None:
@@ -164,9 +166,6 @@ def _logged_by_the_method(line: Epoch) -> list[str]:
     return [f"{name} {value:.3g}" for name, value in line.items() if value is not None and is_logged_name(name)]
 
 
-_SECONDS_BETWEEN_WRITES = 10.0
-
-
 class ProgressFile(Tracker):
     def __init__(self, path: Path) -> None:
         self._path = path
@@ -192,7 +191,7 @@ class ProgressFile(Tracker):
         progress = LiveRun(
             step=pace.step,
             epochs_done=self._clock.epoch_of(pace.step),
-            validation=validation_text(pace.line, pace.metric) if pace.line else None,
+            validation=pace.validation(),
             seconds_left=pace.seconds_left() if pace.timed_steps else None,
         )
         with suppress(OSError):  # no reason to end a training

@@ -9,8 +9,7 @@ from dgbench.common.errors import UserError
 from dgbench.common.settings import Settings
 from dgbench.runs.folder import RunFolder
 from dgbench.runs.record import Epoch, Record
-from dgbench.training.tracking.base import Outline, Tracker
-from dgbench.training.tracking.summary import final_scores, prefix_of
+from dgbench.training.tracking.base import Outline, Tracker, final_scores, prefix_of
 
 if TYPE_CHECKING:
     from torch.utils.tensorboard import SummaryWriter

@@ -1,4 +1,4 @@
-"""The only process that imports wandb. It takes `wandb_session`'s messages as lines of JSON on standard input."""
+"""The only process that imports wandb. It takes a `WandbSession`'s messages as lines of JSON on standard input."""
 
 import json
 import os
@@ -9,7 +9,7 @@ from pathlib import Path
 from queue import SimpleQueue
 from typing import Any
 
-from dgbench.training.tracking.wandb_session import TIMED_OUT
+from dgbench.training.tracking.wandb import TIMED_OUT
 
 Message = dict[str, Any]
 

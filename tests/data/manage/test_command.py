@@ -5,8 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from dgbench.config import CONFIG_DIR
-from dgbench.config.dataset_files import DatasetConfigs
+from dgbench.common.places import CONFIG_DIR
+from dgbench.config.datasets import DatasetConfigs
 from dgbench.data.manage.source import Source, status_of
 from tests.support.trees import write_tree
 

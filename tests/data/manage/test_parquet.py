@@ -13,7 +13,7 @@ import pytest
 from PIL import Image
 from pyarrow import parquet
 
-from dgbench.config.dataset_files import DatasetConfigs
+from dgbench.config.datasets import DatasetConfigs
 from tests.support.trees import write_tree
 
 

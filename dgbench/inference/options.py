@@ -1,0 +1,127 @@
+"""What the commands that use a finished run share: which model, which adapter, and which labelled images."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+from pydantic import Field
+
+from dgbench.common.errors import UserError
+from dgbench.common.places import default_runs_dir
+from dgbench.common.plugins import require_trusted
+from dgbench.common.settings import AdaptSettings, Section
+from dgbench.common.text import as_word
+from dgbench.config.command import Command
+from dgbench.config.composer import Composer, set_key
+from dgbench.config.datasets import DatasetConfigs
+from dgbench.config.keys import Keys, combinations, require_single_values, under
+from dgbench.config.options import adapt_settings, dataset_settings
+from dgbench.config.resolve import folders_of
+from dgbench.data.loaded import LoadedDataset
+from dgbench.runs.folder import RunFolder, find_run
+from dgbench.runs.record import StoredModel
+
+if TYPE_CHECKING:
+    from dgbench.inference.model import TrainedModel
+
+log = logging.getLogger(__name__)
+
+#: The keys of `dgbench train` that say which images.
+DATA_KEYS = ("dataset", "data_root", "cache_dir")
+
+
+class RunOptions(Section):
+    run: str | None = None
+    rule: Literal["source_val", "last"] = "source_val"
+    runs_dir: Path = Field(default_factory=default_runs_dir)
+    own_code: Path | None = None
+    output: Path | None = None
+
+    def folder(self) -> RunFolder:
+        if not self.run:
+            raise UserError("Name a run, as run=ID or run=FOLDER. `dgbench runs` lists them.")
+        return find_run(self.run, self.runs_dir.expanduser())[0]
+
+    def load(self, test_time: Mapping[str, Any]) -> "TrainedModel":
+        self.folder()  # a mistake is told before torch is imported
+        from dgbench.inference.loading import load_model
+
+        return load_model(self.run or "", self.rule, self.runs_dir, self.own_code, test_time)
+
+
+def variants(keys: Keys) -> list[dict[str, Any]]:
+    """Every combination of the `method.*` values."""
+    if "method" in keys:
+        raise UserError("The run has its method already. Set only its test-time options, such as method.alpha.")
+    return list(combinations({key.removeprefix("method."): value for key, value in under(keys, "method").items()}))
+
+
+def one_variant(keys: Keys) -> dict[str, Any]:
+    first, *others = variants(keys)
+    if others:
+        raise UserError("This command takes one value of each option. `dgbench evaluate` compares several.")
+    return first
+
+
+def chosen_adapter(command: Command, run: RunOptions) -> AdaptSettings | None:
+    """With one value for each option: that which `dgbench train` chose for this run, or else the first."""
+    if not (given := under(command.keys, "adapt")):
+        return None
+    require_single_values(given, "Give one, since only `dgbench train -m` compares several")
+    settings = adapt_settings(Composer(command.config_dirs).values(given)["adapt"])
+    if settings is None or len(settings.candidates) == 1:
+        return settings
+    records = [each for each in run.folder().finished_records() if each.config.get("adapt") == settings.as_config()]
+    options = next(filter(None, (each.scores[run.rule].adapted_with for each in records)), settings.candidates[0])
+    why = "as source validation chose" if records else f"its default; `dgbench train adapt={settings.name}` chooses one"
+    log.info(
+        "Adapting by %s with %s, %s.", settings.name, " ".join(f"{k}={as_word(v)}" for k, v in options.items()), why
+    )
+    return settings.model_copy(update={"options": {name: (value,) for name, value in options.items()}})
+
+
+def chosen_dataset(stored: StoredModel, command: Command, own_code: Path | None) -> LoadedDataset:
+    """The run's own, unless the command names another. Either is read at the run's image size."""
+    trained, given = stored.settings.dataset, under(command.keys, *DATA_KEYS)
+    require_single_values(given, "Give one dataset")
+    if fixed := under(given, "dataset.image_size", "dataset.resample"):
+        raise UserError(f"{next(iter(fixed))} was fixed when the run was trained. The images are read at its own size.")
+    is_new = names_other_images(given)
+    if name := given.pop("dataset", None):
+        settings = DatasetConfigs(command.config_dirs).source(str(name), given).settings
+        unset = [
+            key
+            for key in ("value_range", "bands", "page")
+            if f"dataset.{key}" not in given and getattr(settings, key) is None
+        ]
+        settings = settings.model_copy(
+            update={key: getattr(trained, key) for key in ("image_size", "resample", *unset)}
+        )
+    else:
+        require_trusted(trained.import_path, own_code)
+        values = {"dataset": trained.model_dump(by_alias=False, exclude={"options"}) | trained.options}
+        for key, value in under(given, "dataset").items():
+            set_key(values, f"+{key}", value)
+        settings = dataset_settings(values["dataset"])
+    # The run's own folders count for as long as they are there.
+    own = {key: folder for key in ("data_root", "cache_dir") if (folder := getattr(stored.settings, key)).is_dir()}
+    folders = folders_of(own | given)
+    is_fitted = stored.fitted_range and "dataset.value_range" not in given
+    if is_fitted:
+        settings = settings.model_copy(update={"value_range": None})
+    data = LoadedDataset(settings, folders["data_root"], folders["cache_dir"], trains=False, is_new=is_new)
+    return data.read_within(trained.value_range) if is_fitted and trained.value_range else data
+
+
+def names_other_images(keys: Keys) -> bool:
+    return "dataset" in keys or "dataset.path" in keys
+
+
+def require_no_input(key: str, output: Path | None, datasets: Sequence[Path | None]) -> None:
+    """A metadata.csv is spared wherever it lies, since readers find it without being told."""
+    if output is None or not output.exists():
+        return
+    inputs = [path.expanduser() for path in datasets if path and path.expanduser().exists()]
+    if output.name.lower() == "metadata.csv" or any(map(output.samefile, inputs)):
+        raise UserError(f"{key}={output} would replace the dataset's own list. Name another file.")

@@ -1,1 +1,0 @@
-"""Takes jobs to their records: in this process, with joblib, or on Slurm."""

@@ -1,1 +1,0 @@
-"""Averages the weights of finished runs into a new run."""

@@ -1,0 +1,89 @@
+"""When to believe a model: its calibrated confidence, and whether a user's code still computes what was scored."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from dgbench.common.hashing import hash_file, hash_value
+from dgbench.common.process import random_state_kept, torch_defaults
+from dgbench.methods import Method
+from dgbench.runs.folder import CALIBRATION
+from dgbench.runs.tensors import load_checked, load_weights, save_checked
+from dgbench.tasks import Answers
+from dgbench.training.assembly import Assembly
+from dgbench.training.seeds import reseed
+
+_MOST_IMAGES_ASKED_AGAIN = 2000
+
+
+@dataclass(frozen=True)
+class Calibration:
+    temperature: float
+    #: Only of a model with a user's own code: its `sample_outputs`, which loading must get again.
+    outputs: Tensor | None = None
+
+    def save(self, path: Path) -> None:
+        tensors = {} if self.outputs is None else {"outputs": self.outputs}
+        save_checked(path, tensors, temperature=repr(self.temperature))
+
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        tensors, numbers = load_checked(path)
+        return cls(float(numbers["temperature"]), tensors.get("outputs"))
+
+
+def calibration_file(weights: Path, test_time: Mapping[str, Any]) -> Path:
+    """Named by what it was measured with, so that it is never taken for another model's."""
+    options = {name: float(value) if isinstance(value, int) else value for name, value in test_time.items()}
+    return weights.with_name(CALIBRATION) / f"{hash_value([hash_file(weights), options])[:12]}.safetensors"
+
+
+def sample_outputs(method: Method, size: tuple[int, int]) -> Tensor:
+    """For made-up images from dark to light, and from faint to loud. Stored files depend on these very images."""
+    random = np.random.RandomState(0)  # whose numbers, unlike a Generator's, never change with NumPy's version
+    tints = np.linspace(0.1, 0.9, 8).reshape(8, 1, 1, 1) + random.uniform(-0.2, 0.2, (8, 3, 1, 1))
+    noise = random.normal(size=(8, 3, *size)) * np.tile([0.02, 0.3], 4).reshape(8, 1, 1, 1)
+    mean, std = (np.reshape(each, (3, 1, 1)) for each in (method.context.mean, method.context.std))
+    images = torch.from_numpy(((tints + noise).clip(0, 1) - mean) / std).float()
+    with random_state_kept(), torch_defaults(), torch.no_grad():
+        reseed(0, 0)  # for a forward that draws at random
+        outputs = method.context.task.output(method.eval(), images).float()
+    return outputs.clamp(min=torch.finfo(torch.float32).min).contiguous()
+
+
+def calibrate(assembly: Assembly, rule: str, of_val: Answers) -> None:
+    """At this score's test-time options, and at those that selected the epoch, which loading may fall back on.
+
+    `of_val` are the answers on source validation, at the first of these.
+    """
+    run, val = assembly.run, assembly.sources.val
+    own, weights = run.settings.method, run.folder.weights(rule)
+    scored = calibration_file(weights, {name: own.options[name] for name in own.test_time})
+    selecting = calibration_file(weights, {name: own.options[other] for name, other in own.test_time.items()})
+    if not scored.is_file():
+        Calibration(run.task.temperature(of_val, val), _outputs(assembly, rule, training=False)).save(scored)
+    if not selecting.is_file():
+        as_in_training, val = assembly.method(training=True), val.at_most(_MOST_IMAGES_ASKED_AGAIN)
+        load_weights(as_in_training, weights)
+        temperature = run.task.temperature(assembly.scorer.answers(as_in_training, val), val)
+        Calibration(temperature, _outputs(assembly, rule, training=True)).save(selecting)
+
+
+def _outputs(assembly: Assembly, rule: str, training: bool) -> Tensor | None:
+    """Of the model as loading builds it: on the CPU, and with its backbone also if it is a probe."""
+    run = assembly.run
+    if not run.settings.model_copy(update={"adapt": None}).own_code():
+        return None
+    try:
+        with random_state_kept():
+            method = Assembly(run, "cpu", on_images=True).method(training=training)
+        load_weights(method, run.folder.weights(rule))
+        method.to(memory_format=torch.contiguous_format)  # type: ignore[call-overload]
+        return sample_outputs(method, run.settings.dataset.size)
+    except RuntimeError:  # code that runs only on a GPU keeps its score, and loading then compares its files
+        return None
