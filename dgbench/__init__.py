@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from dgbench.common.errors import UserError
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = ["UserError", "load"]
 
 if TYPE_CHECKING:
