@@ -49,8 +49,7 @@ def test_a_killed_run_ends_with_the_same_weights_as_an_unbroken_one(dgbench, sma
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM], ids=["ctrl-c", "sigterm"])
 def test_a_signal_stops_cleanly_and_the_run_goes_on_later(dgbench, small, number):
     command = ["train", "-m", *small, "method=erm", "train.epochs=30"]
-    # A shell starts background jobs with Ctrl-C ignored.
-    process = dgbench.start(*command, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL))
+    process = dgbench.start(*command)
     wait_until(lambda: epochs_done(dgbench) >= 1, process)
     process.send_signal(number)
     result = dgbench.finish(process)

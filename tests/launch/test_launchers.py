@@ -89,7 +89,7 @@ def at_half_way(dgbench, gate, process):
 @pytest.mark.parametrize("launcher", ["basic", "joblib", "slurm"], indirect=True)
 @pytest.mark.slow
 def test_a_sweep_killed_half_way_finishes_with_the_same_run_ids(dgbench, sweep, gate, launcher, request):
-    process = dgbench.start(*sweep, *launcher, start_new_session=True)
+    process = dgbench.start(*sweep, *launcher)
     at_half_way(dgbench, gate, process)
     os.killpg(process.pid, signal.SIGKILL)
     expected = {"done", "killed"}

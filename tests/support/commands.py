@@ -14,6 +14,7 @@ from pathlib import Path
 from unittest import mock
 
 from dgbench.__main__ import COMMANDS, main
+from tests.support.forked import Forked
 
 CHECKOUT = Path(__file__).parents[2]
 
@@ -64,14 +65,20 @@ class Commands:
         assert self.records() == before
         return result.err
 
-    def start(self, *arguments, before=(), **options):
-        """Run `python -m dgbench.NAME ...` in a new process, with both outputs in `stdout`."""
-        command = [sys.executable, *before, "-m", f"dgbench.{arguments[0]}", *map(str, arguments[1:])]
+    def start(self, *arguments, before=(), new_interpreter=False):
+        """Run `python -m dgbench.NAME ...` in another process and session, with both outputs in `stdout`.
+
+        Only a test of the start itself needs `new_interpreter`, or Python's own flags in `before`. Both are slow.
+        """
+        module, *words = f"dgbench.{arguments[0]}", *map(str, arguments[1:])
         path = os.pathsep.join([str(CHECKOUT), str(self.folder)])
         environment = os.environ | {"PYTHONPATH": path, "OMP_NUM_THREADS": "1"}
-        process = subprocess.Popen(
-            command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, env=environment, **options
-        )
+        if before or new_interpreter:
+            outputs = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+            command = [sys.executable, *before, "-m", module, *words]
+            process = subprocess.Popen(command, env=environment, start_new_session=True, **outputs)
+        else:
+            process = Forked(module, words, environment)
         self.processes.append(process)
         return process
 

@@ -8,8 +8,8 @@ import torch
 from omegaconf import OmegaConf
 from torch import nn
 
-from dgbench.common.settings import TrainSettings
 from dgbench.common.places import CONFIG_DIR
+from dgbench.common.settings import TrainSettings
 from dgbench.config.options import method_settings
 from dgbench.methods import Batch, Context, Network
 from dgbench.methods.combination import build_method
