@@ -9,6 +9,7 @@ import runpy
 import signal
 import sys
 import threading
+from pathlib import Path
 from unittest import mock
 
 _SERVER = multiprocessing.get_context("forkserver")
@@ -75,6 +76,6 @@ def _run(module, arguments, environment, output):
     signal.signal(signal.SIGINT, signal.default_int_handler)
     np.random.seed()  # else all children would draw alike, and hide a missing seed
     torch.seed()
-    sys.path[:0] = [os.getcwd(), *environment["PYTHONPATH"].split(os.pathsep)]
+    sys.path[:0] = [str(Path.cwd()), *environment["PYTHONPATH"].split(os.pathsep)]
     sys.argv[1:] = arguments
     runpy.run_module(module, run_name="__main__", alter_sys=True)
