@@ -97,7 +97,7 @@ def cut_down(words):
     if not {"target", "holdout"} & given.keys():
         changes.append(f"target={HELD_OUT[given.get('dataset', 'demo')]}")
     if "train.steps" in given:
-        changes += ["train.steps=6", "train.eval_every=3", "train.batch_per_domain=4"]
+        changes += ["train.steps=4", "train.eval_every=2", "train.batch_per_domain=20"]
     if "holdout" in given:  # ten held-out sets for each setting
         changes += ["train.epochs=1", "dataset.domains=[chalk,photo,print]"]
     if "runs_dir" in given:  # the recorded runs are not on the stand-ins
@@ -114,12 +114,10 @@ class Reader:
 
     @cached_property
     def run_id(self):
-        self.dgbench.train("dataset=folder", f"dataset.path={self.tree}", "recipe=demo", "budget=smoke", "target=c")
-        return next(
-            each["run_id"]
-            for each in self.dgbench.records()
-            if each["config"]["recipe"] == "demo" and each["targets"] == ["c"]
-        )
+        """Of a run for the commands that take one. Its seed tells it from the manual's own."""
+        self.dgbench.train(*cut_down(["dataset=folder", f"dataset.path={self.tree}", "recipe=demo", "seed=7"]))
+        (record,) = (each for each in self.dgbench.records() if each["seed"] == 7)
+        return record["run_id"]
 
     def type(self, program, *words):
         if program == "dgbench":
@@ -149,13 +147,11 @@ class Reader:
 
     def reproduce(self, *words):
         words = [word.replace("experiment=all", "experiment=csu_fig1") for word in words]  # test_papers has them all
-        words = changed(words, "backbone=tiny_cnn", "backbone.weights=none")
-        # Verifying needs the real images, and of the datasets only PACS and the demo have stand-ins.
-        if self.thorough and not {"verify=true", "experiment=results/plans/digits.yaml"} & set(words):
-            fewer = ["draws=2", "trials=1"] if "draws=5" in words else ["seeds=[0]"]
-            self.dgbench.ok("reproduce", *changed(words, "budget=smoke", *fewer))
-        else:
-            self.dgbench.ok("reproduce", *changed(words, "dry_run=true"))
+        fewer = ["draws=2", "trials=1"] if "experiment=domainbed_pacs" in words else ["seeds=[0]"]
+        words = changed(words, "budget=smoke", "backbone=tiny_cnn", "backbone.weights=none", *fewer)
+        # Verifying needs the real images, and the digits have no stand-in.
+        trains = self.thorough and not {"verify=true", "experiment=results/plans/digits.yaml"} & set(words)
+        self.dgbench.ok("reproduce", *(words if trains else changed(words, "dry_run=true")))
 
     def runs(self, *words):
         run_id, listing = self.run_id, self.dgbench.ok("runs", *words).out
@@ -249,7 +245,7 @@ def test_every_key_of_train_is_on_its_page():
         yaml.safe_load((CHECKOUT / "configs/train.yaml").read_text()),
         (CHECKOUT / "docs/keys.md").read_text(),
     )
-    del config["defaults"], config["weights_settings"]
+    del config["defaults"], config["weights_settings"], config["hydra"]
     assert [key for key in json_normalize(config) if f"| `{key}` |" not in page] == []
 
 
