@@ -7,14 +7,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from dgbench.common.text import csv_text
-from dgbench.config.arguments import prepare_arguments
 from dgbench.config.composer import Composer
-from dgbench.config.resolve import load_settings
-from dgbench.experiments.catalogue import STATE_FILE
 from dgbench.experiments.definition import experiment_files, load_experiment
-from dgbench.experiments.manifest import NAME, Manifest, manifests_under
-from dgbench.experiments.matching import Finder
-from dgbench.experiments.rendering import experiment_report
+from dgbench.experiments.forecast import STATE_FILE
+from dgbench.experiments.manifest import NAME, Finder, Manifest, manifests_under
+from dgbench.experiments.results import experiment_report
 from dgbench.reports.build import Report
 from dgbench.reports.figure import save_figure
 from dgbench.reports.formats import render
@@ -31,11 +28,6 @@ QUOTING = (Path("README.md"), Path("results/README.md"))
 GROWING = ("csu_table1",)
 #: Between these two comments stands the first table of that name's file.
 _QUOTE = re.compile(r"(<!-- table: (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
-
-
-def finder() -> Finder:
-    composer = Composer("train")
-    return Finder(RUNS, lambda overrides: load_settings(composer.values(prepare_arguments(overrides))))
 
 
 def manifests(found: Finder) -> list[Manifest]:
@@ -90,7 +82,7 @@ def _markdown(rows: Iterable[Sequence[str]]) -> str:
 
 def rendered() -> tuple[dict[Path, str], dict[Path, "Figure"]]:
     """What each file should hold, and each figure by its file's name without the suffix. It works in the root."""
-    found = finder()
+    found = Finder(RUNS, Composer().settings)
     measured, figures = reports(found), states(found)
     files = {
         TABLES / f"{name}{suffix}": render(report, form)

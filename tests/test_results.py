@@ -8,7 +8,7 @@ import pytest
 
 from dgbench.experiments.definition import load_experiment
 from dgbench.experiments.manifest import Manifest
-from dgbench.experiments.rendering import experiment_report
+from dgbench.experiments.results import experiment_report
 from dgbench.reports.published import sources
 from dgbench.runs.record import RECORD_NAME, Record
 from tests.support.commands import CHECKOUT

@@ -1,17 +1,22 @@
-"""An experiment's file. docs/reproducing.md describes it."""
+"""An experiment's file, and the configurations that it stands for. docs/reproducing.md describes it."""
 
+import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal
 
 import yaml
-from pydantic import ConfigDict, Field, model_validator
+from pydantic import ConfigDict, Field
 
 from dgbench.common.errors import UserError, suggest
-from dgbench.common.settings import Count, Positive, Section, Whole
+from dgbench.common.places import CONFIG_DIR
+from dgbench.common.settings import Count, Section, Whole, as_list
 from dgbench.common.validation import validated
-from dgbench.config.search_order import weakest_first
+from dgbench.config.keys import Keys, each_of, require_few_combinations, require_single_values, value_of
+from dgbench.config.search import Distribution
 from dgbench.reports.view import View
 
 _SET_ELSEWHERE = {
@@ -24,22 +29,11 @@ Analysis = Literal["style_draws", "style_correlation", "domain_examples", "tsne"
 
 
 class _Loader(yaml.SafeLoader):
-    """Reads 1e-4 as a number, as Hydra does."""
+    """Reads 1e-4 as a number and 2019-01-01 as text, as Hydra does."""
 
 
 _Loader.add_implicit_resolver("tag:yaml.org,2002:float", re.compile(r"[-+]?[\d.]+[eE][-+]?\d+$"), list("-+.0123456789"))
-
-
-class Distribution(Section):
-    choice: Annotated[list[Any], Field(min_length=1)] | None = None
-    uniform: tuple[float, float] | None = None
-    log_uniform: tuple[Positive, Positive] | None = None
-
-    @model_validator(mode="after")
-    def _is_one(self) -> Self:
-        if sum(each is not None for each in (self.choice, self.uniform, self.log_uniform)) != 1:
-            raise ValueError("give one of choice, uniform and log_uniform")
-        return self
+_Loader.add_constructor("tag:yaml.org,2002:timestamp", _Loader.construct_yaml_str)
 
 
 class Grid(Section):
@@ -70,9 +64,14 @@ class Experiment(Section):
     published: tuple[str, ...] = ()
     analysis: Analysis | None = None
 
+    def grids(self) -> list[dict[str, Any]]:
+        """Each with the settings that all share."""
+        return [self.settings | (grid.model_extra or {}) for grid in self.runs]
+
 
 def experiment_files(own_dirs: Sequence[Path]) -> dict[str, Path]:
-    files = {file.stem: file for folder in weakest_first(own_dirs) for file in folder.glob("experiment/*.yaml")}
+    """A user's wins over one of dgbench's of the same name."""
+    files = {file.stem: file for folder in (CONFIG_DIR, *own_dirs) for file in folder.glob("experiment/*.yaml")}
     return dict(sorted(files.items(), key=lambda pair: re.sub(r"\d+", lambda number: number[0].zfill(4), pair[0])))
 
 
@@ -96,7 +95,103 @@ def load_experiment(name: str, own_dirs: Sequence[Path]) -> Experiment:
         raise UserError(f"In {file}: {error}") from None
     if not (experiment.runs or experiment.analysis):
         raise UserError(f"{file} has no `runs`. List some, each with keys of `dgbench train`.")
-    keys = {*experiment.settings, *(key for grid in experiment.runs for key in grid.model_extra or ())}
-    if misplaced := [key for key in _SET_ELSEWHERE if key in keys]:
+    if misplaced := [key for key in _SET_ELSEWHERE if any(key in grid for grid in experiment.grids())]:
         raise UserError(f"In {file}: a run cannot set {misplaced[0]}. {_SET_ELSEWHERE[misplaced[0]]}")
     return experiment
+
+
+#: Key → the values that it takes in turn.
+Choices = dict[str, list[Any]]
+
+_OF_A_DATASET = ("recipe", "backbone", "target", "sources")
+
+
+@dataclass(frozen=True)
+class Point:
+    """One configuration, which is run under every seed and for each held-out set."""
+
+    #: The place of its grid in the experiment.
+    grid: int
+    keys: Keys
+    #: The keys among whose values its grid chooses.
+    searched: tuple[str, ...]
+
+
+def expand(experiment: Experiment, changes: Choices) -> list[Point]:
+    """A change applies to all grids; that of a method's option to those that sweep it, or else to those that set it."""
+    changes = dict(changes)
+    require_few_combinations(experiment.draws)
+    if experiment.draws > 1:
+        changes.setdefault("draw", list(range(experiment.draws)))
+    grids = dict(enumerate(map(_choices, experiment.grids())))
+    if datasets := changes.pop("dataset", None):
+        grids = _on_datasets(grids, datasets)
+    if methods := changes.pop("method", None):
+        grids = _with_methods(grids, methods)
+    for key, values in changes.items():
+        sweeping = [
+            grid
+            for place, grid in grids.items()
+            if (len(grid[key]) > 1 if key in grid else key in experiment.runs[place].search)
+        ]
+        having = (sweeping or [grid for grid in grids.values() if key in grid]) if key.startswith("method.") else []
+        for grid in having or grids.values():
+            grid[key] = list(values)
+    points: list[Point] = []
+    for place, grid in grids.items():
+        search = {key: each for key, each in experiment.runs[place].search.items() if key not in grid}
+        size = math.prod(map(len, grid.values())) * (experiment.trials if search else 1)
+        require_few_combinations((len(points) + size) * len(experiment.seeds))
+        chosen = product(product(*grid.values()), _trials(search, experiment.trials))
+        combined = [dict(zip(grid, values, strict=True)) | trial for values, trial in chosen]
+        points += [Point(place, keys, tuple(search)) for keys in {repr(each): each for each in combined}.values()]
+    for point in points:
+        require_single_values(point.keys, "List them")
+    if experiment.runs and not points:
+        raise UserError(f"{experiment.name} has no run with these methods and datasets. Name others.")
+    return points
+
+
+def _choices(grid: Mapping[str, Any]) -> Choices:
+    return {key: [one for each in as_list(value) for one in each_of(_read(key, each))] for key, value in grid.items()}
+
+
+def _read(key: str, value: Any) -> Any:
+    """Text means what it does on the command line."""
+    return value_of(key, value) if isinstance(value, str) else value
+
+
+def _on_datasets(grids: dict[int, Choices], wanted: Sequence[Any]) -> dict[int, Choices]:
+    """Its own datasets are kept or dropped. Another takes the first one's place, under its own recipe."""
+    own = [name for grid in grids.values() for name in grid.get("dataset", ["demo"])]
+    others, result = [name for name in wanted if name not in own], {}
+    for place, grid in grids.items():
+        names = grid.get("dataset", ["demo"])
+        if kept := [name for name in names if name in wanted]:
+            result[place] = grid | {"dataset": kept}
+        if others and own[0] in names:
+            general = {key: values for key, values in grid.items() if key not in _OF_A_DATASET}
+            result[place - len(grids)] = general | {"dataset": others}  # negative, so it names the same grid
+    return result
+
+
+def _with_methods(grids: dict[int, Choices], wanted: Sequence[Any]) -> dict[int, Choices]:
+    """A grid that compares methods takes the new list. A grid about one method stays only if that is named."""
+    compared = any(len(grid.get("method", ())) > 1 for grid in grids.values())
+    own = [name for grid in grids.values() for name in grid.get("method", ())]
+    if not compared and (unknown := [name for name in wanted if name not in own]):
+        raise UserError(
+            f"This experiment has settings for each of its methods, and none for {unknown[0]}. "
+            "Copy its file, and add a grid for that method."
+        )
+    return {
+        place: grid | {"method": list(wanted)} if len(grid.get("method", ())) > 1 else grid
+        for place, grid in grids.items()
+        if len(grid.get("method", ())) > 1 or any(name in wanted for name in grid.get("method", ()))
+    }
+
+
+def _trials(search: Mapping[str, Distribution], count: int) -> Iterator[Keys]:
+    yield {}
+    for trial in range(1, count if search else 1):
+        yield {key: _read(key, each.draw(key, trial)) for key, each in search.items()}

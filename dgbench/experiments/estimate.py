@@ -9,9 +9,9 @@ import torch
 from torch.utils.flop_counter import FlopCounterMode
 
 from dgbench.common.settings import MethodSettings
-from dgbench.experiments.expected import ExpectedRun
+from dgbench.experiments.planning import ExpectedRun
 from dgbench.methods import Batch, Method
-from dgbench.training.assembly import new_method
+from dgbench.training.building import Blueprint, placed
 from dgbench.training.device import Runtime, choose_runtime
 from dgbench.training.optimisers import RecipeOptimisers
 from dgbench.training.tracking.progress import SCORING_COST
@@ -22,7 +22,7 @@ _MAX_PIXELS_ON_A_CPU = 4 * 224 * 224
 #: Only the last is timed, since the first ones also pay for new memory.
 _STEPS_TO_SETTLE = 4
 _KEPT_COPIES = 2
-_ERM = MethodSettings(name="erm", import_path="dgbench.methods.erm.ERM")
+_ERM = MethodSettings(name="erm", import_path="erm")
 
 
 class _Size(NamedTuple):
@@ -101,7 +101,8 @@ def _as_erm(run: ExpectedRun) -> ExpectedRun:
 
 def _ready_to_step(run: ExpectedRun, runtime: Runtime, batch_size: int) -> tuple[Method, RecipeOptimisers, Batch]:
     """In its last epoch, when every part of the method is at work."""
-    method = new_method(run, runtime, run.clock, training=True).train()
+    method = Blueprint(run.settings, run.classes, run.sources).method(run.clock.epochs, run.clock.steps, training=True)
+    method = placed(method, runtime, run.settings.cache_dir).train()
     for part in method.parts:
         part.begin_epoch(run.clock.epochs - 1)
     numbers = torch.arange(batch_size, device=runtime.device)

@@ -1,22 +1,28 @@
-"""What a dry run prints: the runs that are needed and done, and the time and disk that the rest will take."""
+"""What experiments cost and how much of them is done: the list of all, and the dry run of one."""
 
+import csv
 from collections import defaultdict
-from collections.abc import Callable, Sequence
-from functools import cached_property
+from collections.abc import Sequence
+from functools import cache, cached_property
 from math import prod
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from dgbench.common.console import duration
+from dgbench.common.places import CONFIG_DIR, PUBLISHED_DIR
 from dgbench.common.settings import Settings
-from dgbench.data.loaded import LoadedDataset
+from dgbench.common.text import as_word, table
+from dgbench.config.datasets import DatasetConfigs
+from dgbench.config.keys import Keys
+from dgbench.data.manage.source import status_of
 from dgbench.data.table import IncompleteDataset, MissingDataset
-from dgbench.experiments.definition import Experiment
-from dgbench.experiments.expansion import Point
-from dgbench.experiments.expected import ExpectedRun, expected_runs
-from dgbench.experiments.planning import runs_at_points
+from dgbench.experiments.definition import Experiment, Point, expand, experiment_files, load_experiment
+from dgbench.experiments.manifest import experiment_folder, manifests_under
+from dgbench.experiments.planning import ExpectedRun, SettingsOf, expected_runs, runs_at_points
 from dgbench.models.hub import MissingWeights
+from dgbench.reports.records import load_records
 from dgbench.reports.sheet import Entry, Line, Sheet
-from dgbench.training.plan import plan_runs
+from dgbench.training.plan import Planner
 
 if TYPE_CHECKING:
     from dgbench.experiments.estimate import Estimates
@@ -30,9 +36,9 @@ _HOW_TIMED = (
 class Forecast:
     """Of one experiment after another. A training that they share is paid for by the first."""
 
-    def __init__(self, settings_of: Callable[[list[str]], Settings]) -> None:
+    def __init__(self, settings_of: SettingsOf) -> None:
         self._settings_of = settings_of
-        self._datasets: dict[str, LoadedDataset] = {}
+        self._planner = Planner()
         #: A dataset, a backbone and its weights → why their runs cannot start.
         self._obstacles: dict[tuple[str, ...], str] = {}
         self._paid_for: set[str] = set()
@@ -43,7 +49,7 @@ class Forecast:
         keys = _telling_keys(points)
         figures: dict[str, list[float]] = defaultdict(lambda: [0.0] * 5)
         for point, runs in planned if experiment.trains else ():
-            label = " ".join(f"{key}={point.values[key]}" for key in keys if key in point.values)
+            label = " ".join(f"{key}={as_word(point.keys[key])}" for key in keys if key in point.keys)
             figures[label] = [sum(each) for each in zip(figures[label], self._figures(runs), strict=True)]
         totals = [sum(each[place] for each in figures.values()) for place in range(5)]
         lines = [Line(label, _entries(each)) for label, each in (*figures.items(), ("total", totals))]
@@ -59,7 +65,7 @@ class Forecast:
         needs = name, settings.backbone.name, settings.backbone.weights
         if needs not in self._obstacles:
             try:
-                return [ExpectedRun.of(run) for run in plan_runs(settings, self._datasets)]
+                return [ExpectedRun.of(run) for run in self._planner.runs(settings)]
             except (MissingDataset, IncompleteDataset, MissingWeights) as error:
                 self._obstacles[needs] = str(error)
         runs = expected_runs(settings)
@@ -91,8 +97,8 @@ class Forecast:
 
 def _telling_keys(points: Sequence[Point]) -> list[str]:
     """The method, and what else tells the lines apart. The draws of a random search share a line."""
-    keys = dict.fromkeys(key for point in points for key in point.values if key != "draw")
-    return [key for key in keys if key == "method" or len({point.values.get(key) for point in points}) > 1]
+    keys = dict.fromkeys(key for point in points for key in point.keys if key != "draw")
+    return [key for key in keys if key == "method" or len({repr(point.keys.get(key)) for point in points}) > 1]
 
 
 def _cache_bytes(runs: Sequence[ExpectedRun]) -> int:
@@ -111,3 +117,45 @@ def _entries(figures: Sequence[float]) -> list[Entry]:
 
 def _size(count: float) -> str:
     return f"{count / 1e6:.0f} MB" if count < 1e9 else f"{count / 1e9:.1f} GB"
+
+
+#: Written by scripts/render_results.py, since planning every experiment takes too long for a list.
+STATE_FILE = PUBLISHED_DIR / "state.csv"
+
+
+#: A reader notices at once that a dataset is absent.
+_SECONDS_PER_DATASET = 0.5
+
+
+def listed_experiments(own_dirs: Sequence[Path], runs_dir: Path, places: Keys) -> str:
+    """A line for each. `places` are `data_root` and `cache_dir`."""
+    configs = DatasetConfigs(own_dirs)
+
+    @cache
+    def is_here(dataset: str) -> bool:
+        source = configs.source(dataset, places)
+        return not source.published or status_of(source, _SECONDS_PER_DATASET).state in ("found", "present")
+
+    states = {row["experiment"]: row for row in csv.DictReader(STATE_FILE.read_text().splitlines())}
+    rows = []
+    for name, file in experiment_files(own_dirs).items():
+        experiment = load_experiment(name, own_dirs)
+        datasets = dict.fromkeys(point.keys.get("dataset", "demo") for point in expand(experiment, {}))
+        absent = [dataset for dataset in datasets if not is_here(dataset)]
+        state = states.get(name) if file.is_relative_to(CONFIG_DIR) else None
+        cost, reproduced = ("-", "-") if experiment.trains else ("no training", "-")
+        if state and experiment.trains:
+            cost = f"{int(state['trainings']):,} trainings, {state['million_images']} M images"
+            reproduced = f"{state['reproduced']} reproduced" if name != "demo" else "-"
+        data = f"lacks {', '.join(absent)}" if absent else "data here"
+        rows.append((name, cost, data, reproduced, _done_here(name, runs_dir), experiment.title))
+    return table(rows, numbers=False)
+
+
+def _done_here(name: str, runs_dir: Path) -> str:
+    shares = []
+    for manifest in manifests_under(experiment_folder(runs_dir, name), runs_dir):
+        files = [manifest.file_of(path, runs_dir) for path in manifest.records()]
+        done = sum(record.status == "done" for record in load_records(filter(Path.is_file, files)))
+        shares.append(f"{done} of {len(files)} done ({manifest.budget})")
+    return ", ".join(shares)

@@ -4,19 +4,25 @@ import logging
 import re
 import shlex
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Self
 
 import yaml
 from pydantic import BaseModel, Field
 
 from dgbench.common.errors import UserError
 from dgbench.common.files import write_atomically
-from dgbench.common.text import in_runs_dir
-from dgbench.experiments.definition import Experiment
-from dgbench.experiments.expansion import Point
-from dgbench.runs.folder import read_if_whole
-from dgbench.runs.record import DamagedFile, Stored
+from dgbench.common.settings import Settings
+from dgbench.common.text import command_line, in_runs_dir
+from dgbench.experiments.definition import Experiment, Point, expand
+from dgbench.experiments.planning import ExpectedRun, Plan, SettingsOf, expected_runs, runs_at_points
+from dgbench.reports.records import flat, load_records
+from dgbench.runs import identity, migration
+from dgbench.runs.folder import RunFolder, read_if_whole
+from dgbench.runs.record import RECORD_NAME, DamagedFile, Record, Stored
+from dgbench.training.plan import Run
 
 log = logging.getLogger(__name__)
 
@@ -30,7 +36,7 @@ class Group(BaseModel):
     records: list[str]
 
 
-def as_groups(records: Iterable[tuple[Point, str]]) -> list[Group]:
+def _as_groups(records: Iterable[tuple[Point, str]]) -> list[Group]:
     """One for each grid, with each of its records once."""
     groups: dict[tuple[int, tuple[str, ...]], dict[str, None]] = defaultdict(dict)
     for point, path in records:
@@ -53,8 +59,28 @@ class Manifest(Stored):
     #: Whether its records were found by their settings, and so may be of either precision.
     is_matched: bool = Field(default=False, exclude=True)
 
+    migrate = staticmethod(migration.experiment)
+
+    @classmethod
+    def of(cls, plan: Plan, runs_dir: Path, budget: str, command: str) -> Self:
+        def path_of(run: Run) -> str:
+            return run.folder.record(run.score_id).relative_to(runs_dir).as_posix()
+
+        trained = plan.runs if plan.experiment.trains else []
+        return cls(
+            experiment=plan.experiment,
+            budget=budget,
+            methods=list(dict.fromkeys(run.settings.method.name for run in plan.all_runs)),
+            groups=_as_groups((point, path_of(run)) for point, runs in trained for run in runs),
+            command=command,
+            notes=[f"{name} is left out, because its data is absent or incomplete." for name in plan.lacking],
+            without_oracle={
+                path_of(run): path_of(_without_oracle(run)) for run in plan.all_runs if run.settings.eval.oracle
+            },
+        )
+
     def command_in(self, runs_dir: Path) -> str:
-        return shlex.join(in_runs_dir(shlex.split(self.command), runs_dir))
+        return command_line(in_runs_dir(shlex.split(self.command), runs_dir))
 
     def replace_stored(self, runs_dir: Path) -> None:
         path = experiment_folder(runs_dir, self.experiment.name) / self.budget / NAME
@@ -105,6 +131,11 @@ def manifests_of(name: str, runs_dir: Path) -> list[Manifest]:
     return [each for each in manifests_under(runs_dir, runs_dir) if each.experiment.name == name] if is_alone else []
 
 
+def _without_oracle(run: Run) -> Run:
+    evaluation = run.settings.eval.model_copy(update={"oracle": False})
+    return replace(run, settings=run.settings.model_copy(update={"eval": evaluation}))
+
+
 def _copy_of(record: str, folder: Path) -> Path:
     """Under another name, since a report of all runs would count a second result.json twice."""
     return folder / "records" / f"{'-'.join(Path(record).parts[:-1])}.json"
@@ -113,3 +144,84 @@ def _copy_of(record: str, folder: Path) -> Path:
 def experiment_folder(runs_dir: Path, name: str) -> Path:
     """It has a folder for each budget."""
     return runs_dir / "experiments" / re.sub(r"[^\w-]+", "_", name)
+
+
+#: Keys in which a record may differ from the experiment's run. Its sources and targets are compared by themselves.
+_FREE = ("precision", "eval.oracle", "dataset.path", "target", "holdout", "sources")
+
+
+@dataclass(frozen=True)
+class Match:
+    point: Point
+    run: ExpectedRun
+    #: Relative to `runs_dir`. Without a record, it names no file.
+    path: str
+    record: Record | None
+
+
+class Finder:
+    """Finds an experiment's records by their settings, among runs that other commands or people have trained."""
+
+    def __init__(self, runs_dir: Path, settings_of: SettingsOf) -> None:
+        self._runs_dir, self._settings_of = runs_dir, settings_of
+        self._records: dict[tuple[object, ...], list[tuple[str, Record]]] = defaultdict(list)
+        for path in sorted(runs_dir.rglob(RECORD_NAME)):
+            for record in load_records([path]):
+                kind = record.dataset, record.method, record.seed, *record.sources
+                self._records[kind].append((path.relative_to(runs_dir).as_posix(), record))
+
+    def matches(self, experiment: Experiment, budget: str) -> list[Match]:
+        """One for each score that the experiment asks for."""
+        points = expand(experiment, {"budget": [budget]}) if experiment.trains else []
+        planned = runs_at_points(experiment, points, self._settings_of, expected_runs)
+        return [self._match(point, run) for point, runs in planned for run in runs]
+
+    def manifest(self, experiment: Experiment, budget: str, command: Sequence[str]) -> Manifest | None:
+        """None if it has no record here. `command` reproduces it."""
+        matches = self.matches(experiment, budget) if self._records else []
+        precisions = {match.record.config["precision"] for match in matches if match.record}
+        if not precisions:
+            return None
+        changes = [] if budget == "paper" else [f"budget={budget}"]
+        if precisions == {"bf16"}:  # or it would train the finished runs again
+            changes.append("precision=bf16")
+        return Manifest(
+            experiment=experiment,
+            budget=budget,
+            methods=list(dict.fromkeys(match.run.settings.method.name for match in matches)),
+            groups=_as_groups((match.point, match.path) for match in matches),
+            command=command_line([*command, *changes]),
+            is_matched=True,
+        )
+
+    def _match(self, point: Point, run: ExpectedRun) -> Match:
+        settings = run.settings
+        candidates = self._records.get((settings.dataset.name, settings.method.name, settings.seed, *run.sources), [])
+        if found := [(path, record) for path, record in candidates if _is_of(record, run)]:
+            return Match(point, run, *min(found, key=lambda pair: _precedence(pair[1], settings)))
+        folder = RunFolder.of(Path(), settings.dataset.name, settings.method.name, run.id)
+        return Match(point, run, folder.record(run.score_id).as_posix(), None)
+
+
+def _is_of(record: Record, run: ExpectedRun) -> bool:
+    wanted = flat(run.settings.as_config())
+    # A record that is older than a key has its neutral value.
+    recorded = flat(record.config)
+    implied = wanted | run.settings.neutral_values() | recorded
+    return (
+        (record.targets == run.targets or not run.targets)
+        and record.provenance["code"] == identity.code_version(run.settings)
+        and ("adapt" in record.config, "merge" in record.config) == (bool(run.settings.adapt), False)
+        and all(_as_json(implied[key]) == value for key, value in wanted.items() if key not in _FREE)
+    )
+
+
+def _as_json(value: object) -> object:
+    return list(value) if isinstance(value, tuple) else value
+
+
+def _precedence(record: Record, settings: Settings) -> tuple[object, ...]:
+    """Of several records for one cell: a finished one, the closest to the experiment, the first. Never the best."""
+    config = record.config
+    departures = config["eval"]["oracle"] != settings.eval.oracle, config["precision"] != settings.precision
+    return record.status not in ("done", "diverged"), *departures, record.provenance.get("finished", 0)

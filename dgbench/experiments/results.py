@@ -1,6 +1,7 @@
 """From the keys of `report` to the report: of all runs, of an experiment's, or of a sweep by DomainBed's code."""
 
 import logging
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -9,17 +10,20 @@ from pydantic import Field
 from dgbench.common.errors import UserError, listing
 from dgbench.common.places import default_runs_dir
 from dgbench.common.settings import Section, Settings
+from dgbench.common.text import as_value, command_line, in_runs_dir
 from dgbench.common.validation import validated
 from dgbench.config.command import Command
 from dgbench.config.composer import Composer
 from dgbench.config.keys import each_of, require_single_values, under
-from dgbench.experiments.manifest import manifests_under
-from dgbench.experiments.rendering import joined_report, stored_report
+from dgbench.experiments.definition import load_experiment
+from dgbench.experiments.manifest import Finder, Group, Manifest, manifests_of, manifests_under
 from dgbench.reports.build import Report, build_report
-from dgbench.reports.published import sources
-from dgbench.reports.records import load_records
+from dgbench.reports.choice import choose
+from dgbench.reports.formats import FORMATS, save_tables
+from dgbench.reports.published import sources, sources_named
+from dgbench.reports.records import load_records, matches
 from dgbench.reports.view import View
-from dgbench.runs.record import RECORD_NAME
+from dgbench.runs.record import RECORD_NAME, Record
 from dgbench.runs.rules import DOMAINBED_RULES, TRAINING_DOMAIN
 
 log = logging.getLogger(__name__)
@@ -99,3 +103,121 @@ def _of_all_runs(runs_dir: Path, view: View) -> Report:
         raise UserError(absence)
     log.warning("%s These are the papers' own tables.", absence)
     return Report(printed=list(sources().values()))
+
+
+def experiment_report(manifest: Manifest, runs_dir: Path, changes: View | None = None) -> Report:
+    """What was set in `changes` replaces that part of each of the experiment's views."""
+    experiment = manifest.experiment
+    report = Report(
+        experiment.title or experiment.name,
+        printed=sources_named(experiment.published),
+        description=experiment.description,
+    )
+    records, absent = _records(manifest, runs_dir)
+    notes, commands = list(manifest.notes), []
+    if absent:
+        notes.append(f"Runs without a readable record: {absent}.")
+        if unrun := [name for name in manifest.methods if all(record.method != name for record in records)]:
+            notes.append(f"No run yet of {listing(unrun, limit=20)}.")
+        commands.append(f"To train them: {manifest.command_in(runs_dir)}")
+    if manifest.is_matched:
+        notes += _mixed_precisions(records)
+    list_gaps = manifest.is_matched and not any("target" in grid for grid in experiment.grids())
+    for view in experiment.tables:
+        if records and not any(matches(record, view.where) for record in records):
+            log.warning("A table of %s is left out, since no run fits its filter.", experiment.name)
+            continue
+        view = view.model_copy(update={"published": view.published and (experiment.published or view.published)})
+        view = _changed(view, changes or View())
+        if not all(view.where.values()):
+            continue
+        part = build_report(
+            records, view, list_gaps=list_gaps, order=manifest.methods, mixes_precisions=manifest.is_matched
+        )
+        for sheet in part.sheets:
+            sheet.notes.extend(notes)
+            sheet.commands[:0] = commands
+        report.extend(part)
+    if not records:
+        for note in (*notes, *commands):
+            log.warning("%s", note)
+    return report
+
+
+def _mixed_precisions(records: Sequence[Record]) -> list[str]:
+    reduced = [f"{each.method} on {'+'.join(each.targets)}" for each in records if each.config["precision"] == "bf16"]
+    if len(reduced) in (0, len(records)):
+        return []
+    return [f"These runs are in bf16, and the others in fp32: {listing(dict.fromkeys(reduced), limit=len(reduced))}."]
+
+
+def _changed(view: View, changes: View) -> View:
+    """Filters add to the table's own, which may leave a key no value."""
+    narrowed = {key: [v for v in values if v in view.where.get(key, values)] for key, values in changes.where.items()}
+    return view.model_copy(update=changes.model_dump(exclude_unset=True) | {"where": view.where | narrowed})
+
+
+def stored_report(name: str, composer: Composer, runs_dir: Path, changes: View) -> Report:
+    """Of every budget at which the experiment was run. Failing that, of the runs that have its settings; and failing
+    those, the published tables alone.
+    """
+    budgets = changes.where.get("budget")
+    if manifests := [each for each in manifests_of(Path(name).stem, runs_dir) if not budgets or each.budget in budgets]:
+        return joined_report(manifests, runs_dir, changes)
+    own_dirs = composer.config_dirs
+    experiment, finder = load_experiment(name, own_dirs), Finder(runs_dir, composer.settings)
+    words = ["dgbench", "reproduce", f"experiment={as_value(name)}", *(f"--config-dir={each}" for each in own_dirs)]
+    if manifests := [found for each in budgets or ["paper"] if (found := finder.manifest(experiment, each, words))]:
+        return joined_report(manifests, runs_dir, changes)
+    absence = f"{runs_dir} has no runs of {experiment.name}. To make them: {command_line(in_runs_dir(words, runs_dir))}"
+    if not experiment.published:
+        raise UserError(absence)
+    log.warning("%s", absence)
+    return Report(experiment.title, printed=sources_named(experiment.published))
+
+
+def joined_report(manifests: Sequence[Manifest], runs_dir: Path, changes: View) -> Report:
+    name = manifests[0].experiment.name
+    searches = any(group.searched for each in manifests for group in each.groups)
+    if searches and "choose_by" in changes.model_fields_set:
+        raise UserError(f"{name} chooses among its trials as its own file says. Set choose_by there, and reproduce it.")
+    report, *others = (experiment_report(each, runs_dir, changes) for each in manifests)
+    for other in others:
+        report.extend(other)
+    if not report.all_sheets and not any(_records(each, runs_dir)[0] for each in manifests):
+        raise UserError(
+            f"{runs_dir} holds no record of {name}, so there is no table. Set runs_dir to where its runs are."
+        )
+    return report
+
+
+def save_report(report: Report, folder: Path, bare: bool = False) -> list[Path]:
+    """In every format, with its figures."""
+    from dgbench.reports.figure import save_figure
+
+    for earlier in folder.glob("tables-[0-9]*.tex"):
+        earlier.unlink()
+    tables = ["tables.md", "tables.csv", "tables.tex"] if report.all_sheets else []
+    paths = [folder / name for name in (*tables, "index.html")]
+    files = [file for path in paths for file in save_tables(report, FORMATS[path.suffix], path, bare)]
+    return files + [file for name, each in report.figures.items() for file in save_figure(each, folder / name, bare)]
+
+
+def _records(manifest: Manifest, runs_dir: Path) -> tuple[list[Record], int]:
+    """After any choice among trials; and how many could not be read."""
+    plain = dict.fromkeys(path for group in manifest.groups if not group.searched for path in group.records)
+    groups = [Group(searched=[], records=list(plain)), *(group for group in manifest.groups if group.searched)]
+    records, absent = [], 0
+    for group in groups:
+        found = [record for path in group.records if (record := _record(path, manifest, runs_dir))]
+        absent += len(group.records) - len(found)
+        records += choose(found, group.searched, manifest.experiment.choose_by) if group.searched else found
+    return records, absent
+
+
+def _record(path: str, manifest: Manifest, runs_dir: Path) -> Record | None:
+    """Until a run with the oracle is done, a finished one without it has the same scores under the other rules."""
+    files = [manifest.file_of(each, runs_dir) for each in (path, manifest.without_oracle.get(path)) if each]
+    found = load_records(file for file in files if file.is_file())
+    done = [record for record in found if record.status == "done"]
+    return next(iter(done or found), None)

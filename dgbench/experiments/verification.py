@@ -1,14 +1,12 @@
 """Whether training an experiment's runs again gives the cells of its stored tables."""
 
-from collections.abc import Callable
 from pathlib import Path
 
 import pandas as pd
 
 from dgbench.common.errors import UserError
-from dgbench.common.settings import Settings
-from dgbench.experiments.manifest import Manifest, manifests_of
-from dgbench.experiments.matching import Finder
+from dgbench.experiments.manifest import Finder, Manifest, manifests_of
+from dgbench.experiments.planning import SettingsOf
 from dgbench.reports.build import Report
 from dgbench.reports.cells import Cell, with_runs
 from dgbench.reports.records import COSTS
@@ -20,7 +18,7 @@ MATCHES, DIFFERS, NOT_TRAINED = "matches", "differs", "not trained again"
 _COLUMNS = ("dataset", "row", "target", "rule", "metric", "stored", "again", "verdict")
 
 
-def stored_twin(planned: Manifest, runs_dir: Path, settings_of: Callable[[list[str]], Settings]) -> Manifest:
+def stored_twin(planned: Manifest, runs_dir: Path, settings_of: SettingsOf) -> Manifest:
     """The stored experiment that these runs can verify."""
     name, manifests = planned.experiment.name, manifests_of(planned.experiment.name, runs_dir)
     if not manifests:

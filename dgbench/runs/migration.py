@@ -73,6 +73,17 @@ def _rename_average(content: Content) -> None:
             content["status"], content["error"] = "stopped", "it has an earlier SWAD, so its command starts again"
 
 
+def experiment(content: Content, path: Path) -> None:
+    """Its filters must go on naming the averages as its records do."""
+    definition = content["experiment"]
+    for keys in (definition["settings"], *definition["runs"], *(table["where"] for table in definition["tables"])):
+        if isinstance(average := keys.get("train.average"), list):
+            keys["train.average"] = [_AVERAGES.get(each, each) for each in average]
+        elif average in _AVERAGES:
+            keys["train.average"] = _AVERAGES[average]
+    content["command"] = content["command"].replace("swad_dense", "swad")
+
+
 def training(content: Content, path: Path) -> None:
     files = [path.with_name(name) for name in _WEIGHTS]
     if content.get("file_hashes") or not all(file.is_file() for file in files):

@@ -4,8 +4,7 @@ import re
 
 import pytest
 
-from dgbench.experiments.definition import load_experiment
-from dgbench.experiments.expansion import expand
+from dgbench.experiments.definition import expand, load_experiment
 from dgbench.reports.published import sources_named
 from tests.support.every_dataset import write_every_dataset
 from tests.support.settings import names, settings_for

@@ -10,8 +10,7 @@ import pytest
 import yaml
 
 from dgbench.common.errors import UserError
-from dgbench.experiments.definition import load_experiment
-from dgbench.experiments.expansion import expand
+from dgbench.experiments.definition import expand, load_experiment
 from tests.support.commands import CHECKOUT
 from tests.support.trees import write_tree
 
