@@ -3,7 +3,7 @@
 import json
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 from pathlib import PurePath
@@ -23,9 +23,9 @@ from dgbench.runs.record import POOLED, Record
 AVERAGE = "average"
 WORST = "worst"
 DOMAINBED_SPLIT = "DomainBed's"
-#: Keys that vary within a row.
-_NOT_OF_THE_ROW = ("seed", "target", "holdout", "eval.oracle")
-_OF_THE_PIXELS = ("dataset.image_size", "dataset.resample", "dataset.value_range", "dataset.bands", "dataset.page")
+#: Keys that vary within a row, as eval.oracle does too.
+_NOT_OF_THE_ROW = ("seed", "target", "holdout")
+_OF_THE_PIXELS = ("image_size", "resample", "value_range", "bands", "page")
 _MAX_EMPTY_COLUMNS = 12
 
 #: Domains that are held out together.
@@ -156,10 +156,10 @@ def find_rows(
 ) -> dict[Setup, list[Row]]:
     """ERM first, then by name and by the varied values."""
     neutral = neutral_values([record for records in setups.values() for record in records])
+    ignored = {*_NOT_OF_THE_ROW, "precision"} if mixes_precisions else set(_NOT_OF_THE_ROW)
 
     def settings_of(record: Record) -> dict[str, Any]:
-        settings = neutral[record.method] | _row_settings(record)
-        return {key: value for key, value in settings.items() if key != "precision" or not mixes_precisions}
+        return neutral[record.method] | _row_settings(record, ignored)
 
     found = {}
     for setup, subject in subjects_of(setups).items():
@@ -187,10 +187,11 @@ def _row(
     return Row(setup, subject, records[0].method, settings, varied, records, held_out, is_complete, expected)
 
 
-def _row_settings(record: Record) -> dict[str, Any]:
-    settings = {key: value for key, value in flat(record.config).items() if key not in _NOT_OF_THE_ROW}
+def _row_settings(record: Record, ignored: Container[str]) -> dict[str, Any]:
     # The dataset's other keys only choose images, and other images give another table.
-    settings = {key: v for key, v in settings.items() if not key.startswith("dataset.") or key in _OF_THE_PIXELS}
+    pixels = {key: value for key, value in record.config["dataset"].items() if key in _OF_THE_PIXELS}
+    settings = flat({key: value for key, value in record.config.items() if key not in ignored} | {"dataset": pixels})
+    settings.pop("eval.oracle", None)
     trains_on_the_rest = set(record.domains) <= {*record.sources, *record.targets}
     settings["sources"] = None if trains_on_the_rest else record.sources
     if "merge" in settings:  # averages of other members are other models; an older record only counts them

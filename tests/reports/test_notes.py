@@ -1,7 +1,5 @@
 """What a table says where its numbers alone would mislead."""
 
-import json
-
 from tests.support.reports import add_row, markdown
 
 
@@ -30,10 +28,7 @@ def test_a_baseline_that_trained_otherwise_is_pointed_out(dgbench, add):
 
 def test_an_oracle_score_at_another_alpha_is_marked(dgbench, add):
     for alpha in (0.5, 1):
-        file = add("a", 50, config__method__alpha=alpha, config__method__selection_alpha=0.5)
-        record = json.loads(file.read_text())
-        record["scores"]["oracle"] = record["scores"]["source_val"]
-        file.write_text(json.dumps(record))
+        add("a", 50, oracle=50, config__method__alpha=alpha, config__method__selection_alpha=0.5)
     table = markdown(dgbench, "rule=all", "target=a")
     assert table.count("see the notes") == 1
     assert "conststyle alpha=1: the oracle score is at selection_alpha=0.5" in table

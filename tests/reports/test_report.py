@@ -118,7 +118,7 @@ def test_a_duplicated_record_is_not_a_second_seed(dgbench, add, second, cell):
 
 
 def test_a_truncated_record_gives_its_reason_and_a_command_that_fills_the_cell(dgbench, small):
-    dgbench.train("-m", *small, "method=erm", "target=all", "seed=0,1")
+    dgbench.train("-m", *small, "method=erm", "target=all", "seed=0,1", "train.epochs=1")
     whole = cells(dgbench)
     for path in sorted((dgbench.folder / "runs").rglob("result.json"))[:2]:
         path.write_text(path.read_text()[:100])
@@ -130,7 +130,7 @@ def test_a_truncated_record_gives_its_reason_and_a_command_that_fills_the_cell(d
 
 
 def test_a_run_repeated_with_the_oracle_counts_once(dgbench, small):
-    dgbench.train("-m", *small, "eval.oracle=false,true")
+    dgbench.train("-m", *small, "method=erm", "eval.oracle=false,true", "train.epochs=1")
     for rule in ("source_val", "oracle"):
         assert [(line["n"], line["problems"]) for line in lines(dgbench, f"rule={rule}")] == [("1", "")]
 

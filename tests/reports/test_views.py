@@ -4,9 +4,6 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from dgbench.reports.build import build_report
-from dgbench.reports.records import load_records
-from dgbench.reports.view import View
 from tests.support.reports import add_row, lines, markdown
 
 
@@ -82,13 +79,12 @@ def test_two_seeds_are_too_few_to_tell(dgbench, add):
     assert "vs erm" not in markdown(dgbench, "baseline=none")
 
 
-def test_rules_side_by_side_show_what_test_data_adds(dgbench, small):
-    dgbench.train("-m", "method=erm,dsu", "target=sign", "dataset.limit=100", "eval.oracle=true", "train.epochs=4")
-    (record,) = (each for each in dgbench.records() if each["method"] == "dsu")
-    fair, last, oracle = (record["scores"][rule]["accuracy"] for rule in ("source_val", "last", "oracle"))
+def test_rules_side_by_side_show_what_test_data_adds(dgbench, add):
+    add("a", 10, method="erm", oracle=11)
+    add("a", 20, method="dsu", oracle=27, scores__last__metrics__accuracy=15)
     table = markdown(dgbench, "rule=all")
-    assert f"| dsu | {fair:.1f} | {last:.1f} | {oracle:.1f} |" in table
-    assert f"| {oracle - fair:+.1f} | 1 |" in table
+    assert "| dsu | 20.0 | 15.0 | 27.0 |" in table
+    assert "| +7.0 | 1 |" in table
     assert "oracle vs erm | gain from test data" in table
 
 
@@ -199,26 +195,23 @@ def test_a_choice_stays_within_one_version_of_the_data(dgbench, add):
     assert len(lines(dgbench, "choose=method.alpha")) == 2
 
 
-def test_a_baseline_with_one_domain_is_no_level_for_the_others(add, tmp_path):
+def test_a_baseline_with_one_domain_is_no_level_for_the_others(add, figure):
     add("a", 10, method="erm")
     for target in "abc":
         add(target, 50, method="csu")
-    records = load_records(tmp_path.rglob("result.json"))
-    (figure,) = build_report(records, View(plot="bars"), list_gaps=False).figures.values()
-    assert {(bar.get_y(), bar.get_height()) for bar in figure.axes[0].patches} == {(0, 10), (0, 50)}
+    assert {(bar.get_y(), bar.get_height()) for bar in figure(plot="bars").axes[0].patches} == {(0, 10), (0, 50)}
 
 
 @pytest.mark.parametrize(("plot", "along"), [("lines", "train.epochs"), ("bars", "target")])
-def test_a_long_legend_stays_in_the_figure_and_off_its_panel(add, tmp_path, plot, along):
+def test_a_long_legend_stays_in_the_figure_and_off_its_panel(add, figure, plot, along):
     for number in range(25):
         add_row(add, [number] * 3, method=f"{'a_long_name_' * 6}{number}")
-    records = load_records(tmp_path.rglob("result.json"))
-    (figure,) = build_report(records, View(plot=plot, plot_along=along), list_gaps=False).figures.values()
-    figure.draw_without_rendering()
-    panel, legend = figure.axes[0].get_window_extent(), figure.axes[0].get_legend().get_window_extent()
-    assert panel.width > 2 * figure.dpi
-    assert panel.x1 <= legend.x0 < legend.x1 <= figure.bbox.x1
-    assert 0 <= legend.y0 < legend.y1 <= figure.bbox.y1
+    drawn = figure(plot=plot, plot_along=along)
+    drawn.draw_without_rendering()
+    panel, legend = drawn.axes[0].get_window_extent(), drawn.axes[0].get_legend().get_window_extent()
+    assert panel.width > 2 * drawn.dpi
+    assert panel.x1 <= legend.x0 < legend.x1 <= drawn.bbox.x1
+    assert 0 <= legend.y0 < legend.y1 <= drawn.bbox.y1
 
 
 def test_names_replace_whole_methods_and_domains_and_stay_text(dgbench, add):
