@@ -14,7 +14,17 @@ from dgbench.reports.names import display_names
 from dgbench.reports.notes import notes_and_commands
 from dgbench.reports.pivot import pivot
 from dgbench.reports.published import Source, with_published
-from dgbench.reports.records import COSTS, GROUPS, VAL_ACCURACY, code_settings, filtered, flat, unused_name
+from dgbench.reports.records import (
+    COSTS,
+    GROUPS,
+    VAL_ACCURACY,
+    code_settings,
+    filtered,
+    flat,
+    grouped,
+    headline,
+    unused_name,
+)
 from dgbench.reports.rows import by_setup, find_rows
 from dgbench.reports.sheet import Sheet
 from dgbench.reports.view import AUTO, View
@@ -66,13 +76,20 @@ def build_report(
     """With `list_gaps`, held-out domains without a run get a column too. `order` is that of the methods.
 
     With `mixes_precisions`, runs of several precisions share a row, and the caller says so in a note.
+    Tasks that are measured in different ways never share a table.
     """
     records = [record for record in records if record.targets]  # target=none has nothing for a table
-    if not records:
-        return Report()
-    check_view(records, view)
-    records = _selected(records, view)
-    view = _with_the_runs_metric(view, records)
+    report = Report()
+    if records:
+        check_view(records, view)
+        for alike in grouped(_selected(records, view), headline).values():
+            report.extend(_report(alike, _with_the_runs_metric(view, alike), list_gaps, order, mixes_precisions))
+    return report
+
+
+def _report(
+    records: Sequence[Record], view: View, list_gaps: bool, order: Sequence[str], mixes_precisions: bool
+) -> Report:
     scored = [rule for rule in RULES if any(rule in record.scores for record in records)]
     rules = (scored or [SourceValidation.name]) if view.rule == "all" else [view.rule]
     list_gaps = list_gaps and "target" not in view.where
@@ -146,7 +163,7 @@ def check_view(records: Sequence[Record], view: View) -> None:
 
 def _with_the_runs_metric(view: View, records: Sequence[Record]) -> View:
     selecting = {record.config["eval"]["metric"] for record in records}
-    own = selecting.pop() if len(selecting) == 1 else "accuracy"
+    own = selecting.pop() if len(selecting) == 1 else headline(records[0])
     return view.model_copy(update={"metric": tuple(own if name == AUTO else name for name in view.metric)})
 
 

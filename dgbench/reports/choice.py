@@ -5,6 +5,7 @@ Each held-out set gets a choice of its own, since the runs for any other one hav
 
 import copy
 import json
+import math
 import shlex
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -22,10 +23,13 @@ from dgbench.reports.records import (
     edited_methods,
     flat,
     grouped,
+    headline,
+    lower_is_better,
     neutral_values,
+    unit_of,
 )
 from dgbench.reports.rows import DOMAINBED_SPLIT, Row, by_setup, find_rows
-from dgbench.runs.record import Epoch, Record, Score
+from dgbench.runs.record import Epoch, Metrics, Record, Score
 from dgbench.runs.rules import LEAVE_ONE_DOMAIN_OUT, TEST_DOMAIN, TRAINING_DOMAIN, Last, Merit, SourceValidation, merit
 
 #: Seed → score.
@@ -101,18 +105,25 @@ def _by_validation(records: Sequence[Record]) -> Scores:
 
 
 def _validation(record: Record) -> float:
-    return record.scores[SourceValidation.name].val_metrics.get(record.config["eval"]["metric"]) or 0
+    return _selecting_score(record.scores[SourceValidation.name].val_metrics, record)
+
+
+def _selecting_score(metrics: Metrics, record: Record) -> float:
+    """An undefined one counts as the worst."""
+    metric = record.config["eval"]["metric"]
+    worst = math.inf if lower_is_better(metric, record) else 0
+    return worst if (value := metrics.get(metric)) is None else value
 
 
 def _by_holdout(outer: Record, same_trial: Sequence[Record]) -> Scores:
     """The mean over the sources, each scored by a run that trained on the other sources alone."""
-    metric, found = outer.config["eval"]["metric"], defaultdict[int, dict[str, float]](dict)
+    found: dict[int, dict[str, float]] = defaultdict(dict)
     for record in same_trial:
         left_out = set(outer.sources) - set(record.sources)
         if record.status == "done" and set(record.sources) < set(outer.sources) and len(left_out) == 1:
             (domain,) = left_out
             if part := record.scores[SourceValidation.name].parts.get(domain):
-                found[record.seed][domain] = part.metrics.get(metric) or 0
+                found[record.seed][domain] = _selecting_score(part.metrics, record)
     return {seed: fmean(each.values()) for seed, each in found.items() if len(each) == len(outer.sources)}
 
 
@@ -154,7 +165,8 @@ def _merit_of_runs(score: float, records: Sequence[Record]) -> Merit:
         if line.get("step") == record.scores[SourceValidation.name].step
     ]
     by_loss = bool(losses) and all(record.config["train"].get("tie_break") == "loss" for record in records)
-    return merit(score, fmean(losses), "loss") if by_loss else merit(score, None, "earliest")
+    is_error = lower_is_better(records[0].config["eval"]["metric"], records[0])
+    return merit(score, fmean(losses), "loss", is_error) if by_loss else merit(score, None, "earliest", is_error)
 
 
 def _inner_targets(record: Record) -> str:
@@ -182,8 +194,7 @@ def select_draws(records: Sequence[Record], rule: str, choose: Sequence[str] = (
 
 def _drawn_keys(record: Record) -> list[str]:
     """A key that the command set is no longer drawn, and so tells rows apart."""
-    given = {word.lstrip("+").partition("=")[0] for word in record.provenance["overrides"]}
-    return [key for key in record.provenance.get("searched", []) if key not in given]
+    return [key for key in record.provenance.get("searched", []) if key not in record.provenance["given"]]
 
 
 def _best_draw(draws: Sequence[Record], family: Sequence[Record], rule: str, choose: Sequence[str]) -> Record:
@@ -206,41 +217,47 @@ def _candidate(rule: str, record: Record, family: Sequence[Record]) -> Candidate
         return _by_leaving_one_out(record, family)
     if rule == TRAINING_DOMAIN:
         score = record.scores[SourceValidation.name]
-        return Candidate(score.val_accuracy, score)
-    on_target = record.target_out_accuracy
-    return None if on_target is None else Candidate(on_target, record.scores[Last.name])
+        value = score.val_metrics.get(headline(record))
+    else:
+        score, value = record.scores[Last.name], record.target_out_accuracy
+    return None if value is None else Candidate(_signed(value, record), score)
+
+
+def _signed(value: float, record: Record) -> float:
+    return -value if lower_is_better(headline(record), record) else value
 
 
 def _by_leaving_one_out(record: Record, family: Sequence[Record]) -> Candidate | None:
     """Each source is scored by the run of the same draw that holds it out as well, at the same step."""
     if "adapt" in record.config:
         raise UserError("leave_one_domain_out reads scores from training, which are not adapted. Add adapt=none.")
+    metric = headline(record)
     curves: dict[str, dict[object, float]] = {}
     for other in family:
         left_out = set(other.targets) - set(record.targets)
         is_inner = len(other.targets) == 2 and len(left_out) == 1 and left_out < set(record.sources)
         if is_inner and _draw(other) == _draw(record):
             (source,) = left_out
-            scored = ((line["step"], line.get(f"target_accuracy/{source}")) for line in other.history)
+            scored = ((line["step"], line.get(f"target_{metric}/{source}")) for line in other.history)
             curves.setdefault(source, {}).update({step: value for step, value in scored if value is not None})
     candidates = [
-        Candidate(fmean(curves[source][line["step"]] for source in record.sources), score_at(line))
+        Candidate(_signed(fmean(curves[name][line["step"]] for name in record.sources), record), score_at(line, metric))
         for line in record.history
-        if "target_accuracy" in line and all(line["step"] in curves.get(source, ()) for source in record.sources)
+        if f"target_{metric}" in line and all(line["step"] in curves.get(source, ()) for source in record.sources)
     ]
     return max(candidates, key=lambda candidate: candidate.merit, default=None)  # a tie goes to the earliest
 
 
-def score_at(line: Epoch) -> Score:
-    """From the history alone, which has no other metric than accuracy."""
-    accuracy, validation = line["target_accuracy"], line["val_accuracy"] or 0
+def score_at(line: Epoch, metric: str) -> Score:
+    """From the history alone, which has only this metric."""
+    metrics, val_metrics = {metric: line[f"target_{metric}"]}, {metric: line[f"val_{metric}"] or 0}
     return Score(
         epoch=int(line["epoch"] or 0),
         step=int(line["step"] or 0),
-        accuracy=accuracy,
-        val_accuracy=validation,
-        metrics={"accuracy": accuracy},
-        val_metrics={"accuracy": validation},
+        accuracy=metrics.get("accuracy"),
+        val_accuracy=val_metrics.get("accuracy"),
+        metrics=metrics,
+        val_metrics=val_metrics,
         parts={},
     )
 
@@ -263,14 +280,16 @@ def final_commands(records: Sequence[Record]) -> Iterator[str]:
         if len(rivals) < 2 or not (shared := _shared(rivals)):
             continue
         compared = {row: [each for each in row.records if _place(each) in shared] for row in rivals}
-        merits = {row: _merit_of_runs(fmean(map(_validation, own)), own) for row, own in compared.items()}
+        scores = {row: fmean(map(_validation, own)) for row, own in compared.items()}
+        merits = {row: _merit_of_runs(scores[row], own) for row, own in compared.items()}
         best = max(rivals, key=merits.__getitem__)
         record = best.records[0]
         words = words_without(record.provenance["overrides"], (*_HELD_OUT, "seed", "rerun", "adapt"))
         if record.seed:
             words.append(f"seed={record.seed}")
+        score = f"{scores[best]:.1f}%" if unit_of(best.settings["eval.metric"], record) else f"{scores[best]:.4g}"
         yield (
-            f"Of {len(rivals)} settings, this one is best on source validation ({merits[best][0]:.1f}%). "
+            f"Of {len(rivals)} settings, this one is best on source validation ({score}). "
             f"To train it on all domains:\n  {command_line(['dgbench', 'train', *words, 'target=none'])}"
         )
 

@@ -377,7 +377,7 @@ def _record(run: _Run, notes: list[str]) -> Record:
         targets=targets,
         domains=list(domains),
         classes=[],
-        scores={"source_val": score_at(best), "last": score_at(history[-1])},
+        scores={"source_val": score_at(best, "accuracy"), "last": score_at(history[-1], "accuracy")},
         target_out_accuracy=out_accuracy,
         history=history,
         notes=notes,
@@ -394,6 +394,7 @@ def _record(run: _Run, notes: list[str]) -> Record:
         },
         provenance={
             "overrides": [],
+            "given": [],
             "code": {},
             "data": {},
             "split": DOMAINBED_SPLIT,

@@ -42,17 +42,15 @@ def notes_and_commands(
                     "A row has an average, and a difference from the baseline, only with every held-out set."
                 )
             to_run = [run for run, problem in gaps.items() if not problem or problem.kind not in _NOT_CURED_BY_TRAINING]
-            outdated = row.method in latest and row.settings.get(OWN_CODE) != latest[row.method]
-            if why := row.records[0].provenance.get("outdated"):
-                outdated = True
+            provenance = row.records[0].provenance
+            if why := provenance.get("outdated"):
                 notes[number].append(f"{row.label} {why}")
-            is_imported = row.records[0].provenance.get("imported")
-            can_be_scored = not (row.setup.adapted and rule == Oracle.name)
-            if to_run and can_be_scored and not outdated and not is_imported:  # no command of ours gives the others
+            is_edited = row.method in latest and row.settings.get(OWN_CODE) != latest[row.method]
+            is_unscorable = setup.adapted and rule == Oracle.name
+            has_a_command = not (why or is_edited or is_unscorable or provenance.get("imported"))
+            if to_run and has_a_command:
                 commands[number].append(_fill_command(row, to_run, rule))
-                if row.records[0].provenance.get("earlier_defaults") and not setup.recipe.startswith(
-                    _PUBLISHED_RECIPES
-                ):
+                if provenance.get("earlier_defaults") and not setup.recipe.startswith(_PUBLISHED_RECIPES):
                     notes[number].append(IF_OLDER)
         notes[number] += _warnings(list(table.row.unique()))
     return notes, commands

@@ -14,20 +14,16 @@ from matplotlib.ticker import MaxNLocator
 from dgbench.common.errors import UserError
 from dgbench.reports.cells import Cell, Notes, values_of
 from dgbench.reports.figure import COLOURS, MARKERS, add_caption, colour, make_room_for_legends, new_figure
-from dgbench.reports.records import as_settings, as_text, counts_steps, span, unused_name
+from dgbench.reports.records import as_settings, as_text, counts_steps, headline, span, unit_of, unused_name
 from dgbench.reports.rows import AVERAGE, Row, Targets
 from dgbench.reports.view import View
-from dgbench.reports.wording import caption, is_in_percent
+from dgbench.reports.wording import caption, unit
 from dgbench.runs.record import POOLED, Epoch
 
 #: So that the labels of a distribution's boxes do not run into each other.
 _INCHES_PER_BOX = 0.9
 #: More would take long to draw, and could not be read.
 MAX_TARGETS, MAX_ROWS = 5, 20
-_CURVES = {"train_loss": "training loss", "val_accuracy": "validation accuracy, %"}
-_ON_TEST_DATA = {"target_accuracy": "held-out accuracy, %\n(test data)"}
-
-History = list[Epoch]
 
 
 def plot(cells: pd.DataFrame, view: View, notes: Notes) -> dict[str, Figure]:
@@ -52,13 +48,12 @@ def plot(cells: pd.DataFrame, view: View, notes: Notes) -> dict[str, Figure]:
     panels = cells.assign(x=values_of(cells, key)).groupby("setup", sort=False)
     plots: dict[str | None, Callable[[Any, pd.DataFrame, str, View], None]]
     plots = {"lines": _lines, "bars": _bars, "distribution": _distribution, "timing": partial(_timing, notes=notes)}
-    unit = metric.replace("_", " ") + (", %" if is_in_percent(cells) else "")
     width = 5.2 if view.plot in ("bars", "distribution") else 3.6
     if view.plot == "distribution":
         width = max(width, _INCHES_PER_BOX * panels.size().max())
     figure, axes = new_figure(1, panels.ngroups, panel=(width, 2.9))
     for panel, (_, own) in zip(axes[0], panels, strict=True):
-        panel.set(title=own.subject.iloc[0], xlabel=key, ylabel=unit)
+        panel.set(title=own.subject.iloc[0], xlabel=key, ylabel=metric.replace("_", " ") + unit(own))
         plots[view.plot](panel, own, key, view)
     make_room_for_legends(figure)
     add_caption(figure, _small_print(cells, key, view))
@@ -206,8 +201,11 @@ def learning_curves(table: pd.DataFrame) -> Figure:
     columns = present[:MAX_TARGETS]
     drawn = [history for row in rows for targets in columns for history in histories[row, targets]]
     clock = "step" if any(counts_steps(row.records[0]) for row in rows) else "epoch"
-    has_target = any("target_accuracy" in history[-1] for history in drawn)
-    curves = _CURVES | _ON_TEST_DATA if has_target else _CURVES
+    metric = headline(rows[0].records[0])
+    name = ", ".join(filter(None, [metric, unit_of(metric, rows[0].records[0])]))
+    curves = {"train_loss": "training loss", f"val_{metric}": f"validation {name}"}
+    if has_target := any(f"target_{metric}" in history[-1] for history in drawn):
+        curves[f"target_{metric}"] = f"held-out {name}\n(test data)"
 
     figure, axes = new_figure(len(curves), len(columns), panel=(max(2.2, 5 / len(columns)), 1.9), sharex="col")
     handles = {}
@@ -231,13 +229,13 @@ def learning_curves(table: pd.DataFrame) -> Figure:
     if any(clock not in history[-1] for history in drawn):
         small_print.append("Runs that recorded no steps are left out.")
     if has_target:
-        small_print.append("The held-out accuracy is measured on test data, and only the oracle rule selects by it.")
+        small_print.append(f"The held-out {metric} is measured on test data, and only the oracle rule selects by it.")
         small_print += [f"For {row.label} it is at {row.stand_ins}." for row in rows if row.stand_ins]
     add_caption(figure, " ".join(small_print))
     return figure
 
 
-def _histories(table: pd.DataFrame) -> dict[tuple[Row, Targets], list[History]]:
+def _histories(table: pd.DataFrame) -> dict[tuple[Row, Targets], list[list[Epoch]]]:
     # A run stands in several cells, such as its domain's and the average.
     runs = {id(run): (row, run) for row, records in zip(table.row, table.records, strict=True) for run in records}
     histories = defaultdict(list)
@@ -247,7 +245,7 @@ def _histories(table: pd.DataFrame) -> dict[tuple[Row, Targets], list[History]]:
     return histories
 
 
-def _mean_curve(histories: Sequence[History], clock: str, key: str) -> list[tuple[float, float]]:
+def _mean_curve(histories: Sequence[list[Epoch]], clock: str, key: str) -> list[tuple[float, float]]:
     """At the times that every seed has, since a mean over fewer seeds would jump where one of them stopped."""
     curves = [
         {time: value for line in history if (time := line.get(clock)) and (value := line.get(key)) is not None}

@@ -22,7 +22,7 @@ from dgbench.runs.rules import DOMAINBED_RULES, Oracle
 _PAPERS_WEIGHTS = "tv_in1k"
 #: Overrides that change nothing of a recipe, or whose effect is checked in the record itself, or stated in a note.
 _HARMLESS = """method dataset backbone recipe budget target holdout seed draw device rerun data_root cache_dir runs_dir
-    dataset.path backbone.weights eval.oracle precision --config-dir"""
+    dataset.path backbone.weights eval.oracle precision"""
 
 
 @dataclass(frozen=True)
@@ -184,7 +184,7 @@ def _changed_keys(records: Sequence[Record]) -> set[str]:
     """Those that a command set. A record says which of its method's and training's then differ from the recipe's."""
     keys: set[str] = set()
     for record in records:
-        given = {each.lstrip("+~").partition("=")[0] for each in record.provenance.get("overrides", [])}
+        given = set(record.provenance["given"])
         if (changed := record.provenance.get("changed")) is not None:
             given = {*changed, *(key for key in given if not key.startswith(("method.", "train.")))}
         keys |= {key for key in given if not key.startswith(("logger", "hydra", "speed"))}

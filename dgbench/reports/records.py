@@ -15,7 +15,7 @@ from dgbench.runs.record import DamagedFile, Record
 log = logging.getLogger(__name__)
 
 #: Config groups that stand for their name.
-GROUPS = ("method", "dataset", "backbone", "augment", "adapt")
+GROUPS = ("task", "method", "dataset", "backbone", "augment", "adapt")
 #: In place of a value that was chosen for each held-out set.
 CHOSEN = "chosen"
 OWN_CODE = "method.code"
@@ -47,7 +47,7 @@ def load_records(paths: Iterable[Path]) -> list[Record]:
 
 def _where_it_lies(record: Record, path: Path) -> Record:
     """Its command names the runs_dir that it was trained into, and that may have moved since."""
-    if path.match("*/*/scores/*/*") and "overrides" in record.provenance:
+    if path.match("*/*/scores/*/*"):
         record.provenance["overrides"] = in_runs_dir(record.provenance["overrides"], path.parents[4])
     return record
 
@@ -55,6 +55,8 @@ def _where_it_lies(record: Record, path: Path) -> Record:
 def outcome_of(record: Record, rule: str, metric: str, part: str | None) -> float | Problem:
     if record.status == "running":
         return Problem("unfinished", "still running, or killed; `dgbench runs` says which")
+    if record.status == "stopped":
+        return Problem("stopped", record.error or "stopped")
     if record.status != "done":
         return Problem(record.status, f"{record.status}: {record.error}")
     if rule not in record.scores:
@@ -78,7 +80,17 @@ COSTS = {"seconds_per_epoch": _seconds_per_epoch}
 
 
 def lower_is_better(metric: str, record: Record) -> bool:
-    return metric in (*COSTS, "calibration_error")
+    return metric in (*COSTS, "calibration_error", *record.task.errors)
+
+
+def unit_of(metric: str, record: Record) -> str:
+    """Empty for a cost, whose name says it, and for an error in the label's own unit."""
+    return "" if metric in (*COSTS, *record.task.errors) else "%"
+
+
+def headline(record: Record) -> str:
+    """The metric of its task that every validation measures."""
+    return record.task.shown[0]
 
 
 def grouped(items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list[Item]]:

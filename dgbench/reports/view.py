@@ -9,7 +9,7 @@ from dgbench.runs.rules import WORDINGS, SourceValidation
 Keys = Annotated[tuple[str, ...], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
 #: A domain may be called 2019, which the command line reads as a number.
 Name = Annotated[str, Field(coerce_numbers_to_str=True)]
-#: As a metric: the one that selected the runs' epochs, or accuracy if they differ in that.
+#: As a metric: the one that selected the runs' epochs, or their task's first if they differ in that.
 AUTO = "auto"
 #: The axes that divide a held-out set's cell.
 SPLITS = ("part", "severity", "seed")

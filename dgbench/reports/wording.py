@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 import pandas as pd
 
 from dgbench.reports.names import pretraining_data, renamer
-from dgbench.reports.records import COSTS, VAL_ACCURACY, span
+from dgbench.reports.records import COSTS, VAL_ACCURACY, span, unit_of
 from dgbench.reports.rows import AVERAGE, Setup
 from dgbench.runs.record import POOLED
 from dgbench.runs.rules import (
@@ -33,9 +33,10 @@ _RULES = {
 }
 
 
-def is_in_percent(cells: pd.DataFrame) -> bool:
-    """Of their first metric."""
-    return cells.metric.iloc[0] not in COSTS
+def unit(cells: pd.DataFrame, form: str = ", {}") -> str:
+    """That of their first metric in this form, or nothing if it has none."""
+    name = unit_of(cells.metric.iloc[0], cells.row.iloc[0].records[0])
+    return name and form.format(name)
 
 
 def title(cells: pd.DataFrame) -> str:
@@ -45,7 +46,7 @@ def title(cells: pd.DataFrame) -> str:
     text = f"{subjects}: {', '.join(metrics).replace('_', ' ')}"
     if metrics[0] not in COSTS:
         text += f" on the held-out {'domains' if cells.setup.iloc[0].holdout > 1 else 'domain'}"
-    return f"{text}, %" if is_in_percent(cells) else text
+    return text + unit(cells)
 
 
 def caption(cells: pd.DataFrame, by_target: bool) -> str:
@@ -88,7 +89,7 @@ def _what(cells: pd.DataFrame, by_target: bool, names: Mapping[str, str]) -> str
         held_out = _and(summaries.get(target, f"{rename(target)} held out") for target in cells.target.unique())
     networks = _and(f"{names.get(setup.backbone, setup.backbone)} {_start(setup)}" for setup in cells.setup.unique())
     opening = metrics if metrics.startswith("mAP") else metrics[0].upper() + metrics[1:]
-    return f"{opening}{' (%)' if is_in_percent(cells) else ''} on {datasets} with {held_out}, using {networks}."
+    return f"{opening}{unit(cells, ' ({})')} on {datasets} with {held_out}, using {networks}."
 
 
 def _start(setup: Setup) -> str:

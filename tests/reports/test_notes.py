@@ -80,3 +80,9 @@ def test_each_version_of_an_edited_method_has_its_own_choice(dgbench, add):
             add("a", 20, method="mine", config__method__alpha=alpha, provenance__code__method_source=code)
     table = markdown(dgbench, "choose=method.alpha")
     assert all(f"mine code={code}, a: chose alpha=" in table for code in ("ff00", "aa00"))
+
+
+def test_a_stopped_run_says_so_and_gets_its_command(dgbench, add):
+    add("a", 10, status="stopped", error="stopped by Ctrl-C", scores={})
+    table = markdown(dgbench, "target=a")
+    assert ("| stopped |" in table, "seed 0: stopped by Ctrl-C." in table, "dgbench train" in table) == (True,) * 3

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from omegaconf import OmegaConf
 
 from dgbench.common.text import as_value
-from dgbench.config.arguments import parsed
+from dgbench.config.command import Command
 
 
 def run_the_advice(dgbench, output, start):
@@ -19,9 +19,9 @@ def run_the_advice(dgbench, output, start):
 @given(
     st.text("a1e_-.,:= '\"\\${}[]()é*?", min_size=1, max_size=6) | st.sampled_from(["null", "True", "nan", r"\${x}"])
 )
-def test_hydra_reads_any_name_back(name):
+def test_a_command_reads_any_name_back(name):
     assume(name != "???")  # OmegaConf's mark of a missing value, which has no escape
-    assert OmegaConf.create({"key": parsed(as_value(name))}).key == name
+    assert OmegaConf.create(Command.parse([f"key={as_value(name)}"]).keys).key == name
 
 
 def test_a_row_is_filled_whatever_the_domains_are_called_and_wherever_the_runs_have_moved(dgbench, small, tree):
