@@ -47,7 +47,9 @@ class Findings(_Tally):
         """The next image's reading, or why it cannot be read."""
         index = self.count
         if isinstance(outcome, str):
-            self.unreadable[index], outcome = outcome, Reading()
+            self.unreadable[index] = outcome
+            self.count += 1
+            return
         self.note(outcome, index)
         self.all_ordinary &= outcome.is_ordinary and not outcome.losses
         if outcome.kind:
