@@ -5,8 +5,7 @@ import torch
 from safetensors.torch import load_file
 
 from dgbench import load
-from dgbench.training.merging import diwa
-from dgbench.training.merging import wise
+from dgbench.training.merging import diwa, wise
 from tests.support.reports import lines, markdown
 
 HEAD = "network.head.weight"

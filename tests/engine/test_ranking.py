@@ -7,8 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dgbench.tasks import retrieval as ranking
-from dgbench.tasks.retrieval import Sightings
-from dgbench.tasks.retrieval import rank
+from dgbench.tasks.retrieval import Sightings, rank
 
 REFERENCE = Path(__file__).parents[1] / "fixtures" / "reference-vectors" / "reid-ranking.npz"
 

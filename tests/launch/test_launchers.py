@@ -8,11 +8,11 @@ from unittest.mock import Mock
 
 import joblib
 import pytest
+from dgbench.runs.inventory import run_states
 
 from dgbench import api
 from dgbench.common.errors import UserError
 from dgbench.training.job import Job
-from dgbench.runs.inventory import run_states
 from tests.support.commands import wait_until
 from tests.support.held import Gate
 from tests.support.settings import run_for

@@ -6,11 +6,10 @@ import tarfile
 import pytest
 import timm
 import torch
-
-from dgbench.common.errors import UserError
-from dgbench.models import hub, timm_backbone
 from dgbench.models.building import build_network
-from dgbench.common.errors import objections_waived
+
+from dgbench.common.errors import UserError, objections_waived
+from dgbench.models import hub, timm_backbone
 from dgbench.models.weights import trained_with
 from tests.support.settings import settings_for
 

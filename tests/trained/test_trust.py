@@ -11,11 +11,11 @@ import torch
 from scipy.stats import binomtest
 
 from dgbench import api, load
-from dgbench.tasks.metrics import accuracy_interval
 from dgbench.methods import Method
 from dgbench.reports.names import pretraining_note
 from dgbench.runs.tensors import save_checked
 from dgbench.tasks.classification import fit_temperature
+from dgbench.tasks.metrics import accuracy_interval
 
 
 def rows(text):
