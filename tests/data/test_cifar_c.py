@@ -7,7 +7,7 @@ import pytest
 from PIL import Image
 
 from dgbench.data.readers.cifar_c import EXTRA, STANDARD, Corrupted
-from dgbench.tasks.metrics import all_metrics
+from dgbench.tasks.metrics import METRICS
 from tests.support.cifar import write_official
 from tests.support.settings import dataset_for
 
@@ -15,6 +15,10 @@ pytestmark = pytest.mark.usefixtures("dgbench")
 
 GENERATED = ["dataset=cifar10c", "dataset.corruptions=generated"]
 QUICK = ["backbone=tiny_cnn", "train.epochs=2", "train.batch_size=16"]
+
+
+def all_metrics(logits, labels):
+    return {name: metric(logits, labels) for name, metric in METRICS.items()}
 
 
 def write_extracted(root, folders, suffix="png"):

@@ -19,7 +19,7 @@ HEADER = "path,label,domain"
 
 def load(path, **settings):
     dataset = DatasetSettings(
-        name="folder", target="dgbench.data.readers.own.read", path=path, image_size=16, **settings
+        name="folder", import_path="dgbench.data.readers.own.read", path=path, image_size=16, **settings
     )
     return LoadedDataset(dataset, path.parent, path.parent / ".cache")
 

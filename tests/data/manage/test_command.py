@@ -52,7 +52,7 @@ def test_a_reader_out_of_time_is_stopped_also_from_another_thread(monkeypatch):
 
     monkeypatch.setattr(Source, "read", read_for_ever)
     with ThreadPoolExecutor(1) as pool:
-        assert pool.submit(status_of, DatasetConfigs([]).source("pacs", []), 0.2).result().state == "present"
+        assert pool.submit(status_of, DatasetConfigs([]).source("pacs", {}), 0.2).result().state == "present"
     assert stopped.wait(300)
 
 

@@ -13,7 +13,7 @@ import pytest
 from PIL import Image
 from pyarrow import parquet
 
-from dgbench.config.datasets import DatasetConfigs
+from tests.support.settings import dataset_for
 from tests.support.trees import write_tree
 
 
@@ -43,7 +43,7 @@ def images_in(root):
 
 
 def read(name, root, cache, *overrides):
-    return DatasetConfigs([]).source(name, [f"data_root={root}", f"cache_dir={cache}", *overrides]).read()
+    return dataset_for(f"dataset={name}", f"data_root={root}", f"cache_dir={cache}", *overrides)
 
 
 @pytest.fixture
