@@ -107,17 +107,16 @@ def _targets(held_out: list[str], data: LoadedDataset, keys: Keys) -> list[str]:
         is_its_own = not names_other_images(keys) and set(held_out) <= set(data.domains)
         return held_out if is_its_own and held_out else everything
     wanted = validated_value(Names, [name for each in each_of(keys["target"]) for name in as_list(each)], "target")
-    return everything if wanted == ["all"] else match_names(wanted, data.domains, "target")
+    return everything if wanted == ("all",) else match_names(wanted, data.domains, "target")
 
 
 def _tables(title: str, lines: Sequence["Line"]) -> Iterator[str]:
-    is_adapted = any(line.scores.get("adapted") for line in lines)
-    yield (
-        title + ".\nIt adapted to these images, without their labels, so this is not plain generalization." * is_adapted
-    )
+    if any(line.scores.get("adapted") for line in lines):
+        title += ".\nIt adapted to these images, without their labels, so this is not plain generalization."
+    yield title
     names = [{key: str(value) for key, value in line.settings.items()} | {"target": line.target} for line in lines]
     yield _table([name | line.scores for name, line in zip(names, lines, strict=True)])
-    for place, heading in enumerate(lines[-1].details):
+    for place, heading in enumerate(lines[-1].details):  # the last line pools the others
         parts = [[*line.details.values()][place] for line in lines]
         keys = [key for key in parts[0] if any(part[key] is not None for part in parts)]
         if not all(key.endswith(")") for key in keys):
@@ -125,9 +124,8 @@ def _tables(title: str, lines: Sequence["Line"]) -> Iterator[str]:
             yield _table([name | {key: part[key] for key in keys} for name, part in zip(names, parts, strict=True)])
             continue
         if len(keys) > _MOST_CLASSES:
-            keys = sorted(keys, key=lambda key: min(part[key] for part in parts if part[key] is not None))[
-                :_MOST_CLASSES
-            ]  # type: ignore[type-var]
+            worst = {key: min(value for part in parts if (value := part[key]) is not None) for key in keys}
+            keys = sorted(keys, key=worst.__getitem__)[:_MOST_CLASSES]
             heading += f", for the {_MOST_CLASSES} worst classes. output=FILE.csv has all"
         rows = [[key.partition("(")[2][:-1], *(_cell(part[key]) for part in parts)] for key in keys]
         yield heading

@@ -63,7 +63,7 @@ class Evaluation:
     def __init__(self, model: TrainedModel, data: LoadedDataset, targets: Sequence[str], runtime: Runtime) -> None:
         """On the test images of `targets`, for `model` and its test-time variants."""
         stored = model.stored
-        self.dataset, self.scorer = data.settings.name, Scorer(model.settings, runtime)
+        self.scorer = Scorer(model.settings, runtime)
         seen = _seen_by(model, data)
         self.images, self.classes = _test_images(model, data, targets)
         self.scorer.check_targets(self.images)

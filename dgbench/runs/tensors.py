@@ -17,6 +17,9 @@ from dgbench.runs.record import FORMAT, DamagedFile
 
 Tensors = dict[str, Tensor]
 
+#: A file of weights is laid out as it always was. Its bytes are hashed, also into the id of a merged run.
+_FORMAT_OF_WEIGHTS = 1
+
 
 def snapshot(module: nn.Module) -> Tensors:
     """A copy of the module's state on the host."""
@@ -30,8 +33,8 @@ def copied(tensors: Mapping[str, Tensor]) -> Tensors:
     }
 
 
-def save_tensors(path: Path, tensors: Tensors, **metadata: str) -> None:
-    write_atomically(path, save(tensors, {"dgbench_format": str(FORMAT), **metadata}))
+def save_tensors(path: Path, tensors: Tensors) -> None:
+    write_atomically(path, save(tensors, {"dgbench_format": str(_FORMAT_OF_WEIGHTS)}))
 
 
 def load_tensors(path: Path) -> tuple[Tensors, dict[str, str]]:
@@ -44,7 +47,8 @@ def load_tensors(path: Path) -> tuple[Tensors, dict[str, str]]:
 
 def save_checked(path: Path, tensors: Tensors, **metadata: str) -> None:
     """For a file that no record has the hash of."""
-    save_tensors(path, tensors, checksum=_checksum(tensors, metadata), **metadata)
+    header = {"dgbench_format": str(FORMAT), "checksum": _checksum(tensors, metadata)}
+    write_atomically(path, save(tensors, header | metadata))
 
 
 def load_checked(path: Path) -> tuple[Tensors, dict[str, str]]:

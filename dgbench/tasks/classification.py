@@ -36,7 +36,7 @@ class Classification(Task):
         names, own = listing(domain.name for domain in domains), class_union(domains)
         if any(domain.roles is not None for domain in domains):
             raise UserError(
-                f"The images of {names} are for re-identification. Set task=retrieval, or name another dataset."
+                f"The images of {names} are for re-identification. Name another dataset, or train with task=retrieval."
             )
         if len(classes) < 2:
             raise UserError(

@@ -147,16 +147,15 @@ def _forget_earlier_training(run: Run, started: float) -> None:
 
 def _tell_of_an_earlier_swad(run: Run) -> None:
     """Its checkpoint lies under another id, and is of no use."""
-    if run.settings.train.average == "swad" and not run.folder.resume.is_file():
-        for path in run.folder.path.parent.glob(f"*/scores/*/{RECORD_NAME}"):
-            other = RunFolder(path.parents[2]).read_record(path.parent.name)
-            is_twin = other and (other.method, other.seed, other.sources) == (
-                run.settings.method.name,
-                run.settings.seed,
-                run.sources,
-            )
-            if other and is_twin and other.status == "stopped" and "outdated" in other.provenance:
-                log.warning("The run %s cannot be resumed: %s.", other.run_id, other.error)
+    if run.settings.train.average != "swad" or run.folder.resume.is_file():
+        return
+    own = run.settings.method.name, run.settings.seed, run.sources
+    for path in run.folder.path.parent.glob(f"*/scores/*/{RECORD_NAME}"):
+        other = RunFolder(path.parents[2]).read_record(path.parent.name)
+        if other is None or (other.method, other.seed, other.sources) != own:
+            continue
+        if other.status == "stopped" and other.config["train"].get("average") == "swad_epochs":
+            log.warning("The run %s cannot be resumed: %s.", other.run_id, other.error)
 
 
 def finished_record(run: Run, started: float) -> Record | None:

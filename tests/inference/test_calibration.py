@@ -1,11 +1,9 @@
 import csv
 import io
-import json
 import shlex
 import shutil
 
 import numpy as np
-import onnxruntime
 import pytest
 import torch
 from scipy.stats import binomtest
@@ -26,13 +24,15 @@ def test_the_temperature_undoes_overconfidence():
     torch.manual_seed(0)
     logits = 2 * torch.randn(20_000, 4)
     labels = torch.distributions.Categorical(logits=logits).sample()
-    assert fit_temperature(3 * logits, labels) == pytest.approx(3, rel=0.03)
+    assert fit_temperature(3 * logits.numpy(), labels.numpy()) == pytest.approx(3, rel=0.03)
 
 
 def test_eight_images_without_a_mistake_justify_nine_tenths():
     labels = torch.arange(8) % 2
     logits = torch.eye(2)[labels]
-    assert (logits / fit_temperature(logits, labels)).softmax(1).max().item() == pytest.approx(0.9, abs=1e-3)
+    assert (logits / fit_temperature(logits.numpy(), labels.numpy())).softmax(1).max().item() == pytest.approx(
+        0.9, abs=1e-3
+    )
 
 
 def test_the_interval_is_wilsons_and_groups_widen_it():
@@ -52,8 +52,8 @@ def test_the_interval_over_groups_covers_the_truth():
     assert 0.92 < covered / 400 < 0.99
 
 
-def test_load_predict_and_the_export_give_the_same_calibrated_confidence(dgbench, trained, tree):
-    run, file = trained("method=erm")["run_id"], next(tree.glob("c/*/*"))
+def test_load_and_predict_give_the_same_calibrated_confidence(dgbench, erm, tree):
+    run, file = erm["run_id"], next(tree.glob("c/*/*"))
     calibrated, plain = (
         float(rows(dgbench.ok("predict", f"run={run}", f"images={file}", *more).out)[0]["confidence"])
         for more in ([], ["calibrate=false"])
@@ -63,15 +63,10 @@ def test_load_predict_and_the_export_give_the_same_calibrated_confidence(dgbench
     assert model(images).softmax(1).max().item() == pytest.approx(calibrated, abs=1e-5)
     assert load(run, calibrate=False)(images).softmax(1).max().item() == pytest.approx(plain, abs=1e-5)
     assert calibrated != pytest.approx(plain, abs=1e-3)
-    dgbench.ok("export", f"run={run}")
-    session = onnxruntime.InferenceSession("model.onnx")
-    (logits,) = session.run(None, {"images": images.numpy()})
-    assert torch.tensor(logits).softmax(1).max().item() == pytest.approx(calibrated, abs=1e-4)
-    assert json.loads(session.get_modelmeta().custom_metadata_map["temperature"]) == model.temperature
 
 
-def test_an_older_runs_file_gives_its_temperature_and_no_image_is_called_familiar(dgbench, trained, tree):
-    run = trained("method=erm")["run_id"]
+def test_an_older_runs_file_gives_its_temperature_and_no_image_is_called_familiar(dgbench, erm, tree):
+    run = erm["run_id"]
     statistics = {name: torch.ones(2) for name in ("class_means", "axes", "deviations", "other_deviation")}
     for file in dgbench.file("trust").iterdir():
         save_checked(file, statistics, temperature="2.5", usual_distance="1.0", limit="3.0")

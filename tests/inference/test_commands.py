@@ -27,8 +27,8 @@ def test_predict_gives_the_recorded_probabilities(dgbench, trained, tree):
         assert found[name]["prediction"] == record["classes"][expected.argmax()]
 
 
-def test_predict_takes_an_untidy_folder(dgbench, trained, tree):
-    run, folder = trained("method=erm")["run_id"], dgbench.folder / "new, photos (2)"
+def test_predict_takes_an_untidy_folder(dgbench, erm, tree):
+    run, folder = erm["run_id"], dgbench.folder / "new, photos (2)"
     (folder / "__MACOSX").mkdir(parents=True)
     for name in ("=1+1.PNG", 'é, "x".png', ".hidden.png", "__MACOSX/a.png", "notes.txt"):
         shutil.copy(next(tree.glob("*/*/*")), folder / name)
@@ -43,8 +43,8 @@ def test_predict_takes_an_untidy_folder(dgbench, trained, tree):
     assert "2 of 4 files cannot be read" in result.err
 
 
-def test_predict_takes_a_manifest_without_labels_in_its_order(dgbench, trained, tree):
-    run, files = f"run={trained('method=erm')['run_id']}", ["images/c/rows/03.bmp", "gone.bmp", "images/a/bars/00.bmp"]
+def test_predict_takes_a_manifest_without_labels_in_its_order(dgbench, erm, tree):
+    run, files = f"run={erm['run_id']}", ["images/c/rows/03.bmp", "gone.bmp", "images/a/bars/00.bmp"]
     (dgbench.folder / "new.csv").write_text("\n".join(["scan,größe", *(f"{file},1" for file in files)]), "cp1252")
     found = rows(
         dgbench.ok("predict", run, "images=new.csv", "dataset.columns.path=scan", "dataset.encoding=cp1252").out
@@ -54,8 +54,8 @@ def test_predict_takes_a_manifest_without_labels_in_its_order(dgbench, trained, 
     assert float(found[2]["confidence"]) == pytest.approx(float(alone["confidence"]), abs=1e-5)
 
 
-def test_predict_refuses_images_outside_the_range_and_reads_them_in_the_right_one(dgbench, trained, tree):
-    run, picture = f"run={trained('method=erm')['run_id']}", tree / "c/bars/00.bmp"
+def test_predict_refuses_images_outside_the_range_and_reads_them_in_the_right_one(dgbench, erm, tree):
+    run, picture = f"run={erm['run_id']}", tree / "c/bars/00.bmp"
     grey = np.asarray(Image.open(picture).convert("L"))
     Image.fromarray(grey).save("grey.png")
     Image.fromarray(grey.astype(np.float32) + 1000).save("deep.tif")
@@ -82,8 +82,8 @@ def test_no_command_replaces_an_input(dgbench, trained, tree):
     assert len(rows((dgbench.folder / "named.csv").read_text())) == 90
 
 
-def test_export_puts_large_weights_beside_the_graph_and_replaces_no_unnamed_file(dgbench, trained, tree, monkeypatch):
-    run, graph = trained("method=erm")["run_id"], dgbench.folder / "model.onnx"
+def test_export_puts_large_weights_beside_the_graph_and_replaces_no_unnamed_file(dgbench, erm, tree, monkeypatch):
+    run, graph = erm["run_id"], dgbench.folder / "model.onnx"
     monkeypatch.setattr("dgbench.inference.exporting.MOST_BYTES_WITHIN", 1000)
     graph.write_text("mine")
     assert "output=model.onnx" in dgbench.refused("export", f"run={run}")
@@ -130,26 +130,25 @@ def test_evaluate_matches_another_datasets_classes_by_name(dgbench, trained, tre
     assert first not in result.err.partition("does not know")[2].partition("\n")[0]
 
 
-def test_evaluate_leaves_out_the_images_that_the_run_has_seen(dgbench, trained, tree):
+def test_evaluate_leaves_out_the_images_that_the_run_has_seen(dgbench, erm, tree):
     def line(*words):
-        dgbench.ok("evaluate", f"run={record['run_id']}", *words, "output=scores.csv")
+        dgbench.ok("evaluate", f"run={erm['run_id']}", *words, "output=scores.csv")
         (only,) = rows((dgbench.folder / "scores.csv").read_text())
         return [only[key] for key in ("unseen", "images", "copies")], float(only["accuracy"])
 
-    record = trained("method=erm")
-    accuracy, site = record["scores"]["source_val"]["accuracy"], shutil.copytree(tree / "c", dgbench.folder / "site")
+    accuracy, site = erm["scores"]["source_val"]["accuracy"], shutil.copytree(tree / "c", dgbench.folder / "site")
     for file in tree.glob("a/bars/*"):  # in another format, under another name and class
         Image.open(file).save(site / "rows" / f"copy{file.stem}.png")
     assert line("dataset.path=site") == (["unsure", "30", "10"], accuracy)
-    assert "none is left" in dgbench.refused("evaluate", f"run={record['run_id']}", "target=a")
+    assert "none is left" in dgbench.refused("evaluate", f"run={erm['run_id']}", "target=a")
 
     dgbench.file("seen.npz").unlink()  # as in an older run
     assert line("dataset.path=site")[0] == ["unsure", "40", ""]
-    assert line("target=[a,c]") == (["yes", "30", "0"], accuracy)
+    assert line("target=[a,c]") == line("target=all") == (["yes", "30", "0"], accuracy)
 
 
-def test_evaluate_takes_one_domain_and_spares_its_list(dgbench, trained, tree):
-    run = f"run={trained('method=erm')['run_id']}"
+def test_evaluate_takes_one_domain_and_spares_its_list(dgbench, erm, tree):
+    run = f"run={erm['run_id']}"
     shutil.copytree(tree / "c", dgbench.folder / "wrapped/a")
     listed = "".join(f"{file},{file.parent.name},c\n" for file in (tree / "c").glob("*/*"))
     (dgbench.folder / "list.csv").write_text(f"path,label,domain\n{listed}")
@@ -183,10 +182,8 @@ def test_target_none_trains_on_every_domain(dgbench, trained, small, tree):
         *(
             pytest.param(f"backbone.weights=none {each}", marks=pytest.mark.slow)
             for each in (
-                "backbone=resnet18",
-                "method=jigen",
-                "backbone=digit_cnn",
-                "backbone=vit_tiny_patch16_224 method.positions=[2,3]",
+                "backbone=digit_cnn method=jigen",
+                "backbone=test_vit method.positions=[2,3]",
             )
         ),
     ],
@@ -207,11 +204,12 @@ def test_onnxruntime_gives_the_same_logits_with_the_alignment(dgbench, trained, 
         > 1e-2
     )
     assert json.loads(session.get_modelmeta().custom_metadata_map["classes"]) == record["classes"]
+    assert json.loads(session.get_modelmeta().custom_metadata_map["temperature"]) == model.temperature != 1
     assert b".py" not in (dgbench.folder / "model.onnx").read_bytes()[:2000]
 
 
-def test_mistakes_get_one_message(dgbench, trained, tree):
-    run = f"run={trained('method=erm')['run_id']}"
+def test_mistakes_get_one_message(dgbench, erm, tree):
+    run = f"run={erm['run_id']}"
     (dgbench.folder / "empty").mkdir()
     for arguments, cure in [
         (["predict", f"images={tree}"], "Name a run"),

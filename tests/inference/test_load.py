@@ -1,4 +1,5 @@
 import json
+import re
 import runpy
 import shutil
 import subprocess
@@ -13,7 +14,6 @@ from torchvision.transforms.functional import to_tensor
 from dgbench import load
 from dgbench.common.errors import UserError
 from tests.support.commands import CHECKOUT
-from tests.support.settings import names
 
 
 def probabilities(model, files):
@@ -26,7 +26,7 @@ def stored_answers(dgbench, tree, rule="source_val"):
     return [tree / name for name in stored["images"]], stored[f"{rule}_probabilities"]
 
 
-def test_a_new_process_needs_only_the_weights_and_their_description(dgbench, trained, tree, tmp_path):
+def test_a_new_process_needs_only_the_weights_and_model_json(dgbench, trained, tree, tmp_path):
     record = trained("method.alpha=0.3")
     files, expected = stored_answers(dgbench, tree)
     shutil.copy(files[0], tmp_path / "image.png")
@@ -56,7 +56,6 @@ print(json.dumps([model.classes, answer.tolist(), "hydra" in sys.modules]))
     [
         "method=csu+conststyle method.conststyle.alpha=0.1",
         "method=sagnet dataset.resample=bicubic dataset.image_size=[24,40] train.class_weights=balanced",
-        *(pytest.param(f"method={name}", marks=pytest.mark.slow) for name in names("method")),
     ],
 )
 def test_a_loaded_model_gives_the_recorded_predictions(dgbench, trained, tree, arguments):
@@ -66,6 +65,18 @@ def test_a_loaded_model_gives_the_recorded_predictions(dgbench, trained, tree, a
         np.testing.assert_allclose(
             probabilities(load(record["run_id"][:8], rule=rule, calibrate=False), files), expected, atol=1e-5
         )
+
+
+def test_model_json_holds_the_whole_settings_under_names_that_outlive_a_move_of_the_code(dgbench, trained):
+    record = trained("method=csu+mixup", "train.lr=0.002", "seed=3", "adapt=bn")
+    text = dgbench.file("model.json").read_text()
+    settings = json.loads(text)["settings"]
+    parts = [settings["task"], settings["dataset"], settings["backbone"], *settings["method"]["parts"]]
+    assert [part["target"] for part in parts] == ["classification", "own", "tiny_cnn", "csu", "mixup"]
+    assert not re.findall(r'"dgbench\.[\w.]+', text)
+    loaded = load(record["run_id"]).settings.as_config()
+    for key in ("task", "method", "backbone", "augment", "train", "eval", "recipe", "budget", "precision", "seed"):
+        assert loaded[key] == record["config"][key]
 
 
 def test_alpha_is_the_one_named_or_recorded_or_else_the_selecting_one(dgbench, trained):
@@ -80,8 +91,8 @@ def test_alpha_is_the_one_named_or_recorded_or_else_the_selecting_one(dgbench, t
             load(run, **option)
 
 
-def test_loading_leaves_the_callers_random_numbers_and_images_alone(trained):
-    run, state = trained("method=erm")["run_id"], torch.get_rng_state()
+def test_loading_leaves_the_callers_random_numbers_and_images_alone(erm):
+    run, state = erm["run_id"], torch.get_rng_state()
     model = load(run)
     assert torch.equal(state, torch.get_rng_state())
     image = Image.new("LA", (30, 10))
@@ -94,19 +105,19 @@ def test_loading_leaves_the_callers_random_numbers_and_images_alone(trained):
         model(torch.full((1, 3, 32, 32), 255.0))
 
 
-def test_a_tensor_of_another_size_is_resized_as_a_file_is(trained, tree):
-    model, image = load(trained("method=erm")["run_id"]), Image.open(next(tree.glob("c/*/*"))).resize((70, 90))
+def test_a_tensor_of_another_size_is_resized_as_a_file_is(erm, tree):
+    model, image = load(erm["run_id"]), Image.open(next(tree.glob("c/*/*"))).resize((70, 90))
     torch.testing.assert_close(
         model(to_tensor(image)[None]), model(model.preprocess(image)[None]), atol=0.05, rtol=0.01
     )
 
 
 @pytest.mark.parametrize("target", ["subprocess.Popen", "dgbench.models.timm_backbone.Path", "dgbench.api.train"])
-def test_a_description_cannot_name_foreign_code(dgbench, trained, tmp_path, target):
-    run, path = trained("method=erm")["run_id"], dgbench.file("model.json")
-    description = json.loads(path.read_text())
-    description["backbone"]["target"] = target
-    path.write_text(json.dumps(description))
+def test_model_json_cannot_name_foreign_code(dgbench, erm, tmp_path, target):
+    run, path = erm["run_id"], dgbench.file("model.json")
+    stored = json.loads(path.read_text())
+    stored["settings"]["backbone"]["target"] = target
+    path.write_text(json.dumps(stored))
     for own_code in (None, tmp_path):
         with pytest.raises(UserError, match="own_code=FOLDER"):
             load(run, own_code=own_code)

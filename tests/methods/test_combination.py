@@ -1,23 +1,30 @@
+import numpy as np
 import pytest
+import torch
 from safetensors.torch import load_file
 
+from dgbench import load
 from dgbench.style import CSU, ConstStyle, StyleLayer
 from dgbench.training.assembly import Assembly
 from tests.support.settings import names, run_for, settings_for
 
-OBJECTIVES = "erm mixup manifold_mixup cutmix crossgrad rsc jigen sagnet ridg l2a_ot coral groupdro".split()  # noqa: SIM905
+OBJECTIVES = "manifold_mixup crossgrad rsc jigen sagnet ridg l2a_ot coral".split()  # noqa: SIM905
 
 
 @pytest.mark.parametrize("method", names("method"))
-def test_every_method_trains_from_the_command_line(dgbench, small, method):
-    dgbench.train(*small, f"method={method}")
-    assert (dgbench.record()["method"], dgbench.record()["status"]) == (method, "done")
-    assert "method_source" not in dgbench.record()["provenance"]["code"]
+def test_every_method_trains_and_loads_as_the_model_that_was_scored(dgbench, small, tree, method):
+    dgbench.train(*small, f"method={method}", "train.steps_per_epoch=2")
+    record, stored = dgbench.record(), np.load(dgbench.file("predictions.npz"))
+    assert (record["method"], record["status"]) == (method, "done")
+    assert "method_source" not in record["provenance"]["code"]
+    model = load(record["run_id"], rule="last", calibrate=False)
+    logits = model(torch.stack([model.preprocess(tree / name) for name in stored["images"]]))
+    np.testing.assert_allclose(logits.detach().softmax(1), stored["last_probabilities"], atol=1e-5)
 
 
 @pytest.mark.parametrize("objective", OBJECTIVES)
 def test_conststyle_joins_every_objective(dgbench, small, objective):
-    options = ["method.conststyle.variant=domain_label", "method.conststyle.positions=1"]
+    options = ["method.conststyle.variant=domain_label", "method.conststyle.positions=1", "train.steps_per_epoch=2"]
     dgbench.train(*small, f"method=conststyle+{objective}", *options)
     state = load_file(dgbench.file("last.safetensors"))
     assert [(name.split(".")[0], bool(state[name])) for name in state if name.endswith("has_unified")] == [

@@ -6,11 +6,11 @@ import tarfile
 import pytest
 import timm
 import torch
-from dgbench.models.building import build_network
 
 from dgbench.common.errors import UserError, objections_waived
 from dgbench.models import hub, timm_backbone
 from dgbench.models.weights import trained_with
+from dgbench.training.building import Blueprint
 from tests.support.settings import settings_for
 
 
@@ -27,8 +27,9 @@ def load(tmp_path):
     return loaded
 
 
-@pytest.mark.parametrize("prefix", ["", "module.", "_orig_mod.", "net._orig_mod.", "module.encoder_q."])
-@pytest.mark.parametrize("wrapper", [None, "model_state_dict"])
+@pytest.mark.parametrize(
+    ("prefix", "wrapper"), [("", "model_state_dict"), ("net._orig_mod.", None), ("module.encoder_q.", "model")]
+)
 def test_a_common_prefix_and_a_wrapper_are_seen_through(load, prefix, wrapper):
     state = state_of(prefix=prefix)
     loaded = load({"epoch": 3, wrapper: state, "optimizer": {0: torch.ones(1)}} if wrapper else state)
@@ -41,7 +42,7 @@ def test_of_two_sets_that_fit_a_key_chooses(dgbench, load, tmp_path):
         load(content)
     for prefix in ("state_dict", "state_dict_ema."):
         settings = settings_for("backbone=resnet10t", "backbone.weights=a.pth", f"backbone.weights_prefix={prefix}")
-        loaded = build_network(settings.backbone, tmp_path / "a.pth", (32, 32), 2).backbone.state_dict()
+        loaded = Blueprint(settings, [], [], tmp_path / "a.pth").backbone().module.state_dict()
         assert torch.equal(loaded["conv1.0.weight"], content[prefix.strip(".")]["conv1.0.weight"])
 
 

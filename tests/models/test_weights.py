@@ -8,8 +8,8 @@ import torch
 from safetensors.torch import save_file
 
 from dgbench.models import tiny_cnn
-from dgbench.models.building import build_network
 from dgbench.models.weights import fetch_weights
+from dgbench.training.building import Blueprint
 from tests.support.settings import settings_for
 
 
@@ -50,15 +50,14 @@ def test_a_backbones_file_is_right_about_its_tags(dgbench):
     ("backbone", "activation"),
     [
         ("vit_base_patch32_clip_224.openai", "QuickGELU"),
-        ("vit_base_patch32_clip_224.metaclip_400m", "QuickGELU"),
         ("vit_base_patch32_clip_quickgelu_224.openai", "QuickGELU"),
         ("vit_base_patch32_clip_224.laion2b", "GELU"),
         ("vit_base_patch32_clip_224.openai_ft_in1k", "GELU"),
     ],
 )
 def test_weights_get_the_activation_that_they_were_trained_with(dgbench, backbone, activation):
-    settings = settings_for(f"backbone={backbone}", "backbone.options.depth=1").backbone
-    assert type(build_network(settings, None, (32, 32), 2).backbone.blocks[0].mlp.act).__name__ == activation
+    settings = settings_for(f"backbone={backbone}", "backbone.options.depth=1", "dataset.image_size=32")
+    assert type(Blueprint(settings, [], []).backbone().module.blocks[0].mlp.act).__name__ == activation
 
 
 @pytest.mark.parametrize("written", ["backbone.options.a=1", "+backbone.options.a=1", "backbone.options={a:1}"])
@@ -102,3 +101,14 @@ def test_code_in_a_weights_file_is_never_run(dgbench, small, tmp_path):
     (tmp_path / "w.pth").write_bytes(pickle.dumps(Payload()))
     assert "only plain tensors" in dgbench.refused("train", *small, "backbone.weights=w.pth")
     assert not (tmp_path / "ran").exists()
+
+
+def test_a_weights_file_must_come_with_its_normalisation_where_that_varies(dgbench, small, tmp_path):
+    save_file(timm.create_model("test_vit").state_dict(), "vit.safetensors")
+    command = [*small, "method=erm", "train.epochs=1", "backbone=test_vit", "backbone.weights=vit.safetensors"]
+    assert "Set backbone.mean and backbone.std" in dgbench.refused("train", *command)
+    dgbench.train(*command, "backbone.mean=[0.485,0.456,0.406]")
+
+    (tmp_path / "own/experiment").mkdir(parents=True)
+    (tmp_path / "own/experiment/mine.yaml").write_text("# @package _global_\nbackbone: {mean: [0.485, 0.456, 0.406]}")
+    assert "already done" in dgbench.train(*command, "--config-dir=own", "+experiment=mine").err

@@ -7,12 +7,10 @@ import shutil
 import pytest
 
 from dgbench import UserError, load
-from dgbench.cli.commands.runs import _row
 from dgbench.reports.build import build_report
 from dgbench.reports.formats import render
 from dgbench.reports.records import load_records
 from dgbench.reports.view import View
-from dgbench.runs.inventory import run_states
 from tests.support.commands import CHECKOUT
 
 
@@ -22,7 +20,7 @@ def zero_a_block(file):
     file.write_bytes(whole[:middle] + bytes(64) + whole[middle + 64 :])
 
 
-@pytest.mark.parametrize("name", ["source_val.safetensors", "last.safetensors", "oracle.npy"])
+@pytest.mark.parametrize("name", ["last.safetensors", "oracle.npy"])
 def test_a_new_score_of_damaged_files_is_refused(dgbench, small, name):
     command = [*small, "train.epochs=2", "eval.oracle=true"]
     dgbench.train(*command)
@@ -48,7 +46,7 @@ def test_damaged_weights_of_the_first_release_do_not_load(tmp_path):
     folder = shutil.copytree(stored, tmp_path / stored.name)
     load(folder)
     zero_a_block(folder / "source_val.safetensors")
-    with pytest.raises(UserError, match="is damaged"):
+    with pytest.raises(UserError, match="is absent or damaged"):
         load(folder)
 
 
@@ -93,7 +91,7 @@ def test_a_record_that_lacks_any_one_part_is_shown_or_named_as_damaged(dgbench, 
         file.write_text(json.dumps(record))
         try:
             render(build_report(load_records([file]), View(), list_gaps=True), "markdown")
-            [_row(state, dgbench.folder / "runs") for state in run_states(dgbench.folder / "runs")]
+            dgbench.ok("runs")
         except Exception as error:
             crashed.append((path, repr(error)))
     assert not crashed

@@ -1,6 +1,7 @@
 import pytest
 
 from dgbench.runs.rules import RULES
+from tests.support.settings import settings_for
 
 HISTORY = [
     {"step": 1, "val_auroc": None, "target_auroc": 50},
@@ -11,14 +12,6 @@ HISTORY = [
 
 
 @pytest.mark.parametrize(("name", "step"), [("source_val", 2), ("last", 4), ("oracle", 3)])
-def test_a_rule_selects_by_its_own_column_and_a_tie_goes_to_the_earlier_line(name, step):
-    best = None
-    for line in HISTORY:
-        if RULES[name].prefers(line, best, "auroc"):
-            best = line
-    assert best["step"] == step
-
-
-def test_test_data_selects_only_in_a_run_that_asks_for_it():
-    assert [name for name, rule in RULES.items() if rule.needs(oracle=False)] == ["source_val", "last"]
-    assert all(rule.needs(oracle=True) for rule in RULES.values())
+def test_a_rule_selects_by_its_own_column_and_a_tie_goes_to_the_earlier_line(dgbench, name, step):
+    settings = settings_for("eval.metric=auroc")
+    assert max(HISTORY, key=lambda line: RULES[name].merit(line, settings))["step"] == step

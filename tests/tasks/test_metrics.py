@@ -1,9 +1,15 @@
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from scipy.special import softmax
-from sklearn.metrics import roc_auc_score
+from sklearn.metrics import f1_score, recall_score, roc_auc_score
 
-from dgbench.tasks.metrics import all_metrics
+from dgbench.tasks.metrics import METRICS
+
+
+def all_metrics(logits, labels):
+    return {name: metric(logits, labels) for name, metric in METRICS.items()}
 
 
 def test_metrics_match_values_worked_out_by_hand():
@@ -41,3 +47,11 @@ def test_a_model_that_is_too_sure_keeps_its_auroc(lead):
     labels = np.arange(30) % 3
     logits = np.eye(3, dtype=np.float32)[labels] + np.float32([0, lead, 0])
     assert all_metrics(logits, labels)["auroc"] == 100
+
+
+@given(st.lists(st.tuples(st.integers(0, 5), st.integers(0, 4)), min_size=1, max_size=30))
+def test_the_means_over_classes_are_scikit_learns_over_those_that_are_present(pairs):
+    labels, said = np.array(pairs).T
+    metrics = all_metrics(np.eye(5, dtype=np.float32)[said], labels)
+    for name, score in (("balanced_accuracy", recall_score), ("macro_f1", f1_score)):
+        assert metrics[name] == pytest.approx(100 * score(labels, said, labels=np.unique(labels), average="macro"))

@@ -17,8 +17,9 @@ def people(dgbench, tmp_path):
     return write_people(tmp_path / "data", few_files())
 
 
-@pytest.mark.parametrize("recipe", ["csu_reid", pytest.param("conststyle_reid", marks=pytest.mark.slow)])
-@pytest.mark.parametrize("backbone", ["resnet50", "osnet"])
+@pytest.mark.parametrize(
+    ("backbone", "recipe"), [("osnet", "csu_reid"), pytest.param("resnet50", "conststyle_reid", marks=pytest.mark.slow)]
+)
 def test_both_directions_run_end_to_end(dgbench, people, backbone, recipe):
     choices = [f"backbone={backbone}", f"recipe={recipe}", "backbone.weights=none", "budget=smoke", "train.epochs=1"]
     result = dgbench.train("dataset=reid", "method=csu", "method.p=1", "train.lr=0.001", *choices)
@@ -34,25 +35,28 @@ def test_both_directions_run_end_to_end(dgbench, people, backbone, recipe):
     assert dgbench.ok("report", "metric=R5", "format=csv").out.count(",R5,") == 3
 
 
-@pytest.mark.parametrize("recipe", ["csu_reid", "conststyle_reid_released"])
 @pytest.mark.slow
-def test_training_raises_cross_dataset_map_on_markets_true_tree(dgbench, real_data, tmp_path, recipe):
+def test_training_raises_cross_dataset_map_on_markets_true_tree(dgbench, real_data, tmp_path):
     write_people(tmp_path / "data", real_data("file-lists/market1501.txt").read_text().split())
-    command = ["dataset=reid", f"recipe={recipe}", "backbone=tiny_cnn", "budget=laptop", "dataset.image_size=[32,16]"]
+    command = [
+        "dataset=reid",
+        "recipe=conststyle_reid_released",
+        "backbone=tiny_cnn",
+        "budget=laptop",
+        "dataset.image_size=[32,16]",
+    ]
     command += ["method=erm", "target=dukemtmc", "train.optimizer=adam", "train.lr=0.01", "augment=none"]
     dgbench.train(*command)
     assembly = Assembly(run_for(*command))
-    untrained = assembly.task.predict(assembly.method(training=False), assembly.target)
+    untrained = assembly.scorer.answers(assembly.method(training=False), assembly.target)
     before, after = (
-        assembly.task.metrics(untrained, assembly.target),
+        assembly.run.task.metrics(untrained, assembly.target),
         dgbench.record()["scores"]["source_val"]["metrics"],
     )
     assert after["mAP"] > before["mAP"] + 20
 
 
-@pytest.mark.parametrize(
-    "method", ["random_erase", "dropblock", "mixstyle", "padain", "dsu", "conststyle", "rsc", "sagnet", "mixup", "ridg"]
-)
+@pytest.mark.parametrize("method", ["random_erase+dropblock+mixstyle+conststyle", "rsc", "sagnet", "mixup", "ridg"])
 def test_other_methods_train_under_the_triplet_recipe(dgbench, people, method):
     dgbench.train(*TINY, "recipe=conststyle_reid", f"method={method}")
     assert dgbench.record()["scores"]["last"]["metrics"]["mAP"] > 0
@@ -123,3 +127,14 @@ def test_bicubic_resizing_gives_other_pixels_and_another_run(people):
     runs = [run_for(*TINY, "dataset.image_size=48", f"dataset.resample={each}") for each in ("bilinear", "bicubic")]
     assert runs[0].id != runs[1].id
     assert not np.array_equal(*(run.data.decode(run.sources)[0].pixels for run in runs))
+
+
+def test_its_model_is_evaluated_but_gives_no_labels(dgbench, people, tree):
+    dgbench.train(*TINY, "method=erm")
+    record = dgbench.record()
+    run, score = f"run={record['run_id']}", record["scores"]["source_val"]["metrics"]["mAP"]
+    assert f" {score:.1f} " in dgbench.ok("evaluate", run).out
+    assert "per_image is not for" in dgbench.refused("evaluate", run, "per_image=each.csv")
+    assert "needs cameras" in dgbench.refused("evaluate", run, "dataset=folder", f"dataset.path={tree}")
+    assert "gives embeddings" in dgbench.refused("predict", run, f"images={tree}")
+    assert "needs a classifier" in dgbench.refused("train", *TINY, "adapt=bn")

@@ -1,16 +1,13 @@
-from contextlib import suppress
-
 import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from safetensors.torch import load_file
 
+from dgbench import api
 from dgbench.common.settings import TrainSettings
 from dgbench.training.assembly import Assembly
-from dgbench.training.averaging import SWAD, DenseSWAD
-from dgbench.training.loop import train
-from dgbench.training.tracking.base import Tracker
+from dgbench.training.averaging import SWAD
 from dgbench.training.trainer import Trainer
 from tests.support.settings import run_for
 
@@ -31,9 +28,9 @@ def trajectory(monkeypatch):
     return heads
 
 
-def swad(parameter, kind=SWAD):
+def swad(parameter):
     settings = TrainSettings(epochs=1, batch_size=1, optimizer="sgd", lr=1, weight_decay=0, schedule="constant")
-    return kind([parameter], settings)
+    return SWAD([parameter], settings)
 
 
 def test_ema_weights_each_step_by_its_age(dgbench, small, trajectory):
@@ -48,13 +45,13 @@ def test_swad_scores_the_mean_of_every_step_in_the_valley(dgbench, small, trajec
     record = dgbench.record()
     first, last = (int(record["diagnostics"][f"swad_{end}_epoch"]) for end in ("first", "last"))
     assert first == 2 < last  # the warm-up is left out
-    assert {score["epoch"] for score in record["scores"].values()} == {8}
+    assert {score["epoch"] for score in record["scores"].values()} == {len(record["history"])}
     expected = torch.stack(trajectory[6 * (first - 1) : 6 * last]).mean(0)
     torch.testing.assert_close(load_file(dgbench.file("source_val.safetensors"))[HEAD], expected)
 
 
 @pytest.mark.parametrize(
-    ("losses", "epochs"),
+    ("losses", "segments"),
     [
         ([5, 4, 3, 2, 1], [4]),
         ([5, 2, 3, 1, 1, 1, 1.2], [3, 4, 5, 6]),
@@ -63,44 +60,32 @@ def test_swad_scores_the_mean_of_every_step_in_the_valley(dgbench, small, trajec
     ],
     ids=["still falling", "a false start", "a short rise", "overfitted"],
 )
-def test_the_valley(losses, epochs):
-    assert list(swad(torch.zeros(1)).valley(losses).epochs) == epochs
+def test_the_valley(losses, segments):
+    assert list(swad(torch.zeros(1)).valley(losses).segments) == segments
 
 
-@given(st.lists(st.integers(1, 12), min_size=1, max_size=30))
-def test_swad_averages_the_final_valley_while_keeping_few_epochs(losses):
-    parameter = torch.zeros(len(losses))
-    average = swad(parameter)
-    for epoch, marker in enumerate(torch.eye(len(losses))):
-        parameter.copy_(marker)
-        average.after_step()
-        result = average.after_validation(losses[: epoch + 1], final=epoch == len(losses) - 1)
-        assert len(average.undecided) <= 6
-    valley = average.valley(losses).epochs
-    assert result.tolist() == pytest.approx([(epoch in valley) / len(valley) for epoch in range(len(losses))])
-
-
-def dense_swad_of(losses):
+def swad_of(losses):
     """Each segment's share in the average, and the last segment that was trained."""
     parameter = torch.zeros(len(losses))
-    average = swad(parameter, DenseSWAD)
+    average = swad(parameter)
     for segment, marker in enumerate(torch.eye(len(losses))):
         parameter.copy_(marker)
         average.after_step()
         if (result := average.after_validation(losses[: segment + 1], final=segment == len(losses) - 1)) is not None:
             break
+        assert len(average.undecided) <= 8  # each is a copy of the network
     return result.tolist(), segment
 
 
-def test_dense_swad_reaches_back_and_stops_where_its_authors_code_does():
+def test_swad_reaches_back_and_stops_where_its_authors_code_does():
     losses = [2, 1, 0.6, 0.45, 0.42, 0.40, 0.41, 0.43, 0.42, 0.45, 0.5, 0.6, 0.6, 0.7, 0.7, 0.8, 0.8, 0.1, 0.1]
-    assert dense_swad_of(losses) == (pytest.approx([(4 <= segment <= 10) / 7 for segment in range(19)]), 16)
+    assert swad_of(losses) == (pytest.approx([(4 <= segment <= 10) / 7 for segment in range(19)]), 16)
 
 
 @given(st.lists(st.integers(1, 12), min_size=1, max_size=30))
-def test_dense_swad_averages_its_final_valley(losses):
-    shares, last = dense_swad_of(losses)
-    valley = swad(torch.zeros(1), DenseSWAD).valley(losses[: last + 1]).epochs
+def test_swad_averages_its_final_valley(losses):
+    shares, last = swad_of(losses)
+    valley = swad(torch.zeros(1)).valley(losses[: last + 1]).segments
     assert shares == pytest.approx([(segment in valley) / len(valley) for segment in range(len(losses))])
 
 
@@ -109,7 +94,7 @@ def test_batchnorm_and_the_unified_style_fit_the_averaged_weights(dgbench, small
     command += ["train.average=ema", "train.lr=0.05", "train.batch_size=54"]
     dgbench.train(*command)
     assembly, state = Assembly(run_for(*command)), load_file(dgbench.file("last.safetensors"))
-    images = assembly.preprocess(assembly.sources.train.gather(range(54)))
+    images = assembly.scorer.preprocess(assembly.sources.train.gather(range(54)))
     maps = torch.conv2d(images, state["network.backbone.conv.weight"], stride=2, padding=2)
     (unified,) = (tensor for name, tensor in state.items() if name.endswith("unified_mean"))
     torch.testing.assert_close(unified[16:], maps.std((2, 3)).mean(0), rtol=1e-4, atol=1e-4)
@@ -122,16 +107,11 @@ def test_averaging_leaves_training_itself_unchanged(dgbench, small):
     assert len({each["provenance"]["weights_hash"] for each in dgbench.records()}) == 3
 
 
-@pytest.mark.parametrize("average", ["ema", "swad", "swad_dense"])
-@pytest.mark.parametrize("method", ["conststyle", "crossgrad"])
+@pytest.mark.parametrize(("method", "average"), [("crossgrad", "ema"), ("conststyle", "swad")])
 def test_it_resumes_exactly(dgbench, small, method, average):
-    def stop(training):
-        raise KeyboardInterrupt
-
     command = [*small, f"method={method}", f"train.average={average}", "train.epochs=5", "train.swad_patience=2"]
     dgbench.train(*command, "train.lr=0.1", "runs_dir=unbroken")
     for _ in range(4):
-        with suppress(KeyboardInterrupt):
-            train(Assembly(run_for(*command, "train.lr=0.1")), Tracker(), stop)
+        api.train(*command, "train.lr=0.1", on_evaluation=lambda line: True)
     assert "resuming after epoch 4" in dgbench.train(*command, "train.lr=0.1").err
     assert dgbench.weights() == dgbench.weights("unbroken")

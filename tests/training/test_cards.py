@@ -6,8 +6,8 @@ import torch
 from dgbench import UserError
 from dgbench.common.devices import memory_format
 from dgbench.common.settings import SpeedSettings
-from dgbench.launch.slots import visible_gpus
 from dgbench.training.device import Runtime, available_device
+from dgbench.training.parallel import _visible_gpus
 
 
 @pytest.fixture
@@ -49,7 +49,7 @@ def test_a_sweep_gets_only_the_users_cards_that_can_be_used(cards, monkeypatch, 
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
     if named:
         monkeypatch.setenv("CUDA_VISIBLE_DEVICES", named)
-    assert visible_gpus() == slots
+    assert tuple(_visible_gpus()) == slots
 
 
 @pytest.mark.parametrize(

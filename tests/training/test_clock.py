@@ -111,4 +111,4 @@ def test_every_batch_has_as_many_images_of_each_domain_and_none_repeats_early(si
 def test_a_method_is_told_its_steps_also_where_epochs_differ_in_length(dgbench):
     dgbench.train("budget=smoke", "target=chalk", "method=mixstyle", "method.mix=crossdomain", "train.epochs=4")
     assert len(set(np.diff([0, *column(dgbench.record(), "step")]))) > 1
-    assert load(dgbench.file("model.json").parent).description.steps == dgbench.record()["history"][-1]["step"]
+    assert load(dgbench.file("model.json").parent).stored.steps == dgbench.record()["history"][-1]["step"]

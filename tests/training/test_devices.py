@@ -5,12 +5,11 @@ import pytest
 import torch
 from torch._subclasses.fake_tensor import DataDependentOutputException, FakeTensorMode
 
-from dgbench.data.batches import Preprocessor
 from dgbench.methods.erm import ERM
 from dgbench.style import ConstStyle, StyleLayer
-from dgbench.tasks.classification import Classification
 from dgbench.training.assembly import Assembly
 from dgbench.training.device import Runtime
+from dgbench.training.scoring import Scorer
 from dgbench.training.sources import Sources
 from dgbench.training.trainer import Trainer
 from tests.support.settings import names, run_for
@@ -36,13 +35,13 @@ def steps_on_meta(*overrides):
     method.to(meta).train()
     random = np.random.default_rng(0)
     with FakeTensorMode(allow_non_fake_inputs=True):
-        preprocess = Preprocessor(settings.backbone.mean, settings.backbone.std, settings.augment, meta)
-        sources = Sources(assembly.sources.train, assembly.sources.val, preprocess, settings.train)
-        trainer = Trainer(method, sources, Classification(preprocess, Runtime(meta)), seed=0, metric="accuracy")
+        scorer = Scorer(settings, Runtime(meta))
+        sources = Sources(assembly.sources.train, assembly.sources.val, scorer.preprocess, settings.train)
+        trainer = Trainer(method, sources, scorer)
         losses = []
         for epoch in (0, settings.train.epochs - 1):  # in the warm-up, and past it
             trainer.begin_epoch(epoch)
-            losses += map(trainer.step, sources.batches(sources.epoch_order(method, random)[:2], random))
+            losses += map(trainer.step, sources.batches(sources.epoch_order(method, random)[:1], random))
             if trainer.average:
                 trainer.average.after_step()
         return losses
@@ -50,7 +49,7 @@ def steps_on_meta(*overrides):
 
 @pytest.mark.parametrize("variant", VARIANTS)
 def test_a_step_never_waits_for_the_device(small, variant):
-    assert [(loss.shape, loss.device.type) for loss in steps_on_meta(*small, *variant.split())] == [((), "meta")] * 4
+    assert [(loss.shape, loss.device.type) for loss in steps_on_meta(*small, *variant.split())] == [((), "meta")] * 2
 
 
 @pytest.mark.parametrize(

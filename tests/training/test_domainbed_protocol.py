@@ -57,7 +57,7 @@ def test_validation_counts_each_source_alike(dgbench, protocol, tree):
     assembly = Assembly(run_for(*command))
     method, val = assembly.method(training=False), assembly.sources.val
     method.load_state_dict(load_file(dgbench.file("last.safetensors")))
-    right = 100 * (assembly.task.predict(method, val).argmax(1) == val.labels)
+    right = 100 * (assembly.scorer.answers(method, val).argmax(1) == val.labels)
     expected = np.mean([right[val.domains == domain].mean() for domain in range(3)])
     assert dgbench.record()["history"][-1]["val_accuracy"] == pytest.approx(expected)
     assert expected != pytest.approx(right.mean())

@@ -61,7 +61,7 @@ def test_a_layer_that_is_attached_to_a_frozen_backbone_learns(assemble):
     layer = torch.nn.PReLU()
     attach(method.network.backbone, {"conv": layer})
     before = layer.weight.item()
-    trainer = Trainer(method, assembly.sources, assembly.task, seed=0, metric="accuracy")
+    trainer = Trainer(method, assembly.sources, assembly.scorer)
     trainer.optimisers.set_learning_rate(0.1)
     trainer.step(next(assembly.sources.batches(assembly.sources.epoch_order(method, random), random)))
     assert layer.weight.item() != before
@@ -73,7 +73,7 @@ def test_a_slower_backbone_moves_by_its_share(assemble):
         method, random = assembly.method(training=True), np.random.default_rng(0)
         watched = [method.network.backbone.conv.weight, method.network.head.weight]
         before = [each.detach().clone() for each in watched]
-        trainer = Trainer(method, assembly.sources, assembly.task, seed=0, metric="accuracy")
+        trainer = Trainer(method, assembly.sources, assembly.scorer)
         trainer.optimisers.set_learning_rate(0.1)
         trainer.step(next(assembly.sources.batches(assembly.sources.epoch_order(method, random), random)))
         return np.array([(now.detach() - then).norm() for now, then in zip(watched, before, strict=True)])

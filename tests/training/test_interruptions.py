@@ -12,15 +12,8 @@ def epochs_done(dgbench):
     return sum(len(record["history"]) for record in dgbench.records())
 
 
-@pytest.mark.parametrize(
-    "arguments",
-    [
-        pytest.param(["method=conststyle", "method.interval=3", "eval.oracle=true"], marks=pytest.mark.slow),
-        ["method=csu", "train.optimizer=sgd"],
-    ],
-    ids=["conststyle", "csu"],
-)
-def test_a_killed_run_ends_with_the_same_weights_as_an_unbroken_one(dgbench, small, arguments):
+def test_a_killed_run_ends_with_the_same_weights_as_an_unbroken_one(dgbench, small):
+    arguments = ["method=csu+conststyle", "method.conststyle.interval=3", "eval.oracle=true", "train.optimizer=sgd"]
     command = ["train", *small, *arguments, "train.epochs=20"]
     unbroken = dgbench.start(*command, "runs_dir=unbroken")
     for epochs in (1, 8):
@@ -56,6 +49,7 @@ def test_a_signal_stops_cleanly_and_the_run_goes_on_later(dgbench, small, number
     assert result.code == 128 + number
     assert "Traceback" not in result.err
     assert "Repeat the command" in result.err
+    assert dgbench.record()["status"] == "stopped"
     assert "stopped by a signal" in dgbench.record()["error"]
     assert "resuming after epoch" in dgbench.ok(*command).err
     assert dgbench.record()["status"] == "done"
@@ -84,7 +78,6 @@ def test_a_full_disk_leaves_the_last_checkpoint_whole(dgbench, small, monkeypatc
     assert dgbench.weights() == dgbench.weights("unbroken")
 
 
-@pytest.mark.slow
 def test_the_same_run_started_twice_trains_once(dgbench, small):
     processes = [dgbench.start("train", *small, "train.epochs=30", f"method.alpha={alpha}") for alpha in (0, 0, 1)]
     results = [dgbench.finish(process) for process in processes]
@@ -126,7 +119,7 @@ def test_a_second_interruption_keeps_the_checkpoints_epochs_in_the_record(dgbenc
 def test_a_disk_too_full_for_the_record_is_named_at_the_end(dgbench, small, monkeypatch):
     dgbench.train(*small, "method=erm", "train.epochs=1", "runs_dir=earlier")  # which fills the image cache
     monkeypatch.setattr("os.fsync", Mock(side_effect=OSError(errno.ENOSPC, "No space left on device")))
-    monkeypatch.setattr("dgbench.launch.ending.shutil", Mock(disk_usage=lambda _: Mock(free=0)))
+    monkeypatch.setattr("dgbench.training.launch.shutil", Mock(disk_usage=lambda _: Mock(free=0)))
     result = dgbench("train", *small, "method=erm")
     assert (result.code, dgbench.records()) == (1, [])
     assert "1 of 1 runs failed or diverged; the disk of" in result.err

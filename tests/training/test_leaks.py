@@ -17,14 +17,14 @@ def quick(small):
     return [*small, "method=erm", "train.epochs=1"]
 
 
-def doubts(record):
+def cautions(record):
     return [each for each in record["warnings"] if "no better than" not in each]
 
 
 def told(dgbench, *arguments):
     """The one warning, after checking that it reached all three places once."""
     result = dgbench.train(*arguments)
-    (warning,) = doubts(dgbench.record())
+    (warning,) = cautions(dgbench.record())
     assert result.err.count(warning) == 1
     assert result.err.index(warning) < result.err.index("  epoch 1/")
     assert dgbench.ok("report").out.count(warning) == 1
@@ -33,7 +33,7 @@ def told(dgbench, *arguments):
 
 def test_a_clean_dataset_draws_none(dgbench, quick):
     dgbench.train(*quick)
-    assert not doubts(dgbench.record())
+    assert not cautions(dgbench.record())
     assert dgbench.record()["counts"].keys() == {"train", "val", "test"}
 
 
@@ -79,7 +79,7 @@ def test_an_older_score_with_leaks_is_neither_served_nor_pooled(dgbench, quick, 
     leak(tree)
     dgbench.train(*quick, "dataset.name=vlcs")  # which is scored as every dataset once was
     old = dgbench.file("result.json")
-    old.write_text(json.dumps(json.loads(old.read_text()) | {"dataset": "folder"}))
+    old.write_text(json.dumps(json.loads(old.read_text()) | {"dataset": "folder", "format": 1}))
     (dgbench.folder / "runs/vlcs").rename(dgbench.folder / "runs/folder")
     assert not dgbench.train(*quick).trained
     assert sorted(record["counts"]["test"] for record in dgbench.records()) == [30, 33]
@@ -100,7 +100,7 @@ def test_blank_images_are_no_copies(dgbench, quick, tree):
     for folder in tree.glob("*/*"):
         Image.new("RGB", (32, 32), (250, 240, 245)).save(folder / "empty.png")
     dgbench.train(*quick)
-    assert not doubts(dgbench.record())
+    assert not cautions(dgbench.record())
 
 
 def test_validation_that_repeats_training(dgbench, quick, tree):
@@ -153,16 +153,6 @@ def test_domainbeds_oracle_chooses_by_no_copy(dgbench, quick, tree):
     assert counts["out_left_out"] + counts["test_left_out"] == 30
 
 
-def test_a_weights_file_must_come_with_its_normalisation_where_that_varies(dgbench, quick):
-    import timm
-    from safetensors.torch import save_file
-
-    save_file(timm.create_model("test_vit").state_dict(), "vit.safetensors")
-    command = [*quick, "backbone=test_vit", "backbone.weights=vit.safetensors"]
-    assert "Set backbone.mean and backbone.std" in dgbench.refused("train", *command)
-    dgbench.train(*command, "backbone.mean=[0.485,0.456,0.406]")
-
-
 def test_a_folder_of_unlabelled_images_in_every_domain(dgbench, quick, tree):
     random = np.random.default_rng(0)
     for domain in "abc":
@@ -182,12 +172,11 @@ def test_a_sweep_says_it_once_and_names_the_held_out_domains_concerned(dgbench, 
     assert note.strip().startswith("c: 1 of 31")
 
 
-@pytest.mark.slow
 def test_workers_do_not_repeat_it(dgbench, quick, tree):
     shutil.copy(sorted(tree.glob("a/*/*"))[0], sorted(tree.glob("c/*"))[0] / "again.png")
     output = dgbench.finish(dgbench.start("train", "-m", *quick, "seed=0,1", "hydra/launcher=joblib")).out
     assert output.count("Warning: 1 of 31") == 1
-    assert all(doubts(record) for record in dgbench.records())
+    assert all(cautions(record) for record in dgbench.records())
 
 
 def test_the_log_and_the_table_show_the_metric_that_selected_the_epoch(dgbench, quick, tree):

@@ -1,5 +1,3 @@
-import json
-
 import pytest
 import torch
 from safetensors.torch import load_file
@@ -50,10 +48,6 @@ def test_merges_of_other_members_have_rows_of_their_own_and_seeds_share_one(dgbe
     command = ["merge", "how=uniform", *tuned, "method=erm", "train.epochs=1"]
     for rates in ("0.001,0.003", "0.001,0.002,0.003"):
         dgbench.ok(*command, f"train.lr={rates}")
-    for file in dgbench.folder.rglob("result.json"):  # as an older version stored them
-        record = json.loads(file.read_text())
-        record["provenance"].pop("merged_values", None)
-        file.write_text(json.dumps(record))
     assert merged_cells() == ["1", "1"]
     dgbench.ok(*command, "train.lr=0.003,0.001", "seed=0,1")
     dgbench.ok(*command, "train.lr=0.001,0.002")

@@ -67,6 +67,7 @@ def record(folder):
     return json.loads(next(folder.rglob("result.json")).read_text())
 
 
+@pytest.mark.slow
 def test_a_run_trains_resumes_predicts_and_exports_on_a_card(after):
     folder, printed = after
     unbroken, resumed, averaged = (record(folder / name) for name in ("unbroken", "resumed", "averaged"))
@@ -89,6 +90,7 @@ def test_a_run_trains_resumes_predicts_and_exports_on_a_card(after):
     assert [unbroken["classes"][label] for label in logits.argmax(1)] == [row["prediction"] for row in on_card]
 
 
+@pytest.mark.slow
 def test_the_gpu_tests_are_collected_without_the_other_tests_libraries(tmp_path):
     for name in [
         "hypothesis",

@@ -6,6 +6,7 @@ from sklearn.linear_model import LogisticRegression
 
 from dgbench import UserError, load
 from dgbench.common.plugins import locate
+from dgbench.common.registry import as_import_path
 from dgbench.training.assembly import Assembly
 from tests.support.pretrained import write_tiny_weights
 from tests.support.settings import names, run_for, settings_for
@@ -57,25 +58,22 @@ def test_it_stores_its_head_alone_and_loads_as_a_whole_model(dgbench, probe, tre
     model = load(run, calibrate=False)
     probabilities = model(torch.stack([model.preprocess(tree / name) for name in stored["images"]])).softmax(1)
     np.testing.assert_allclose(probabilities.detach(), stored["source_val_probabilities"], atol=1e-5)
-    dgbench.ok("export", f"run={run}")
     write_tiny_weights(tmp_path / "tiny.safetensors", seed=1)
     with pytest.raises(UserError, match="no longer those that this probe was trained on"):
         load(run)
 
 
 @pytest.mark.slow
-def test_it_is_analysed_like_any_run(dgbench, probe, tmp_path):
+def test_it_is_analysed_and_exported_like_any_run(dgbench, probe, tmp_path):
     dgbench.train(*probe)
     dgbench.ok("analyze", f"run={dgbench.record()['run_id']}", "output=figures")
+    dgbench.ok("export", f"run={dgbench.record()['run_id']}")
     assert (tmp_path / "figures/styles.png").is_file()
+    assert (tmp_path / "model.onnx").is_file()
 
 
 def test_every_method_trains_it_differently_from_erm_or_says_that_it_needs_the_images(dgbench, probe):
-    fit = [
-        name
-        for name in names("method")
-        if locate(settings_for(*probe, f"method={name}").method.import_path).runs_on_features
-    ]
+    fit = [name for name in names("method") if locate(as_import_path(name)).runs_on_features]
     assert {"coral", "irm", "groupdro"} <= set(fit)
     dgbench.train("-m", *probe, f"method={','.join(fit)}", "train.epochs=1", "train.batch_per_domain=4")
     heads = {load_file(file)["network.head.weight"].sum().item() for file in dgbench.folder.rglob("last.safetensors")}

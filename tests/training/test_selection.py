@@ -24,8 +24,7 @@ def change_images(target):
     (target / "checks/00.bmp").unlink()
 
 
-@pytest.mark.parametrize("change", [swap_labels, add_a_class, change_images])
-@pytest.mark.parametrize("oracle", ["false", "true"])
+@pytest.mark.parametrize(("change", "oracle"), [(swap_labels, "true"), (add_a_class, "true"), (change_images, "false")])
 def test_the_held_out_domain_changes_no_weight(dgbench, small, tree, change, oracle):
     command = [*small, "method=conststyle", "train.epochs=6"]
     assert dgbench.train(*command, "runs_dir=before").trained == 1

@@ -9,7 +9,6 @@ import torch
 from torch._dynamo.testing import CompileCounterWithBackend
 
 from dgbench.data import batches as feeding
-from dgbench.experiments.benchmark.training import batch_order
 from dgbench.methods.erm import ERM
 from dgbench.style import CSU
 from dgbench.training import cpu as convolutions
@@ -25,14 +24,15 @@ pytestmark = pytest.mark.usefixtures("dgbench")
 
 def twenty_steps(arguments, backend=None):
     """Two epochs of ten, between which ConstStyle fits. Gives the losses and the method."""
-    assembly = Assembly(run_for(*arguments, "train.optimizer=sgd", "train.lr=0.002"))
+    assembly = Assembly(run_for(*arguments, "train.optimizer=sgd", "train.lr=0.002", "train.steps_per_epoch=10"))
     method, random, losses = assembly.method(training=True), np.random.default_rng(0), []
-    trainer = Trainer(method, assembly.sources, assembly.task, 0, "accuracy")
+    trainer = Trainer(method, assembly.sources, assembly.scorer)
     if backend:
         trainer.compiled = CompiledStep(method, trainer.optimisers, backend=backend)
     for epoch in range(2):
         trainer.begin_epoch(epoch)
-        losses += map(float, map(trainer.step, trainer.sources.batches(batch_order(assembly, method, 10), random)))
+        batches = trainer.sources.batches(trainer.sources.epoch_order(method, random), random)
+        losses += map(float, map(trainer.step, batches))
         trainer.end_epoch(epoch)
     return losses, method
 
@@ -41,11 +41,11 @@ def twenty_steps(arguments, backend=None):
     "method",
     [
         "csu+conststyle",
-        *(pytest.param(name, marks=pytest.mark.slow) for name in ("erm", "dsu", "mixstyle", "efdmix", "padain")),
+        pytest.param("dsu+mixstyle+efdmix+padain", marks=pytest.mark.slow),
     ],
 )
 def test_the_step_is_one_graph_whatever_fires(small, method):
-    arguments = [*small, f"method={method}", *["method.p=0.5"] * (method == "padain")]
+    arguments = [*small, f"method={method}", *["method.padain.p=0.5"] * ("padain" in method)]
     counter = CompileCounterWithBackend("aot_eager")
     np.testing.assert_allclose(twenty_steps(arguments, counter)[0], twenty_steps(arguments)[0], rtol=5e-3)
     (graph,) = counter.graphs
@@ -68,9 +68,13 @@ def test_a_compiled_csu_counts_the_failures_of_batches_that_fire(small, monkeypa
 
 
 @pytest.mark.parametrize(
-    "device", [pytest.param("cpu", marks=pytest.mark.slow), pytest.param("cuda", marks=pytest.mark.gpu)]
+    ("device", "precision", "tolerance"),
+    [
+        pytest.param("cpu", "bf16", 0.15, marks=pytest.mark.slow),
+        pytest.param("cuda", "fp32", 0.02, marks=pytest.mark.gpu),
+        pytest.param("cuda", "bf16", 0.15, marks=pytest.mark.gpu),
+    ],
 )
-@pytest.mark.parametrize(("precision", "tolerance"), [("fp32", 0.02), ("bf16", 0.15)])
 def test_the_gpu_preset_trains_as_the_default_does(dgbench, small, device, precision, tolerance):
     small = [*small, f"precision={precision}"]
     arguments = [*small, "method=csu+conststyle", f"device={device}", "train.optimizer=sgd", "train.lr=0.01"]
@@ -166,7 +170,7 @@ def test_checkpoints_keep_their_distance(small, seconds, at_validation, count):
 def test_freed_memory_is_reused_without_page_faults():
     program = """
 import resource
-from dgbench.training.allocator import keep_freed_memory
+from dgbench.training.cpu import keep_freed_memory
 
 def faults():
     bytearray(80_000_000)

@@ -47,7 +47,6 @@ def without_timings(history):
     return [{key: value for key, value in line.items() if "second" not in key} for line in history]
 
 
-@pytest.mark.slow
 def test_killed_three_times_in_one_epoch_it_repeats_only_the_steps_that_were_cut(dgbench, small, own, tmp_path):
     command = ["train", *small, *own, "method=watched", "train.epochs=2", "train.steps_per_epoch=20"]
     steps = tmp_path / "steps"
