@@ -120,7 +120,7 @@ def train(
     if on_evaluation is not None and not callable(on_evaluation):
         raise UserError(f"on_evaluation is {on_evaluation!r}. Give a function that takes one argument.")
     with _call(words, keys, overrides, config_dir) as (composer, command):
-        sweep = Sweep(composer, command.keys)
+        sweep = Sweep(composer, command.keys, command.multirun)
         sweep.train(partial(_Callback, on_evaluation) if on_evaluation else None)
         return _unless_failed(sweep.runs)
 
@@ -139,7 +139,7 @@ def merge(
             method, held-out set and seed. "wise" blends each run with the network that it started from.
     """
     with _call(words, keys, overrides, config_dir) as (composer, command):
-        return _unless_failed(Sweep(composer, command.keys).merge(how))
+        return _unless_failed(Sweep(composer, command.keys, command.multirun).merge(how))
 
 
 def results(

@@ -18,7 +18,7 @@ from dgbench.training.sweep import Sweep
 def merge(command: Command) -> None:
     keys = dict(command.keys)
     how = keys.pop("how", "diwa")
-    runs = Sweep(Composer(command.config_dirs), keys).merge(how)
+    runs = Sweep(Composer(command.config_dirs), keys, command.multirun).merge(how)
 
     from dgbench.training.summary import print_summary
 

@@ -42,7 +42,7 @@ def train(command: Command) -> None:
         require_single_values(keys, "Add -m to sweep over them")
         if Launcher.of(composer, keys).kind != "here":
             raise UserError("hydra/launcher only acts in a sweep. Add -m, also for a single configuration.")
-    sweep = Sweep(composer, keys)
+    sweep = Sweep(composer, keys, command.multirun)
     if records := sweep.train():
         from dgbench.training.summary import print_summary
 
@@ -56,6 +56,8 @@ def _print_config(composer: Composer, command: Command) -> None:
     config = OmegaConf.create(composer.values(command.keys))
     if part := command.shown_config:
         config = OmegaConf.select(OmegaConf.merge(config, {"hydra": composer.hydra(command.keys)}), part)
+        if config is None:
+            raise UserError(f"The config holds nothing under {part}. Leave out -p to see all of it.")
     print(OmegaConf.to_yaml(config) if OmegaConf.is_config(config) else config)
 
 
@@ -66,4 +68,4 @@ def _help() -> str:
 
 
 if __name__ == "__main__":
-    run_command(train, _help())
+    run_command(train, _help(), takes_cfg=True)

@@ -19,5 +19,5 @@ UNIX_ONLY = re.compile(
 def test_only_slurms_code_uses_what_only_unix_has():
     sources = {path.relative_to(CHECKOUT).as_posix(): path.read_text() for path in CHECKOUT.glob("dgbench/**/*.py")}
     found = {name: UNIX_ONLY.findall(text) for name, text in sources.items() if UNIX_ONLY.search(text)}
-    assert "signal.SIGUSR2" in found.pop("dgbench/launch/slurm.py")
+    assert "signal.pause" in found.pop("dgbench/training/slurm.py")
     assert found == {}

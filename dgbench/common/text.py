@@ -57,10 +57,14 @@ _PLAIN_WORD = re.compile(r"(?!(null|true|false|inf|nan)$)[a-z_/][\w./+-]*", re.A
 _NEEDLESS_QUOTES = re.compile(r"^(\w+_(?:dir|root)=|dataset\.path=)'([\w./-]+)'$")
 
 
+def without_interpolations(text: str) -> str:
+    """Escaped so that OmegaConf reads each `${` as text."""
+    return re.sub(r"(\\*)\$\{", r"\1\1\\${", text)
+
+
 def quoted(text: str) -> str:
     """In Hydra's grammar, where a backslash is special only before a quote or a `${`."""
-    escaped = re.sub(r"(\\*)\$\{", r"\1\1\\${", text)
-    escaped = re.sub(r"(\\*)'", r"\1\1\\'", escaped)
+    escaped = re.sub(r"(\\*)'", r"\1\1\\'", without_interpolations(text))
     return "'" + re.sub(r"(\\+)\Z", r"\1\1", escaped) + "'"
 
 
@@ -79,7 +83,7 @@ def as_value(text: str) -> str:
 def as_word(value: object) -> str:
     """Any value of a key, as a command writes it."""
     if isinstance(value, Mapping):
-        if all(isinstance(name, str) and re.fullmatch(r"[a-z_]\w*", name) and name == as_value(name) for name in value):
+        if all(isinstance(name, str) and name == as_value(name) for name in value):
             return "{" + ",".join(f"{name}:{as_word(each)}" for name, each in value.items()) + "}"
         return json.dumps(value, ensure_ascii=False)  # as train.class_weights takes any names
     if isinstance(value, list | tuple):

@@ -16,7 +16,7 @@ from dgbench.common.errors import RunFailed, UserError, suggest
 from dgbench.common.files import full_disk
 from dgbench.common.plugins import importable
 from dgbench.common.validation import Model, validated
-from dgbench.config.keys import WORD, Keys, require_single_values, under, value_of
+from dgbench.config.keys import WORD, Keys, put, require_single_values, under, value_of
 
 log = logging.getLogger(__name__)
 
@@ -36,16 +36,18 @@ class Command:
     shown_config: str | None = None
 
     @classmethod
-    def parse(cls, words: Sequence[str], takes_arguments: bool = False) -> Self:
+    def parse(cls, words: Sequence[str], takes_arguments: bool = False, takes_cfg: bool = False) -> Self:
         flags, rest = _flags().parse_known_args(words)
-        keys, arguments = {}, []
+        if flags.cfg and not takes_cfg:
+            raise UserError("Only the command `dgbench train` takes --cfg. Leave it out.")
+        keys: Keys = {}
+        arguments = []
         for word in rest:
             found = WORD.fullmatch(word)
             if takes_arguments and not word.startswith("-") and (not found or os.path.isfile(word)):  # noqa: PTH113
                 arguments.append(word)
             elif found:
-                keys.pop(found["key"], None)  # the last one counts, and in its place
-                keys[found["key"]] = value_of(found["key"], found["text"], flags.multirun)
+                put(keys, found["key"], value_of(found["key"], found["text"], flags.multirun))
             else:
                 _refuse(f"cannot place {word}")
         config_dirs = [folder.expanduser() for folder in flags.config_dir]
@@ -73,7 +75,9 @@ class _Terminated(KeyboardInterrupt):
     """SIGTERM, which stops a run as cleanly as Ctrl-C does."""
 
 
-def run_command(job: Callable[[Command], None], help_text: str | None, takes_arguments: bool = False) -> None:
+def run_command(
+    job: Callable[[Command], None], help_text: str | None, takes_arguments: bool = False, takes_cfg: bool = False
+) -> None:
     words = sys.argv[1:]
     show_messages()
     signal.signal(signal.SIGTERM, _terminate)
@@ -81,7 +85,7 @@ def run_command(job: Callable[[Command], None], help_text: str | None, takes_arg
         if {"-h", "--help", "--hydra-help"} & set(words):
             print(_flags().format_help() if "--hydra-help" in words else help_text)
             return
-        command = Command.parse(words, takes_arguments)
+        command = Command.parse(words, takes_arguments, takes_cfg)
         with importable(command.config_dirs):  # so that `dgbench NAME` finds what `python -m` does
             job(command)
     except BrokenPipeError:  # whoever read the output has seen enough, as `head` has
@@ -107,7 +111,9 @@ def _flags() -> argparse.ArgumentParser:
     parser.add_argument(
         "-cd", "--config-dir", type=Path, action="append", default=[], help="a folder of your own files"
     )
-    parser.add_argument("-c", "--cfg", choices=["job", "hydra"], help="print the config as the files compose it")
+    parser.add_argument(
+        "-c", "--cfg", choices=["job", "hydra"], help="train only: print the config as the files compose it"
+    )
     parser.add_argument("-p", "--package", help="only this part of it, such as hydra.launcher")
     return parser
 

@@ -17,7 +17,6 @@ from hydra._internal.utils import create_config_search_path
 from hydra.core.config_search_path import ConfigSearchPath, SearchPathQuery
 from hydra.core.config_store import ConfigStore
 from hydra.core.override_parser.types import Glob
-from hydra.core.utils import setup_globals
 from hydra.errors import HydraException, MissingConfigException
 from hydra.plugins.config_source import ConfigResult
 from hydra.types import RunMode
@@ -28,8 +27,18 @@ from yaml import YAMLError
 from dgbench.common.errors import UserError, suggest
 from dgbench.common.places import CONFIG_DIR
 from dgbench.common.settings import Settings
-from dgbench.common.text import as_word
-from dgbench.config.keys import Keys, Several, combinations, each_of, swept_keys, under, value_of
+from dgbench.common.text import as_word, without_interpolations
+from dgbench.config.keys import (
+    Keys,
+    Several,
+    combinations,
+    each_of,
+    has_several,
+    offer_interpolations,
+    swept_keys,
+    under,
+    value_of,
+)
 from dgbench.config.options import RESERVED
 from dgbench.config.resolve import load_settings
 
@@ -60,16 +69,18 @@ class Composer:
         search_path = create_config_search_path(str(CONFIG_DIR))
         for folder in reversed(self.config_dirs):
             search_path.prepend("command-line", f"file://{folder}", anchor=SearchPathQuery(provider="main"))
-        if not OmegaConf.has_resolver("now"):
-            setup_globals()
+        offer_interpolations()
         self._loader = ConfigLoaderImpl(search_path)
         self._loader.repository = self._repository = _Repository(search_path)
         #: By the words that Hydra was given: what it composed, and that as plain values without Hydra's own.
         self._composed: dict[tuple[str, ...], tuple[DictConfig, Values]] = {}
 
-    def sweep(self, keys: Keys) -> list[Settings]:
-        """One for each combination."""
-        sweeper = self.hydra(keys).sweeper
+    def sweep(self, keys: Keys, multirun: bool = True) -> list[Settings]:
+        """One for each combination. As in Hydra, a file's `hydra.sweeper.params` act only in a sweep."""
+        hydra = self.hydra(keys)
+        if not (multirun or has_several(keys) or hydra.mode == RunMode.MULTIRUN):
+            return [self.settings(keys)]
+        sweeper = hydra.sweeper
         if not sweeper._target_.endswith(".BasicSweeper"):
             raise UserError("dgbench sweeps over listed values only. Leave out hydra/sweeper.")
         from_files = {key: value_of(key, str(text), splits=True) for key, text in (sweeper.params or {}).items()}
@@ -105,6 +116,8 @@ class Composer:
         if words not in self._composed:
             with as_user_errors():
                 config = self._loader.load_configuration("train", list(words), RunMode.RUN)
+                if config.hydra.job.env_set or config.hydra.job.chdir:
+                    raise UserError("dgbench takes no hydra.job.env_set or chdir. Set those in the shell.")
                 own = OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"])
             self._composed[words] = config, cast(Values, OmegaConf.to_container(own))
         return self._composed[words]
@@ -196,7 +209,9 @@ def _escaped(value: Any) -> Any:
     """So that text which was given stays text, when the files' interpolations are filled in."""
     if isinstance(value, list):
         return list(map(_escaped, value))
-    return value.replace("${", r"\${") if isinstance(value, str) else value
+    if isinstance(value, Mapping):
+        return {name: _escaped(each) for name, each in value.items()}
+    return without_interpolations(value) if isinstance(value, str) else value
 
 
 def _timm_model(name: str) -> DictConfig:

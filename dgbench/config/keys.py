@@ -12,6 +12,7 @@ from typing import Any
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Glob, Override, Transformer, ValueType
+from hydra.core.utils import setup_globals
 from hydra.errors import HydraException
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
@@ -26,6 +27,11 @@ Keys = dict[str, Any]
 MAX_COMBINATIONS = 20_000
 
 WORD = re.compile(r"(?P<key>\+*\w[\w.@/-]*)=(?P<text>.*)", re.DOTALL)
+#: Each chooses a file by its name, or holds keys.
+_SECTIONS = (
+    *("task", "method", "dataset", "backbone", "recipe", "budget"),
+    *("augment", "adapt", "speed", "logger", "train", "eval"),
+)
 _PATH_KEYS = ("path", "data_root", "cache_dir", "runs_dir", "output")
 #: Hydra would read the run id 0123 or 12e4 as a number.
 _TEXT_KEYS = ("run", "images", "own_code", "domainbed", "per_image")
@@ -48,6 +54,20 @@ class Several(list[Any]):
 
 def each_of(value: Any) -> list[Any]:
     return value if isinstance(value, Several) else [value]
+
+
+def put(keys: Keys, key: str, value: Any) -> None:
+    """The last one counts, and in its place. `method={p:1}` stands for `method.p=1`, and so keeps `method=csu`."""
+    if key in _SECTIONS and isinstance(value, Mapping):
+        for name, each in value.items():
+            put(keys, f"{key}.{name}", each)
+    else:
+        keys.pop(key, None)
+        keys[key] = value
+
+
+def has_several(keys: Keys) -> bool:
+    return any(isinstance(value, Several | Glob) for value in keys.values())
 
 
 def value_of(key: str, text: str, splits: bool = False) -> Any:
@@ -73,6 +93,8 @@ def value_of(key: str, text: str, splits: bool = False) -> Any:
         raise UserError(f"{key}={text} names an endless range of values. List them instead: {key}=A,B")
     values = list(islice(override.sweep_iterator(Transformer.identity), MAX_COMBINATIONS + 1))
     require_few_combinations(len(values))
+    if not values:
+        raise UserError(f"{key}={text} names no value. Check its bounds.")
     return Several(_interpolated(key, Override._convert_value(each)) for each in values)
 
 
@@ -112,6 +134,12 @@ def under(keys: Mapping[str, Any], *sections: str) -> Keys:
     return {key: value for key, value in keys.items() if f"{key.lstrip('+')}.".replace("/", ".").startswith(starts)}
 
 
+def offer_interpolations() -> None:
+    """Hydra's, such as ${now:%Y}. A program that has them keeps its own."""
+    if not OmegaConf.has_resolver("now"):
+        setup_globals()
+
+
 def _split(text: str) -> Several:
     return Several(each.strip() for each in text.split(","))
 
@@ -125,6 +153,7 @@ def _interpolated(key: str, value: Any) -> Any:
     """Such as ${oc.env:HOME}."""
     if "${" not in str(value):
         return value
+    offer_interpolations()
     try:
         return OmegaConf.to_container(OmegaConf.create([value]), resolve=True)[0]  # type: ignore[index]
     except OmegaConfBaseException as error:

@@ -14,7 +14,7 @@ from dgbench.common.plugins import register
 from dgbench.common.registry import BUILT_IN, as_stored, is_built_in
 from dgbench.common.settings import DatasetSettings
 from dgbench.config.composer import Inline
-from dgbench.config.keys import Keys, Several, each_of, value_of
+from dgbench.config.keys import Keys, Several, each_of, put, value_of
 from dgbench.config.options import RESERVED
 from dgbench.config.resolve import folders_of
 
@@ -34,8 +34,10 @@ def with_values(keys: Keys, values: Mapping[str, Any]) -> Keys:
                 raise UserError("A DataFrame cannot be swept with other datasets. Call once for each.")
             frame = value[0] if is_sweep else value
             continue
-        keys.pop(key, None)  # the last one counts, and in its place
-        keys[key] = Several(v for each in value for v in each_of(_value(key, each))) if is_sweep else _value(key, value)
+        if is_sweep:
+            put(keys, key, Several(one for each in value for one in each_of(_value(key, each))))
+        else:
+            put(keys, key, _value(key, value))
     return keys if frame is None else keys | _frame(frame, folders_of(keys)["cache_dir"])
 
 

@@ -9,7 +9,8 @@ import threading
 import traceback
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Self
+from types import FrameType
+from typing import NoReturn, Self
 
 from pydantic import BaseModel, ConfigDict
 
@@ -23,6 +24,8 @@ from dgbench.training.execute import cause_of, execute_together, note_end, stand
 from dgbench.training.plan import Planner, Run
 
 log = logging.getLogger("dgbench.training.job")
+
+_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
 
 class _Variant(BaseModel):
@@ -104,6 +107,18 @@ def _modified(path: Path) -> int | None:
     return path.stat().st_mtime_ns if path.is_file() else None
 
 
+def stop_at_signals() -> None:
+    """Only the first one interrupts, since several may come and the record must still be written."""
+
+    def stop(number: int, frame: FrameType | None) -> NoReturn:
+        for each in _SIGNALS:
+            signal.signal(each, signal.SIG_IGN)
+        raise KeyboardInterrupt
+
+    for each in _SIGNALS:
+        signal.signal(each, stop)
+
+
 def _stop_with_the_command() -> None:
     """Standard input closes when the command wants an end, and also when it is killed."""
     os.read(sys.stdin.fileno(), 1)
@@ -113,9 +128,8 @@ def _stop_with_the_command() -> None:
 if __name__ == "__main__":
     job_file = Path(sys.argv[1])
     faulthandler.enable(job_file.with_suffix(".crash").open("w"))
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, signal.default_int_handler)
     try:
+        stop_at_signals()
         threading.Thread(target=_stop_with_the_command, daemon=True).start()
         Job.model_validate_json(job_file.read_bytes()).run()
     except KeyboardInterrupt:

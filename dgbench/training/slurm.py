@@ -1,5 +1,6 @@
 """Runs jobs on Slurm, through submitit, with the keys of Hydra's launcher for it."""
 
+import faulthandler
 import getpass
 import logging
 import re
@@ -14,16 +15,19 @@ from time import sleep
 from typing import Any
 
 import submitit
-from submitit.core.utils import FailedJobError
+from submitit.core.utils import FailedJobError, FailedSubmissionError
 
 from dgbench.common.errors import UserError
 from dgbench.runs.record import TO_RESUME
-from dgbench.training.job import Job
+from dgbench.training.execute import STOPPED
+from dgbench.training.job import Job, stop_at_signals
 
 log = logging.getLogger(__name__)
 
 _LONGEST_PAUSE_SECONDS = 60.0
 _DEFAULT_MAX_ARRAY_SIZE = 1001
+#: What submitit exits with once it has requeued its job.
+_REQUEUED = -1
 #: submitit takes these as they are, and the others with slurm_ in front.
 _OF_ANY_CLUSTER = (
     "timeout_min",
@@ -40,14 +44,20 @@ _OF_ANY_CLUSTER = (
 class _OnANode(submitit.helpers.Checkpointable):
     """submitit requeues it at Slurm's warning signal, and the run then resumes from its checkpoint."""
 
-    def __call__(self, job: str) -> None:
-        signal.signal(signal.SIGTERM, signal.default_int_handler)
+    def __call__(self, as_json: str) -> None:
+        job = Job.model_validate_json(as_json)
+        faulthandler.enable()
         try:
-            Job.model_validate_json(job).run()
-        except KeyboardInterrupt:  # the record now says so
-            signal.signal(signal.SIGTERM, signal.SIG_IGN)
+            stop_at_signals()
+            job.run()
+        except KeyboardInterrupt:
+            job.note_end("stopped", STOPPED)
             while True:  # for the warning that may follow a pre-emption's SIGTERM, or else the kill
                 signal.pause()
+        except SystemExit as end:
+            if end.code == _REQUEUED:
+                job.note_end("stopped", "Slurm has requeued its job, which will resume it")
+            raise
 
 
 def run_on_slurm(jobs: Sequence[Job], keys: Mapping[str, Any], runs_dir: Path) -> None:
@@ -64,7 +74,7 @@ def run_on_slurm(jobs: Sequence[Job], keys: Mapping[str, Any], runs_dir: Path) -
         array = jobs[start : start + size]
         try:
             submitted = executor.map_array(_OnANode(), [job.model_dump_json() for job in array])
-        except (FailedJobError, submitit.core.utils.FailedSubmissionError) as reason:
+        except (FailedJobError, FailedSubmissionError) as reason:
             raise UserError(
                 f"Slurm refused the jobs. Check the hydra.launcher keys. It said: {str(reason).strip()}"
             ) from None
@@ -81,10 +91,8 @@ def run_on_slurm(jobs: Sequence[Job], keys: Mapping[str, Any], runs_dir: Path) -
 def _executor(keys: Mapping[str, Any], logs: Path) -> submitit.AutoExecutor:
     keys = {key: value for key, value in keys.items() if key not in ("_target_", "submitit_folder")}
     executor = submitit.AutoExecutor(logs / "%j", cluster="slurm", slurm_max_num_timeout=keys.pop("max_num_timeout"))
-    keys["additional_parameters"] = {
-        "requeue": True,
-        **keys["additional_parameters"],
-    }  # some clusters' default is not to
+    # Some clusters' default is not to requeue.
+    keys["additional_parameters"] = {"requeue": True, **keys["additional_parameters"]}
     executor.update_parameters(
         **{key if key in _OF_ANY_CLUSTER else f"slurm_{key}": each for key, each in keys.items()}
     )

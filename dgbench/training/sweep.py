@@ -20,9 +20,9 @@ log = logging.getLogger(__name__)
 class Sweep:
     """One configuration or many. Making one plans its runs; under `print_config`, it prints them and has none."""
 
-    def __init__(self, composer: Composer, keys: Keys) -> None:
-        self._started, self.launcher = time(), Launcher.of(composer, keys)
-        sweep = composer.sweep(keys)
+    def __init__(self, composer: Composer, keys: Keys, multirun: bool) -> None:
+        self._started, self._launcher = time(), Launcher.of(composer, keys)
+        sweep = composer.sweep(keys, multirun)
         if len(sweep) > 1:
             log.info("Combinations in this sweep: %d. Checking each.", len(sweep))
         for settings in sweep:
@@ -31,7 +31,7 @@ class Sweep:
         self.runs = Planner().sweep(settings for settings in sweep if not settings.print_config)
 
     def train(self, tracker_of: Callable[[Run], Tracker] | None = None) -> list[Record]:
-        Launch(self.runs, self.launcher, self._started).run(tracker_of)
+        Launch(self.runs, self._launcher, self._started).run(tracker_of)
         return [run.stored_record() for run in self.runs]
 
     def merge(self, how: object) -> list[Run]:

@@ -60,12 +60,12 @@ def test_a_live_run_shows_its_validation_and_time_left_and_an_interrupted_one_is
 
     with pytest.raises(KeyboardInterrupt):
         execute_together([run_for(*small, "method=erm")], 0, trackers=[Looking()])
-    assert dgbench.record()["status"] == "failed"
+    assert dgbench.record()["status"] == "stopped"
     assert "1 stopped." in dgbench.ok("runs").out
     assert not list(dgbench.folder.rglob("progress.json"))
 
 
-def test_a_stop_is_told_from_a_failure_by_the_records_error(dgbench, add_run):
+def test_in_a_record_of_format_1_a_stop_is_told_from_a_failure(dgbench, add_run):
     errors = {
         "signal": "stopped by a signal; repeat the command to resume (without any rerun=true)",
         "callback": "stopped by a callback (TrialPruned); repeat the command to resume (without any rerun=true)",
@@ -76,7 +76,7 @@ def test_a_stop_is_told_from_a_failure_by_the_records_error(dgbench, add_run):
         "bug": "ValueError: stopped by a bug",
     }
     folders = {name: add_run(name, status="failed", error=error) for name, error in errors.items()}
-    RunFolder(folders["lost-node"]).progress.touch()
+    (folders["scancel"] / ".stopped").touch()
     assert errors.keys() & lines(dgbench.ok("runs", "status=failed")) == {"lost-node", "memory", "bug"}
     assert errors.keys() & lines(dgbench.ok("runs", "status=stopped")) == {"signal", "callback", "worker", "scancel"}
 

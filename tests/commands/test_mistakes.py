@@ -37,6 +37,13 @@ MISTAKES = [
     ("precision=fp8", "'fp32' or 'bf16'"),
     ("device=tpu", "device=tpu is not allowed"),
     ("seed=0,1", "Add -m"),
+    ("-m seed=range(3,3)", "names no value"),
+    ("-m method=glob(zz*)", "fits no file"),
+    ("-m hydra/launcher=submitit_local", "joblib or submitit_slurm"),
+    ("+hydra.job.env_set.A=1", "in the shell"),
+    ("train.epochs=${seed}", "Give the value itself"),
+    ("--config-name other", "Write KEY=VALUE"),
+    ("--cfg hydra -p hydra.lancher", "nothing under hydra.lancher"),
     ("csu", "Write KEY=VALUE"),
     ("target=cc", "Did you mean c?"),
     ("target=[a,b,c]", "none to train on"),
@@ -64,6 +71,28 @@ def test_an_unknown_command_is_refused_with_a_hint(dgbench):
     assert "Did you mean train?" in dgbench("trian").code
 
 
-@pytest.mark.parametrize("arguments", [["--help"], ["train", "--help"], ["report", "--help"]])
+def test_no_other_command_works_on_when_it_is_asked_for_its_config(dgbench, small):
+    assert "`dgbench train` takes --cfg" in dgbench.refused("merge", *small, "seed=0,1", "--cfg", "job")
+
+
+@pytest.mark.parametrize(
+    "arguments", [["--help"], ["train", "--hydra-help"], ["train", "--help"], ["report", "--help"]]
+)
 def test_help(dgbench, arguments):
     assert "dgbench" in dgbench.ok(*arguments).out
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "train -m method=erm seed=range(0,100000000)",
+        "train -m method=erm seed=range(0,200) train.epochs=range(1,200)",
+        "reproduce experiment=demo seed=range(0,100000000)",
+        "reproduce experiment=demo train.epochs=range(1,200) train.batch_size=range(2,200)",
+        "reproduce experiment=domainbed_pacs draws=100000000 dry_run=true",
+        "reproduce experiment=conststyle_vs_csu trials=100000000 dry_run=true",
+        "report seed=range(0,100000000)",
+    ],
+)
+def test_a_sweep_past_the_limit_is_refused_before_it_is_made(dgbench, command):
+    assert "more than 20,000 combinations" in dgbench.refused(*command.split())

@@ -30,7 +30,7 @@ def test_every_method_learns(dgbench, small, method):
 def test_the_record_holds_what_the_contract_says(dgbench, small):
     dgbench.train(*small, "method=csu", "seed=3")
     record = dgbench.record()
-    expected = {"format": 1, "status": "done", "dataset": "folder", "method": "csu", "seed": 3}
+    expected = {"format": 2, "status": "done", "dataset": "folder", "method": "csu", "seed": 3}
     assert record.items() >= expected.items()
     assert (record["sources"], record["targets"], record["classes"]) == (["a", "b"], ["c"], ["bars", "checks", "rows"])
     assert record["counts"] == {"train": 54, "val": 6, "test": 30}
@@ -81,6 +81,18 @@ def test_bf16_trains_and_is_a_run_of_its_own(dgbench, small):
     losses = {each["provenance"]["precision"]: each["history"][0]["train_loss"] for each in dgbench.records()}
     assert losses["bf16"] != losses["fp32"]
     assert losses["bf16"] == pytest.approx(losses["fp32"], rel=0.1)
+
+
+def test_a_method_is_built_once_for_its_training(dgbench, small):
+    from dgbench.methods.erm import ERM
+
+    with (
+        mock.patch.object(ERM, "__init__", autospec=True, side_effect=ERM.__init__) as built,
+        mock.patch.object(ERM, "begin_epoch", side_effect=lambda _: counts.append(built.call_count)),
+    ):
+        counts = []
+        dgbench.train(*small, "method=erm", "train.epochs=1")
+    assert counts == [1]
 
 
 def test_help_mistakes_repeats_and_reports_need_no_torch(dgbench, small):

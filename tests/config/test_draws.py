@@ -56,10 +56,3 @@ def test_a_plug_in_declares_its_range_and_is_searched_like_the_rest(dgbench, tmp
     assert f"weight: {expected}" in dgbench.ok(*command).out
     (tmp_path / "own/method/mine.yaml").write_text(MINE % "{log10: [-5, -1], choice: [1]}")
     assert "give one of choice, uniform, log10 and log2" in dgbench.refused(*command)
-
-
-def test_a_users_file_keeps_a_name_that_dgbench_took_after_its_first_release(dgbench, tmp_path):
-    (tmp_path / "own/method").mkdir(parents=True)
-    (tmp_path / "own/method/irm.yaml").write_text("name: mine\n_target_: dgbench.methods.erm.ERM\n")
-    command = ["train", "--config-dir", "own", "dataset=demo", "method=irm", "print_config=true"]
-    assert "name: mine" in dgbench.ok(*command).out

@@ -6,19 +6,25 @@ import time
 import uuid
 from unittest.mock import Mock
 
-import joblib
 import pytest
-from dgbench.runs.inventory import run_states
 
-from dgbench import api
-from dgbench.common.errors import UserError
+from dgbench.runs.folder import RunFolder
 from dgbench.training.job import Job
 from tests.support.commands import wait_until
 from tests.support.held import Gate
-from tests.support.settings import run_for
 from tests.support.slurm import Slurm
 
 JOBLIB = ["hydra/launcher=joblib", "hydra.launcher.n_jobs=2"]
+#: In place of a job's training. It ends once all the jobs have begun.
+TELLS_WHAT_IT_GOT = """
+import os, pathlib, time
+
+name = f"gpu {os.environ['CUDA_VISIBLE_DEVICES']}, threads {os.environ['OMP_NUM_THREADS']}"
+pathlib.Path(f"{os.getpid()}.job").write_text(name)
+while len(list(pathlib.Path().glob("*.job"))) < JOBS:
+    time.sleep(0.01)
+os._exit(0)
+"""
 WITHOUT_FLOCK = """
 import errno, fcntl
 
@@ -59,6 +65,15 @@ def statuses(dgbench, clusters):
     return [each["status"] for each in dgbench.records() if each["config"]["method"]["clusters"] == clusters]
 
 
+def listed(dgbench):
+    """The statuses that `dgbench runs` shows."""
+    return set(re.findall(r"\d (\w+)", dgbench.ok("runs").out.rpartition("of runs:")[2]))
+
+
+def is_idle(dgbench):
+    return not any(RunFolder(path).in_use() for path in dgbench.folder.glob("runs/folder/*"))
+
+
 def errors(dgbench):
     return [each["error"] for each in dgbench.records() if each["error"]]
 
@@ -96,7 +111,7 @@ def test_a_sweep_killed_half_way_finishes_with_the_same_run_ids(dgbench, sweep, 
     if "slurm" in request.node.callspec.id:
         request.getfixturevalue("slurm").cancel("--signal=KILL")  # which gives notice first
         expected = {"done", "stopped"}
-    wait_for_other_processes(lambda: {run.status for run in run_states(dgbench.folder / "runs")} == expected)
+    wait_for_other_processes(lambda: listed(dgbench) == expected)
     before = training_log(dgbench, dgbench.finish(process))
     assert "epoch 1/" in before
 
@@ -113,17 +128,18 @@ def test_a_sweep_killed_half_way_finishes_with_the_same_run_ids(dgbench, sweep, 
     assert outcomes(dgbench.records()) == outcomes(dgbench.records("unbroken"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
-    ("launcher", "number", "cause"),
+    ("launcher", "cause"),
     [
-        ("joblib", signal.SIGSEGV, "Segmentation fault"),
-        pytest.param("slurm", signal.SIGKILL, "killed (SIGKILL)", marks=pytest.mark.slow),
+        ("joblib", "Segmentation fault"),
+        ("slurm", "Slurm ended its job early"),
     ],
     indirect=["launcher"],
 )
-def test_a_job_that_dies_is_recorded_as_failed_and_spares_the_others(dgbench, sweep, gate, launcher, number, cause):
+def test_a_job_that_dies_is_recorded_as_failed_and_spares_the_others(dgbench, sweep, gate, launcher, cause):
     process = dgbench.start(*sweep, *launcher)
-    os.kill(gate.held_process(process), number)
+    os.kill(gate.held_process(process), signal.SIGSEGV)
     result = dgbench.finish(process)
     assert result.code == 1, result.err
     assert (statuses(dgbench, 1), statuses(dgbench, 2)) == (["done"] * 2, ["failed"] * 2)
@@ -132,23 +148,25 @@ def test_a_job_that_dies_is_recorded_as_failed_and_spares_the_others(dgbench, sw
     assert "alpha=1.0 clusters=1" in result.out
     assert "Traceback" not in result.out
     assert training_log(dgbench, result).count("Error: held method.alpha=0 method.clusters=2 on folder") == 1
-    if number == signal.SIGSEGV:
-        assert "in begin_epoch" in next(dgbench.folder.rglob("traceback.txt")).read_text()
+    traces = dgbench.folder.rglob("traceback.txt" if launcher == JOBLIB else "*_log.err")
+    assert any("in begin_epoch" in path.read_text() for path in traces)
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("launcher", ["joblib", "slurm"], indirect=True)
-def test_sigterm_stops_the_jobs_too(dgbench, sweep, gate, launcher):
-    process = dgbench.start(*sweep, *launcher)
+@pytest.mark.parametrize(
+    ("launcher", "send", "number"),
+    [("joblib", os.kill, signal.SIGTERM), ("joblib", os.killpg, signal.SIGINT), ("slurm", os.kill, signal.SIGTERM)],
+    indirect=["launcher"],
+)
+def test_sigterm_and_ctrl_c_stop_the_jobs_too(dgbench, sweep, gate, launcher, send, number):
+    process = dgbench.start(*sweep, "method.clusters=2", *launcher)
     gate.held_process(process)
-    process.terminate()
+    send(process.pid, number)
     result = dgbench.finish(process)
-    assert result.code == 143, result.err
+    assert result.code == 128 + number, result.err
     assert "Traceback" not in result.err
-    wait_for_other_processes(lambda: not any(run.folder.in_use() for run in run_states(dgbench.folder / "runs")))
-    assert statuses(dgbench, 2) == ["failed" if launcher == JOBLIB else "running"]  # Slurm's SIGKILL comes later
+    wait_for_other_processes(lambda: statuses(dgbench, 2) == ["stopped"] * 2)
     assert all("stopped by a signal" in error for error in errors(dgbench))
-    assert "stopped" in {run.status for run in run_states(dgbench.folder / "runs")}
 
 
 @pytest.mark.slow
@@ -165,21 +183,21 @@ def test_more_jobs_than_an_array_holds_go_as_several(dgbench, small, slurm):
 
 @pytest.mark.slow
 def test_joblibs_jobs_end_with_a_killed_command(dgbench, sweep, gate):
-    process = dgbench.start(*sweep, *JOBLIB)
+    process = dgbench.start(*sweep, "method.alpha=0", "method.clusters=2", *JOBLIB)
     gate.held_process(process)
     process.kill()
-    wait_for_other_processes(lambda: not any(run.folder.in_use() for run in run_states(dgbench.folder / "runs")))
-    assert "done" not in statuses(dgbench, 2)
+    wait_for_other_processes(lambda: is_idle(dgbench))
+    assert statuses(dgbench, 2) == ["stopped"]
 
 
 @pytest.mark.slow
 def test_a_file_system_without_flock_breaks_no_parallel_sweep(dgbench, sweep, gate, monkeypatch):
     (dgbench.folder / "sitecustomize.py").write_text(WITHOUT_FLOCK)  # for every process of the sweep
     monkeypatch.setattr("fcntl.flock", Mock(side_effect=OSError(errno.ENOLCK, "No locks available")))
-    process = dgbench.start(*sweep, *JOBLIB)
+    process = dgbench.start(*sweep, *JOBLIB, new_interpreter=True)
     at_half_way(dgbench, gate, process)
     assert list(dgbench.folder.rglob(".lock.lease"))
-    assert {run.status for run in run_states(dgbench.folder / "runs")} == {"done", "running"}
+    assert listed(dgbench) == {"done", "running"}
     gate.open()
     result = dgbench.finish(process)
     assert result.code == 0, result.err
@@ -194,7 +212,7 @@ def test_a_job_that_times_out_is_requeued_and_resumes(dgbench, small, gate, slur
     process = dgbench.start("train", "-m", *small, *gate.arguments, "method.clusters=2", *slurm.arguments, limit)
     gate.held_process(process)
     slurm.cancel("--signal=USR2")
-    wait_until(lambda: not any(run.folder.in_use() for run in run_states(dgbench.folder / "runs")), process)
+    wait_until(lambda: statuses(dgbench, 2) == ["stopped"], process)
     gate.open()
     result = dgbench.finish(process)
     assert result.code == 0, result.err
@@ -206,33 +224,49 @@ def test_a_job_that_times_out_is_requeued_and_resumes(dgbench, small, gate, slur
 
 @pytest.mark.slow
 def test_the_command_outlasts_a_job_that_slurm_cancels(dgbench, sweep, gate, slurm):
-    process = dgbench.start(*sweep, *slurm.arguments)
-    at_half_way(dgbench, gate, process)
+    process = dgbench.start(*sweep, "method.clusters=2", *slurm.arguments)
+    gate.held_process(process)
     slurm.cancel()
     result = dgbench.finish(process)
     assert result.code == 1, result.err
-    assert (statuses(dgbench, 1), statuses(dgbench, 2)) == (["done"] * 2, ["failed"] * 2)
-    assert all("Slurm ended its job early" in error for error in errors(dgbench))
-    assert {run.status for run in run_states(dgbench.folder / "runs")} == {"done", "stopped"}
+    assert statuses(dgbench, 2) == ["stopped"] * 2
 
 
-@pytest.mark.slow
-def test_joblib_divides_the_cores_among_the_jobs(dgbench, small, monkeypatch):
-    for key in ("OMP_NUM_THREADS", "MKL_NUM_THREADS"):
-        monkeypatch.delenv(key, raising=False)
-    api.train(*small, "method=erm", "train.epochs=1", "seed=0,1", *JOBLIB)
-    threads = [record["provenance"]["hardware"]["threads"] for record in dgbench.records()]
-    assert len(threads) == 2
-    assert sum(threads) <= max(joblib.cpu_count(), 2)
+@pytest.mark.parametrize(
+    ("words", "expected"),
+    [
+        (["seed=0,1"], ["gpu 3, threads 4", "gpu 5, threads 4"]),
+        (["seed=0,1,2", "hydra.launcher.n_jobs=3"], ["gpu 3, threads 2", "gpu 3, threads 2", "gpu 5, threads 2"]),
+        (["seed=0,1", "device=cpu"], ["gpu 3,5, threads 4"] * 2),
+    ],
+)
+def test_joblib_divides_the_gpus_and_the_cores(dgbench, small, monkeypatch, words, expected):
+    (dgbench.folder / "jobs").mkdir()
+    (dgbench.folder / "jobs/sitecustomize.py").write_text(f"JOBS = {len(expected)}{TELLS_WHAT_IT_GOT}")
+    monkeypatch.syspath_prepend(dgbench.folder / "jobs")
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    monkeypatch.setattr("dgbench.training.parallel.cpu_count", lambda: 8)
+    monkeypatch.setattr("dgbench.training.parallel.effective_n_jobs", lambda n_jobs: 8 if n_jobs == -1 else n_jobs)
+    monkeypatch.setattr("dgbench.training.device.usable_indices", lambda: [0, 1])
+    monkeypatch.setattr("dgbench.training.launch.Launch._check", lambda *_: None)  # which would look for the cards
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "3,5")
+    dgbench("train", "-m", *small, "method=erm", "device=auto", "hydra/launcher=joblib", *words)
+    assert sorted(path.read_text() for path in dgbench.folder.glob("*.job")) == expected
 
 
-def test_a_job_whose_data_changed_in_the_queue_is_not_trained(dgbench, small, tree, tmp_path):
-    run = run_for(*small)
-    Job.of([run], command_started=0).save(tmp_path / "job.json")
-    assert [each.settings for each in Job.load(tmp_path / "job.json").runs()] == [run.settings]
-    next((tree / "a").rglob("*.*")).unlink()
-    with pytest.raises(UserError, match="changed while it waited"):
-        Job.load(tmp_path / "job.json").runs()
+def test_a_job_whose_data_changed_in_the_queue_is_not_trained(dgbench, small, tree, monkeypatch):
+    def run_later(jobs, n_jobs):
+        (job,) = jobs
+        queued = Job.model_validate_json(job.model_dump_json())
+        assert [run.settings for run in queued.runs()] == [run.settings for run in job.runs()]
+        next((tree / "a").rglob("*.*")).unlink()
+        queued.run()
+
+    monkeypatch.setattr("dgbench.training.parallel.run_in_parallel", run_later)
+    monkeypatch.setattr("dgbench.training.job.silence_cautions", lambda: None)  # which would outlast this test
+    result = dgbench("train", "-m", *small, *JOBLIB)
+    assert (result.code, result.trained) == (1, 0)
+    assert "changed while it waited" in dgbench.record()["error"]
 
 
 def test_what_slurm_refuses_is_one_message(dgbench, small, slurm):

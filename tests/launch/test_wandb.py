@@ -1,4 +1,5 @@
 import os
+import sys
 import time
 
 import pytest
@@ -138,3 +139,8 @@ def test_logged_names_arrive_and_a_wandb_run_of_the_users_own_is_left_alone(dgbe
 
 def test_a_mistaken_option_is_refused(dgbench, small):
     assert "logger.mode" in dgbench.refused("train", *small, "logger=wandb", "logger.mode=ofline")
+
+
+def test_an_absent_wandb_is_named_before_training(dgbench, small, monkeypatch):
+    monkeypatch.setitem(sys.modules, "wandb", None)
+    assert "pip install wandb" in dgbench.refused("train", *small, "logger=wandb")
