@@ -17,45 +17,39 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Annotated, Literal, get_args
 
-from omegaconf import DictConfig
 from pydantic import BeforeValidator, Field
 from rich.console import Console
 
 from dgbench.common.files import output_file
-from dgbench.common.settings import Count, Section, Settings, SpeedSettings, as_list
-from dgbench.common.validation import validated
-from dgbench.config.arguments import prepare_arguments
-from dgbench.config.command import EXIT_FAILED_RUN
-from dgbench.config.composer import Composer
-from dgbench.config.resolve import load_settings
-from dgbench.data.readers.tables import plain
+from dgbench.common.settings import Count, Section, SpeedSettings, as_list
+from dgbench.config.command import EXIT_FAILED_RUN, Command, run_command
 from dgbench.runs.provenance import software
 
-log = logging.getLogger(__name__)
+log = logging.getLogger("dgbench.bench")
 
 Case = Literal["layers", "wide", "refit", "pacs", "digits", "startup", "scaling"]
 
 
-class BenchOptions(Section):
+class Options(Section):
     only: Annotated[tuple[Case, ...], BeforeValidator(as_list), Field(min_length=1)] = get_args(Case)
-    rounds: Count
-    size: Literal["full", "smoke"]
-    device: str
-    output: Path
+    rounds: Count = 7
+    size: Literal["full", "smoke"] = "full"
+    device: str = "auto"
+    output: Path = Path("bench.json")
 
 
-def bench_job(config: DictConfig) -> None:
-    options = validated(BenchOptions, {key: value for key, value in plain(config).items() if value is not None})
+def bench(command: Command) -> None:
+    options = command.options(Options)
     output = output_file(options.output, ".json")
 
-    from dgbench.experiments.benchmark.figures import Benchmark, as_table
+    from dgbench.experiments.benchmark.contest import Benchmark, as_table
     from dgbench.experiments.benchmark.suite import SIZES, Suite
     from dgbench.training.device import choose_runtime
 
     runtime = choose_runtime(options.device, "fp32", SpeedSettings(keep_memory=False))
     hardware = runtime.hardware()
     with TemporaryDirectory(prefix="dgbench-") as folder:
-        suite = Suite(runtime, SIZES[options.size], options.rounds, Path(folder), _train_settings)
+        suite = Suite(runtime, SIZES[options.size], options.rounds, Path(folder))
         figures = [figure for case in dict.fromkeys(options.only) for figure in getattr(suite, case)()]
 
     screen = Console(width=None if sys.stdout.isatty() else 160)
@@ -63,13 +57,12 @@ def bench_job(config: DictConfig) -> None:
     caveat = " At size=smoke the figures mean nothing." if options.size == "smoke" else ""
     print(f"\n{hardware['name']}, {hardware['threads']} threads; generated images.{caveat}")
     asked = options.model_dump(mode="json", exclude={"output"})
-    Benchmark(options=asked, hardware=hardware, software=software(), figures=figures, contests=suite.contests).save(
-        output
-    )
+    found = Benchmark(options=asked, hardware=hardware, software=software(), figures=figures, contests=suite.contests)
+    found.save(output)
     log.info("Saved with every round's times in %s", output)
     if any(contest.failures for contest in suite.contests.values()):
         sys.exit(EXIT_FAILED_RUN)
 
 
-def _train_settings(arguments: list[str]) -> Settings:
-    return load_settings(Composer("train").values(prepare_arguments(arguments)))
+if __name__ == "__main__":
+    run_command(bench, __doc__)

@@ -14,25 +14,26 @@ import traceback
 from collections.abc import Sequence
 from pathlib import Path
 
-from omegaconf import DictConfig
-
 from dgbench.common.errors import UserError
-from dgbench.common.plugins import search_in
-from dgbench.common.settings import MethodSettings, as_list
-from dgbench.config.arguments import prepare_arguments
-from dgbench.config.command import EXIT_FAILED_RUN
+from dgbench.common.plugins import importable
+from dgbench.common.settings import MethodSettings, Names, Section, TaskSettings
+from dgbench.config.command import EXIT_FAILED_RUN, Command, run_command
 from dgbench.config.composer import Composer
-from dgbench.config.options import method_settings
-from dgbench.data.readers.tables import plain
+from dgbench.config.keys import require_single_values, under
+from dgbench.config.options import method_settings, task_settings
 
 
-def check_job(config: DictConfig) -> None:
-    method, only = _settings(config), plain(config)["only"]
-    from dgbench.experiments.conformance.subject import CheckFailed
-    from dgbench.experiments.conformance.suite import run_checks
+class Options(Section):
+    only: Names | None = None
+
+
+def check(command: Command) -> None:
+    only = command.options(Options, also=["method"]).only
+    method, task = _settings(command)
+    from dgbench.experiments.conformance import CheckFailed, run_checks
 
     errors = []
-    for outcome in run_checks(method, as_list(only) if only else None):
+    for outcome in run_checks(method, task, only):
         print(outcome, flush=True)
         if outcome.error:
             errors.append(outcome.error)
@@ -51,20 +52,24 @@ def check_method(
 
     `config_dir` holds `method/NAME.yaml`. `overrides` are written as on the command line: "method.p=1".
     """
-    from dgbench.experiments.conformance.subject import CheckFailed
-    from dgbench.experiments.conformance.suite import run_checks
+    from dgbench.experiments.conformance import CheckFailed, run_checks
 
-    folders = [] if config_dir is None else [Path(config_dir).resolve()]
-    search_in(Path.cwd(), first=False)
-    for folder in folders:
-        search_in(folder, first=True)
-    config = Composer("check", folders).compose(prepare_arguments([f"method={name}", *overrides]))
-    if failures := [outcome for outcome in run_checks(_settings(config), only) if outcome.error]:
+    command = Command.parse([f"method={name}", *overrides, *([f"--config-dir={config_dir}"] if config_dir else [])])
+    options = command.options(Options, also=["method"])
+    with importable(command.config_dirs):
+        failures = [outcome for outcome in run_checks(*_settings(command), only or options.only) if outcome.error]
+    if failures:
         raise CheckFailed("\n".join(map(str, failures))) from failures[0].error
 
 
-def _settings(config: DictConfig) -> MethodSettings:
+def _settings(command: Command) -> tuple[MethodSettings, TaskSettings]:
     """On the method's own defaults: no recipe has a say."""
-    if "method" not in config:
+    if not command.keys.get("method"):
         raise UserError("Name a method, as method=NAME.")
-    return method_settings(plain(config)["method"], inherited=lambda _: {})
+    require_single_values(keys := under(command.keys, "method"))
+    values = Composer(command.config_dirs).values(keys)
+    return method_settings(values["method"], inherited=lambda _: {}), task_settings(values["task"])
+
+
+if __name__ == "__main__":
+    run_command(check, __doc__)

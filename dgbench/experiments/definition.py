@@ -27,6 +27,11 @@ _SET_ELSEWHERE = {
 
 Analysis = Literal["style_draws", "style_correlation", "domain_examples", "tsne", "seen_and_unseen_styles", "tour"]
 
+#: Key → the values that it takes in turn.
+Choices = dict[str, list[Any]]
+
+_OF_A_DATASET = ("recipe", "backbone", "target", "sources")
+
 
 class _Loader(yaml.SafeLoader):
     """Reads 1e-4 as a number and 2019-01-01 as text, as Hydra does."""
@@ -98,12 +103,6 @@ def load_experiment(name: str, own_dirs: Sequence[Path]) -> Experiment:
     if misplaced := [key for key in _SET_ELSEWHERE if any(key in grid for grid in experiment.grids())]:
         raise UserError(f"In {file}: a run cannot set {misplaced[0]}. {_SET_ELSEWHERE[misplaced[0]]}")
     return experiment
-
-
-#: Key → the values that it takes in turn.
-Choices = dict[str, list[Any]]
-
-_OF_A_DATASET = ("recipe", "backbone", "target", "sources")
 
 
 @dataclass(frozen=True)

@@ -32,6 +32,12 @@ _HOW_TIMED = (
     "beside ERM's, without the style layers and ConstStyle's refits."
 )
 
+#: Written by scripts/render_results.py, since planning every experiment takes too long for a list.
+STATE_FILE = PUBLISHED_DIR / "state.csv"
+
+#: A reader notices at once that a dataset is absent.
+_SECONDS_PER_DATASET = 0.5
+
 
 class Forecast:
     """Of one experiment after another. A training that they share is paid for by the first."""
@@ -117,14 +123,6 @@ def _entries(figures: Sequence[float]) -> list[Entry]:
 
 def _size(count: float) -> str:
     return f"{count / 1e6:.0f} MB" if count < 1e9 else f"{count / 1e9:.1f} GB"
-
-
-#: Written by scripts/render_results.py, since planning every experiment takes too long for a list.
-STATE_FILE = PUBLISHED_DIR / "state.csv"
-
-
-#: A reader notices at once that a dataset is absent.
-_SECONDS_PER_DATASET = 0.5
 
 
 def listed_experiments(own_dirs: Sequence[Path], runs_dir: Path, places: Keys) -> str:

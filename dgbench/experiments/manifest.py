@@ -28,6 +28,9 @@ log = logging.getLogger(__name__)
 
 NAME = "experiment.json"
 
+#: Keys in which a record may differ from the experiment's run. Its sources and targets are compared by themselves.
+_FREE = ("precision", "eval.oracle", "dataset.path", "target", "holdout", "sources")
+
 
 class Group(BaseModel):
     #: The keys among whose values the report chooses.
@@ -144,10 +147,6 @@ def _copy_of(record: str, folder: Path) -> Path:
 def experiment_folder(runs_dir: Path, name: str) -> Path:
     """It has a folder for each budget."""
     return runs_dir / "experiments" / re.sub(r"[^\w-]+", "_", name)
-
-
-#: Keys in which a record may differ from the experiment's run. Its sources and targets are compared by themselves.
-_FREE = ("precision", "eval.oracle", "dataset.path", "target", "holdout", "sources")
 
 
 @dataclass(frozen=True)

@@ -23,6 +23,9 @@ Sizes = Mapping[str, int]
 #: The head is too small a part of a network for this guess to show in a cost.
 _CLASSES_IF_UNKNOWN = 100
 
+#: As `Composer.settings`.
+SettingsOf = Callable[[Keys, Sequence[str]], Settings]
+
 
 @dataclass(frozen=True)
 class ExpectedRun:
@@ -108,8 +111,6 @@ def _sizes(published: Sizes, dataset: DatasetSettings) -> Sizes:
     return sizes | {"all": min(whole, sum(sizes.values()))}
 
 
-#: As `Composer.settings`.
-SettingsOf = Callable[[Keys, Sequence[str]], Settings]
 AnyRun = TypeVar("AnyRun", Run, ExpectedRun)
 
 

@@ -186,7 +186,7 @@ class Reproduction:
         experiment, runs, options = plan.experiment, plan.all_runs, self._options
         report = experiment_report(stored, self.runs_dir)
         if experiment.analysis and (not experiment.trains or all(run.stored_record().status == "done" for run in runs)):
-            from dgbench.experiments.analysis.figures import FIGURES
+            from dgbench.experiments.analysis.papers import FIGURES
             from dgbench.reports.figure import rename_in
 
             names = report.names or display_names(run.new_record() for run in runs)

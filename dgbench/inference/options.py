@@ -81,13 +81,18 @@ def chosen_adapter(command: Command, run: RunOptions) -> AdaptSettings | None:
     return settings.model_copy(update={"options": {name: (value,) for name, value in options.items()}})
 
 
-def chosen_dataset(stored: StoredModel, command: Command, own_code: Path | None) -> LoadedDataset:
-    """The run's own, unless the command names another. Either is read at the run's image size."""
+def chosen_dataset(
+    stored: StoredModel, command: Command, own_code: Path | None, has_moved: bool = False
+) -> LoadedDataset:
+    """The run's own, unless the command names another. Either is read at the run's image size.
+
+    With `has_moved`, a `dataset.path` names the run's own images in another place.
+    """
     trained, given = stored.settings.dataset, under(command.keys, *DATA_KEYS)
     require_single_values(given, "Give one dataset")
     if fixed := under(given, "dataset.image_size", "dataset.resample"):
         raise UserError(f"{next(iter(fixed))} was fixed when the run was trained. The images are read at its own size.")
-    is_new = names_other_images(given)
+    is_new = names_other_images(given) and not has_moved
     if name := given.pop("dataset", None):
         settings = DatasetConfigs(command.config_dirs).source(str(name), given).settings
         unset = [

@@ -6,7 +6,7 @@ runs:
   - {method: conststyle, method.average: barycentre}
   - {method: [csu+conststyle, mixstyle+conststyle]}
   - {method: conststyle, train.average: ema, train.ema_decay: 0.99}
-  - {method: conststyle, train.average: swad}
+  # The records also hold train.average=swad_epochs: an earlier SWAD, of whole epochs, that can no longer be trained.
   - {method: csu+conststyle, method.conststyle.average: barycentre, train.average: ema, train.ema_decay: 0.99}
 tables:
   - {published: false, metric: val_accuracy}

@@ -6,7 +6,7 @@ runs:
   # The methods' own schedules, cut as the steps are.
   - {method: [irm, vrex], method.anneal: 15}
   - {method: eqrm, method.burn_in: 75}
-  - {method: erm, train.average: swad_dense, train.eval_every: 15, train.val_augmented: false}
+  - {method: erm, train.average: swad, train.eval_every: 15, train.val_augmented: false}
   # Added after these three ended far below ERM, to tell a fault from a penalty that is too strong for so few steps.
   - {method: randconv, method.consistency: 0}
   - {method: irm, method.anneal: 15, method.weight: 1}

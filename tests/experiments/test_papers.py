@@ -4,10 +4,11 @@ import re
 
 import pytest
 
+from dgbench.config.composer import Composer
 from dgbench.experiments.definition import expand, load_experiment
 from dgbench.reports.published import sources_named
 from tests.support.every_dataset import write_every_dataset
-from tests.support.settings import names, settings_for
+from tests.support.settings import names
 
 # Name → its scores and its trainings, counted from the papers' descriptions.
 RUNS = {
@@ -103,6 +104,7 @@ def test_it_expands_to_the_right_runs(dgbench, data_root, free, name):
 def test_every_printed_row_is_among_its_runs_under_that_papers_recipe(dgbench, name):
     experiment = load_experiment(name, [])
     points = expand(experiment, {})
+    given = [{"holdout": "1"} | {key: str(value) for key, value in point.keys.items()} for point in points]
     for source in sources_named(experiment.published):
         printed = {
             tuple((key, str(value)) for key, value in keys.items() if key not in ("metric", "target"))
@@ -110,9 +112,9 @@ def test_every_printed_row_is_among_its_runs_under_that_papers_recipe(dgbench, n
         }
         for keys in map(dict, printed):
             wanted = {key: value.removesuffix(".0") for key, value in keys.items()}
-            assert any(({"holdout": "1"} | point.values).items() >= wanted.items() for point in points), wanted
-        for point in {point.values["dataset"]: point for point in points}.values():
-            settings = settings_for(*point.overrides, "backbone.weights=none")
+            assert any(each.items() >= wanted.items() for each in given), wanted
+        for point in {point.keys["dataset"]: point for point in points}.values():
+            settings = Composer().settings(point.keys | {"backbone.weights": "none"})
             assert settings.recipe == source.recipes[settings.dataset.name]
 
 
@@ -121,7 +123,7 @@ def test_experiments_that_could_share_runs_agree_on_the_oracle_and_printed_score
     for name in RUNS.keys() - {"conststyle_table12"}:  # it times its epochs
         experiment = load_experiment(name, [])
         for point in expand(experiment, {}) if experiment.trains else ():
-            own, setup = point.values.get("eval.oracle"), (point.values["dataset"], point.values.get("recipe"))
+            own, setup = point.keys.get("eval.oracle"), (point.keys["dataset"], point.keys.get("recipe"))
             assert oracles.setdefault(setup, own) == own, name
         if "table" in name:
             assert experiment.settings["eval.oracle"]
@@ -144,7 +146,7 @@ def test_a_finished_run_without_the_oracle_is_shown_until_it_has_one(dgbench, da
 @pytest.mark.parametrize("name", RUNS)
 def test_it_runs_to_its_tables_and_figures(dgbench, data_root, tmp_path, name):
     experiment = load_experiment(name, [])
-    datasets = [point.values["dataset"] for point in expand(experiment, {})]
+    datasets = [point.keys["dataset"] for point in expand(experiment, {})]
     narrowed = NARROWED.get(name, [])
     if (
         experiment.trains

@@ -10,6 +10,7 @@ import pytest
 import yaml
 
 from dgbench.common.errors import UserError
+from dgbench.common.text import as_word
 from dgbench.experiments.definition import expand, load_experiment
 from tests.support.commands import CHECKOUT
 from tests.support.trees import write_tree
@@ -91,7 +92,7 @@ def test_every_method_gets_the_same_trials_and_the_table_says_what_was_chosen(dg
 def test_the_command_replaces_methods_datasets_and_swept_values():
     def points(name, **changes):
         return [
-            " ".join(each.overrides)
+            " ".join(f"{key}={as_word(value)}" for key, value in each.keys.items())
             for each in expand(load_experiment(name, []), {k.replace("__", "."): v for k, v in changes.items()})
         ]
 
@@ -99,18 +100,30 @@ def test_the_command_replaces_methods_datasets_and_swept_values():
         "eval.oracle=true dataset=pacs recipe=csu_pacs method=mine",
         "eval.oracle=true dataset=vlcs method=mine",
     ]
-    assert points("csu_fig5", dataset=["office_home"], method__positions=["[1]"]) == [
+    assert points("csu_fig5", dataset=["office_home"], method__positions=[[1]]) == [
         "eval.oracle=true dataset=office_home method=erm",
         "eval.oracle=true dataset=office_home method=csu method.alpha=0.3 method.positions=[1]",
     ]
     assert {each.split()[2] for each in points("conststyle_vs_csu", method=["csu"])} == {"method=csu"}
     fixed = {
         re.search(r"(\w+) method.alpha=(\S+)", each).groups()
-        for each in points("conststyle_vs_csu", method=["csu", "conststyle"], method__alpha=["0.3"])
+        for each in points("conststyle_vs_csu", method=["csu", "conststyle"], method__alpha=[0.3])
     }
     assert fixed == {("csu", "0.3"), ("conststyle", "0.3"), ("conststyle", "1")}
     with pytest.raises(UserError, match="none for dsu"):
         points("csu_fig6", method=["dsu"])
+
+
+def test_text_in_the_file_is_read_as_on_the_command_line_and_other_values_stay_as_they_are(dgbench, own, tmp_path):
+    write_tree(tmp_path / "a, b", ("2019_01", "1.10", "x=y"), count=4)
+    dgbench.ok(*own({"method": "erm", "dataset.path": "a, b", "target": ["1.10", ["x=y"]], "train.epochs": "1"}))
+    assert sorted(record["targets"] for record in dgbench.records()) == [["1.10"], ["x=y"]]
+
+
+def test_a_users_file_wins_over_ours_of_the_same_name(dgbench, tmp_path):
+    (tmp_path / "mine/experiment").mkdir(parents=True)
+    (tmp_path / "mine/experiment/demo.yaml").write_text("title: My own\nruns: [{method: erm}]\n")
+    assert re.search(r"^demo .* My own$", dgbench.ok("reproduce", "--config-dir=mine").out, re.MULTILINE)
 
 
 def test_seeds_can_be_replaced(dgbench, own):

@@ -5,7 +5,7 @@ from scipy.linalg import sqrtm
 from sklearn.mixture import BayesianGaussianMixture
 from threadpoolctl import threadpool_info
 
-from dgbench.experiments.benchmark.parts import style_vectors
+from dgbench.experiments.benchmark.workloads import style_vectors
 from dgbench.style.averaging import barycentre_covariance
 from dgbench.style.mixture import fit_mixture
 

@@ -6,13 +6,38 @@ import numpy as np
 from sklearn.decomposition import PCA
 from sklearn.manifold import TSNE
 
+from dgbench.data.image_set import ImageSet
 from dgbench.data.images import Indices, Mask
-from dgbench.experiments.analysis.probe import Styles, Vectors
+from dgbench.experiments.analysis.observing import Styles, Vectors
+from dgbench.tasks import Answers
+from dgbench.training.scoring import Scorer
 
 _PERPLEXITY = 30
 _TSNE_INPUT_WIDTH = 50
 #: Relative to a channel's size. Rounding alone moves a constant channel by less.
 _CONSTANT = 1e-6
+
+
+@dataclass(frozen=True)
+class DomainScore:
+    name: str
+    held_out: bool
+    images: int
+    #: The first metric that the task shows. None if the domain has nothing to score.
+    score: float | None
+    #: For each image, if the task names one class.
+    labels: Indices | None = None
+    predictions: Indices | None = None
+
+
+def domain_scores(scorer: Scorer, answers: Answers, images: ImageSet, held_out: bool) -> dict[str, DomainScore]:
+    task, metric, scores = scorer.task, scorer.settings.task.shown[0], {}
+    for place, domain in enumerate(images.members):
+        own = images.domains == place
+        score = task.metrics(answers[own], images.take(own), [metric])[metric] if own.any() else None
+        per_image = (images.labels[own], answers[own].argmax(1)) if task.names_one_class and own.any() else ()
+        scores[domain.name] = DomainScore(domain.name, held_out, int(own.sum()), score, *per_image)
+    return scores
 
 
 @dataclass(frozen=True)

@@ -9,10 +9,12 @@ import numpy as np
 
 from dgbench import style
 from dgbench.common.settings import Settings
-from dgbench.experiments.benchmark import parts, training
-from dgbench.experiments.benchmark.contest import Contender, Contest, Workload, hold_contest
-from dgbench.experiments.benchmark.figures import Figure, Spread
-from dgbench.experiments.benchmark.images import DOMAINS, write_images
+from dgbench.common.text import as_word
+from dgbench.config.composer import Composer
+from dgbench.config.keys import Keys
+from dgbench.experiments.benchmark import workloads
+from dgbench.experiments.benchmark.contest import Contender, Contest, Figure, Spread, Workload, hold_contest
+from dgbench.experiments.benchmark.workloads import DOMAINS, write_images
 from dgbench.style import textbook
 from dgbench.training.cpu import winograd_gains
 from dgbench.training.device import Runtime
@@ -21,6 +23,7 @@ BASELINE = "conventional"
 OURS = "dgbench"
 #: ConstStyle's PACS recipe refits three layers after each 25 epochs of about 6,000 images.
 _REFITS_PER_IMAGE = 3 / (25 * 6000)
+_DIGITS = {"recipe": "conststyle_digit5_released", "method": "conststyle", "train.lr": 0.001}
 
 
 @dataclass(frozen=True)
@@ -46,12 +49,10 @@ class Suite:
     rounds: int
     #: For generated images and all that is made of them.
     folder: Path
-    #: The settings that these arguments of `dgbench train` give.
-    settings_for: Callable[[list[str]], Settings]
     contests: dict[str, Contest] = field(default_factory=dict)
 
     def layers(self) -> Iterator[Figure]:
-        shapes = parts.resnet18_maps(self.sizes.layer_batch, self.sizes.side)
+        shapes = workloads.resnet18_maps(self.sizes.layer_batch, self.sizes.side)
         for name in ("DSU", "CSU"):
             yield from self._layer(f"{name} at ResNet-18's six positions", name, shapes)
 
@@ -71,8 +72,8 @@ class Suite:
         images = write_images(self.folder / "large", 70, side + 3)  # PACS's files are 227 pixels wide
         for method in ("CSU", "ConstStyle"):
             case = f"ResNet-18 with {method}, {side} px, batch 32"
-            arguments = ["recipe=conststyle_pacs", f"dataset.image_size={side}", f"method={method.lower()}"]
-            contenders = self._trainers(images, arguments, self.sizes.resnet_steps)
+            keys = {"recipe": "conststyle_pacs", "dataset.image_size": side, "method": method.lower()}
+            contenders = self._trainers(images, keys, self.sizes.resnet_steps)
             contenders[OURS] = partial(contenders[OURS], also_unstyled=True)
             contest = self._hold(case, contenders)
 
@@ -89,8 +90,7 @@ class Suite:
 
     def digits(self) -> Iterator[Figure]:
         case, images = "Digit CNN with ConstStyle, batch 64", write_images(self.folder / "small", 250, 32)
-        arguments = ["recipe=conststyle_digit5_released", "method=conststyle", "train.lr=0.001"]
-        contenders = self._trainers(images, arguments, self.sizes.digit_steps)
+        contenders = self._trainers(images, _DIGITS, self.sizes.digit_steps)
         contest = self._hold(case, contenders)
         for name in contenders:
             ratio = contest.series(BASELINE) / contest.series(name) if name != BASELINE else None
@@ -98,12 +98,14 @@ class Suite:
         yield _data_share(case, contest, OURS)
 
     def startup(self) -> Iterator[Figure]:
-        train = ["-m", "dgbench.train", "budget=smoke", "method=erm", *self._arguments(self._few_images), "recipe=demo"]
+        images = write_images(self.folder / "few", 28, 32)
+        keys = {"budget": "smoke", "method": "erm", **self._keys(images), "recipe": "demo"}
+        train = ["-m", "dgbench.train", *_words(keys)]
         contenders: dict[str, Contender] = {
-            "import torch": partial(parts.python_command, ["-c", "import torch"]),
-            "--help": partial(parts.python_command, ["-m", "dgbench.train", "--help"]),
-            "a config error": partial(parts.python_command, [*train, "train.lr=-1"], status=2),
-            "a finished run": partial(parts.python_command, train),
+            "import torch": partial(workloads.python_command, ["-c", "import torch"]),
+            "--help": partial(workloads.python_command, ["-m", "dgbench.train", "--help"]),
+            "a config error": partial(workloads.python_command, [*train, "train.lr=-1"], status=2),
+            "a finished run": partial(workloads.python_command, train),
         }
         contest = self._hold("Start-up", contenders, warm_up=False)
         for name in contenders:
@@ -114,10 +116,9 @@ class Suite:
     def scaling(self) -> Iterator[Figure]:
         case, count = "Ten times the training set", self.sizes.scaling_images
         images = write_images(self.folder / "many", 10 * count, 32)
-        recipe = ("recipe=conststyle_digit5_released", "method=conststyle", "train.lr=0.001")
         shares = {"a tenth": 0.1, "all": 1.0}
         contenders = {
-            name: partial(training.epoch_and_refit, self._settings(images, *recipe, f"train.data_share={share}"))
+            name: partial(workloads.epoch_and_refit, self._settings(images, _DIGITS | {"train.data_share": share}))
             for name, share in shares.items()
         }
         contest = self._hold(case, contenders, min(self.rounds, 3), warm_up=False)
@@ -131,14 +132,14 @@ class Suite:
             whole = contest.series("all", key)
             yield _figure(case, what, whole / scale, unit, whole / contest.series("a tenth", key), "that of a tenth")
 
-    def _layer(self, case: str, name: str, shapes: list[parts.Shape]) -> Iterator[Figure]:
-        workload = partial(parts.layers, shapes=shapes, device=self.runtime.device)
+    def _layer(self, case: str, name: str, shapes: list[workloads.Shape]) -> Iterator[Figure]:
+        workload = partial(workloads.layers, shapes=shapes, device=self.runtime.device)
         contenders: dict[str, Contender] = {
             BASELINE: partial(workload, getattr(textbook, name), channels_last=False),
             f"{BASELINE}, channels-last": partial(workload, getattr(textbook, name)),
             f"{OURS}'s layer alone": partial(workload, getattr(style, name)),
             OURS: partial(workload, getattr(style, name), keep_memory=True),
-            "x * 2, as the limit": partial(workload, parts.doubled, keep_memory=True),
+            "x * 2, as the limit": partial(workload, workloads.doubled, keep_memory=True),
         }
         return _times(case, self._hold(case, contenders))
 
@@ -147,50 +148,50 @@ class Suite:
         (count, size), device = self.sizes.vectors, self.runtime.device
         case = f"ConstStyle's refit, {count:,}×{size}, 4 clusters"
         contenders = {
-            BASELINE: partial(parts.refit, "sklearn", count, size, device, keep_memory=False),
-            OURS: partial(parts.refit, "torch", count, size, device, keep_memory=True),
+            BASELINE: partial(workloads.refit, "sklearn", count, size, device, keep_memory=False),
+            OURS: partial(workloads.refit, "torch", count, size, device, keep_memory=True),
         }
         return case, self._hold(case, contenders, warm_up=False)
 
-    @cached_property
-    def _few_images(self) -> Path:
-        return write_images(self.folder / "few", 28, 32)
-
-    def _trainers(self, images: Path, arguments: list[str], cpu_steps: int) -> dict[str, Callable[..., Workload]]:
+    def _trainers(self, images: Path, keys: Keys, cpu_steps: int) -> dict[str, Callable[..., Workload]]:
         """The conventional way, dgbench's default, and its options for this device."""
         count = cpu_steps if self.runtime.device.type == "cpu" else 25 * cpu_steps
-        ways = {OURS: list[str]()}
+        ways: list[Keys] = [{}]
         if self.runtime.device.type == "cpu":
-            other = "false" if winograd_gains(256, self.folder / "cache") else "true"
-            ways[f"speed.winograd={other}"] = [f"speed.winograd={other}"]
+            ways.append({"speed.winograd": not winograd_gains(256, self.folder / "cache")})
         if self.runtime.has_fast_bf16():
-            ways["precision=bf16"] = ["precision=bf16"]
+            ways.append({"precision": "bf16"})
         if self.runtime.device.type == "cuda":
-            ways["speed=gpu precision=bf16"] = ["speed=gpu", "precision=bf16"]
+            ways.append({"speed": "gpu", "precision": "bf16"})
+        trainers: dict[str, Callable[..., Workload]] = {
+            BASELINE: partial(workloads.conventional_steps, self._settings(images, keys), count, self.rounds)
+        }
+        for way in ways:
+            name = " ".join(_words(way)) or OURS
+            trainers[name] = partial(workloads.steps, self._settings(images, keys | way), count)
+        return trainers
+
+    def _keys(self, images: Path) -> Keys:
         return {
-            BASELINE: partial(training.conventional_steps, self._settings(images, *arguments), count, self.rounds),
-            **{
-                way: partial(training.steps, self._settings(images, *arguments, *more), count)
-                for way, more in ways.items()
-            },
+            "dataset": "folder",
+            "dataset.path": str(images),
+            "cache_dir": str(self.folder / "cache"),
+            "runs_dir": str(self.folder / "runs"),
+            "target": DOMAINS[-1],
+            "backbone.weights": "none",
+            "device": str(self.runtime.device),
         }
 
-    def _arguments(self, images: Path) -> list[str]:
-        folders = [f"dataset.path={images}", f"cache_dir={self.folder / 'cache'}", f"runs_dir={self.folder / 'runs'}"]
-        return [
-            "dataset=folder",
-            *folders,
-            f"target={DOMAINS[-1]}",
-            "backbone.weights=none",
-            f"device={self.runtime.device}",
-        ]
-
-    def _settings(self, images: Path, *arguments: str) -> Settings:
-        return self.settings_for([*self._arguments(images), *arguments])
+    def _settings(self, images: Path, keys: Keys) -> Settings:
+        return Composer().settings(self._keys(images) | keys)
 
     def _hold(self, case: str, contenders: Mapping[str, Contender], rounds: int = 0, warm_up: bool = True) -> Contest:
         self.contests[case] = hold_contest(case, contenders, rounds or self.rounds, warm_up)
         return self.contests[case]
+
+
+def _words(keys: Keys) -> list[str]:
+    return [f"{key}={as_word(value)}" for key, value in keys.items()]
 
 
 def _times(case: str, contest: Contest) -> Iterator[Figure]:

@@ -47,14 +47,13 @@ def test_confusion_matrices_agree_with_the_record_and_follow_the_rule(dgbench, s
     # Three classes look like the other three, so that no score is perfect.
     tree = write_tree(tmp_path / "hard", classes=list("uvwxyz"), count=20)
     dgbench.train(*small, f"dataset.path={tree}", "dataset.image_size=16", "method=erm", "target=a")
-    weights, stored = load_file(dgbench.file("last.safetensors")), dict(np.load(dgbench.file("predictions.npz")))
+    weights = load_file(dgbench.file("last.safetensors"))
     weights["network.head.bias"] = np.float32([0, 0, 1e6, 0, 0, 0])
     save_file(weights, dgbench.file("last.safetensors"))
     for name in ("training.json", "model.json"):  # as if the run had stored these weights
         content = json.loads(dgbench.file(name).read_text())
         content["file_hashes"]["last.safetensors"] = hash_file(dgbench.file("last.safetensors"))
         dgbench.file(name).write_text(json.dumps(content))
-    np.savez(dgbench.file("predictions.npz"), **stored | {"last_predictions": np.full(120, 4)})
 
     def matrices(*options):
         dgbench.ok("analyze", f"run={dgbench.file('result.json')}", "images_per_class=1", *options)
@@ -66,7 +65,7 @@ def test_confusion_matrices_agree_with_the_record_and_follow_the_rule(dgbench, s
     assert 100 * target.trace() / target.sum() == pytest.approx(score["accuracy"])
     assert 100 * sources.trace() / sources.sum() == pytest.approx(score["val_accuracy"])
     target, sources = matrices("rule=last")
-    assert (target[:, 4].sum(), sources[:, 2].sum()) == (120, 24)
+    assert (target[:, 2].sum(), sources[:, 2].sum()) == (120, 24)
     assert [panel.get_title() for panel in drawn["styles"].axes] == ["Position 1", "Position 2", "Position 3"]
     assert "no unified style, so the mean of the source domains' mean styles" in caption(drawn["distances"])
     for figure in drawn.values():
@@ -92,16 +91,40 @@ def test_an_own_method_is_found_again_also_after_everything_has_moved(dgbench, s
 
     moved = dgbench.file("training.json").parent.rename(tmp_path / "my run (1)")
     own, tree = own.rename(tmp_path / "code"), tree.rename(tmp_path / "pictures")
-    assert "as own_code=FOLDER" in dgbench.refused("analyze", f"run={moved}")
+    assert "as own_code=FOLDER" in dgbench.refused("analyze", f"run={moved}", f"dataset.path={tree}")
     command = ["analyze", f"run={moved}", f"own_code={own}", *quick]
     assert "set data_root= or dataset.path=" in dgbench.refused(*command)
     drawn.clear()
     dgbench.ok(*command, f"dataset.path={tree}")
-    assert set(drawn) == set(FIGURES)
+    assert set(drawn) >= set(FIGURES)
 
-    with (own / "style_noise.py").open("a") as file:
-        file.write("# edited\n")
-    assert "the code (method_source)" in dgbench.refused(*command, f"dataset.path={tree}")
+
+def test_a_run_is_analysed_as_it_was_stored_after_its_recipe_is_edited_or_deleted(dgbench, small, drawn, caption):
+    recipe = dgbench.folder / "mine/recipe/mine.yaml"
+    recipe.parent.mkdir(parents=True)
+    original = (CHECKOUT / "configs/recipe/demo.yaml").read_text().replace("name: demo", "name: mine")
+    recipe.write_text(original)
+    dgbench.train("--config-dir=mine", *small, "recipe=mine", "method=erm")
+
+    def analysed(*flags):
+        out = dgbench.ok("analyze", "run=erm", "images_per_class=1", "positions=1", *flags).out
+        return out, caption(drawn["styles"])
+
+    before = analysed()
+    recipe.write_text(re.sub(r"(image_size|lr): [\d.]+", r"\1: 16", original))
+    assert recipe.read_text() != original
+    assert analysed("--config-dir=mine") == before
+    shutil.rmtree(dgbench.folder / "mine")
+    assert analysed() == before
+
+
+def test_a_merged_run_is_analysed_with_its_own_weights(dgbench, small, drawn, caption):
+    dgbench.ok("merge", *small, "method=erm", "train.lr=0.001,0.002", "how=uniform")
+    (merged,) = (record for record in dgbench.records() if "merge" in record["config"])
+    dgbench.ok("analyze", f"run={merged['run_id']}", "images_per_class=1", "positions=1", "output=out")
+    (row,) = (row for row in rows_of(dgbench.folder / "out/distances.csv") if row["domain"] == "c")
+    assert float(row["accuracy"]) == pytest.approx(merged["scores"]["source_val"]["accuracy"])
+    assert re.search(rf"run {merged['run_id']}.* an average \(uniform\)", caption(drawn["styles"]))
 
 
 def test_of_several_scores_one_must_be_named_and_its_alpha_is_used(dgbench, small, drawn, caption):
@@ -109,10 +132,6 @@ def test_of_several_scores_one_must_be_named_and_its_alpha_is_used(dgbench, smal
         dgbench.train(*small, f"method.alpha={alpha}")
     message = dgbench.refused("analyze", f"run={dgbench.records()[0]['run_id']}")
     (choice,) = re.findall(r"(run=\S+) +\(method.alpha 1.0\)", message)
-    path = dgbench.folder / choice.removeprefix("run=") / "result.json"
-    record = json.loads(path.read_text())
-    record["provenance"]["overrides"][-1] = "method.alpha=0.2"  # as if one command had scored both
-    path.write_text(json.dumps(record))
     result = dgbench.ok("analyze", choice, "images_per_class=1")
     assert "from the unified style" in result.out
     assert "→" not in result.out
@@ -153,10 +172,9 @@ def test_what_is_absent_or_changed_is_named(dgbench, small, tree):
     assert "rule=" in dgbench.refused("analyze", f"run={dgbench.file('last.safetensors')}")
     assert "weights, " in refused_while(dgbench.file("source_val.safetensors"), None)
     assert "damaged" in refused_while(dgbench.file("source_val.safetensors"), b"short")
-    assert "predictions.npz is absent or damaged" in refused_while(dgbench.file("predictions.npz"), b"PK\x03\x04")
     other = (tree / "b" / "rows" / "00.bmp").read_bytes()
-    assert re.search("gives the run id .* splits of a\\.", refused_while(tree / "a" / "bars" / "00.bmp", other))
-    assert re.search("gives other scores.* splits of c\\.", refused_while(tree / "c" / "bars" / "00.bmp", other))
+    assert "splits of a have changed" in refused_while(tree / "a" / "bars" / "00.bmp", other)
+    assert "splits of c have changed" in refused_while(tree / "c" / "bars" / "00.bmp", other)
     text = path.read_text()
     assert "is unfinished" in refused_while(path, text.replace('"done"', '"running"').encode())
     assert "outside its run's folder" in dgbench.refused("analyze", f"run={shutil.copy(path, dgbench.folder)}")

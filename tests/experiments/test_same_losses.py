@@ -6,8 +6,7 @@ import torch
 from torch.nn.utils import parameters_to_vector
 
 from dgbench.experiments.benchmark.conventional import ConventionalTrainer, load_batches
-from dgbench.experiments.benchmark.images import write_images
-from dgbench.experiments.benchmark.training import UNTUNED, batch_order, prepared
+from dgbench.experiments.benchmark.workloads import UNTUNED, batch_order, prepared, write_images
 from dgbench.models.winograd import WinogradConv2d
 from dgbench.style import ConstStyle
 from dgbench.training.trainer import Trainer
@@ -40,7 +39,7 @@ def steps(method, step, batches):
 def fast(settings):
     assembly, method = prepared(settings)
     assert any(isinstance(module, WinogradConv2d) for module in method.modules())
-    trainer = Trainer(method.train(), assembly.sources, assembly.task, 0, "accuracy")
+    trainer = Trainer(method.train(), assembly.sources, assembly.scorer)
     batches = assembly.sources.batches(batch_order(assembly, method, STEPS), np.random.default_rng(0))
     return method, steps(method, trainer.step, batches)
 

@@ -1,7 +1,8 @@
-"""Points of a sample, coloured by domain or class, with the held-out domains' as crosses."""
+"""What the figures share: captions that say where they come from, and points with their legends."""
 
 import math
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import matplotlib
@@ -11,16 +12,63 @@ from matplotlib.colors import to_rgba_array
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from dgbench.experiments.analysis.captions import domain_label
-from dgbench.experiments.analysis.probe import Vectors
-from dgbench.experiments.analysis.sample import Sample
+from dgbench.common.errors import listing
+from dgbench.experiments.analysis.observing import Sample, Vectors
 from dgbench.reports.figure import COLOURS
+from dgbench.runs.rules import RULES
+from dgbench.training.plan import Run
 
 #: More colours than this cannot be told apart, so a legend would not help.
 MAX_LEGEND_ENTRIES = 24
 _MOST_LABELLED_HELD_OUT = 3
 _MOST_VECTOR_POINTS = 2000
 _LEGEND_ROW_INCHES = 0.18
+
+
+def data_caption(run: Run) -> str:
+    dataset = run.settings.dataset
+    place = f" ({dataset.path.name})" if dataset.path and dataset.path.name else ""
+    return " ".join([f"Dataset: {dataset.name}{place}.", *run.data.table_notes])
+
+
+def network_caption(run: Run) -> str:
+    settings = run.settings
+    height, width = settings.dataset.size
+    is_pretrained = settings.backbone.weights != "none"
+    weights = (
+        f"pretrained weights {Path(settings.backbone.weights).name}" if is_pretrained else "random initial weights"
+    )
+    budget = "smoke, a test whose results mean nothing" if settings.budget == "smoke" else settings.budget
+    reduced = "" if settings.budget == "paper" else f" Budget: {budget}."
+    return f"Backbone: {settings.backbone.name}, from {weights}; images of {height}×{width}.{reduced}"
+
+
+def training_caption(run: Run, rule: str = "source_val") -> str:
+    return (
+        f"Trained for {run.settings.train.length} on {listing(run.sources)}, seed {run.settings.seed}; "
+        f"weights of the {RULES[rule].wording}."
+    )
+
+
+def run_caption(run: Run, run_id: str, rule: str = "source_val") -> str:
+    return f"Method: {method_label(run)}, run {run_id}. {data_caption(run)} {network_caption(run)} {training_caption(run, rule)}"
+
+
+def method_label(run: Run) -> str:
+    """With its test-time options, which the run id leaves open."""
+    method = run.settings.method
+    options = ", ".join(f"{name} {method.options[name]}" for name in method.test_time)
+    return f"{method.name} ({options})" if options else method.name
+
+
+def shortened(name: str, most: int = 24) -> str:
+    """A user's name on one line. Its end stays, since names often differ only there."""
+    name = " ".join(name.split())
+    return name if len(name) <= most else f"{name[: most - 9]}…{name[-8:]}"
+
+
+def domain_label(name: str, held_out: bool) -> str:
+    return f"{shortened(name)} (held out)" if held_out else shortened(name)
 
 
 def palette(count: int) -> Vectors:

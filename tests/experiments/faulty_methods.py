@@ -1,5 +1,8 @@
 """Each of these has one fault that a check exists to find."""
 
+import sys
+import traceback
+
 import numpy as np
 import torch
 import torch.nn.functional as F
@@ -48,5 +51,6 @@ class AssumesFloat32(Method):
 
 class ReadsTheTarget(Method):
     def loss(self, batch):
-        (run,) = self.context.new_network.args
+        callers = (frame.f_locals for frame, _ in traceback.walk_stack(sys._getframe()))  # it is given no way there
+        run = next(each["assembly"].run for each in callers if "assembly" in each)
         return super().loss(batch) * (1 + run.domains(run.targets)[0].labels[:9].std())

@@ -6,8 +6,9 @@ import shutil
 
 import pytest
 
+from dgbench.config.composer import Composer
 from dgbench.experiments.definition import load_experiment
-from dgbench.experiments.manifest import Manifest
+from dgbench.experiments.manifest import Finder, Manifest
 from dgbench.experiments.results import experiment_report
 from dgbench.reports.published import sources
 from dgbench.runs.record import RECORD_NAME, Record
@@ -36,7 +37,11 @@ def test_every_published_table_has_its_state():
 
 
 def test_every_record_belongs_to_a_plan_and_to_a_commit(script):
-    planned = {RUNS / path for manifest in script["manifests"](script["finder"]()) for path in manifest.records()}
+    planned = {
+        RUNS / path
+        for manifest in script["manifests"](Finder(RUNS, Composer().settings))
+        for path in manifest.records()
+    }
     paths = set(RUNS.rglob(RECORD_NAME))
     assert paths
     assert paths <= planned

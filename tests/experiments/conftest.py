@@ -19,7 +19,7 @@ def drawn(monkeypatch):
     """Keeps the command's figures by stem instead of saving them, which is most of its time."""
     figures = {}
     monkeypatch.setattr(
-        "dgbench.experiments.analysis.whole_run.save_figure", lambda each, stem, _: figures.update({stem.name: each})
+        "dgbench.experiments.analysis.analysing.save_figure", lambda each, stem, _: figures.update({stem.name: each})
     )
     return figures
 

@@ -3,23 +3,21 @@ import pytest
 import torch
 from safetensors.torch import load_file
 
+from dgbench import load
 from dgbench.experiments.analysis.measures import distances
-from dgbench.experiments.analysis.probe import observe
-from dgbench.experiments.analysis.sample import sample_images
-from dgbench.experiments.analysis.trained import trained_method
+from dgbench.experiments.analysis.observing import observe, sample_images
 from dgbench.training.assembly import Assembly
 from tests.support.settings import run_for
 from tests.support.trees import write_tree
 
 
-def test_styles_are_those_of_the_network_and_alignment_leaves_alpha_of_the_distance(trained, monkeypatch):
-    run = trained("method=conststyle", "method.alpha=0.3")
-    monkeypatch.setattr("dgbench.tasks.task._DEFAULT_PIXELS_PER_BATCH", 7 * 32 * 32)  # several uneven batches
+def test_styles_are_those_of_the_network_and_alignment_leaves_alpha_of_the_distance(trained):
+    run = trained("method=conststyle", "method.alpha=0.3", "speed.eval_batch_size=7")  # several uneven batches
     assembly, sample = Assembly(run), sample_images(run)
-    method = trained_method(assembly)
-    first, second, unaligned = observe(assembly, method, sample.images, [1, 2, 3]).styles
+    method = load(run.id).method
+    first, second, unaligned = observe(assembly.scorer, method, sample.images, [1, 2, 3]).styles
 
-    backbone, images = method.network.backbone, assembly.preprocess(sample.images.gather(np.arange(90)))
+    backbone, images = method.network.backbone, assembly.scorer.preprocess(sample.images.gather(np.arange(90)))
     with torch.no_grad():
         maps = backbone[1](backbone[0](images)).relu().flatten(2).double().numpy()
     mean, deviation = maps.mean(2), np.sqrt(maps.var(2, ddof=1) + 1e-6)

@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from dgbench.experiments.analysis.confusion_figure import confusion_figures
-from dgbench.experiments.analysis.figures import FIGURES
-from dgbench.experiments.analysis.scores import DomainScore
-from dgbench.training.plan import plan_runs
+from dgbench.experiments.analysis.measures import DomainScore
+from dgbench.experiments.analysis.papers import FIGURES
+from dgbench.experiments.analysis.score_figures import confusion_pages
+from dgbench.training.plan import Planner
 from tests.support.people import few_files, write_people
 from tests.support.settings import run_for, settings_for
 from tests.support.trees import write_tree
@@ -30,7 +30,7 @@ def test_domain_examples_are_originals_of_a_class_that_all_domains_have(dgbench,
     tree = write_tree(tmp_path / "other", ["a", "b"], ["ant", "bars", "rows"], count=3)
     write_tree(tree, ["c"], ["bars", "rows"], count=3)
     (tree / "a" / "bars" / "00.bmp").write_bytes(b"damaged")
-    runs = plan_runs(settings_for(*small, f"dataset.path={tree}", "target=all"))
+    runs = Planner().runs(settings_for(*small, f"dataset.path={tree}", "target=all"))
     figures = FIGURES["domain_examples"]([*runs, run_for(*small)])
     assert list(figures) == ["domain_examples-folder", "domain_examples-folder-2"]
     for panel, domain in zip(figures["domain_examples-folder"].axes, "abcabc", strict=True):
@@ -64,7 +64,7 @@ def test_finished_runs_are_drawn_alone_and_side_by_side(trained):
 
 def test_confusion_rows_are_true_classes_and_many_domains_go_on_further_pages():
     scores = [DomainScore(f"d{n}", True, 4, 25.0, np.array([0, 0, 0, 1]), np.array([0, 1, 1, 2])) for n in range(13)]
-    pages = list(confusion_figures(scores, ["x", "y", "z"], ""))
-    assert [sum(bool(panel.images) for panel in page.axes) for page in pages] == [12, 1]
-    shares = pages[1].axes[0].images[0].get_array().filled(-1)
+    pages = dict(confusion_pages(scores, ["x", "y", "z"], ""))
+    assert [sum(bool(panel.images) for panel in page.axes) for page in pages.values()] == [12, 1]
+    shares = pages["confusion-2"].axes[0].images[0].get_array().filled(-1)
     np.testing.assert_allclose(shares, [[100 / 3, 200 / 3, 0], [0, 0, 100], [-1, -1, -1]])

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 import torch
 
-from dgbench.experiments.analysis.draws_figure import style_draws
 from dgbench.experiments.analysis.measures import correlation, distances, tsne
-from dgbench.experiments.analysis.probe import Styles
+from dgbench.experiments.analysis.observing import Styles
+from dgbench.experiments.analysis.papers import drawn_styles
 
 # Two channels, so a row is μ₁ μ₂ σ₁ σ₂. The domains have two images, one and one.
 STYLES = np.array([[3, 4, 1, 1], [-3, -4, 1, 3], [6, 8, 1, 2], [3, 16, 4, 6]], np.float32)
@@ -44,7 +44,7 @@ def test_a_collapsed_network_can_still_be_drawn():
 
 def test_csu_keeps_the_correlation_dsu_halves_it_and_mixstyle_stays_inside():
     state = torch.get_rng_state()
-    original, drawn = style_draws(4000)
+    original, drawn = drawn_styles(4000)
     assert torch.equal(state, torch.get_rng_state())
     found = {name: np.corrcoef(points.T)[0, 1] for name, points in drawn.items()}
     # DSU adds independent noise of the channels' own variance.

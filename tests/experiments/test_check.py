@@ -1,7 +1,7 @@
 import pytest
 
 from dgbench.check import check_method
-from dgbench.experiments.conformance.checks import CHECKS
+from dgbench.experiments.conformance import CHECKS
 
 FAULTS = {
     "Unlearning": "learns",
@@ -16,7 +16,7 @@ FAULTS = {
 
 
 def target(fault):
-    return f"method._target_=tests.conformance.faulty_methods.{fault}"
+    return f"method._target_=tests.experiments.faulty_methods.{fault}"
 
 
 @pytest.mark.filterwarnings("ignore:.*degrees of freedom")

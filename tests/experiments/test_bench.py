@@ -3,7 +3,6 @@ from functools import partial
 
 import pytest
 
-from dgbench.experiments.benchmark import parts
 from dgbench.experiments.benchmark.contest import hold_contest
 
 
@@ -37,7 +36,9 @@ def test_every_case_runs(dgbench):
 
 @pytest.mark.slow
 def test_a_contender_that_fails_leaves_the_others_their_times():
-    contenders = {name: partial(parts.python_command, ["-c", code]) for name, code in (("bad", "1/0"), ("good", ""))}
+    contenders = {
+        name: partial(workloads.python_command, ["-c", code]) for name, code in (("bad", "1/0"), ("good", ""))
+    }
     contest = hold_contest("commands", contenders, rounds=2)
     assert "ZeroDivisionError" in contest.failures["bad"]
     assert len(contest.series("good")) == 2

@@ -1,1 +1,0 @@
-"""The checks that every method passes. `dgbench.check` runs them."""
