@@ -189,11 +189,11 @@ def resumes_exactly(subject: Subject) -> None:
     def stop(training: TrainingRecord) -> None:
         raise Stopped
 
-    assembly = subject.assembly(checkpoint_seconds=0)
-    last = assembly.run.folder.weights("last")
+    run = subject.assembly(checkpoint_seconds=0).run
+    last = run.folder.weights("last")
     while not last.is_file():
         with suppress(Stopped):
-            _train_whole(assembly, stop)
+            _train_whole(Assembly(run), stop)  # with a new method, as in a new process
     cure = "Keep what outlives a step in parameters or buffers, or derive it in `begin_epoch` or from `batch.step`."
     _require_equal(subject.reference, load_tensors(last)[0], "A resumed run differs from an unbroken one", cure)
 

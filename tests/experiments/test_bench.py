@@ -4,6 +4,7 @@ from functools import partial
 import pytest
 
 from dgbench.experiments.benchmark.contest import hold_contest
+from dgbench.experiments.benchmark.workloads import python_command
 
 
 def figures_of(dgbench, *arguments):
@@ -37,7 +38,7 @@ def test_every_case_runs(dgbench):
 @pytest.mark.slow
 def test_a_contender_that_fails_leaves_the_others_their_times():
     contenders = {
-        name: partial(workloads.python_command, ["-c", code]) for name, code in (("bad", "1/0"), ("good", ""))
+        name: partial(python_command, ["-c", code]) for name, code in (("bad", "1/0"), ("good", ""))
     }
     contest = hold_contest("commands", contenders, rounds=2)
     assert "ZeroDivisionError" in contest.failures["bad"]

@@ -51,7 +51,8 @@ def training_caption(run: Run, rule: str = "source_val") -> str:
 
 
 def run_caption(run: Run, run_id: str, rule: str = "source_val") -> str:
-    return f"Method: {method_label(run)}, run {run_id}. {data_caption(run)} {network_caption(run)} {training_caption(run, rule)}"
+    setup = f"{data_caption(run)} {network_caption(run)} {training_caption(run, rule)}"
+    return f"Method: {method_label(run)}, run {run_id}. {setup}"
 
 
 def method_label(run: Run) -> str:
