@@ -37,9 +37,7 @@ def test_every_case_runs(dgbench):
 
 @pytest.mark.slow
 def test_a_contender_that_fails_leaves_the_others_their_times():
-    contenders = {
-        name: partial(python_command, ["-c", code]) for name, code in (("bad", "1/0"), ("good", ""))
-    }
+    contenders = {name: partial(python_command, ["-c", code]) for name, code in (("bad", "1/0"), ("good", ""))}
     contest = hold_contest("commands", contenders, rounds=2)
     assert "ZeroDivisionError" in contest.failures["bad"]
     assert len(contest.series("good")) == 2
