@@ -5,7 +5,6 @@ import shutil
 
 from hypothesis import assume, given
 from hypothesis import strategies as st
-from omegaconf import OmegaConf
 
 from dgbench.common.text import as_value
 from dgbench.config.command import Command
@@ -21,7 +20,7 @@ def run_the_advice(dgbench, output, start):
 )
 def test_a_command_reads_any_name_back(name):
     assume(name != "???")  # OmegaConf's mark of a missing value, which has no escape
-    assert OmegaConf.create(Command.parse([f"key={as_value(name)}"]).keys).key == name
+    assert Command.parse([f"key={as_value(name)}"]).keys == {"key": name}
 
 
 def test_a_row_is_filled_whatever_the_domains_are_called_and_wherever_the_runs_have_moved(dgbench, small, tree):
