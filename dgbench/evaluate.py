@@ -107,7 +107,7 @@ def _targets(held_out: list[str], data: LoadedDataset, keys: Keys) -> list[str]:
         is_its_own = not names_other_images(keys) and set(held_out) <= set(data.domains)
         return held_out if is_its_own and held_out else everything
     wanted = validated_value(Names, [name for each in each_of(keys["target"]) for name in as_list(each)], "target")
-    return everything if wanted == ("all",) else match_names(wanted, data.domains, "target")
+    return everything if wanted == ["all"] else match_names(wanted, data.domains, "target")
 
 
 def _tables(title: str, lines: Sequence["Line"]) -> Iterator[str]:

@@ -91,7 +91,9 @@ def test_export_puts_large_weights_beside_the_graph_and_replaces_no_unnamed_file
     dgbench.ok("export", f"run={run}", "output=model.onnx")
     assert graph.stat().st_size < (dgbench.folder / "model.onnx.data").stat().st_size
     images = torch.rand(3, 3, 32, 32)
-    (logits,) = onnxruntime.InferenceSession(graph).run(None, {"images": images.numpy()})
+    session = onnxruntime.InferenceSession(graph)
+    (logits,) = session.run(None, {"images": images.numpy()})
+    assert json.loads(session.get_modelmeta().custom_metadata_map["temperature"]) == load(run).temperature != 1
     np.testing.assert_allclose(logits, load(run)(images).detach(), atol=1e-3, rtol=1e-3)
     assert "model.onnx.data exists" in dgbench.refused("export", f"run={run}", "output=model.onnx")
 
@@ -204,7 +206,6 @@ def test_onnxruntime_gives_the_same_logits_with_the_alignment(dgbench, trained, 
         > 1e-2
     )
     assert json.loads(session.get_modelmeta().custom_metadata_map["classes"]) == record["classes"]
-    assert json.loads(session.get_modelmeta().custom_metadata_map["temperature"]) == model.temperature != 1
     assert b".py" not in (dgbench.folder / "model.onnx").read_bytes()[:2000]
 
 
@@ -218,7 +219,7 @@ def test_mistakes_get_one_message(dgbench, erm, tree):
         (["predict", run, "images=empty"], "holds no images"),
         (["predict", run, f"images={tree}", "output=photo.png"], ".csv"),
         (["predict", run, f"images={tree}", "method.alpha=0"], "no test-time option of erm"),
-        (["predict", run, f"images={tree}", "train.lr=1"], "cannot set train.lr"),
+        (["predict", run, f"images={tree}", "train.lr=1"], "Unknown key train.lr"),
         (["predict", run, f"images={tree}", "alpha=1"], "method.alpha"),
         (["predict", run, f"images={tree}", "method.rule=last"], "no test-time option"),
         (["predict", f"run={dgbench.file('last.safetensors')}", f"images={tree}"], "rule="),

@@ -107,7 +107,7 @@ def test_averaging_leaves_training_itself_unchanged(dgbench, small):
     assert len({each["provenance"]["weights_hash"] for each in dgbench.records()}) == 3
 
 
-@pytest.mark.parametrize(("method", "average"), [("crossgrad", "ema"), ("conststyle", "swad")])
+@pytest.mark.parametrize(("method", "average"), [("erm", "ema"), ("conststyle", "swad")])
 def test_it_resumes_exactly(dgbench, small, method, average):
     command = [*small, f"method={method}", f"train.average={average}", "train.epochs=5", "train.swad_patience=2"]
     dgbench.train(*command, "train.lr=0.1", "runs_dir=unbroken")

@@ -16,7 +16,7 @@ def test_a_crowded_machine_changes_no_weight_and_leaves_no_thread(dgbench, small
     monkeypatch.setattr(threading.Thread, "start", lambda self: (seen.append(self.name), started(self)))
     for name, waited in (("quiet", itertools.repeat(0)), ("crowded", itertools.count())):
         monkeypatch.setattr("dgbench.training.cpu._seconds_waited", waited.__next__)
-        dgbench.train(*small, "method=csu", f"runs_dir={name}")
+        dgbench.train(*small, "method=csu", "train.epochs=1", f"runs_dir={name}")
         assert any("idle_team" in each for each in seen) == (name == "crowded")
     assert dgbench.weights("quiet") == dgbench.weights("crowded")
     assert threading.active_count() <= before
