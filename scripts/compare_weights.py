@@ -77,8 +77,6 @@ _BRANCHES = {
     "reid": "train method=erm dataset=reid backbone=tiny_cnn target=dukemtmc train.triplet=1 train.images_per_class=2",
     "plug_in": "train --config-dir=own method=style_drift",
 }
-#: Its run id changed with its name, from `swad_dense` to `swad`.
-_RENAMED = {"swad"}
 
 #: One process for all of a side's commands, since importing takes longer than any of them.
 _RUN_COMMANDS = """
@@ -168,14 +166,15 @@ def _results(folder: Path) -> list[dict[str, Any]]:
         }
         results.append(
             {
-                "run ids": record["run_id"],
+                # A merge's own id hashes its members' files, whose bytes hold the number of the format.
+                "run ids": record["provenance"].get("members") or [record["run_id"]],
                 "score ids": record["score_id"],
                 "losses": [line["train_loss"] for line in record["history"]],
                 "scores": record["scores"],
                 "tensors": sorted(tensors.items()),
             }
         )
-    return results
+    return sorted(results, key=lambda result: result["run ids"])
 
 
 def _holds(now: Any, then: Any) -> bool:
@@ -191,8 +190,7 @@ def _differences(name: str, ours: Path, theirs: Path) -> list[str]:
         return ["a command failed"]
     if len(now) != len(then):
         return ["the number of records"]
-    aspects = [aspect for aspect in then[0] if not (name in _RENAMED and aspect.endswith("ids"))]
-    return [each for each in aspects if not all(_holds(a[each], b[each]) for a, b in zip(now, then, strict=True))]
+    return [each for each in then[0] if not all(_holds(a[each], b[each]) for a, b in zip(now, then, strict=True))]
 
 
 def compare(commit: str, cases: Cases, scratch: Path, keep: Path | None = None) -> dict[str, list[str]]:

@@ -100,6 +100,8 @@ def cut_down(words):
         changes += ["train.steps=4", "train.eval_every=2", "train.batch_per_domain=20"]
     if "holdout" in given:  # ten held-out sets for each setting
         changes += ["train.epochs=1", "dataset.domains=[chalk,photo,print]"]
+    if "speed" in given:  # compiling takes minutes on a CPU
+        changes.append("speed.compile=none")
     if "runs_dir" in given:  # the recorded runs are not on the stand-ins
         changes.append("runs_dir=runs")
     return changed(words, *changes)
