@@ -32,7 +32,7 @@ _WITHOUT_A_RECORD: Content = {
     **dict.fromkeys(["recipe", "budget"], "unknown"),
     "augment": {},
     "eval": {"metric": "accuracy"},
-    "train": {"epochs": 1, "batch_size": 1, "optimizer": "sgd", "lr": 1.0, "weight_decay": 0.0, "schedule": "constant"},
+    "train": {"batch_size": 1, "optimizer": "sgd", "lr": 1.0, "weight_decay": 0.0, "schedule": "constant"},
 }
 
 
@@ -97,7 +97,8 @@ def model(content: Content, path: Path) -> None:
     """It held three sections of the settings, and a record holds the rest."""
     records = [_read(file) for file in sorted(path.parent.glob("scores/*/result.json"))]
     recorded = next((each for each in records if "config" in each), {})
-    config = {key: recorded.get("config", {}).get(key, value) for key, value in _WITHOUT_A_RECORD.items()}
+    config = {key: _filled(recorded.get("config", {}).get(key), value) for key, value in _WITHOUT_A_RECORD.items()}
+    config["train"]["epochs"] = None if config["train"].get("steps") else content["epochs"]
     context = content.pop("context", {})
     content["class_weights"] = context.pop("class_weights", None)
     config["train"] = config["train"] | context | {"lora_rank": content.pop("lora_rank", 0)}
@@ -121,7 +122,7 @@ def model(content: Content, path: Path) -> None:
         "sources": list(content["sources"]),
         "seed": content.pop("seed", recorded.get("seed", 0)),
         "precision": content.pop("precision"),
-        "draw": recorded.get("config", {}).get("draw", 0),
+        "draw": _filled(recorded.get("config", {}).get("draw"), 0),
     }
     for word in recorded.get("provenance", {}).get("overrides", []):
         key, _, folder = word.partition("=")
@@ -152,6 +153,13 @@ def oracle_outputs(stored: np.ndarray) -> np.ndarray:
     if stored.min() >= 0 and np.allclose(stored.sum(1), 1, atol=1e-4):
         return np.log(stored.clip(min=np.finfo(np.float32).smallest_subnormal))
     return stored
+
+
+def _filled(recorded: Any, stand_in: Any) -> Any:
+    """A merge's record says "chosen" for whatever its members differ in."""
+    if isinstance(stand_in, dict):
+        return stand_in | {key: value for key, value in (recorded or {}).items() if value != "chosen"}
+    return stand_in if recorded in (None, "chosen") else recorded
 
 
 def _registry_name(import_path: str) -> str:

@@ -133,7 +133,9 @@ def test_analyze_draws_the_mistakes_of_a_final_model_on_new_images(dgbench, trai
 
 
 def test_a_sweep_ends_in_the_command_that_trains_its_best_setting_on_all_domains(dgbench, small):
-    result = dgbench.train("-m", *small, "method=erm", "train.lr=1e-7,0.005", "train.epochs=8", "dataset.image_size=16", "target=b,c")
+    result = dgbench.train(
+        "-m", *small, "method=erm", "train.lr=1e-7,0.005", "train.epochs=8", "dataset.image_size=16", "target=b,c"
+    )
     (command,) = (line for line in result.err.splitlines() if line.endswith("target=none"))
     dgbench.ok(*shlex.split(command)[1:])
     (final,) = (each for each in dgbench.records() if not each["targets"])
