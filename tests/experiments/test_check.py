@@ -20,7 +20,10 @@ def target(fault):
 
 
 @pytest.mark.filterwarnings("ignore:.*degrees of freedom")
-@pytest.mark.parametrize(("fault", "check"), FAULTS.items())
+@pytest.mark.parametrize(
+    ("fault", "check"),
+    [pytest.param(*each, marks=[pytest.mark.slow] if "learns" in each else []) for each in FAULTS.items()],
+)
 def test_a_fault_fails_its_check(fault, check):
     with pytest.raises(AssertionError, match=f"FAILED  {check}"):
         check_method("erm", target(fault), only=[check])

@@ -106,11 +106,8 @@ def test_every_printed_row_is_among_its_runs_under_that_papers_recipe(dgbench, n
     points = expand(experiment, {})
     given = [{"holdout": "1"} | {key: str(value) for key, value in point.keys.items()} for point in points]
     for source in sources_named(experiment.published):
-        printed = {
-            tuple((key, str(value)) for key, value in keys.items() if key not in ("metric", "target"))
-            for keys, _ in source.points()
-        }
-        for keys in map(dict, printed):
+        printed = source.points().drop(columns=["published", "metric", "target"], errors="ignore")
+        for keys in printed.astype(str).drop_duplicates().to_dict("records"):
             wanted = {key: value.removesuffix(".0") for key, value in keys.items()}
             assert any(each.items() >= wanted.items() for each in given), wanted
         for point in {point.keys["dataset"]: point for point in points}.values():
