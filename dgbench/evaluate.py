@@ -35,6 +35,7 @@ from dgbench.data.loaded import LoadedDataset
 from dgbench.data.names import match_names
 from dgbench.inference.options import (
     DATA_KEYS,
+    METHOD_KEYS,
     RunOptions,
     chosen_adapter,
     chosen_dataset,
@@ -59,7 +60,7 @@ class Options(RunOptions):
 
 
 def evaluate(command: Command) -> None:
-    options = command.options(Options, also=["method", "adapt", "target", *DATA_KEYS])
+    options = command.options(Options, also=[*METHOD_KEYS, "adapt", "target", *DATA_KEYS])
     output, per_image = (each and output_file(each, ".csv") for each in (options.output, options.per_image))
     first, *others = variants(command.keys)
     model = options.load(first)

@@ -17,7 +17,7 @@ from pathlib import Path
 from dgbench.common.errors import UserError
 from dgbench.common.files import output_file
 from dgbench.config.command import Command, run_command
-from dgbench.inference.options import RunOptions, one_variant
+from dgbench.inference.options import METHOD_KEYS, RunOptions, one_variant
 
 log = logging.getLogger("dgbench.export")
 
@@ -27,7 +27,7 @@ class Options(RunOptions):
 
 
 def export(command: Command) -> None:
-    options = command.options(Options, also=["method"])
+    options = command.options(Options, also=[*METHOD_KEYS])
     output = output_file(options.output or Path("model.onnx"), ".onnx")
     if not options.output and output.exists():
         raise UserError(f"{output} exists already. Name another file as output=, or replace it with output={output}.")

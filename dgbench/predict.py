@@ -38,7 +38,7 @@ from dgbench.config.keys import require_single_values, under
 from dgbench.data.decoder import SUFFIXES, Decoding
 from dgbench.data.readers.files import file_order, walk_images
 from dgbench.data.readers.manifest import is_manifest, listed_images
-from dgbench.inference.options import RunOptions, chosen_adapter, one_variant, require_no_input
+from dgbench.inference.options import METHOD_KEYS, RunOptions, chosen_adapter, one_variant, require_no_input
 
 log = logging.getLogger("dgbench.predict")
 
@@ -55,7 +55,7 @@ class Options(RunOptions):
 
 
 def predict(command: Command) -> None:
-    options = command.options(Options, also=["method", "adapt", *_DATASET_KEYS])
+    options = command.options(Options, also=[*METHOD_KEYS, "adapt", *_DATASET_KEYS])
     output, images = options.output and output_file(options.output, ".csv"), _existing(options.images)
     require_single_values(given := under(command.keys, "dataset"))
     keys = {key.removeprefix("dataset."): value for key, value in given.items()}

@@ -27,6 +27,8 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
+#: The test-time options. The usual one is spelt out, so that it is suggested for `alpha`.
+METHOD_KEYS = ("method", "method.alpha")
 #: The keys of `dgbench train` that say which images.
 DATA_KEYS = ("dataset", "data_root", "cache_dir")
 

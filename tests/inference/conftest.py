@@ -2,6 +2,8 @@ import shutil
 
 import pytest
 
+from tests.support.composing import composed_once  # noqa: F401
+
 
 @pytest.fixture
 def trained(dgbench, small):

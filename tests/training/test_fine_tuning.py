@@ -52,7 +52,7 @@ def test_lora_leaves_the_backbone_as_it_was_and_loads_merged(dgbench, pretrained
         load(dgbench.record()["run_id"], rule="last", calibrate=False),
         np.load(dgbench.file("predictions.npz")),
     )
-    assert not [name for name in model.state_dict() if "lora" in name]  # so that an export has no trace of it
+    assert {each.merged for each in model.modules() if hasattr(each, "lora_A")} == {True}  # so that none is exported
     probabilities = model(torch.stack([model.preprocess(tree / name) for name in stored["images"]])).softmax(1)
     np.testing.assert_allclose(probabilities.detach(), stored["last_probabilities"], atol=1e-4)
 

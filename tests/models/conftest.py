@@ -1,0 +1,1 @@
+from tests.support.composing import composed_once  # noqa: F401
