@@ -32,6 +32,8 @@ def test_what_it_raises_reaches_the_caller_and_the_run_is_stopped_and_can_go_on(
     with pytest.raises(TimeoutError):
         train("train.epochs=3", on_evaluation=prune)
     assert "1 stopped" in dgbench.ok("runs").out
+    assert dgbench.record()["error"].startswith("stopped by a callback (TimeoutError)")
+    assert not list(dgbench.folder.rglob("traceback.txt"))
     (repeat,), (unbroken,) = train("train.epochs=3"), train("train.epochs=3", runs_dir="unbroken")
     assert list(repeat.history["train_loss"]) == list(unbroken.history["train_loss"])
 

@@ -2,11 +2,13 @@ import runpy
 
 import nbclient
 import nbformat
+import pytest
 from optuna.trial import TrialState
 
 from tests.support.commands import CHECKOUT
 
 
+@pytest.mark.slow
 def test_the_notebook_runs_in_jupyter_and_stores_no_outputs(dgbench, tmp_path, monkeypatch):
     notebook = nbformat.read(CHECKOUT / "examples/quickstart.ipynb", as_version=4)
     assert not any(cell.get("outputs") for cell in notebook.cells)

@@ -1,14 +1,14 @@
 import json
 import re
 import shutil
+from itertools import count
 
 import pytest
 
+from dgbench import api
+from dgbench.methods import Method
 from dgbench.runs.folder import RunFolder
-from dgbench.training.execute import execute_together
-from dgbench.training.tracking.base import Tracker
 from tests.support.commands import CHECKOUT
-from tests.support.settings import run_for
 
 
 @pytest.fixture
@@ -52,14 +52,13 @@ def test_the_lock_tells_running_from_killed(dgbench, add_run):
 
 
 def test_a_live_run_shows_its_validation_and_time_left_and_an_interrupted_one_is_stopped(dgbench, small):
-    class Looking(Tracker):
-        def evaluated(self, line):
-            (listed,) = [each for each in dgbench.ok("runs").out.splitlines() if " running " in each]
-            assert re.search(rf" 1/3 +{line['val_accuracy']:.1f}% +\d+ (s|min) ", listed)
-            raise KeyboardInterrupt
+    def look(line):
+        (listed,) = [each for each in dgbench.ok("runs").out.splitlines() if " running " in each]
+        assert re.search(rf" 1/3 +{line['val_accuracy']:.1f}% +\d+ (s|min) ", listed)
+        raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
-        execute_together([run_for(*small, "method=erm")], 0, trackers=[Looking()])
+        api.train(*small, "method=erm", on_evaluation=look)
     assert dgbench.record()["status"] == "stopped"
     assert "1 stopped." in dgbench.ok("runs").out
     assert not list(dgbench.folder.rglob("progress.json"))
@@ -102,16 +101,17 @@ def test_it_imports_no_torch(dgbench, add_run):
     assert "torch" not in result.out.split()
 
 
-def test_a_run_stopped_between_validations_shows_the_step_of_its_checkpoint(dgbench, small):
-    class Stopping(Tracker):
-        def stepped(self, step, images, mean_loss):
-            if step == 4:
-                raise KeyboardInterrupt
+def test_a_run_stopped_between_validations_shows_the_step_of_its_checkpoint(dgbench, small, monkeypatch):
+    steps = count(1)
 
-    in_steps = ["train.epochs=null", "train.steps=50", "train.eval_every=50", "speed.checkpoint_seconds=0"]
-    run = run_for(*small, "method=erm", *in_steps)
-    with pytest.raises(KeyboardInterrupt):
-        execute_together([run], 0, trackers=[Stopping()])
+    def loss(method, batch):
+        if next(steps) == 4:
+            raise KeyboardInterrupt
+        return Method.loss(method, batch)
+
+    monkeypatch.setattr("dgbench.methods.erm.ERM.loss", loss)
+    in_steps = ["train.steps=50", "train.eval_every=50", "speed.checkpoint_seconds=0"]
+    assert dgbench("train", *small, "method=erm", *in_steps).code == 130
     assert re.search("stopped +3/50 steps", dgbench.ok("runs").out)
-    run.folder.resume.write_text("damaged")
+    dgbench.file("resume.safetensors").write_text("damaged")
     assert re.search("stopped +0/50 steps", dgbench.ok("runs").out)

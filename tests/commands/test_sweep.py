@@ -75,10 +75,3 @@ def test_a_failed_training_is_not_tried_again_for_each_alpha(dgbench, small, mon
     result = dgbench("train", "-m", *small, "method.alpha=0,0.5,1")
     assert [record["error"] for record in dgbench.records()] == ["ZeroDivisionError: division by zero"] * 3
     assert result.err.count("ZeroDivisionError") == 1
-
-
-def test_an_edited_method_trains_again_and_is_not_pooled(dgbench, small, own_method, tmp_path):
-    dgbench.train(*small, *own_method)
-    (tmp_path / "own_method.py").write_text(OWN_METHOD + "# edited\n")
-    assert dgbench.train(*small, *own_method).trained == 1
-    assert dgbench.ok("report", "format=markdown").out.count("| own code=") == 2

@@ -21,6 +21,7 @@ def test_the_default_command_holds_out_each_demo_domain_and_ends_with_a_table(dg
     assert re.search(r"epoch 3/3: loss \d\.\d+, val [\d.]+%, \d+ img/s, \d+ s left", result.err)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", names("method"))
 def test_every_method_learns(dgbench, small, method):
     dgbench.train(*small, f"method={method}", "train.epochs=8")

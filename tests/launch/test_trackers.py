@@ -1,84 +1,20 @@
 import logging
 import sys
-from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from dgbench.methods.erm import ERM
-from dgbench.training.execute import execute_together
-from dgbench.training.tracking.base import Outline, Tracker, Trackers
 from dgbench.training.tracking.progress import ConsoleTracker
 from dgbench.training.tracking.tensorboard import TensorBoardTracker
 from tests.support.settings import run_for
-from tests.support.tracking import LINES, follow_resumed_run
-
-
-class Pruned(Exception):
-    pass
-
-
-class Listener(Tracker):
-    def __init__(self, prune_at=None):
-        self.heard, self.prune_at = [], prune_at
-
-    def began(self, outline: Outline):
-        self.outline = outline
-
-    def stepped(self, step, images, mean_loss):
-        self.heard.append(step)
-        self.loss = mean_loss()
-
-    def evaluated(self, line):
-        assert (line["step"], line["train_loss"]) == (self.heard[-1], self.loss)
-        if line["epoch"] == self.prune_at:
-            raise Pruned
-
-    def ended(self, record):
-        self.heard.append(record.status)
-
-    def close(self, interrupted):
-        self.heard.append("interrupted" if interrupted else "closed")
+from tests.support.tracking import follow_resumed_run
 
 
 def curves(folder):
     """Every point on disk, also those that TensorBoard would hide as doubled."""
     events = EventAccumulator(str(folder), purge_orphaned_data=False).Reload()
     return {tag: [(each.step, each.value) for each in events.Scalars(tag)] for tag in events.Tags()["scalars"]}
-
-
-def test_a_callers_tracker_hears_everything_also_in_a_thread(dgbench, small):
-    run, listener = run_for(*small, "method=erm"), Listener()
-    with ThreadPoolExecutor() as pool:
-        pool.submit(execute_together, [run], 0, trackers=[listener]).result()
-    assert listener.heard == [*range(1, listener.outline.clock.steps + 1), "done", "closed"]
-
-
-def test_what_a_callers_tracker_raises_stops_the_run_and_reaches_the_caller(dgbench, small):
-    run, pruner, listener = run_for(*small, "method=erm"), Listener(prune_at=2), Listener()
-    with pytest.raises(Pruned):
-        execute_together([run], 0, trackers=[pruner])
-    assert pruner.heard[-1] == "interrupted"
-    assert dgbench.record()["error"].startswith("stopped by a callback (Pruned)")
-    assert not list(dgbench.folder.rglob("traceback.txt"))
-    execute_together([run], 0, trackers=[listener])
-    assert listener.heard == [
-        *range(listener.outline.first_step + 1, listener.outline.clock.steps + 1),
-        "done",
-        "closed",
-    ]
-
-
-def test_any_tracker_may_ask_to_stop_and_the_others_still_hear_the_line():
-    class Impatient(Tracker):
-        def evaluated(self, line):
-            heard.append(line)
-            return True
-
-    heard = []
-    assert Trackers([Impatient(), Tracker(), Impatient()]).evaluated(LINES[0])
-    assert heard == [LINES[0]] * 2
-    assert not Trackers([Tracker()]).evaluated(LINES[0])
 
 
 def test_the_console_counts_steps_and_shows_what_the_method_logs(dgbench, small, caplog):

@@ -1,3 +1,5 @@
+from functools import cache
+
 from dgbench.common.places import CONFIG_DIR
 from dgbench.config.command import Command
 from dgbench.config.composer import Composer
@@ -11,7 +13,14 @@ def names(group):
 
 def settings_for(*words):
     command = Command.parse(words)
-    return Composer(command.config_dirs).settings(command.keys)
+    composer = Composer(command.config_dirs) if command.config_dirs else _composer_of_our_files()
+    return composer.settings(command.keys)
+
+
+@cache
+def _composer_of_our_files():
+    """It reads each of them once."""
+    return Composer()
 
 
 def dataset_for(*words):
