@@ -156,6 +156,6 @@ def _interpolated(key: str, value: Any) -> Any:
     offer_interpolations()
     try:
         return OmegaConf.to_container(OmegaConf.create([value]), resolve=True)[0]  # type: ignore[index]
-    except OmegaConfBaseException as error:
-        reason = str(error).partition("\n")[0]
-        raise UserError(f"Cannot fill in {key}={value} ({reason}). Give the value itself.") from None
+    except OmegaConfBaseException:
+        cure = "Give the value itself, or name a variable that is set, as ${oc.env:NAME}"
+        raise UserError(f"Cannot fill in {key}={value}. {cure}.") from None

@@ -44,20 +44,20 @@ def cell(text=CELL, **more):
     return names
 
 
-def test_a_notebooks_classes_train_afresh_at_each_call_and_load(dgbench, train, trainings):
+def test_a_notebooks_classes_train_afresh_at_each_call_and_load(train, trainings):
     names = cell()
     first, again = (train(method=names["Small"], backbone=names["make"])[0] for _ in range(2))
     assert (first.id != again.id, len(trainings)) == (True, 2)
     assert first.record["config"]["method"] == {"name": "Small", "power": 1.0}
     assert first.record["config"]["backbone"]["name"] == "Net"
     assert first.load()(torch.rand(2, 3, 32, 32)).shape == (2, 3)
-    assert "Python objects" in dgbench.refused("analyze", f"run={first.id}")
 
 
 def test_another_process_is_told_why_it_cannot_load_one(dgbench, train, monkeypatch):
     (run,) = train(method=cell()["Small"])
     monkeypatch.setattr("dgbench.common.plugins._registered", {})
     assert "only that program has" in dgbench.refused("export", f"run={run.id}", "output=model.onnx")
+    assert "Python object" in dgbench.refused("analyze", f"run={run.id}")
 
 
 def test_options_come_from_the_signature_a_partial_or_overrides(train):

@@ -110,7 +110,7 @@ def test_a_run_stopped_between_validations_shows_the_step_of_its_checkpoint(dgbe
         return Method.loss(method, batch)
 
     monkeypatch.setattr("dgbench.methods.erm.ERM.loss", loss)
-    in_steps = ["train.steps=50", "train.eval_every=50", "speed.checkpoint_seconds=0"]
+    in_steps = ["train.epochs=null", "train.steps=50", "train.eval_every=50", "speed.checkpoint_seconds=0"]
     assert dgbench("train", *small, "method=erm", *in_steps).code == 130
     assert re.search("stopped +3/50 steps", dgbench.ok("runs").out)
     dgbench.file("resume.safetensors").write_text("damaged")

@@ -130,6 +130,7 @@ def forget_modules_from(folder):
     for name in COMMANDS:  # runpy warns of a command's module that is already imported
         if name not in ("data", "runs"):
             sys.modules.pop(f"dgbench.{name}", None)
+    places = str(folder), str(CHECKOUT / "examples")
     for name, module in list(sys.modules.items()):
-        if str(vars(module).get("__file__") if inspect.ismodule(module) else "").startswith(str(folder)):
+        if str(vars(module).get("__file__") if inspect.ismodule(module) else "").startswith(places):
             del sys.modules[name]
