@@ -83,8 +83,8 @@ def test_a_file_that_names_no_person_is_named(dgbench, people):
 
 
 def test_a_metric_of_the_other_task_is_refused(dgbench, people):
-    assert "Use accuracy (rank 1) or mAP" in dgbench.refused(*TRAIN, "eval.metric=auroc")
-    assert "does not apply to demo" in dgbench.refused("train", "eval.metric=mAP")
+    assert "Choose from: accuracy, mAP" in dgbench.refused(*TRAIN, "eval.metric=auroc")
+    assert "does not apply to the task classification" in dgbench.refused("train", "eval.metric=mAP")
 
 
 def test_batches_hold_each_person_once_with_other_cameras_than_the_anchors():

@@ -75,7 +75,7 @@ def test_the_help_shows_the_actions(dgbench, arguments):
         ("check pacs dataset.domain=photo", "Did you mean domains?"),
         ("check pacs dataset.domains=photo,sketch", "write a list"),
         ("check pacs dataset.limit=0", "is not allowed"),
-        ("check pacs --force", "Unknown option"),
+        ("check pacs --force", "--force"),
         ("check pacs --config-dir nowhere", "not a folder"),
         ("check pacs --config-dir", "expected one argument"),
         ("list dataset.path=x", "Say which"),
