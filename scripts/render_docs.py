@@ -38,7 +38,7 @@ def _key_rows(file: Path, prefix: str) -> Iterator[str]:
             section = f"{found['name']}."
             continue
         key = prefix + (section if found["indent"] and not found["group"] else "") + found["name"]
-        default = re.sub(r"\$\{oc.env:(\w+),(\w+)\}", r"$\1` or `\2", found["default"]).replace("` or `null", "")
+        default = found["default"]
         is_set_elsewhere = default == "null" or found["meaning"].endswith("picks one")
         yield f"| `{key}` | {'' if is_set_elsewhere else f'`{default}`'} | {found['meaning']} |"
 
