@@ -33,7 +33,7 @@ def hub(monkeypatch, tmp_path):
 def test_a_recipes_weights_and_optimiser_are_not_swapped_for_those_at_hand(dgbench, hub, tree, recipe):
     hub.add("a1_in1k")
     command = ["dataset=folder", f"dataset.path={tree}", f"recipe={recipe}"]
-    assert settings_for(*command) == settings_for(*command, "backbone.weights=tv_in1k")
+    assert settings_for(*command).as_config() == settings_for(*command, "backbone.weights=tv_in1k").as_config()
     message = dgbench.refused("train", *command)
     assert all(each in message for each in ("timm/resnet18.tv_in1k", "403 Forbidden", "backbone.weights=FILE"))
 
