@@ -104,7 +104,7 @@ class ScoredTask(BaseModel):
     """What a table needs to know of a task, as `TaskSettings` describes it."""
 
     name: str = "classification"
-    shown: list[str] = ["accuracy"]
+    shown: list[str] = Field(default=["accuracy"], min_length=1)
     errors: list[str] = []
 
 
