@@ -151,19 +151,23 @@ def set_key(values: Values, key: str, value: Any) -> None:
     """It must be there already, unless it starts with +. A dict is merged into a dict."""
     names = key.lstrip("+").split(".")
     may_add = key.startswith("+") or names[:2] == ["backbone", "options"]  # which no file declares
-    node, (*sections, last) = values, names
+    node: Any = values
     for depth, name in enumerate(names):
-        is_there = isinstance(node.get(name), dict) if depth < len(sections) else name in node
-        if not (is_there or may_add):
-            raise UserError(_unknown_key(key, node, ".".join(names[:depth]), [*_dotted(values), "preset"]))
-        if depth < len(sections):
-            node[name] = node[name] if is_there else {}
-            node = node[name]
-    if isinstance(value, Mapping) and isinstance(node.get(last), dict):
+        is_list, is_last = isinstance(node, list), depth == len(names) - 1
+        entries: dict[Any, Any] = dict(enumerate(node)) if is_list else node
+        place = int(name) if is_list and name.isdecimal() else name
+        is_there = place in entries and (is_last or isinstance(entries[place], dict | list))
+        if not is_there and (is_list or not may_add):
+            known = {str(each): entries[each] for each in entries}
+            raise UserError(_unknown_key(key, known, ".".join(names[:depth]), [*_dotted(values), "preset"]))
+        if not is_last:
+            node[place] = node[place] if is_there else {}
+            node = node[place]
+    if isinstance(value, Mapping) and isinstance(entries.get(place), dict):
         for name, each in value.items():
-            set_key(node[last], f"+{name}", each)
+            set_key(node[place], f"+{name}", each)
     else:
-        node[last] = copy.deepcopy(value)
+        node[place] = copy.deepcopy(value)
 
 
 def resolved(values: Values) -> Values:
