@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Self
+from typing import ClassVar, Self
 
 import yaml
 from pydantic import BaseModel, Field
@@ -62,7 +62,7 @@ class Manifest(Stored):
     #: Whether its records were found by their settings, and so may be of either precision.
     is_matched: bool = Field(default=False, exclude=True)
 
-    migrate = staticmethod(migration.experiment)
+    migrate: ClassVar = staticmethod(migration.experiment)
 
     @classmethod
     def of(cls, plan: Plan, runs_dir: Path, budget: str, command: str) -> Self:

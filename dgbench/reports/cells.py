@@ -126,7 +126,7 @@ def cell_frame(scores: pd.DataFrame, view: View, order: Sequence[str]) -> pd.Dat
         seeds=("seed", list), by_seed=("value", list), problems=("problem", list), records=("records", "sum")
     )
     for column in ("by_seed", "problems"):
-        cells[column] = list(map(_by_seed, cells.seeds, cells[column]))
+        cells[column] = pd.Series(map(_by_seed, cells.seeds, cells[column]), cells.index, dtype=object)
     cells = cells.assign(
         mean=[fmean(each.values()) if each else math.nan for each in cells.by_seed],
         std=[_spread(list(each.values()), view.error) for each in cells.by_seed],

@@ -138,7 +138,7 @@ def _other_differences(line: pd.DataFrame, view: View) -> str | None:
 
 def _lines(grid: pd.DataFrame, remarks: pd.DataFrame, view: View) -> list[Line]:
     grid = grid.assign(place=_places(grid, view))
-    grid["entry"] = [_entry(cell, view) for cell in grid.itertuples()]
+    grid["entry"] = pd.Series([_entry(cell, view) for cell in grid.itertuples()], grid.index, dtype=object)
     entries, published, differences = (
         grid.pivot(index="line", columns="column", values=name).to_numpy()
         for name in ("entry", "published", "difference_from_published")

@@ -64,7 +64,8 @@ def outcome_of(record: Record, rule: str, metric: str, part: str | None) -> floa
     if metric in COSTS:
         return COSTS[metric](record)
     score = record.scores[rule] if part is None else record.scores[rule].parts.get(part)
-    value = record.scores[rule].val_accuracy if metric == VAL_ACCURACY else score and score.metrics.get(metric)
+    metrics = score.metrics if score else {}
+    value = record.scores[rule].val_accuracy if metric == VAL_ACCURACY else metrics.get(metric)
     return Problem("undefined", f"{metric} is undefined") if value is None else value
 
 

@@ -8,7 +8,7 @@ import re
 import warnings
 import zipfile
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 from datetime import datetime, time
@@ -214,7 +214,7 @@ def _parse(body: str, separator: str, width: int) -> "pd.DataFrame":
     """Under a header of empty titles, to whose width pandas pads or cuts every row."""
     import pandas as pd
 
-    read = partial(
+    read: Callable[[io.BytesIO], Any] = partial(
         pd.read_csv,
         sep=separator,
         usecols=range(width),
@@ -231,7 +231,7 @@ def _parse(body: str, separator: str, width: int) -> "pd.DataFrame":
         return read(io.BytesIO(content + b'"'))
 
 
-def _frame(cells: Any, numbers: Sequence[int] | None, titles: Sequence[str] | None = None) -> "pd.DataFrame":
+def _frame(cells: Any, numbers: list[int] | range | None, titles: list[str] | None = None) -> "pd.DataFrame":
     import pandas as pd
 
     return pd.DataFrame(cells, numbers, titles, dtype=object)
