@@ -30,6 +30,7 @@ nav:
   - Tutorial: docs/tutorial.md
   - The ideas: docs/ideas.md
   - How to:
+      - Fit a model: docs/fit.md
       - Check a published number: docs/reproducing.md
       - Compare my method fairly: docs/extending.md
       - Move from DomainBed: docs/domainbed.md

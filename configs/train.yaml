@@ -30,6 +30,8 @@ dataset:
   bands: null            # of images with further bands: one, or [red,green,blue], counted from 1
   page: null             # of files with several pages or frames: which to read, counted from 1
   limit: null            # at most this many images per domain and split, from each class in turn
+  share: null            # or this share of each domain, class and split, which keeps the mix of classes
+  folds: null            # cut a dataset of one domain into so many, to hold out in turn; groups stay whole
   protocol: null         # domainbed for DomainBed's splits, in place of the dataset's own
   skip_unreadable: false # leave out unreadable images, and count them, instead of stopping
   encoding: null         # of a manifest, split lists or folder names that are not UTF-8, such as cp1251
@@ -41,6 +43,7 @@ backbone:
   mean: null             # the input's normalisation; by default the recipe's, else the weights' own
   std: null              # likewise
   head: null             # linear (the default), embedding, bn_neck, or probe, which trains on cached features
+  projected: null        # true keeps a CLIP's projection, and gives unit vectors
   unstrided_last_stage: null    # true keeps the last stage at the resolution of the one before
 
 augment:
@@ -87,6 +90,9 @@ train:
   layer_decay: null      # each layer of the backbone gets this share of the next one's rate
   lora_rank: null        # train corrections of this rank, in place of the backbone's weights
   probe_first: null      # true fits the head to the initial features before the first step
+  solve: null            # under recipe=probe, ERM's head is solved for; false takes steps, as the other methods do
+  prompts: null          # texts with {} for a class's name, toward whose CLIP embeddings a solved head is pulled
+  zero_shot: null        # true takes those embeddings as the head
   freeze_bn: null        # true keeps BatchNorm's initial statistics; its scales and shifts still train
   dropout: null          # on the backbone's features
   balance: null          # class, domain or both: each epoch draws equally many images from each

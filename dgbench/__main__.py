@@ -7,6 +7,7 @@ from dgbench import __version__
 from dgbench.common.errors import suggest
 
 COMMANDS = {
+    "fit": "from labelled images to a model for the next site",
     "train": "train a method and score it on held-out domains",
     "reproduce": "train what a paper's table or figure needs, and render it",
     "merge": "average the weights of several runs into a new one",

@@ -10,6 +10,7 @@ from dataclasses import replace
 from functools import partial
 from os import PathLike
 from pathlib import Path
+from time import monotonic
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
@@ -22,6 +23,7 @@ from dgbench.config.command import Command
 from dgbench.config.composer import Composer, Inline
 from dgbench.config.keys import each_of
 from dgbench.config.objects import with_values
+from dgbench.fitting.request import FitRecord, fit_request
 from dgbench.runs.folder import RunFolder
 from dgbench.runs.record import Epoch
 from dgbench.training.plan import Run
@@ -33,7 +35,7 @@ if TYPE_CHECKING:
 
     from dgbench.inference.model import TrainedModel
 
-__all__ = ["RunFailed", "TrainedRun", "merge", "reproduce", "results", "train"]
+__all__ = ["RunFailed", "TrainedRun", "fit", "merge", "reproduce", "results", "train"]
 
 Folder = str | PathLike[str]
 OnEvaluation = Callable[[dict[str, Any]], Any]
@@ -123,6 +125,28 @@ def train(
         sweep = Sweep(composer, command.keys, command.multirun)
         sweep.train(partial(_Callback, on_evaluation) if on_evaluation else None)
         return _unless_failed(sweep.runs)
+
+
+def fit(
+    images: "Folder | pd.DataFrame",
+    *words: str,
+    overrides: Mapping[str, Any] | None = None,
+    config_dir: Folder | None = None,
+    **keys: Any,
+) -> FitRecord:
+    """Choose and train a model for the next site, write it to the folder `output`, and return what fit.json holds.
+
+    Args:
+        images: a folder, a manifest, or a DataFrame with the columns path, label and domain.
+        keys: those of `dgbench fit`, such as `output="model"` and `minutes=10`.
+    """
+    from dgbench.fitting.shipping import fit_and_ship
+
+    started = monotonic()
+    source = {"images": Path(images)} if isinstance(images, str | PathLike) else {"dataset": images}
+    with _call(words, source | keys, overrides, config_dir) as (composer, command):
+        options, train_keys = fit_request(command)
+        return fit_and_ship(composer, train_keys, options, started)
 
 
 def merge(

@@ -120,6 +120,8 @@ def _tables(title: str, lines: Sequence["Line"]) -> Iterator[str]:
     for place, heading in enumerate(lines[-1].details):  # the last line pools the others
         parts = [[*line.details.values()][place] for line in lines]
         keys = [key for key in parts[0] if any(part[key] is not None for part in parts)]
+        if not keys:
+            continue
         if not all(key.endswith(")") for key in keys):
             yield heading
             yield _table([name | {key: part[key] for key in keys} for name, part in zip(names, parts, strict=True)])

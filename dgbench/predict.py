@@ -27,24 +27,21 @@ import sys
 import tempfile
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
 
 from dgbench.common.errors import UserError
 from dgbench.common.files import output_file, replacing
-from dgbench.common.settings import DatasetSettings, as_list
-from dgbench.common.validation import validated
 from dgbench.config.command import Command, run_command
-from dgbench.config.keys import require_single_values, under
-from dgbench.data.decoder import SUFFIXES, Decoding
-from dgbench.data.readers.files import file_order, walk_images
-from dgbench.data.readers.manifest import is_manifest, listed_images
-from dgbench.inference.options import METHOD_KEYS, RunOptions, chosen_adapter, one_variant, require_no_input
+from dgbench.inference.options import (
+    IMAGE_KEYS,
+    METHOD_KEYS,
+    RunOptions,
+    chosen_adapter,
+    labelling_of,
+    one_variant,
+    require_no_input,
+)
 
 log = logging.getLogger("dgbench.predict")
-
-_OF_A_MANIFEST = ("columns.path", "encoding", "files")
-_OF_IMAGES = ("value_range", "bands", "page")
-_DATASET_KEYS = [f"dataset.{key}" for key in ("ignore", *_OF_A_MANIFEST, *_OF_IMAGES)]
 
 
 class Options(RunOptions):
@@ -55,52 +52,19 @@ class Options(RunOptions):
 
 
 def predict(command: Command) -> None:
-    options = command.options(Options, also=[*METHOD_KEYS, "adapt", *_DATASET_KEYS])
-    output, images = options.output and output_file(options.output, ".csv"), _existing(options.images)
-    require_single_values(given := under(command.keys, "dataset"))
-    keys = {key.removeprefix("dataset."): value for key, value in given.items()}
+    options = command.options(Options, also=[*METHOD_KEYS, "adapt", *IMAGE_KEYS])
+    output = options.output and output_file(options.output, ".csv")
+    if options.images is None:
+        raise UserError("Name what to label, as images=FOLDER or images=FILE.")
     model = options.load(one_variant(command.keys))
-    trained = model.settings.dataset
-    require_no_input("output", output, [images, trained.path])
-    folder, names = _files(images, trained, keys)
-    reading = {key: keys[key] for key in _OF_IMAGES if key in keys}
-    model.decoding = Decoding.of(validated(DatasetSettings, dict(trained) | reading, "dataset"), model.decoding.strict)
-    if "value_range" in reading:
-        model.stored.fitted_range = False
-
-    from dgbench.inference.predicting import Labelling
-    from dgbench.training.device import choose_runtime
-
-    adapt, runtime = chosen_adapter(command, options), choose_runtime(options.device, "fp32")
-    labelling = Labelling(model.calibrated() if options.calibrate else model, folder, names, runtime)
+    require_no_input("output", output, [options.images, model.settings.dataset.path])
+    labelling = labelling_of(
+        model.calibrated() if options.calibrate else model, options.images, command.keys, options.device
+    )
+    adapt = chosen_adapter(command, options)
     _write(labelling.rows(adapt, options.usual_mix), output)
     if output:
-        log.info("Wrote a line for each of %d images to %s", len(names), output)
-
-
-def _existing(images: Path | None) -> Path:
-    if images is None:
-        raise UserError("Name what to label, as images=FOLDER or images=FILE.")
-    if not images.expanduser().exists():
-        raise UserError(f"images={images} does not exist. Name a folder of images, a manifest, or one image.")
-    return images.expanduser()
-
-
-def _files(path: Path, trained: DatasetSettings, keys: dict[str, Any]) -> tuple[Path, list[str]]:
-    """A folder, and the images' paths from there."""
-    if path.is_dir():
-        ignore = [str(each) for each in as_list(keys.get("ignore") or [])]
-        if not (names := sorted(walk_images(path, ignore), key=file_order)):
-            raise UserError(f"{path} holds no images, at any depth. These are read: {' '.join(SUFFIXES)}")
-        return path, names
-    if not is_manifest(path):
-        return path.parent, [path.name]
-    if trained.path and trained.path.resolve() == path.resolve():  # the run's own is read as it was then
-        keys = trained.options | {"columns.path": (trained.options.get("columns") or {}).get("path")} | keys
-    how = (None if keys.get(key) is None else str(keys[key]) for key in _OF_A_MANIFEST)
-    if not (names := listed_images(path, *how)):
-        raise UserError(f"{path} lists no images. Name another manifest.")
-    return path.parent, names
+        log.info("Wrote a line for each of %d images to %s", len(labelling.names), output)
 
 
 def _write(rows: Iterable[Iterable[object]], output: Path | None) -> None:

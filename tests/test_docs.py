@@ -9,6 +9,7 @@ import shutil
 import subprocess
 import sys
 from functools import cached_property
+from unittest import mock
 
 import pytest
 import timm
@@ -16,6 +17,7 @@ import yaml
 from pandas import json_normalize
 from safetensors.torch import save_file
 
+from tests.support.clip import write_tiny_clip
 from tests.support.commands import CHECKOUT
 from tests.support.people import few_files, write_people
 from tests.support.trees import write_tree
@@ -94,6 +96,8 @@ def cut_down(words):
     """A training at the smoke budget, with a tiny backbone and one held-out domain."""
     given = dict(word.split("=", 1) for word in words if "=" in word)
     changes = ["budget=smoke", *(TINY_VIT if given.get("recipe") in ("probe", "lora", "finetune_vit") else TINY_CNN)]
+    if given.get("recipe") in ("zero_shot", "anchored_probe"):
+        changes = ["budget=smoke", "backbone=tiny_clip", "--config-dir=clip"]
     if not {"target", "holdout"} & given.keys():
         changes.append(f"target={HELD_OUT[given.get('dataset', 'demo')]}")
     if "train.steps" in given:
@@ -137,8 +141,15 @@ class Reader:
             printed = self.dgbench.ok(command, *changed(words, "backbone.weights=none", "print_config=true"))
             assert "epochs:" in printed.out
         else:
+            if "backbone=tiny_clip" in cut_down(words) and not (self.dgbench.folder / "clip").exists():
+                write_tiny_clip(self.dgbench.folder / "clip")
             self.dgbench.ok(command, *cut_down(words))
             assert {record["status"] for record in self.dgbench.records()} == {"done"}
+
+    def fit(self, *words):
+        """With time for the first candidate only. Its export takes long, and has tests of its own."""
+        with mock.patch("dgbench.fitting.shipping.write_onnx"):
+            assert "expect" in self.dgbench.ok("fit", *changed(words, "minutes=0.001")).out
 
     def merge(self, *words):
         self.train(*words, command="merge")

@@ -1,5 +1,6 @@
 # @package _global_
-# Logistic regression on a frozen backbone. Each epoch fits a weaker decay, so source validation picks the strength.
+# Logistic regression on a frozen backbone. ERM's is solved for. Any other method takes the steps below, in which each
+# epoch fits a weaker decay, so that source validation picks the strength.
 defaults:
   - override /backbone: vit_small_patch14_dinov2
   - override /augment: none
@@ -10,6 +11,7 @@ recipe:
   dataset: {image_size: 224}
   backbone: {head: probe}
   train:
+    solve: true
     epochs: 11
     steps_per_epoch: 100
     batch_size: 256

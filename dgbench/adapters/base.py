@@ -1,9 +1,11 @@
 """The contract between an adapter and scoring."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
 
 from torch import Tensor
 
+from dgbench.common.errors import UserError
 from dgbench.methods import Method
 
 
@@ -24,3 +26,7 @@ class Adapter(ABC):
     @abstractmethod
     def __call__(self, images: Tensor) -> Tensor:
         """The logits for one batch. Batches come shuffled, and without gradient."""
+
+    def settled(self, batches: Iterable[Tensor]) -> Method:
+        """For `export`, after it has seen all: a method that needs no other images. `batches` gives them once more."""
+        raise UserError(f"{type(self).__name__} cannot be exported, since it has no settled(). Leave out adapt.")

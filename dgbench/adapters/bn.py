@@ -1,5 +1,8 @@
 """Schneider et al., "Improving robustness against common corruptions by covariate shift adaptation", NeurIPS 2020."""
 
+from collections.abc import Iterable
+
+import torch
 from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _BatchNorm
 
@@ -21,6 +24,9 @@ class BatchStatistics(Adapter):
     def __call__(self, images: Tensor) -> Tensor:
         return self.method(images)
 
+    def settled(self, batches: Iterable[Tensor]) -> Method:
+        return with_statistics_of(batches, self.method)
+
 
 def batch_norms(model: nn.Module) -> list[_BatchNorm]:
     return [module for module in model.modules() if isinstance(module, _BatchNorm)]
@@ -32,3 +38,17 @@ def forget_statistics(model: nn.Module) -> int:
     for norm in norms:
         norm.running_mean = norm.running_var = None
     return len(norms)
+
+
+def with_statistics_of(batches: Iterable[Tensor], method: Method) -> Method:
+    """BatchNorm keeps their mean over these batches."""
+    norms = batch_norms(method)
+    for norm in norms:
+        norm.running_mean = torch.zeros(norm.num_features, device=next(method.parameters()).device)
+        norm.running_var = norm.running_mean.clone()
+        norm.train().reset_running_stats()
+        norm.momentum = None
+    for images in batches if norms else ():
+        if len(images) > 1:
+            method(images)
+    return method

@@ -1,5 +1,7 @@
 """T3A: Iwasawa and Matsuo, "Test-Time Classifier Adjustment Module", NeurIPS 2021."""
 
+from collections.abc import Iterable
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -34,9 +36,17 @@ class T3A(Adapter):
         ranks = torch.arange(len(order), device=order.device) - (sizes.cumsum(0) - sizes)[labels[order]]
         kept = order[ranks < self.most]
         self.supports, self.labels, self.entropies = supports[kept], labels[kept], entropies[kept]
+        return features @ self._directions().T
 
-        sums = features.new_zeros(self.head.out_features, features.shape[1]).index_add_(0, self.labels, self.supports)
-        return features @ F.normalize(sums).T
+    def settled(self, batches: Iterable[Tensor]) -> Method:
+        self.head.weight.copy_(self._directions())
+        if self.head.bias is not None:
+            self.head.bias.zero_()
+        return self.method
+
+    def _directions(self) -> Tensor:
+        sums = self.supports.new_zeros(self.head.out_features, self.supports.shape[1])
+        return F.normalize(sums.index_add_(0, self.labels, self.supports))
 
 
 def _as_supports(features: Tensor, logits: Tensor) -> tuple[Tensor, Tensor, Tensor]:

@@ -1,11 +1,13 @@
 """Tent: Wang et al., "Fully Test-Time Adaptation by Entropy Minimization", ICLR 2021."""
 
+from collections.abc import Iterable
+
 import torch
 from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _BatchNorm
 
 from dgbench.adapters.base import Adapter
-from dgbench.adapters.bn import forget_statistics
+from dgbench.adapters.bn import forget_statistics, with_statistics_of
 from dgbench.common.errors import UserError
 from dgbench.methods import Method
 
@@ -36,6 +38,9 @@ class Tent(Adapter):
             entropy(logits).mean().backward()
             self.optimiser.step()
         return logits.detach()  # from before the last step
+
+    def settled(self, batches: Iterable[Tensor]) -> Method:
+        return with_statistics_of(batches, self.method)
 
 
 def entropy(logits: Tensor) -> Tensor:

@@ -168,6 +168,10 @@ class DatasetSettings(Section):
     #: Of files with several pages or frames: the one that is read, from 1.
     page: Count | None = None
     limit: Count | None = None
+    #: Of each domain, class and split: a fixed random subset, of which a smaller share is a part.
+    share: Annotated[float, Field(gt=0, le=1)] = 1.0
+    #: If given, the one domain is cut into so many, with its groups kept whole.
+    folds: Annotated[int, Field(ge=2, le=100, strict=True)] | None = None
     skip_unreadable: bool = False
     #: "domainbed" splits every domain anew for each `trial`, which planning sets to the seed.
     protocol: Literal["own", "domainbed"] = "own"
@@ -192,6 +196,8 @@ class BackboneSettings(Section):
     head: Literal["linear", "embedding", "bn_neck", "probe"] = "linear"
     #: Whether the last stage keeps the resolution of the one before.
     unstrided_last_stage: bool = False
+    #: Whether a CLIP keeps its projection and gives unit vectors, which can be compared with those of texts.
+    projected: bool = False
 
 
 class AugmentSettings(Section):
@@ -277,6 +283,12 @@ class TrainSettings(Section):
     lora_rank: Whole = 0
     #: Whether the head is fitted to the initial features before the first step.
     probe_first: bool = False
+    #: Whether a probe's head is solved for, and takes no steps.
+    solve: bool = False
+    #: Texts with {} for a class's name. If given, the solved head is pulled toward their embeddings, and not zero.
+    prompts: Annotated[tuple[Annotated[str, Field(pattern=r"\{\}")], ...], BeforeValidator(as_list)] = ()
+    #: Whether those embeddings are the head, which then learns nothing from the images.
+    zero_shot: bool = False
     #: BatchNorm keeps its initial statistics. Its scales and shifts still train.
     freeze_bn: bool = False
     #: On the backbone's features.
@@ -304,6 +316,8 @@ class TrainSettings(Section):
             raise UserError("train.final_weight_decay is reached by equal factors. Set train.weight_decay above 0.")
         if self.lora_rank and not self.backbone_lr_scale:
             raise UserError("train.lora_rank trains a part of the backbone. Set train.backbone_lr_scale above 0.")
+        if self.zero_shot and not self.prompts:
+            raise UserError("train.zero_shot needs train.prompts. Set recipe=zero_shot, which has both.")
         if self.patience and self.average == "swad":
             raise UserError("train.average=swad has no model to validate until the end. Leave out train.patience.")
         return self
@@ -459,6 +473,7 @@ class Settings(Section):
         values = {f"method.{name}": value for name, value in self.method.neutral.items()}
         values["dataset.resample"] = DatasetSettings.model_fields["resample"].default
         values |= {"dataset.value_range": None, "dataset.bands": None, "dataset.page": None, "draw": 0}
+        values |= {"dataset.share": 1.0, "dataset.folds": None}
         for key, section in (("augment", AugmentSettings), ("backbone", BackboneSettings), ("train", TrainSettings)):
             fields = [(name, field) for name, field in section.model_fields.items() if name != "options"]
             values |= {f"{key}.{name}": field.default for name, field in fields if not field.is_required()}

@@ -163,7 +163,19 @@ def _with_options(kind: type[Model], node: Mapping[str, Any], group: str, exampl
     return validated(kind, fixed | {"import_path": node["_target_"], "options": options}, group)
 
 
-_COMMON = ("path", "domains", "image_size", "resample", "value_range", "bands", "page", "limit", "skip_unreadable")
+_COMMON = (
+    "path",
+    "domains",
+    "image_size",
+    "resample",
+    "value_range",
+    "bands",
+    "page",
+    "limit",
+    "share",
+    "folds",
+    "skip_unreadable",
+)
 
 
 def dataset_settings(values: Mapping[str, Any]) -> DatasetSettings:

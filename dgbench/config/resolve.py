@@ -29,6 +29,7 @@ log = logging.getLogger(__name__)
 Node = Mapping[str, Any]
 
 FOLDERS = {"data_root": default_data_root, "cache_dir": default_cache_dir, "runs_dir": default_runs_dir}
+_USUAL_PROJECTION = 512
 #: Keys of `train` and `method` that decide whether a method's schedule starts in time.
 _TIMING = ("steps", "epochs", "anneal", "burn_in", "select_early")
 #: What a recipe, a budget or a set of weights may hold.
@@ -52,6 +53,11 @@ _REPLACES = {
     "batch_size": "batch_per_domain",
     "weight_decay": "final_weight_decay",
 }
+#: The keys of `train` that mean something without steps.
+_OF_A_SOLVED_HEAD = (
+    *("solve", "prompts", "zero_shot", "weight_decay", "label_smoothing", "class_weights", "balance", "data_share"),
+    *("tie_break", "val_by_domain"),
+)
 #: Keys of `train` that act only under one value of another.
 _NEEDS = {
     "momentum": ("optimizer", "sgd"),
@@ -92,6 +98,7 @@ def load_settings(config: Node) -> Settings:
         layers = [recipe, config["weights_settings"][weights], *budgets]
         chosen["train"] = validated(TrainSettings, _train(config, layers), "train")
     settings = settings.model_copy(update=chosen)
+    settings = settings.model_copy(update={"train": _solved_if_possible(settings, config["train"])})
     settings = settings.model_copy(update={"changed": _changed(settings, config, layers), "searched": searched})
     return settings.model_copy(update={"method": _method_in_its_run(settings)})
 
@@ -174,6 +181,13 @@ def _with_weights(settings: Settings, config: Node, given: Node) -> BackboneSett
         _require_usual_normalisation(backbone.name, settings.cache_dir)
     inputs = {key: tuple(map(float, own[key])) for key in ("mean", "std") if key not in given}
     options = (own.get("options", {}) if backbone.import_path == TIMM_BACKBONE else {}) | backbone.options
+    if backbone.projected:  # to timm, the projection is a classifier
+        width = (
+            _USUAL_PROJECTION
+            if weights == "none" or is_file(weights)
+            else published(backbone.name, weights, settings.cache_dir).outputs
+        )
+        options = {"num_classes": width} | options
     return backbone.model_copy(update={"weights": weights, "options": options, **inputs})
 
 
@@ -211,6 +225,22 @@ def _method(node: Node, layers: Sequence[Node]) -> MethodSettings:
     return method_settings(node, lambda name: _merged([layer.get("methods", {}).get(name, {}) for layer in layers]))
 
 
+def _solved_if_possible(settings: Settings, explicit: Node) -> TrainSettings:
+    """Only ERM's loss on a probe is solved for, and whoever sets a key of the steps wants steps."""
+    train, given = settings.train, _merged([explicit])
+    of_steps = [f"train.{key}" for key in given if key not in _OF_A_SOLVED_HEAD]
+    is_plain = settings.is_probe and settings.method.import_path == BUILT_IN["erm"]
+    if train.solve and is_plain and not of_steps:
+        return train
+    if train.prompts or given.get("solve"):
+        cure = (
+            f"Leave out {of_steps[0]}" if of_steps else "Set method=erm, and recipe=probe, anchored_probe or zero_shot"
+        )
+        key = "prompts" if train.prompts else "solve"
+        raise UserError(f"train.{key} is for a head that is solved for, and takes no steps. {cure}.")
+    return train.model_copy(update={"solve": False})
+
+
 def _method_in_its_run(settings: Settings) -> MethodSettings:
     method = settings.method
     if "freeze_bn" in settings.train.model_fields_set:  # what is stated overrules MIRO's habit
@@ -230,8 +260,11 @@ def _changed(settings: Settings, config: Node, layers: Sequence[Node]) -> tuple[
     actual = settings.train.model_dump(mode="json")
     usual: dict[str, Any] = {name: field.default for name, field in TrainSettings.model_fields.items()} | {
         "decay_at": [],
+        "prompts": [],
         **_train_section(layers, {}),
     }
+    if config["train"].get("solve") is None:  # then it follows from the method and the other keys
+        usual["solve"] = actual["solve"]
     return (
         *(f"method.{name}" for name, value in settings.method.options.items() if value != method.options[name]),
         *(f"train.{name}" for name, value in actual.items() if value not in (usual[name], None)),

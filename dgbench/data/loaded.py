@@ -28,12 +28,17 @@ T = TypeVar("T")
 
 class LoadedDataset:
     def __init__(
-        self, settings: DatasetSettings, data_root: Path, cache_dir: Path, trains: bool = True, is_new: bool = False
+        self,
+        settings: DatasetSettings,
+        data_root: Path,
+        cache_dir: Path,
+        trains: bool = True,
+        is_new: bool = False,
+        needs_domains: bool = True,
     ) -> None:
         """Without `trains` it is a finished run's own dataset, unless it `is_new` to that run."""
-        request = Request(
-            settings.name, settings.path, data_root, cache_dir, settings.domains, trains, trains or is_new
-        )
+        needs = {"needs_groups": trains or is_new, "needs_domains": needs_domains and not settings.folds}
+        request = Request(settings.name, settings.path, data_root, cache_dir, settings.domains, trains, **needs)
         #: What the reader warned of.
         self.cautions: list[str] = []
         with collecting(self.cautions):
@@ -46,7 +51,7 @@ class LoadedDataset:
         #: Unlike `settings`, it never holds a range that was fitted to the sources.
         self._asked = Decoding.of(settings)
         limited = [domain.limited(settings.limit) for domain in domains] if settings.limit else domains
-        self.domains = _read_as(limited, settings)
+        self.domains = _read_as(_as_divided(limited, settings), settings)
         self.official_split = all(domain.official_split for domain in domains)
         self._unsplit = {domain.name: domain for domain in dataset.domains}
         self.sources = list(dataset.sources)
@@ -56,6 +61,10 @@ class LoadedDataset:
             self.notes.append(f"Only the domains {', '.join(self.domains)}.")
         if settings.limit:
             self.notes.append(f"A subset: at most {settings.limit} images per domain and split.")
+        if settings.share < 1:
+            self.notes.append(f"A subset: {100 * settings.share:.3g}% of the images.")
+        if settings.folds:
+            self.notes.append("The folds are random parts of one domain, so these scores say nothing of another.")
         #: The copies that `read_within` makes share it, so what depends on pixels is stored by their hash.
         self._known: dict[str, Any] = {}
 
@@ -205,6 +214,20 @@ def _read(settings: DatasetSettings, request: Request) -> SampleTable:
                 "If it should, check how the class is spelt there."
             )
     return dataset
+
+
+def _as_divided(domains: Sequence[Domain], settings: DatasetSettings) -> Sequence[Domain]:
+    if settings.folds:
+        if len(domains) > 1 or settings.protocol != "own":
+            raise UserError(
+                "dataset.folds is for a dataset of one domain. Leave it out, or name one in dataset.domains."
+            )
+        domains = domains[0].in_folds(settings.folds)
+        if len(domains) == 1:
+            raise UserError(
+                "All images are of one group, so none can be held out. Add others, or set dataset.columns.group=none."
+            )
+    return [domain.subset(settings.share) for domain in domains] if settings.share < 1 else domains
 
 
 def _read_as(domains: Iterable[Domain], settings: DatasetSettings) -> dict[str, Domain]:

@@ -15,6 +15,7 @@ _MAX_SEARCHED = 16
 QUERY = 1
 GALLERY = 2
 _IMAGES_PER_PERSON_IN_A_SUBSET = 4
+_FEW = 3
 
 
 def hold_out_validation(indices: Indices, labels: Indices) -> tuple[Indices, Indices]:
@@ -35,6 +36,28 @@ def stratified_subset(indices: Indices, labels: Indices, limit: int, seed: int =
     classes = _shuffled_classes(indices, labels, seed)
     turn = np.concatenate([np.arange(len(members)) for members in classes])
     return np.sort(np.concatenate(classes)[np.argsort(turn, kind="stable")[:limit]])
+
+
+def proportional_subset(indices: Indices, labels: Indices, share: float) -> Indices:
+    """A rare class keeps a few images in any case."""
+    kept = [each[: max(_FEW, round(share * len(each)))] for each in _shuffled_classes(indices, labels)]
+    return np.sort(np.concatenate(kept)) if kept else indices
+
+
+def fold_numbers(labels: Indices, groups: Indices | None, count: int) -> Indices:
+    """Each image's. Class by class, a whole group goes to the fold that has the fewest images so far."""
+    alone = -1 - np.arange(len(labels))
+    _, first, members, sizes = np.unique(
+        alone if groups is None else np.where(groups == 0, alone, groups),
+        return_index=True,
+        return_inverse=True,
+        return_counts=True,
+    )
+    folds, filled = np.zeros(len(sizes), np.int64), np.zeros(count, np.int64)
+    for group in np.concatenate(_shuffled_classes(np.arange(len(sizes)), labels[first])):
+        folds[group] = filled.argmin()
+        filled[folds[group]] += sizes[group]
+    return folds[members]
 
 
 def _shuffled_classes(indices: Indices, labels: Indices, seed: int = 0) -> list[Indices]:

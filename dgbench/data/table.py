@@ -12,7 +12,13 @@ from dgbench.common.errors import UserError
 from dgbench.common.hashing import hash_value
 from dgbench.data.images import Images, Indices
 from dgbench.data.names import class_key, class_numbers, match_names, siblings
-from dgbench.data.splits import hold_out_validation, matched_subset, stratified_subset
+from dgbench.data.splits import (
+    fold_numbers,
+    hold_out_validation,
+    matched_subset,
+    proportional_subset,
+    stratified_subset,
+)
 
 _OPTIONAL_COLUMNS = ("parts", "groups", "cameras", "roles", "patients")
 
@@ -40,6 +46,8 @@ class Request:
     trains: bool = True
     #: Whether a score depends on which images belong together, so that a column that may tell must be settled.
     needs_groups: bool = True
+    #: False if a table that has nothing but paths, labels, splits and groups may be one domain.
+    needs_domains: bool = True
 
     def wanted(self, available: Collection[str]) -> list[str]:
         """The domains to read, in the spelling and order of `available`."""
@@ -79,6 +87,25 @@ class Domain:
             train, val, test = (
                 matched_subset(each, self.labels, self.cameras, self.roles, limit) for each in self.splits
             )
+        return replace(self, train=train, val=val, test=test).without_unused()
+
+    def subset(self, share: float) -> "Domain":
+        """That share of each class in each split. An image that is in two splits stays in both, or in neither."""
+        only_scored = np.setdiff1d(self.test, np.concatenate([self.train, self.val]))
+        kept = np.concatenate(
+            [proportional_subset(each, self.labels, share) for each in (self.train, self.val, only_scored)]
+        )
+        return self._among(kept)
+
+    def in_folds(self, count: int) -> list["Domain"]:
+        """Fewer, if it has fewer groups."""
+        folds = fold_numbers(self.labels, self.groups, count)
+        return [
+            replace(self._among(np.flatnonzero(folds == fold)), name=f"fold {fold + 1}") for fold in np.unique(folds)
+        ]
+
+    def _among(self, kept: Indices) -> "Domain":
+        train, val, test = (np.intersect1d(split, kept) for split in self.splits)
         return replace(self, train=train, val=val, test=test).without_unused()
 
     def without_unused(self) -> "Domain":

@@ -41,7 +41,7 @@ class Scored:
     def calibrated(self) -> Answers:
         """The logits whose probabilities `predict` gives. The temperature was measured without adapting."""
         temperature = self.model.calibration.temperature if self.model.calibration else 1
-        return (self.answers.T / np.where(self.adapted, 1, temperature).astype(np.float32)).T
+        return (self.answers.T / np.where(self.adapted, 1, temperature)).T.astype(np.float32)
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -123,6 +123,9 @@ class Evaluation:
             is_calibrated = scored.model.calibration and not scored.adapted[own].any()
             calibrated = scored.calibrated[own] if is_calibrated else None
             details = self.scorer.task.details(scored.answers[own], calibrated, images.take(own), self.classes)
+            if self.scorer.task.names_one_class:
+                estimate = None if scored.adapted[own].any() else scored.model.estimated_accuracy(scored.answers[own])
+                details["What `predict` would estimate without the labels"] = {"estimated_accuracy": estimate}
             yield Line(scored.settings, name, counts | scores, details)
 
     def rows(self, scored: Scored) -> Iterator[dict[str, Any]]:

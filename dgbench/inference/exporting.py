@@ -5,8 +5,8 @@ import logging
 import os
 import tempfile
 import warnings
-from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -26,16 +26,11 @@ MOST_BYTES_WITHIN = 2_000_000_000
 _TOLERANCE = 1e-3
 
 
-def require_onnx() -> None:
-    if absent := [name for name in ("onnx", "onnxscript", "onnxruntime") if find_spec(name) is None]:
-        raise UserError(f"Exporting needs {absent[0]}. In the dgbench clone, run: pip install '.[onnx]'")
-
-
-def write_onnx(model: TrainedModel, rule: str, output: Path) -> float:
+def write_onnx(model: TrainedModel, rule: str, output: Path, adapted: dict[str, Any] | None = None) -> float:
     """Returns the largest difference between the file's outputs and PyTorch's."""
     from onnxscript import ir
 
-    exported = _exported(model, rule).model
+    exported = _exported(model, rule, adapted).model
     size = sum(each.const_value.nbytes for each in exported.graph.initializers.values() if each.const_value is not None)
     weights = output.with_name(f"{output.name}.data") if size > MOST_BYTES_WITHIN else None
     if weights and weights.exists():
@@ -55,7 +50,7 @@ def write_onnx(model: TrainedModel, rule: str, output: Path) -> float:
     return difference
 
 
-def _exported(model: TrainedModel, rule: str) -> torch.onnx.ONNXProgram:
+def _exported(model: TrainedModel, rule: str, adapted: dict[str, Any] | None) -> torch.onnx.ONNXProgram:
     for talkative in ("torch.onnx", "onnxscript"):
         logging.getLogger(talkative).setLevel(logging.ERROR)
     try:
@@ -84,6 +79,7 @@ def _exported(model: TrainedModel, rule: str) -> torch.onnx.ONNXProgram:
         "run_id": model.stored.run_id,
         "rule": rule,
         "method": settings.method.name,
+        "adapt": adapted,
         "test_time": model.test_time,
         "task": settings.task.name,
         **model.task.exported(model.classes),

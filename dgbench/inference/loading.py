@@ -128,7 +128,7 @@ def _stored_model(folder: RunFolder, rule: str) -> StoredModel:
 def _frozen_weights(stored: StoredModel) -> Path | None:
     """A probe stores its head alone."""
     backbone = stored.settings.backbone
-    if not stored.settings.is_probe:
+    if not stored.settings.is_probe or stored.has_backbone:
         return None
     try:
         weights = fetch_weights(backbone.name, backbone.weights, default_cache_dir())

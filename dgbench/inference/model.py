@@ -18,7 +18,7 @@ from dgbench.data.images import Pixels
 from dgbench.methods import Method
 from dgbench.runs.folder import RunFolder
 from dgbench.runs.record import StoredModel
-from dgbench.tasks import Task
+from dgbench.tasks import Answers, Task
 from dgbench.training.calibration import Calibration
 
 log = logging.getLogger(__name__)
@@ -73,6 +73,11 @@ class TrainedModel(nn.Module):
         elif type(self.task).temperature is not Task.temperature:
             log.warning("%s", _NOT_CALIBRATED)
         return self
+
+    def estimated_accuracy(self, logits: Answers) -> float | None:
+        """In percent, from the uncalibrated logits of many images. None if it cannot be told."""
+        estimator = self.calibration and self.calibration.estimator
+        return estimator.accuracy(logits) if estimator else None
 
     def preprocess(self, image: str | os.PathLike[str] | Image.Image) -> Tensor:
         """A file or a PIL image as 3×H×W values from 0 to 1, made as its training images were."""

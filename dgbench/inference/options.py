@@ -10,20 +10,25 @@ from pydantic import Field
 from dgbench.common.errors import UserError
 from dgbench.common.places import default_runs_dir
 from dgbench.common.plugins import require_trusted
-from dgbench.common.settings import AdaptSettings, Section
+from dgbench.common.settings import AdaptSettings, DatasetSettings, Section, as_list
 from dgbench.common.text import as_word
+from dgbench.common.validation import validated
 from dgbench.config.command import Command
 from dgbench.config.composer import Composer, set_key
 from dgbench.config.datasets import DatasetConfigs
 from dgbench.config.keys import Keys, combinations, require_single_values, under
 from dgbench.config.options import adapt_settings, dataset_settings
 from dgbench.config.resolve import folders_of
+from dgbench.data.decoder import SUFFIXES, Decoding
 from dgbench.data.loaded import LoadedDataset
+from dgbench.data.readers.files import file_order, walk_images
+from dgbench.data.readers.manifest import is_manifest, listed_images
 from dgbench.runs.folder import RunFolder, find_run
 from dgbench.runs.record import StoredModel
 
 if TYPE_CHECKING:
     from dgbench.inference.model import TrainedModel
+    from dgbench.inference.predicting import Labelling
 
 log = logging.getLogger(__name__)
 
@@ -31,6 +36,10 @@ log = logging.getLogger(__name__)
 METHOD_KEYS = ("method", "method.alpha")
 #: The keys of `dgbench train` that say which images.
 DATA_KEYS = ("dataset", "data_root", "cache_dir")
+_OF_A_MANIFEST = ("columns.path", "encoding", "files")
+_OF_IMAGES = ("value_range", "bands", "page")
+#: Those that say how to read images without labels.
+IMAGE_KEYS = [f"dataset.{key}" for key in ("ignore", *_OF_A_MANIFEST, *_OF_IMAGES)]
 
 
 class RunOptions(Section):
@@ -123,6 +132,38 @@ def chosen_dataset(
 
 def names_other_images(keys: Keys) -> bool:
     return "dataset" in keys or "dataset.path" in keys
+
+
+def labelling_of(model: "TrainedModel", images: Path, given: Keys, device: str) -> "Labelling":
+    """`images` is a folder, a manifest or one image."""
+    from dgbench.inference.predicting import Labelling
+    from dgbench.training.device import choose_runtime
+
+    if not images.expanduser().exists():
+        raise UserError(f"images={images} does not exist. Name a folder of images, a manifest, or one image.")
+    require_single_values(given := under(given, "dataset"))
+    keys, trained = {key.removeprefix("dataset."): value for key, value in given.items()}, model.settings.dataset
+    reading = {key: keys[key] for key in _OF_IMAGES if key in keys}
+    model.decoding = Decoding.of(validated(DatasetSettings, dict(trained) | reading, "dataset"), model.decoding.strict)
+    model.stored.fitted_range &= "value_range" not in reading
+    return Labelling(model, *_files(images.expanduser(), trained, keys), choose_runtime(device, "fp32"))
+
+
+def _files(path: Path, trained: DatasetSettings, keys: dict[str, Any]) -> tuple[Path, list[str]]:
+    """A folder, and the images' paths from there."""
+    if path.is_dir():
+        ignore = [str(each) for each in as_list(keys.get("ignore") or [])]
+        if not (names := sorted(walk_images(path, ignore), key=file_order)):
+            raise UserError(f"{path} holds no images, at any depth. These are read: {' '.join(SUFFIXES)}")
+        return path, names
+    if not is_manifest(path):
+        return path.parent, [path.name]
+    if trained.path and trained.path.resolve() == path.resolve():  # the run's own is read as it was then
+        keys = trained.options | {"columns.path": (trained.options.get("columns") or {}).get("path")} | keys
+    how = (None if keys.get(key) is None else str(keys[key]) for key in _OF_A_MANIFEST)
+    if not (names := listed_images(path, *how)):
+        raise UserError(f"{path} lists no images. Name another manifest.")
+    return path.parent, names
 
 
 def require_no_input(key: str, output: Path | None, datasets: Sequence[Path | None]) -> None:

@@ -8,7 +8,9 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+import torch
 
+from dgbench.adapters import Adapter
 from dgbench.common.console import counting
 from dgbench.common.errors import UserError, listing
 from dgbench.common.settings import AdaptSettings
@@ -19,13 +21,17 @@ from dgbench.data.findings import Findings, in_words, require_settled
 from dgbench.data.images import Indices, Pixels
 from dgbench.data.names import readable
 from dgbench.inference.model import TrainedModel
+from dgbench.methods import Method
 from dgbench.tasks import Answers
-from dgbench.training.adapting import adapted_to_one_site, shuffled_batches
+from dgbench.training.adapting import adapted_to_one_site, require_adaptable, shuffled_batches
 from dgbench.training.building import placed
 from dgbench.training.device import Runtime
 from dgbench.training.scoring import Scorer
 
 log = logging.getLogger(__name__)
+
+#: To estimate the accuracy from.
+_MOST_LOGITS_KEPT = 10_000_000
 
 
 class Labelling:
@@ -41,31 +47,67 @@ class Labelling:
         task, classes = self.model.task, self.model.classes
         columns = task.columns(classes)
         yield ["image", *columns, "problem"]
-        for index, answer in enumerate(self._adapted(adapt, usual_mix) if adapt else self._plain()):
+        for index, answer in enumerate(self._adapted(adapt, usual_mix)[0] if adapt else self._plain()):
             reading = self._readings[index]
             cells = [*[""] * len(columns), reading] if isinstance(reading, str) else [*task.row(answer, classes), ""]
             yield [never_a_formula(cell) for cell in (readable(self.names[index]), *cells)]
         self._say_how_they_were_read()
 
+    def adapted_method(self, adapt: AdaptSettings, usual_mix: bool) -> Method:
+        """One that labels any image by itself, as the adapter would after these."""
+        adapter = self._adapted(adapt, usual_mix)[1]
+        self._say_how_they_were_read()
+        if adapter is None:
+            raise UserError(f"adapt={adapt.name} was set aside for these images. Give more, or leave out adapt.")
+        with torch.no_grad():
+            return adapter.settled(self.scorer.preprocess(pixels) for _, pixels in self._shuffled(adapt)).eval()
+
     def _plain(self) -> Iterator[Answers]:
         """One for each file, also if it cannot be read."""
         model, order = self.model, self.scorer.batches(len(self.names), self.model.image_size)
+        stride, kept = 1 + len(self.names) * len(model.classes) // _MOST_LOGITS_KEPT, []
         for batch, (usable, pixels) in zip(order, self._read(order), strict=True):
             answers = {}
             if len(usable):
-                given = self.scorer.answer(partial(model.task.output, model.method), self.scorer.preprocess(pixels))
-                answers = dict(zip(usable, given.cpu().numpy() / model.temperature, strict=True))
+                given = (
+                    self.scorer.answer(partial(model.task.output, model.method), self.scorer.preprocess(pixels))
+                    .cpu()
+                    .numpy()
+                )
+                answers = dict(zip(usable, given / model.temperature, strict=True))
+                kept += [given[usable % stride == 0]] if model.calibration and model.calibration.estimator else []
             yield from (answers.get(index, np.empty(0, np.float32)) for index in batch)
+        if kept:
+            self._say_how_accurate(np.concatenate(kept))
 
-    def _adapted(self, adapt: AdaptSettings, usual_mix: bool) -> Answers:
-        model, count = self.model, len(self.names)
-        order = shuffled_batches(count, adapt.batch_size, model.settings.seed)
-        batches = ((usable, pixels) for usable, pixels in self._read(order) if len(usable))
-        doubted = None if usual_mix else "These images"
-        answers, is_adapted = adapted_to_one_site(
-            self.scorer, model.method, batches, count, adapt, adapt.candidates[0], doubted
+    def _adapted(self, adapt: AdaptSettings, usual_mix: bool) -> tuple[Answers, Adapter | None]:
+        model, doubted = self.model, None if usual_mix else "These images"
+        require_adaptable(model.method, adapt)
+        answers, adapter = adapted_to_one_site(
+            self.scorer, model.method, self._shuffled(adapt), len(self.names), adapt, adapt.candidates[0], doubted
         )
-        return answers if is_adapted else answers / model.temperature  # which was measured without adapting
+        return answers if adapter else answers / model.temperature, adapter  # which was measured without adapting
+
+    def _shuffled(self, adapt: AdaptSettings) -> Iterator[tuple[Indices, Pixels]]:
+        order = shuffled_batches(len(self.names), adapt.batch_size, self.model.settings.seed)
+        return ((usable, pixels) for usable, pixels in self._read(order) if len(usable))
+
+    def _say_how_accurate(self, logits: Answers) -> None:
+        assert self.model.calibration is not None
+        estimator, accuracy = self.model.calibration.estimator, self.model.estimated_accuracy(logits)
+        if estimator is None or accuracy is None:
+            log.info("These are too few images to estimate the accuracy on.")
+            return
+        log.info(
+            "Estimated accuracy: %.0f%%. On %d held-out sources, such an estimate was off by %.1f points on average. "
+            "It assumes that these images are from one site, and show the model's classes%s.",
+            *(
+                accuracy,
+                estimator.domains,
+                estimator.error,
+                " in about their usual mix" * (estimator.way == "transport"),
+            ),
+        )
 
     def _read(self, order: Sequence[Indices]) -> Iterator[tuple[Indices, Pixels]]:
         """Of each batch, the files that can be read, and their pixels."""

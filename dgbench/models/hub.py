@@ -31,6 +31,8 @@ class Published:
     #: Height and width.
     image_size: list[int]
     needs_quick_gelu: bool
+    #: Its classes, or the width of a CLIP's projection.
+    outputs: int
 
 
 def tags_of(model: str, cache_dir: Path) -> list[str]:
@@ -96,6 +98,7 @@ def _ask_timm(model: str) -> list[Published]:
             list(each.std),
             list(each.input_size[1:]),
             "quickgelu" in str(each.notes).lower(),
+            each.num_classes,
         )
         for each in (default, *others)
     ]

@@ -37,7 +37,7 @@ _CURE = "Set backbone, and any backbone.options, to the network that it was save
 def load_state(model: nn.Module, file: Path, adapt: Adapter | None = None) -> None:
     """Fill every tensor of `model` from `file`. The file may hold a classifier too, but no further layers."""
     needed = {name: t for name, t in model.state_dict().items() if not name.endswith("num_batches_tracked")}
-    tensors = _read_tensors(file)
+    tensors = read_tensors(file)
     readings = {prefix: _adapted(_under(prefix, tensors), model, adapt) for prefix in _prefixes(tensors, len(needed))}
     fitting = {prefix: state for prefix, state in readings.items() if not _unfit(state, needed)}
     if not fitting:
@@ -63,7 +63,7 @@ def set_of_weights(file: Path | None, prefix: str | None) -> Iterator[Path | Non
     if file is None or prefix is None:
         yield file
         return
-    tensors, start = _read_tensors(file), prefix.removesuffix(".") + "."
+    tensors, start = read_tensors(file), prefix.removesuffix(".") + "."
     if not (chosen := _under(start, tensors)):
         raise UserError(
             f"{file} has nothing under backbone.weights_prefix={prefix}. Its names are like {listing(tensors, 2)}."
@@ -74,7 +74,7 @@ def set_of_weights(file: Path | None, prefix: str | None) -> Iterator[Path | Non
         yield part
 
 
-def _read_tensors(file: Path) -> State:
+def read_tensors(file: Path) -> State:
     try:
         is_safetensors = first_bytes(file)[8:9] == b"{"  # a length, then a JSON header
         content = load_file(file) if is_safetensors else torch.load(file, map_location="cpu", weights_only=True)

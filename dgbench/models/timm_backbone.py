@@ -52,7 +52,7 @@ def _loaded_at(
 
 def _loaded(name: str, weights: Path | None, options: dict[str, Any]) -> nn.Module:
     try:
-        model: nn.Module = timm.create_model(name, num_classes=0, **options)
+        model: nn.Module = timm.create_model(name, **{"num_classes": 0, **options})
     except (RuntimeError, TypeError, AssertionError) as error:
         raise UserError(f"timm could not build {name} ({error}). Check backbone.options.") from None
     if weights is not None:

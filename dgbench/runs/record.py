@@ -3,7 +3,7 @@
 import json
 from collections.abc import Collection
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_serializer
 
@@ -124,7 +124,7 @@ class TrainingRecord(Stored):
     finished: float = 0.0
     provenance: dict[str, Any] = {}
 
-    migrate = staticmethod(migration.training)
+    migrate: ClassVar = staticmethod(migration.training)
 
 
 class Record(Stored):
@@ -155,7 +155,7 @@ class Record(Stored):
     config: dict[str, Any]
     provenance: dict[str, Any]
 
-    migrate = staticmethod(migration.record)
+    migrate: ClassVar = staticmethod(migration.record)
 
     @classmethod
     def load(cls, path: Path) -> Self:
@@ -194,10 +194,12 @@ class StoredModel(Stored):
     file_hashes: dict[str, str] = {}
     #: The SHA-256 of the initial weights, from which a probe's backbone is built again.
     initial_weights_hash: str | None = None
+    #: Whether its file of weights holds a probe's backbone too, as in a folder from `dgbench fit`.
+    has_backbone: bool = False
     #: As in a record's provenance.
     code: dict[str, Any]
 
-    migrate = staticmethod(migration.model)
+    migrate: ClassVar = staticmethod(migration.model)
 
     @field_serializer("settings")
     def _without_this_machine(self, settings: Settings) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """Selection rules: which of a training's evaluations is the one that counts."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 
@@ -11,8 +12,8 @@ Merit = tuple[float, float]
 
 
 def merit(score: float | None, loss: float | None, tie_break: str, lower_is_better: bool = False) -> Merit:
-    """What every choice on validation takes the highest of. An undefined score counts as zero."""
-    score = -(score or 0) if lower_is_better else score or 0
+    """What every choice on validation takes the highest of. An undefined score is the worst."""
+    score = (-math.inf if score is None else -score) if lower_is_better else score or 0
     if tie_break == "loss":  # rounded, since equal means over classes or domains can differ in their last bit
         return float(f"{score:.11g}"), -(loss or 0)
     return score, 0

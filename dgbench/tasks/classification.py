@@ -1,6 +1,5 @@
 """Classification: the answers are logits, since the probabilities of a sure model round to 0 and 1."""
 
-import math
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -14,11 +13,10 @@ from dgbench.data.names import not_among
 from dgbench.data.table import Domain, class_union
 from dgbench.runs.record import Metrics
 from dgbench.tasks.base import Answers, Details, Split, Task
-from dgbench.tasks.metrics import METRICS, accuracy_interval, calibration_error, probabilities_of
+from dgbench.tasks.metrics import METRICS, accuracy_interval, calibration_error, fit_temperature, probabilities_of
 
 #: Past this many numbers per rule, only each image's prediction and confidence are stored.
 MAX_STORED_PROBABILITIES = 10_000_000
-_TEMPERATURES = (0.01, 100.0)
 
 
 class Classification(Task):
@@ -112,34 +110,15 @@ class Classification(Task):
 
     def row(self, answer: Answers, classes: Sequence[str]) -> list[str]:
         probabilities = probabilities_of(answer).tolist()
-        return [classes[answer.argmax()], *(f"{value:.6g}" for value in (max(probabilities), *probabilities))]
+        return [classes[int(answer.argmax())], *(f"{value:.6g}" for value in (max(probabilities), *probabilities))]
 
     def verdict(self, answer: Answers, label: Any, names: Sequence[str]) -> dict[str, str]:
         return {
             "label": names[label],
-            "prediction": names[answer.argmax()],
+            "prediction": names[int(answer.argmax())],
             "correct": "yes" if label == answer.argmax() else "no",
             "confidence": f"{probabilities_of(answer).max():.6g}",
         }
-
-
-def fit_temperature(logits: Answers, labels: Indices) -> float:
-    """The divisor that gives the least cross-entropy: Guo et al., "On Calibration of Modern Neural Networks", 2017.
-
-    As in Platt's scaling, n images without a mistake justify a confidence of (n + 1) / (n + 2), and not of 1.
-    """
-    import torch
-    from scipy.optimize import minimize_scalar
-
-    count, classes = logits.shape
-    smoothing = classes / (classes - 1) / (count + 2)
-    exact, true = torch.from_numpy(logits).double(), torch.from_numpy(labels)
-
-    def loss(log_temperature: float) -> float:
-        scaled = exact / math.exp(log_temperature)
-        return torch.nn.functional.cross_entropy(scaled, true, label_smoothing=smoothing).item()
-
-    return math.exp(minimize_scalar(loss, bounds=tuple(map(math.log, _TEMPERATURES)), method="bounded").x)
 
 
 def _groups(images: ImageSet) -> Indices | None:

@@ -10,6 +10,7 @@ from dgbench.data.images import Indices, Mask
 from dgbench.tasks.base import Answers
 
 CALIBRATION_BINS = 15
+_TEMPERATURES = (0.01, 100.0)
 _QUANTILE = 0.975
 
 
@@ -99,3 +100,22 @@ def accuracy_interval(right: Mask, groups: Indices | None = None) -> tuple[float
     centre = (share + z**2 / (2 * count)) / (1 + z**2 / count)
     half = z * math.sqrt(share * (1 - share) / count + z**2 / (4 * count**2)) / (1 + z**2 / count)
     return 100 * max(0.0, float(centre - half)), 100 * min(1.0, float(centre + half))
+
+
+def fit_temperature(logits: Answers, labels: Indices) -> float:
+    """The divisor that gives the least cross-entropy: Guo et al., "On Calibration of Modern Neural Networks", 2017.
+
+    As in Platt's scaling, n images without a mistake justify a confidence of (n + 1) / (n + 2), and not of 1.
+    """
+    import torch
+    from scipy.optimize import minimize_scalar
+
+    count, classes = logits.shape
+    smoothing = classes / (classes - 1) / (count + 2)
+    exact, true = torch.from_numpy(logits).double(), torch.from_numpy(labels)
+
+    def loss(log_temperature: float) -> float:
+        scaled = exact / math.exp(log_temperature)
+        return torch.nn.functional.cross_entropy(scaled, true, label_smoothing=smoothing).item()
+
+    return math.exp(minimize_scalar(loss, bounds=tuple(map(math.log, _TEMPERATURES)), method="bounded").x)

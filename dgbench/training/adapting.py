@@ -61,8 +61,8 @@ def adapted_to_one_site(
     adapt: AdaptSettings,
     options: Options,
     doubted: str | None = None,
-) -> tuple[Answers, bool]:
-    """The answers for `count` images, of which each batch holds some, and whether they are the adapter's.
+) -> tuple[Answers, Adapter | None]:
+    """The answers for `count` images, of which each batch holds some, and the adapter, if they are its.
 
     `doubted` names the images if nobody knows their mix of classes. They then keep the model's own labels where the
     adapter would force a mix on them.
@@ -86,8 +86,8 @@ def adapted_to_one_site(
             "If you know that they have about that mix, set usual_mix=true.",
             *(doubted, adapt.name),
         )
-        return plain, False
-    return adapted, bool(asked.sum() > 1)
+        return plain, None
+    return adapted, adapter if asked.sum() > 1 else None
 
 
 def adapted_answers(
@@ -102,7 +102,8 @@ def adapted_answers(
         order = shuffled_batches(len(own), adapt.batch_size, scorer.settings.seed)
         batches = zip(order, map(images.take(own).gather, order), strict=True)
         doubted = f"Images of {images.members[site[0]].name}" if doubts else None
-        answers[own], is_adapted[own] = adapted_to_one_site(scorer, method, batches, len(own), adapt, options, doubted)
+        answers[own], adapter = adapted_to_one_site(scorer, method, batches, len(own), adapt, options, doubted)
+        is_adapted[own] = adapter is not None
     return answers, is_adapted
 
 

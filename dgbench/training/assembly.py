@@ -16,17 +16,20 @@ from dgbench.training.building import Blueprint, placed
 from dgbench.training.clock import Clock
 from dgbench.training.device import choose_runtime
 from dgbench.training.plan import Run
-from dgbench.training.probing import FeatureCache, require_what_a_probe_needs
+from dgbench.training.probing import FeatureCache, anchor_of, require_what_a_probe_needs
 from dgbench.training.scoring import Scorer
 from dgbench.training.seeds import SETUP, reseed
+from dgbench.training.solving import HeadSolver
 from dgbench.training.sources import Sources
 
 
 class Assembly:
-    def __init__(self, run: Run, device: str | None = None, *, on_images: bool = False) -> None:
-        """A probe gets cached features and no backbone, unless `on_images`."""
+    def __init__(
+        self, run: Run, device: str | None = None, *, on_images: bool = False, without_backbone: bool = False
+    ) -> None:
+        """A probe gets cached features, unless `on_images`. It then has its backbone, unless `without_backbone`."""
         settings = run.settings
-        self.run = run
+        self.run, self._lacks_backbone = run, without_backbone
         self.runtime = choose_runtime(device or settings.device, settings.precision, settings.speed)
         if settings.is_probe:
             require_what_a_probe_needs(run)
@@ -55,7 +58,15 @@ class Assembly:
         images = pooled(self.run.domains(names), self._inputs(names), "val", self.run.label_names("test"))
         return self._without_leaks(images, "out")
 
+    @cached_property
+    def solver(self) -> HeadSolver | None:
+        if not self.run.settings.train.solve:
+            return None
+        return HeadSolver(self.sources, self.scorer, self.run.classes, anchor_of(self.run))
+
     def clock(self, domains_per_batch: int | None) -> Clock:
+        if (train := self.run.settings.train).solve:  # which counts as one step
+            return Clock(train.model_copy(update={"epochs": 1, "steps": None, "final_weight_decay": None}), (1,))
         if domains_per_batch not in self._clocks:
             self._clocks[domains_per_batch] = self.sources.clock(domains_per_batch, self.run.settings.seed)
         return self._clocks[domains_per_batch]
@@ -68,10 +79,9 @@ class Assembly:
     def method(self, *, training: bool) -> Method:
         """A new one, with its initial weights."""
         run, sources = self.run, self.sources
-        width = sources.train.pixels[0].shape[1] if self._features else None
-        weights = run.weights and run.weights.file
+        width = sources.train.pixels[0].shape[1] if self._features else int(self._lacks_backbone)
         blueprint = Blueprint(
-            run.settings, run.classes, run.sources, weights, sources.class_weights(run.classes), width
+            run.settings, run.classes, run.sources, run.weights_file, sources.class_weights(run.classes), width
         )
 
         def build(clock: Clock) -> Method:

@@ -12,6 +12,7 @@ from dgbench.common.plugins import locate
 from dgbench.common.settings import Settings
 from dgbench.methods import Context, Method
 from dgbench.methods.combination import build_method
+from dgbench.models.clip import as_unit_vectors
 from dgbench.models.lora import add_lora
 from dgbench.models.network import Backbone, Network, Probe, ProbeOnFeatures
 from dgbench.models.state import set_of_weights
@@ -79,6 +80,8 @@ class Blueprint:
         own, size = self.settings.backbone, self.settings.dataset.size
         with set_of_weights(self.weights, own.weights_prefix) as file:
             backbone: Backbone = locate(own.import_path)(own.name, size, file, **own.options)
+        if own.projected:
+            backbone.module.register_forward_hook(as_unit_vectors)
         if own.unstrided_last_stage and backbone.positions:
             for module in backbone.module.get_submodule(backbone.positions[max(backbone.positions)]).modules():
                 if isinstance(module, nn.Conv2d):

@@ -1,7 +1,7 @@
 """When to believe a model: its calibrated confidence, and whether a user's code still computes what was scored."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -13,8 +13,11 @@ from dgbench.common.hashing import hash_file, hash_value
 from dgbench.common.process import random_state_kept, torch_defaults
 from dgbench.methods import Method
 from dgbench.runs.folder import CALIBRATION
+from dgbench.runs.record import TrainingRecord
 from dgbench.runs.tensors import load_checked, load_weights, save_checked
 from dgbench.tasks import Answers
+from dgbench.tasks.estimates import Estimator, HeldOut
+from dgbench.tasks.metrics import fit_temperature
 from dgbench.training.assembly import Assembly
 from dgbench.training.seeds import reseed
 
@@ -26,15 +29,25 @@ class Calibration:
     temperature: float
     #: Only of a model with a user's own code: its `sample_outputs`, which loading must get again.
     outputs: Tensor | None = None
+    #: Only of a classifier whose twins were scored on held-out sources.
+    estimator: Estimator | None = None
+
+    @classmethod
+    def of_held_out(cls, held_out: Sequence[HeldOut], are_domains: bool) -> Self:
+        """Random folds of one domain calibrate a model, but say nothing of how far off it is in another."""
+        temperature = fit_temperature(*(np.concatenate(each) for each in zip(*held_out, strict=True)))
+        return cls(temperature, estimator=Estimator.chosen(held_out) if are_domains else None)
 
     def save(self, path: Path) -> None:
         tensors = {} if self.outputs is None else {"outputs": self.outputs}
-        save_checked(path, tensors, temperature=repr(self.temperature))
+        estimator = {"estimator": self.estimator.model_dump_json()} if self.estimator else {}
+        save_checked(path, tensors, temperature=repr(self.temperature), **estimator)
 
     @classmethod
     def load(cls, path: Path) -> Self:
-        tensors, numbers = load_checked(path)
-        return cls(float(numbers["temperature"]), tensors.get("outputs"))
+        tensors, texts = load_checked(path)
+        estimator = Estimator.model_validate_json(texts["estimator"]) if "estimator" in texts else None
+        return cls(float(texts["temperature"]), tensors.get("outputs"), estimator)
 
 
 def calibration_file(weights: Path, test_time: Mapping[str, Any]) -> Path:
@@ -56,7 +69,7 @@ def sample_outputs(method: Method, size: tuple[int, int]) -> Tensor:
     return outputs.clamp(min=torch.finfo(torch.float32).min).contiguous()
 
 
-def calibrate(assembly: Assembly, rule: str, of_val: Answers) -> None:
+def calibrate(assembly: Assembly, training: TrainingRecord, rule: str, of_val: Answers) -> None:
     """At this score's test-time options, and at those that selected the epoch, which loading may fall back on.
 
     `of_val` are the answers on source validation, at the first of these.
@@ -66,12 +79,25 @@ def calibrate(assembly: Assembly, rule: str, of_val: Answers) -> None:
     scored = calibration_file(weights, {name: own.options[name] for name in own.test_time})
     selecting = calibration_file(weights, {name: own.options[other] for name, other in own.test_time.items()})
     if not scored.is_file():
-        Calibration(run.task.temperature(of_val, val), _outputs(assembly, rule, training=False)).save(scored)
+        calibration = _on_held_out_sources(assembly, training) or Calibration(run.task.temperature(of_val, val))
+        replace(calibration, outputs=_outputs(assembly, rule, training=False)).save(scored)
     if not selecting.is_file():
         as_in_training, val = assembly.method(training=True), val.at_most(_MOST_IMAGES_ASKED_AGAIN)
         load_weights(as_in_training, weights)
         temperature = run.task.temperature(assembly.scorer.answers(as_in_training, val), val)
         Calibration(temperature, _outputs(assembly, rule, training=True)).save(selecting)
+
+
+def _on_held_out_sources(assembly: Assembly, training: TrainingRecord) -> Calibration | None:
+    """A solved head's twins, one without each source, cost next to nothing."""
+    run = assembly.run
+    if not (run.settings.train.solve and run.task.names_one_class):
+        return None
+    solver = (Assembly(run) if run.settings.adapt else assembly).solver  # an adapter may have asked for images
+    assert solver is not None
+    strength = training.diagnostics["weight_decay"]
+    held_out = [(solver.solved(strength, rest).answers(own), own.labels) for rest, own in solver.folds()]
+    return Calibration.of_held_out(held_out, are_domains=not run.settings.dataset.folds) if held_out else None
 
 
 def _outputs(assembly: Assembly, rule: str, training: bool) -> Tensor | None:

@@ -10,6 +10,7 @@ from dgbench.methods import Method
 from dgbench.training.adapting import require_adaptable
 from dgbench.training.assembly import Assembly
 from dgbench.training.plan import Run
+from dgbench.training.probing import anchor_of
 
 
 def check_run(assembly: Assembly) -> None:
@@ -31,13 +32,14 @@ def check_run(assembly: Assembly) -> None:
     run.task.check_images(sources.val, f"the validation images of {names}")
     if settings.train.probe_first:
         run.task.require_classes("train.probe_first", "Leave it out.")
+    anchor_of(run)
     method = assembly.method_to_train
     if settings.train.lora_rank:
         _require_something_to_train(method)
     if settings.adapt:
         require_adaptable(method, settings.adapt)
     first = sources.epoch_order(method, np.random.default_rng(0))[0]
-    if len(first) == 1:
+    if len(first) == 1 and not settings.is_probe:
         try:
             assembly.method(training=True).network(sources.preprocess(sources.train.gather(first)))
         except ValueError:

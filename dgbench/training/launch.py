@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 _ROOM_FOR_A_RECORD = 100_000
 #: Bounded, since a job that reaches no checkpoint within the time limit would begin again for ever.
 _REQUEUES_AFTER_TIMEOUT = 50
+_built_backbones: set[str] = set()
 _KINDS = {"BasicLauncher": "here", "JoblibLauncher": "joblib", "SlurmLauncher": "slurm"}
 
 
@@ -127,9 +128,13 @@ class Launch:
 
         if self._launcher.kind != "slurm":
             available_device(run.settings.device)
-        assembly = Assembly(run) if keeps else Assembly(run, device="cpu", on_images=True)
+        # A frozen backbone takes seconds to build, and what was right for one run is right for the next.
+        backbone = repr((run.settings.backbone, run.settings.dataset.size, run.weights))
+        is_known = run.settings.is_probe and not run.settings.adapt and backbone in _built_backbones
+        assembly = Assembly(run) if keeps else Assembly(run, "cpu", on_images=True, without_backbone=is_known)
         check_run(assembly)
         give_cautions(assembly)
+        _built_backbones.add(backbone)
         self._ready = assembly if keeps else None
 
 

@@ -74,6 +74,10 @@ class Run:
             return {}
         return {split: np.flatnonzero(leak.among).tolist() for split, leak in self.leaks.items() if leak.among.any()}
 
+    @property
+    def weights_file(self) -> Path | None:
+        return self.weights.file if self.weights else None
+
     @cached_property
     def id(self) -> str:
         oracle = self._as_used(self.targets, "test") if self.settings.eval.oracle else {}
@@ -170,6 +174,8 @@ class Run:
         for name in names:
             # A domain that has only one of AA and Aa does not say which in its own fingerprint.
             spelt = [spelling(each) for each in self.data.domains[name].classes if name_key(each) in exact]
+            if self.settings.train.prompts and name in self.sources:  # which put the names to CLIP as they are written
+                spelt += self.classes
             plain, further = self.data.fingerprint(name), [*left_out, *self.data.decoder(name), *spelt]
             fingerprints[name] = hash_value([plain, *further])[:16] if further else plain
         return fingerprints

@@ -2,23 +2,29 @@
 
 import logging
 import warnings
+from collections.abc import Callable
+from contextlib import suppress
 from functools import cached_property
-from pathlib import Path
+from hashlib import sha256
 from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from safetensors import SafetensorError, safe_open
 from torch import Tensor
 
 from dgbench.common.console import counting
+from dgbench.common.devices import forked_generators
 from dgbench.common.errors import UserError, listing
 from dgbench.common.files import locked
 from dgbench.common.hashing import hash_value
 from dgbench.common.plugins import locate
 from dgbench.common.settings import AugmentSettings
 from dgbench.data.image_set import ImageSet
+from dgbench.data.images import Indices, Pixels
 from dgbench.methods import Method
+from dgbench.models.clip import zero_shot_head
 from dgbench.runs.identity import code_version
 from dgbench.runs.record import DamagedFile
 from dgbench.runs.tensors import load_checked, save_checked
@@ -33,6 +39,7 @@ log = logging.getLogger(__name__)
 #: scikit-learn's C, from the strongest decay to the weakest.
 _INVERSE_STRENGTHS = np.logspace(-4, 2, 7)
 _MOST_IMAGES = 20_000
+_IMAGES_PER_FILE = 512
 _BIAS_OF_AN_ABSENT_CLASS = -20.0
 
 
@@ -54,50 +61,85 @@ def require_what_a_probe_needs(run: Run) -> None:
         raise UserError("train.lora_rank and train.probe_first are for a backbone that trains. Set recipe=lora.")
 
 
+def anchor_of(run: Run) -> Tensor | None:
+    """What a solved head is pulled toward, if not zero."""
+    backbone, prompts = run.settings.backbone, run.settings.train.prompts
+    if not prompts or run.weights is None:
+        return None
+    if not backbone.projected:
+        raise UserError("train.prompts compares images with texts, which needs backbone.projected=true.")
+    quick_gelu = "quickgelu" in backbone.name or backbone.options.get("act_layer") == "quick_gelu"
+    return zero_shot_head(run.weights.file, quick_gelu, prompts, tuple(run.classes))
+
+
 class FeatureCache:
-    """Computed once for each domain, weights and size."""
+    """An image's are computed once for each weights and size, whatever dataset or subset it comes in.
+
+    They lie in files of some images each, beside the hashes of those images' pixels.
+    """
 
     def __init__(self, run: Run, runtime: Runtime) -> None:
-        self.run, self.runtime = run, runtime
-        self._known: dict[str, NDArray[np.float32]] = {}
+        self.run, self.runtime, settings = run, runtime, run.settings
+        backbone = settings.backbone.model_dump(mode="json", exclude={"weights"}, exclude_defaults=True)
+        code = {
+            part: version for part, version in code_version(settings).items() if part.startswith(("engine", "backbone"))
+        }
+        key = [run.weights and run.weights.sha256, backbone, code, settings.precision, settings.dataset.size]
+        self._folder = settings.cache_dir / "features" / hash_value(key)[:24]
 
     def of(self, domain: str) -> NDArray[np.float32]:
         """A row for each of its images."""
-        if domain not in self._known:
-            file = self._file(domain)
-            with locked(file.with_suffix(".lock"), f"the features of {domain}"):
-                try:
-                    features = load_checked(file)[0]["features"]
-                except DamagedFile:
-                    features = self._compute(domain)
-                    save_checked(file, {"features": features})
-            self._known[domain] = features.numpy()
-        return self._known[domain]
+        return self.run.data.once(
+            f"features {self._folder.name} {self.run.data.decoded_hash(domain)}", lambda: self._gathered(domain)
+        )
 
-    def _file(self, domain: str) -> Path:
-        run, settings = self.run, self.run.settings
-        backbone = settings.backbone.model_dump(mode="json", exclude={"weights"}, exclude_defaults=True)
-        code = {part: version for part, version in code_version(settings).items() if not part.startswith("method")}
-        key = [run.data.decoded_hash(domain), run.weights and run.weights.sha256, backbone, code, settings.precision]
-        return settings.cache_dir / "features" / f"{hash_value(key)[:24]}.safetensors"
+    def _gathered(self, domain: str) -> NDArray[np.float32]:
+        (images,) = self.run.data.decode([domain])
+        hashes = np.array(
+            [
+                int.from_bytes(sha256(np.ascontiguousarray(each).data).digest()[:8], signed=True)
+                for each in images.pixels
+            ]
+        )
+        with locked(self._folder / ".lock", f"the features of {domain}"):
+            known = self._stored(hashes)
+            if new := list({each: row for row, each in enumerate(hashes.tolist()) if each not in known}.values()):
+                log.info(
+                    "Computing the features of %s (%s images), which are kept for later runs.", domain, f"{len(new):,}"
+                )
+            with counting(f"Features of {domain}", len(new)) as advance:
+                for start in range(0, len(new), _IMAGES_PER_FILE):
+                    rows = np.array(new[start : start + _IMAGES_PER_FILE])
+                    features = self._computed(images.pixels, rows, advance)
+                    tensors = {"hashes": torch.from_numpy(hashes[rows]), "features": features}
+                    save_checked(self._folder / f"{hash_value(hashes[rows].tolist())[:24]}.safetensors", tensors)
+                    known |= dict(zip(hashes[rows].tolist(), features.numpy(), strict=True))
+        return np.stack([known[each] for each in hashes.tolist()])
+
+    def _stored(self, hashes: Indices) -> dict[int, NDArray[np.float32]]:
+        known: dict[int, NDArray[np.float32]] = {}
+        for file in sorted(self._folder.glob("*.safetensors")):
+            with suppress(DamagedFile, SafetensorError):  # then its images are computed again
+                with safe_open(file, framework="numpy") as opened:
+                    is_wanted = np.isin(opened.get_tensor("hashes"), hashes).any()
+                if is_wanted:
+                    tensors = load_checked(file)[0]
+                    known |= dict(zip(tensors["hashes"].tolist(), tensors["features"].numpy(), strict=True))
+        return known
+
+    def _computed(self, pixels: Pixels, rows: Indices, advance: Callable[[int], None]) -> Tensor:
+        scorer, features = Scorer(self.run.settings, self.runtime), []
+        for places in scorer.batches(len(rows), self.run.settings.dataset.size):
+            features.append(scorer.answer(self._backbone, scorer.preprocess(np.array(pixels[rows[places]]))).cpu())
+            advance(len(places))
+        return torch.cat(features)
 
     @cached_property
     def _backbone(self) -> torch.nn.Module:
         run = self.run
-        network = Blueprint(run.settings, run.classes, run.sources, run.weights and run.weights.file).network(1)
-        return placed(network, self.runtime, run.settings.cache_dir).backbone.eval()
-
-    def _compute(self, domain: str) -> Tensor:
-        scorer, (images,) = Scorer(self.run.settings, self.runtime), self.run.data.decode([domain])
-        count, features = len(images.pixels), torch.empty(0)
-        log.info("Computing the features of %s (%s images), which are kept for later runs.", domain, f"{count:,}")
-        with counting(f"Features of {domain}", count) as advance:
-            for places in scorer.batches(count, self.run.settings.dataset.size):
-                batch = scorer.answer(self._backbone, scorer.preprocess(np.array(images.pixels[places])))
-                features = features if places[0] else torch.empty(count, batch.shape[1])
-                features[places] = batch.cpu()
-                advance(len(batch))
-        return features
+        with forked_generators(torch.device("cpu")):
+            backbone = Blueprint(run.settings, run.classes, run.sources, run.weights_file).backbone()
+        return placed(backbone.module, self.runtime, run.settings.cache_dir).eval()
 
 
 def _head_inputs(scorer: Scorer, method: Method, images: ImageSet) -> Tensor:

@@ -39,7 +39,7 @@ def record_scores(assembly: Assembly, training: TrainingRecord, record: Record) 
         number = training.selected[rule]
         if number not in by_line:
             load_weights(method, run.folder.weights(rule))
-            by_line[number] = _answers_and_score(assembly, method, training.history[number - 1], rule)
+            by_line[number] = _answers_and_score(assembly, method, training, rule)
         answers[rule], record.scores[rule] = by_line[number]
     if settings.dataset.protocol == "domainbed" and len(run.targets) == 1 and len(out := assembly.target_out):
         load_weights(method, run.folder.weights("last"))
@@ -56,14 +56,17 @@ def record_scores(assembly: Assembly, training: TrainingRecord, record: Record) 
     if run.targets:
         _save_predictions(assembly, answers)
     record.provenance["timings"] = {**record.provenance["timings"], "score_seconds": perf_counter() - started}
-    _say_what_was_selected(record.scores["source_val"], training.history[training.selected["source_val"] - 1], settings)
+    _say_what_was_selected(record.scores["source_val"], training, settings)
     _warn_if_nothing_was_learnt(assembly, record)
 
 
-def _answers_and_score(assembly: Assembly, method: Method, line: Epoch, rule: str) -> tuple[Answers, Score]:
+def _answers_and_score(
+    assembly: Assembly, method: Method, training: TrainingRecord, rule: str
+) -> tuple[Answers, Score]:
     settings, scorer, val, options = assembly.run.settings, assembly.scorer, assembly.sources.val, None
     of_val = scorer.answers(method, val)
-    calibrate(assembly, rule, of_val)
+    calibrate(assembly, training, rule, of_val)
+    line = training.history[training.selected[rule] - 1]
     if settings.adapt:
         options, val_metrics = choose_options(scorer, method, val, settings.adapt)
     elif settings.train.val_by_domain or settings.train.val_augmented:  # then only those that training measured agree
@@ -113,13 +116,19 @@ def _save_predictions(assembly: Assembly, answers: dict[str, Answers]) -> None:
     write_atomically(run.folder.record(run.score_id).with_name("predictions.npz"), buffer.getvalue())
 
 
-def _say_what_was_selected(chosen: Score, line: Epoch, settings: Settings) -> None:
-    metric = settings.eval.metric
+def _say_what_was_selected(chosen: Score, training: TrainingRecord, settings: Settings) -> None:
+    metric, line = settings.eval.metric, training.history[training.selected["source_val"] - 1]
     scores = f"validation {metric_text(metric, chosen.val_metrics[metric], settings.task.errors)}"
     if chosen.metrics:
         scores += f", held out {metric_text(metric, chosen.metrics[metric], settings.task.errors)}"
     position = f"step {chosen.step}" if settings.train.eval_every else f"epoch {chosen.epoch}"
-    if settings.train.final_weight_decay and "weight_decay" in line:  # a merged run has no one value
+    if settings.train.solve:
+        position = (
+            "the class names"
+            if settings.train.zero_shot
+            else f"weight decay {training.diagnostics['weight_decay']:.2g}"
+        )
+    elif settings.train.final_weight_decay and "weight_decay" in line:  # a merged run has no one value
         position += f", with weight decay {line['weight_decay']:.2g}"
     if settings.adapt:
         options = [f"{name}={value}" for name, value in (chosen.adapted_with or {}).items()]

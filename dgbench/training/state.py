@@ -29,7 +29,7 @@ class TrainingState:
         self.assembly = assembly
         self.method = assembly.method_to_train
         self.clock = assembly.clock(self.method.domains_per_batch)
-        self.trainer = Trainer(self.method, assembly.sources, assembly.scorer)
+        self.trainer = Trainer(self.method, assembly.sources, assembly.scorer, assembly.solver)
         #: Takes the averaged weights, to be validated in place of the method.
         self.averaged = assembly.method(training=True) if self.trainer.average else None
         self.training = TrainingRecord(provenance={"machines": [assembly.runtime.hardware()]})
@@ -94,6 +94,7 @@ class TrainingState:
         training.status, training.error = status, error
         if status != "diverged" and training.selected:
             self.selection.save()
+        training.diagnostics |= self.trainer.diagnostics
         for part in self.method.parts:
             training.diagnostics |= part.diagnostics()
         if self.trainer.average and status == "done":

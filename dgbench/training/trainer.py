@@ -15,6 +15,7 @@ from dgbench.training.optimisers import RecipeOptimisers
 from dgbench.training.probing import fit_head
 from dgbench.training.scoring import Scorer
 from dgbench.training.seeds import PREPARATION, reseed
+from dgbench.training.solving import HeadSolver
 from dgbench.training.sources import Sources
 
 #: The batches from which averaged weights get their statistics.
@@ -31,8 +32,11 @@ def training_step(method: Method, optimisers: RecipeOptimisers, batch: Batch) ->
 
 
 class Trainer:
-    def __init__(self, method: Method, sources: Sources, scorer: Scorer) -> None:
+    def __init__(self, method: Method, sources: Sources, scorer: Scorer, solver: HeadSolver | None = None) -> None:
         self.method = method
+        self.solver = solver
+        #: For the record.
+        self.diagnostics: dict[str, float] = {}
         self.sources = sources.made_resident() if scorer.runtime.speed.resident else sources
         self.scorer = scorer
         self.runtime = scorer.runtime
@@ -56,7 +60,15 @@ class Trainer:
             part.begin_epoch(epoch)
 
     def step(self, batch: Batch) -> Tensor:
+        if self.solver:
+            return self._solve(self.solver, batch)
         return self.compiled(batch) if self.compiled else training_step(self.method, self.optimisers, batch)
+
+    @torch.no_grad()
+    def _solve(self, solver: HeadSolver, batch: Batch) -> Tensor:
+        self.diagnostics["weight_decay"] = strength = solver.strength()
+        self.method.network.head.load_state_dict(vars(solver.solved(strength)))
+        return self.method.loss(batch)
 
     def take_logged(self) -> dict[str, Tensor]:
         """What the method has logged since the last call."""

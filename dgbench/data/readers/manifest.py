@@ -192,6 +192,8 @@ def _rows(
     table = _with_label_column(table.without_notes(columns), columns, (options.columns or {}).get("label", ()))
     places, own = columns.places(table.header), columns.own_titles or {}
     one_domain = name_key(own.get("domain", "")) == NO_COLUMN
+    if not (request.needs_domains or in_tree or "domain" in {*places, *own} or table.unused(columns)):
+        one_domain = True
     lacking = [name for name in ("label", "domain") if name not in places and name not in own] if in_tree else []
     unread = [*lacking, *(["domain"] if one_domain else [])]
     required = [name for name in columns.required if name not in unread]

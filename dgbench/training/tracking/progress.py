@@ -97,7 +97,7 @@ class ConsoleTracker(Tracker):
     def evaluated(self, line: Epoch) -> None:
         self._pace.evaluated(line)
         self._logged = _logged_by_the_method(line)
-        if self._bar is None:
+        if self._bar is None and not self._outline.settings.train.solve:
             clock = self._outline.clock
             position = f"epoch {line['epoch']}/{clock.epochs}"
             if clock.settings.eval_every:
@@ -149,11 +149,12 @@ def _introduce(outline: Outline) -> None:
     settings, train = outline.settings, outline.clock.settings
     height, width = settings.dataset.size
     batch = f"{train.batch_per_domain} per domain" if train.batch_per_domain else train.batch_size
+    steps = "solved for" if train.solve else f"{train.length}, batch {batch}, {train.optimizer} {train.lr:g}"
     log.info("%s", outline.title)
     log.info(
         f"  recipe {settings.recipe}, budget {settings.budget}: {settings.backbone.name} "
         f"(weights {settings.backbone.weights}), {outline.counts['train']:,} images at {height}×{width}, "
-        f"{train.length}, batch {batch}, {train.optimizer} {train.lr:g}, {outline.device} {settings.precision}"
+        f"{steps}, {outline.device} {settings.precision}"
     )
     epochs_done = outline.clock.epoch_of(outline.first_step)
     if outline.first_step > outline.clock.first_step(epochs_done):
