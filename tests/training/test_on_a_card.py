@@ -28,6 +28,7 @@ with pytest.raises(TypeError):
 
 def train(folder, changes={}, **keys):
     given = {"dataset.path": "images", "train.epochs": 3, "train.batch_size": 16, "train.dropout": 0.2} | changes
+    given["train.eval_every"] = 5  # within an epoch, since each epoch seeds the generators anew
     keys |= {"method": "dsu+conststyle", "dataset": "folder", "recipe": "demo", "target": "c", "runs_dir": folder}
     return api.train(overrides=given, **keys)[0]
 
@@ -73,7 +74,7 @@ def test_a_run_trains_resumes_predicts_and_exports_on_a_card(after):
     unbroken, resumed, averaged = (record(folder / name) for name in ("unbroken", "resumed", "averaged"))
     assert (unbroken["status"], unbroken["provenance"]["hardware"]["device"]) == ("done", "card")
 
-    assert "resuming after epoch 2" in printed
+    assert "resuming in epoch 2, after step 5" in printed
     assert resumed["provenance"]["weights_hash"] == unbroken["provenance"]["weights_hash"]
 
     # Averaging must not take the card's random numbers from training.
