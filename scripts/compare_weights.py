@@ -166,8 +166,7 @@ def _results(folder: Path) -> list[dict[str, Any]]:
         }
         results.append(
             {
-                # A merge's own id hashes its members' files, whose bytes hold the number of the format.
-                "run ids": record["provenance"].get("members") or [record["run_id"]],
+                "run ids": record["run_id"],
                 "score ids": record["score_id"],
                 "losses": [line["train_loss"] for line in record["history"]],
                 "scores": record["scores"],
