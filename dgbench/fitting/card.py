@@ -57,6 +57,7 @@ def write_card(record: FitRecord, search: Search, file: Path) -> None:
         coverage=round(100 * COVERAGE),
         sizes={domain.name: len(domain.labels) for domain in search.domains},
         counts=best.counts,
+        trained=best.final.stored_record().counts["train"],
         warnings=list(
             dict.fromkeys(each for own in (*best.records, best.final.stored_record()) for each in own.warnings)
         ),

@@ -85,8 +85,8 @@ class Search:
         self.best: Trial | None = None
         #: A candidate's name → why it has no score.
         self.missed: dict[str, str] = {}
-        #: Whether that is, for one of them, a failed download.
-        self.lacks_weights = False
+        #: Whether a repeat might do better: a download failed, or the last training.
+        self.is_cut_short = False
         #: Settings whose runs have met so many images.
         self._done: list[tuple[Settings, int]] = []
 
@@ -127,7 +127,7 @@ class Search:
                     and not self.best
                 ):
                     raise  # it is the data's fault, or the command's
-                self.lacks_weights |= isinstance(reason, MissingWeights)
+                self.is_cut_short |= isinstance(reason, MissingWeights)
                 self.missed[candidate.name] = str(reason) or "It ran out of time."
                 log.info("%s: not scored. %s", candidate.name, self.missed[candidate.name])
         if self.best is None:
@@ -140,8 +140,12 @@ class Search:
     def merit(self, score: float) -> float:
         return -score if self.settings.lower_is_better else score
 
+    def is_barred(self, candidate: Candidate) -> bool:
+        pretraining = self.catalogue.pretraining(candidate)
+        return self._unrestricted and pretraining is not None and pretraining.restricted
+
     def _try(self, candidate: Candidate) -> None:
-        if self._is_barred(candidate):
+        if self.is_barred(candidate):
             raise UserError("Its makers limit what its weights may be used for.")
         # The best so far is to be trained on all the images before anything dearer than the core is tried.
         reserve = self._cost_of_more(self.best, 1.0) if self.best and not candidate.core else 0
@@ -186,6 +190,9 @@ class Search:
                 best.final = final
             except _OutOfTime:
                 log.info("That ran out of time, so the model is the one that was trained on the subset.")
+            except UserError as reason:
+                self.is_cut_short = True
+                log.warning("That failed, so the model is the one that was trained on the subset. %s", reason)
 
     def _train(self, candidate: Candidate, runs: Sequence[Run]) -> list[Record]:
         """The first candidate has no deadline, so that there is a model in any case."""
@@ -204,25 +211,25 @@ class Search:
     def _held_out_sets(self) -> list[list[str]]:
         """Each domain by itself, or if there are many, a few at a time."""
         count = len(self.domains) if len(self.domains) <= _FOLDS + 1 else _FOLDS
-        sets, obstacles = [], []
+        sets = [self.domains[start::count] for start in range(count)]
         self.task.check_domains(self.task.classes(self.domains), self.domains, "train")
-        for own in (self.domains[start::count] for start in range(count)):
+        for own in sets:
             rest = [domain for domain in self.domains if all(domain is not each for each in own)]
             try:
                 self.task.check_domains(self.task.classes(rest), rest, "train")
                 self.task.check_domains(self.task.classes(rest), own, "test")
-                sets.append([domain.name for domain in own])
             except UserError as reason:
-                obstacles.append(str(reason))
-        if len(sets) < 2:
-            raise UserError(
-                "No site can be held out, or only one, since the sites do not share their classes. A model could tell "
-                f"the classes by the site alone. Add images, so that each class is at two sites. {obstacles[0]}"
-            )
-        return sets
+                # Scoring the others alone would reward a model that never names these classes.
+                where = "in two groups" if self.settings.dataset.folds else "at two sites"
+                raise UserError(
+                    f"{listing(each.name for each in own)} cannot be held out, so nothing would show that a model tells "
+                    f"the classes apart, and not just where they come from. Add images, so that each class is {where}. "
+                    f"{reason}"
+                ) from reason
+        return [[domain.name for domain in own] for own in sets]
 
     def _share_for_the_core(self) -> float:
-        core = [each for each in self.catalogue.candidates if each.core and not self._is_barred(each)]
+        core = [each for each in self.catalogue.candidates if each.core and not self.is_barred(each)]
         least = _LEAST_IMAGES_PER_CLASS * len(self.task.classes(self.domains)) * len(self.held_out)
         shares = [1.0, *(share for share in _SHARES[1:] if self._count(share) >= least)]
         for share in shares:
@@ -240,10 +247,6 @@ class Search:
             if not core or seconds <= _FOR_THE_CORE * self._left(core[-1]):
                 return share
         return shares[-1]
-
-    def _is_barred(self, candidate: Candidate) -> bool:
-        pretraining = self.catalogue.pretraining(candidate)
-        return self._unrestricted and pretraining is not None and pretraining.restricted
 
     def _count(self, share: float) -> int:
         return round(share * self.images)

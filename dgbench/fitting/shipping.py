@@ -10,7 +10,7 @@ from time import monotonic
 import numpy as np
 
 from dgbench.common.console import duration
-from dgbench.common.hashing import hash_file
+from dgbench.common.hashing import hash_file, hash_value
 from dgbench.config.composer import Composer
 from dgbench.config.keys import Keys
 from dgbench.data.copies import SEEN_FILE
@@ -33,25 +33,50 @@ _RULE = "source_val"
 
 def fit_and_ship(composer: Composer, keys: Keys, options: FitOptions, started: float) -> FitRecord:
     """`keys` are those of `train`. Ctrl-C ships the best so far, and is then raised."""
-    output, asked = options.output.expanduser(), options.asked(keys)
+    output = options.output.expanduser()
     earlier = read_if_whole(FitRecord, output / RECORD)
     search = Search(composer, keys, options.minutes, options.unrestricted, started)
     if (
         earlier
         and earlier.is_complete
-        and earlier.asked == asked
+        and earlier.asked == _asked(search, options, keys)
         and _holds_what_it_would_train(output, earlier, search)
     ):
         log.info("%s is already fitted to these images. For another try, give more minutes or another output.", output)
         return earlier
+
+    def finish(is_complete: bool) -> FitRecord:
+        if earlier and not is_complete and earlier.source == source_of(keys) and _may_be_better(earlier, search):
+            log.info("This search was cut short, so %s keeps its %s.", output, earlier.chosen)
+            return earlier
+        return _ship(search, options, keys, started, is_complete)
+
     try:
         search.run()
+        return finish(is_complete=not search.is_cut_short)
     except KeyboardInterrupt:
         if search.best is not None:
-            log.info("Stopping. The best so far is written first.")
-            _ship(search, options, keys, started, is_complete=False)
+            log.info("Stopping. The best so far is kept first, unless you press Ctrl-C again.")
+            finish(is_complete=False)
         raise
-    return _ship(search, options, keys, started, is_complete=not search.lacks_weights)
+
+
+def _asked(search: Search, options: FitOptions, keys: Keys) -> dict[str, str]:
+    return options.asked(keys) | {"candidates": hash_value(search.catalogue.model_dump()["candidates"])[:16]}
+
+
+def _may_be_better(earlier: FitRecord, search: Search) -> bool:
+    """Than this search's best, on the same images. It is not if it lost here, or has won again with as many of them."""
+    best = search.best
+    assert best is not None
+    assert best.final is not None
+    if earlier.images != search.images or any(
+        each.name == earlier.chosen and search.is_barred(each) for each in search.catalogue.candidates
+    ):
+        return False
+    if earlier.chosen == best.candidate.name:
+        return earlier.trained_share > best.final.settings.dataset.share
+    return all(each.candidate.name != earlier.chosen for each in search.trials)
 
 
 def _holds_what_it_would_train(output: Path, earlier: FitRecord, search: Search) -> bool:
@@ -102,7 +127,7 @@ def _ship(search: Search, options: FitOptions, keys: Keys, started: float, is_co
             trained_share=best.final.settings.dataset.share,
             run_id=best.final.id,
             source=source_of(keys),
-            asked=options.asked(keys),
+            asked=_asked(search, options, keys),
             is_complete=is_complete,
         )
         write_card(record, search, draft.path / "card.html")

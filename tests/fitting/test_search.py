@@ -55,6 +55,26 @@ def test_ctrl_c_leaves_the_best_model_yet(dgbench, quickly, tree, monkeypatch):
     assert load("model").classes == ["bars", "checks", "rows"]
 
 
+def test_ctrl_c_replaces_no_better_model(dgbench, quickly, tree, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    dgbench.ok(*quickly, f"images={tree}")
+    first = answer(dgbench)
+    assert first["chosen"] != "weak CNN"
+    monkeypatch.setattr("dgbench.training.probing.zero_shot_head", interrupt)
+    assert dgbench(*quickly, f"images={tree}", "minutes=20", "runs_dir=others", "cache_dir=empty").code == 130
+    assert answer(dgbench) == first
+
+
+def test_a_changed_list_of_candidates_is_tried(dgbench, quickly, config_dir, tree):
+    own = shutil.copytree(config_dir, dgbench.folder / "own")
+    dgbench.ok("fit", "--config-dir", own, f"images={tree}")
+    (own / "fit.yaml").write_text((own / "fit.yaml").read_text().replace("far too dear", "a new one"))
+    dgbench.ok("fit", "--config-dir", own, f"images={tree}")
+    assert "a new one" in answer(dgbench)["missed"]
+
+
 def test_weights_that_are_absent_or_restricted_are_named_and_passed_over(dgbench, quickly, config_dir, tree):
     own = shutil.copytree(config_dir, dgbench.folder / "own")
     file = own / "backbone/tiny_clip.yaml"
@@ -91,7 +111,13 @@ def test_sites_of_one_class_each_cannot_be_held_out(dgbench, quickly, tree):
         for folder in (tree / domain).iterdir():
             if folder.name != kept:
                 shutil.rmtree(folder)
-    assert "No site can be held out" in dgbench.refused(*quickly, f"images={tree}")
+    assert "cannot be held out" in dgbench.refused(*quickly, f"images={tree}")
+
+
+def test_a_site_with_the_only_positives_is_not_left_out_of_the_promise(dgbench, quickly, tree):
+    for folder in [*tree.glob("[bc]/checks"), *tree.glob("*/rows")]:
+        shutil.rmtree(folder)
+    assert "a cannot be held out" in dgbench.refused(*quickly, f"images={tree}")
 
 
 def test_bad_input_gets_the_message_that_train_gives(dgbench, quickly, tree):
