@@ -13,9 +13,9 @@ from dgbench.data.names import match_names
 from dgbench.data.table import IncompleteDataset, MissingDataset
 from dgbench.experiments.definition import Experiment, Point
 from dgbench.runs import identity
-from dgbench.training.clock import Clock
 from dgbench.training.execute import finished_record
 from dgbench.training.plan import Planner, Run, partitions
+from dgbench.training.schedule import Clock
 
 #: `train`, `val`, `test` and `all` → images.
 Sizes = Mapping[str, int]

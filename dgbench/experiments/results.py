@@ -24,7 +24,7 @@ from dgbench.reports.published import sources, sources_named
 from dgbench.reports.records import load_records, matches
 from dgbench.reports.view import View
 from dgbench.runs.record import RECORD_NAME, Record
-from dgbench.runs.rules import DOMAINBED_RULES, TRAINING_DOMAIN
+from dgbench.runs.selection_rules import DOMAINBED_RULES, TRAINING_DOMAIN
 
 log = logging.getLogger(__name__)
 

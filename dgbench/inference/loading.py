@@ -18,7 +18,7 @@ from dgbench.models.weights import fetch_weights
 from dgbench.runs.folder import RunFolder, find_run
 from dgbench.runs.identity import own_versions
 from dgbench.runs.record import DamagedFile, Record, StoredModel
-from dgbench.runs.rules import FAIR_RULES
+from dgbench.runs.selection_rules import FAIR_RULES
 from dgbench.runs.tensors import load_weights
 from dgbench.training.building import Blueprint
 from dgbench.training.calibration import Calibration, calibration_file, sample_outputs

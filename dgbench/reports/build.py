@@ -29,7 +29,7 @@ from dgbench.reports.rows import by_setup, find_rows
 from dgbench.reports.sheet import Sheet
 from dgbench.reports.view import AUTO, View
 from dgbench.runs.record import Record
-from dgbench.runs.rules import DOMAINBED_RULES, RULES, Oracle, SourceValidation
+from dgbench.runs.selection_rules import DOMAINBED_RULES, RULES, Oracle, SourceValidation
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

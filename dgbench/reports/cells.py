@@ -12,7 +12,7 @@ from dgbench.reports.records import Problem, grouped, lower_is_better, outcome_o
 from dgbench.reports.rows import AVERAGE, WORST, Row, Setup, Targets
 from dgbench.reports.view import SPLITS, View
 from dgbench.runs.record import POOLED, Record
-from dgbench.runs.rules import Oracle
+from dgbench.runs.selection_rules import Oracle
 
 #: `table` is a number for each rule, metric and setup, and `row` is a `Row`.
 _ROW = ["table", "row", "rule", "metric", "lower_is_better"]

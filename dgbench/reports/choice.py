@@ -30,7 +30,15 @@ from dgbench.reports.records import (
 )
 from dgbench.reports.rows import DOMAINBED_SPLIT, Row, by_setup, find_rows
 from dgbench.runs.record import Epoch, Metrics, Record, Score
-from dgbench.runs.rules import LEAVE_ONE_DOMAIN_OUT, TEST_DOMAIN, TRAINING_DOMAIN, Last, Merit, SourceValidation, merit
+from dgbench.runs.selection_rules import (
+    LEAVE_ONE_DOMAIN_OUT,
+    TEST_DOMAIN,
+    TRAINING_DOMAIN,
+    Last,
+    Merit,
+    SourceValidation,
+    merit,
+)
 
 #: Seed → score.
 Scores = dict[int, float]

@@ -10,7 +10,7 @@ from dgbench.reports.cells import Notes
 from dgbench.reports.records import counted
 from dgbench.reports.rows import Row
 from dgbench.runs.record import Record
-from dgbench.runs.rules import Oracle, SourceValidation
+from dgbench.runs.selection_rules import Oracle, SourceValidation
 
 #: Two seeds leave one degree of freedom, and an interval too wide to mean anything.
 LEAST_SEEDS = 3

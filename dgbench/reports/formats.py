@@ -18,7 +18,7 @@ from dgbench.reports.records import as_text, counts_steps, differing_settings
 from dgbench.reports.sheet import as_markdown, as_terminal
 from dgbench.reports.view import SPLITS
 from dgbench.runs.record import POOLED, Record
-from dgbench.runs.rules import SourceValidation
+from dgbench.runs.selection_rules import SourceValidation
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -13,7 +13,7 @@ from dgbench.reports.names import pretraining_note
 from dgbench.reports.records import CHOSEN, OWN_CODE, Problem, edited_methods, span
 from dgbench.reports.rows import Row, Setup, Targets
 from dgbench.runs.record import POOLED, Record
-from dgbench.runs.rules import Oracle
+from dgbench.runs.selection_rules import Oracle
 
 _PUBLISHED_RECIPES = ("csu_", "conststyle_", "domainbed")
 _NOT_CURED_BY_TRAINING = ("diverged", "undefined", "duplicated")

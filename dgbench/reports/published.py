@@ -17,7 +17,7 @@ from dgbench.reports.records import as_text, comparable, counted
 from dgbench.reports.sheet import Entry, Line, Sheet
 from dgbench.reports.view import View
 from dgbench.runs.record import Record
-from dgbench.runs.rules import DOMAINBED_RULES, Oracle
+from dgbench.runs.selection_rules import DOMAINBED_RULES, Oracle
 
 _PAPERS_WEIGHTS = "tv_in1k"
 #: Overrides that change nothing of a recipe, or whose effect is checked in the record itself, or stated in a note.

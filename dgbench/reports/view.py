@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
-from dgbench.runs.rules import WORDINGS, SourceValidation
+from dgbench.runs.selection_rules import WORDINGS, SourceValidation
 
 Keys = Annotated[tuple[str, ...], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
 #: A domain may be called 2019, which the command line reads as a number.

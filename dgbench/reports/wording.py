@@ -8,7 +8,7 @@ from dgbench.reports.names import pretraining_data, renamer
 from dgbench.reports.records import COSTS, VAL_ACCURACY, span, unit_of
 from dgbench.reports.rows import AVERAGE, Setup
 from dgbench.runs.record import POOLED
-from dgbench.runs.rules import (
+from dgbench.runs.selection_rules import (
     LEAVE_ONE_DOMAIN_OUT,
     TEST_DOMAIN,
     TRAINING_DOMAIN,

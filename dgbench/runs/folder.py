@@ -13,7 +13,7 @@ from dgbench.common.errors import IF_OLDER, UserError, listing
 from dgbench.common.files import is_locked, locked, locked_if_free
 from dgbench.common.hashing import hash_file, hash_value
 from dgbench.runs.record import RECORD_NAME, DamagedFile, NewerFormat, Record, Stored, StoredModel, TrainingRecord
-from dgbench.runs.rules import FAIR_RULES
+from dgbench.runs.selection_rules import FAIR_RULES
 
 #: The folder of what scoring measures on the sources.
 CALIBRATION = "trust"

@@ -13,10 +13,10 @@ from dgbench.data.image_set import ImageSet, pooled
 from dgbench.data.table import without_straddling
 from dgbench.methods import Method
 from dgbench.training.building import Blueprint, placed
-from dgbench.training.clock import Clock
 from dgbench.training.device import choose_runtime
 from dgbench.training.plan import Run
 from dgbench.training.probing import FeatureCache, anchor_of, require_what_a_probe_needs
+from dgbench.training.schedule import Clock
 from dgbench.training.scoring import Scorer
 from dgbench.training.seeds import SETUP, reseed
 from dgbench.training.solving import HeadSolver

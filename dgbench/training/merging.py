@@ -12,7 +12,7 @@ from dgbench.common.errors import RunFailed, collecting
 from dgbench.methods import Method
 from dgbench.runs.provenance import software
 from dgbench.runs.record import Epoch, TrainingRecord
-from dgbench.runs.rules import FAIR_RULES, SourceValidation
+from dgbench.runs.selection_rules import FAIR_RULES, SourceValidation
 from dgbench.runs.tensors import load_weights, save_tensors, snapshot
 from dgbench.training.assembly import Assembly
 from dgbench.training.averaging import averaged_parameters

@@ -15,7 +15,7 @@ from dgbench.data.image_set import ImageSet
 from dgbench.methods import Method
 from dgbench.runs import migration
 from dgbench.runs.record import Epoch, Metrics, Record, Score, TrainingRecord, metric_text
-from dgbench.runs.rules import FAIR_RULES
+from dgbench.runs.selection_rules import FAIR_RULES
 from dgbench.runs.tensors import load_weights
 from dgbench.tasks import Answers
 from dgbench.training.adapting import Options, adapted_answers, choose_options

@@ -16,7 +16,7 @@ from dgbench.data.image_set import ImageSet
 from dgbench.data.images import Indices
 from dgbench.methods import Method
 from dgbench.runs.record import POOLED, Metrics, Part
-from dgbench.runs.rules import Merit, merit_under
+from dgbench.runs.selection_rules import Merit, merit_under
 from dgbench.tasks.base import Answers, task_of
 from dgbench.training.device import Runtime, if_memory_runs_out
 

@@ -8,7 +8,7 @@ import torch
 from dgbench.common.files import write_atomically
 from dgbench.methods import Method
 from dgbench.runs.record import Epoch, TrainingRecord
-from dgbench.runs.rules import FAIR_RULES, RULES
+from dgbench.runs.selection_rules import FAIR_RULES, RULES
 from dgbench.runs.tensors import Tensors, save_tensors, snapshot
 from dgbench.training.assembly import Assembly
 

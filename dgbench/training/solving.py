@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from dgbench.data.image_set import ImageSet
-from dgbench.runs.rules import merit_under
+from dgbench.runs.selection_rules import merit_under
 from dgbench.tasks import Answers
 from dgbench.training.scoring import Scorer
 from dgbench.training.sources import Sources

@@ -24,7 +24,7 @@ from dgbench.data.image_set import ImageSet
 from dgbench.data.images import Indices
 from dgbench.data.names import class_numbers
 from dgbench.methods import Batch, Method
-from dgbench.training.clock import Clock
+from dgbench.training.schedule import Clock
 from dgbench.training.seeds import data_generator
 
 #: On PACS, a pass that is split by domain takes over half of the images.

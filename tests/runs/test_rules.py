@@ -1,6 +1,6 @@
 import pytest
 
-from dgbench.runs.rules import RULES
+from dgbench.runs.selection_rules import RULES
 from tests.support.settings import settings_for
 
 HISTORY = [

@@ -1,6 +1,6 @@
 """Plays a short training to a tracker: resumed inside an epoch, validated between epochs, with a logged penalty."""
 
-from dgbench.training.clock import Clock
+from dgbench.training.schedule import Clock
 from dgbench.training.tracking.base import Outline
 
 LINES = [

@@ -4,8 +4,8 @@ import torch
 from safetensors.torch import load_file
 
 from dgbench.training.assembly import Assembly
-from dgbench.training.clock import Clock
 from dgbench.training.optimisers import RecipeOptimisers
+from dgbench.training.schedule import Clock
 from tests.support.people import DUKE, few_files, write_people
 from tests.support.settings import run_for, settings_for
 

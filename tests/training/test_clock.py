@@ -9,7 +9,7 @@ from dgbench import load
 from dgbench.common.settings import TrainSettings
 from dgbench.data.batches import batches_per_domain
 from dgbench.methods.erm import ERM
-from dgbench.training.clock import Clock
+from dgbench.training.schedule import Clock
 
 
 def clock_of(length_of_epoch, **train):

@@ -15,7 +15,7 @@ from matplotlib.lines import Line2D
 from dgbench.common.errors import listing
 from dgbench.experiments.analysis.observing import Sample, Vectors
 from dgbench.reports.figure import COLOURS
-from dgbench.runs.rules import RULES
+from dgbench.runs.selection_rules import RULES
 from dgbench.training.plan import Run
 
 #: More colours than this cannot be told apart, so a legend would not help.

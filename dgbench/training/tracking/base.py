@@ -7,7 +7,7 @@ from typing import Self
 
 from dgbench.common.settings import Settings
 from dgbench.runs.record import Epoch, Record
-from dgbench.training.clock import Clock
+from dgbench.training.schedule import Clock
 
 
 @dataclass(frozen=True, kw_only=True)
