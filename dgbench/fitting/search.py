@@ -222,9 +222,9 @@ class Search:
                 # Scoring the others alone would reward a model that never names these classes.
                 where = "in two groups" if self.settings.dataset.folds else "at two sites"
                 raise UserError(
-                    f"{listing(each.name for each in own)} cannot be held out, so nothing would show that a model tells "
-                    f"the classes apart, and not just where they come from. Add images, so that each class is {where}. "
-                    f"{reason}"
+                    f"{listing(each.name for each in own)} cannot be held out, so nothing would show that a model "
+                    "tells the classes apart, and not just where they come from. "
+                    f"Add images, so that each class is {where}. {reason}"
                 ) from reason
         return [[domain.name for domain in own] for own in sets]
 
