@@ -196,10 +196,5 @@ def test_importing_the_layers_loads_nothing_heavy_but_torch():
     code = "import sys, dgbench.style; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
     names = set(loaded.stdout.split())
-    assert not names & {"sklearn", "timm", "hydra", "omegaconf", "torch._dynamo"}
-    assert {name.split(".")[1] for name in names if name.startswith("dgbench.")} == {
-        "style",
-        "devices",
-        "errors",
-        "moved",
-    }
+    assert not names & {"sklearn", "timm", "hydra", "omegaconf", "pydantic", "torch._dynamo"}
+    assert {name.split(".")[1] for name in names if name.startswith("dgbench.")} == {"style", "common"}

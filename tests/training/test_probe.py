@@ -29,7 +29,7 @@ def test_features_are_computed_once_for_each_domain_weights_and_size(dgbench, pr
 
 def test_damaged_features_are_computed_again(dgbench, probe, tmp_path):
     dgbench.train(*probe)
-    before, file = dgbench.weights(), next(tmp_path.glob("cache/features/*.safetensors"))
+    before, file = dgbench.weights(), next(tmp_path.glob("cache/features/**/*.safetensors"))
     file.write_bytes(file.read_bytes()[:-100] + bytes(100))
     assert dgbench.train(*probe, "rerun=true").err.count(COMPUTING) == 1
     assert dgbench.weights() == before
