@@ -10,6 +10,7 @@ commit refuses, such as a newer method, is named and left out.
 
 import argparse
 import json
+import math
 import os
 import shutil
 import subprocess
@@ -78,6 +79,15 @@ _BRANCHES = {
     "plug_in": "train --config-dir=own method=style_drift",
 }
 
+#: The changelog's steps that repeat a run of 0.1.
+_AS_IN_0_1 = {
+    "eqrm": "method.select_early=true",
+    "irm": "method.select_early=true",
+    "lora": "augment=strong",
+    "miro": "train.freeze_bn=false",
+    "vrex": "method.select_early=true",
+}
+
 #: One process for all of a side's commands, since importing takes longer than any of them.
 _RUN_COMMANDS = """
 import json, pathlib, runpy, sys
@@ -103,6 +113,7 @@ def command(text: str) -> list[str]:
 
 def all_cases() -> Cases:
     methods = {name: f"train method={name} {STRONG_OPTIONS.get(name, '')}" for name in METHODS}
+    methods |= {name: f"{methods[name]} method.anneal=1" for name in ("irm", "vrex")}  # 0.1's default never comes
     return {name: command(text) for name, text in (methods | _BRANCHES).items()}
 
 
@@ -177,10 +188,10 @@ def _results(folder: Path) -> list[dict[str, Any]]:
 
 
 def _holds(now: Any, then: Any) -> bool:
-    """Equal, but that a record may have gained keys."""
+    """Equal, but that a record may have gained keys, and that a metric may be summed in another order."""
     if isinstance(then, dict):
         return isinstance(now, dict) and all(key in now and _holds(now[key], then[key]) for key in then)
-    return bool(now == then)
+    return math.isclose(now, then, rel_tol=1e-12) if isinstance(then, float) else bool(now == then)
 
 
 def _differences(name: str, ours: Path, theirs: Path) -> list[str]:
@@ -198,9 +209,10 @@ def compare(commit: str, cases: Cases, scratch: Path, keep: Path | None = None) 
     full_name = subprocess.check_output(["git", "rev-parse", commit], cwd=CHECKOUT, text=True).strip()
     ours, theirs = scratch / "checkout", (keep or scratch) / full_name
     train(code, cases, theirs)
-    accepted = {name: words for name, words in cases.items() if _outcome(theirs, name)["status"] != 2}
-    if not any("tie_break" in file.read_text() for file in code.rglob("*.yaml")):
-        accepted = {name: [*words, "train.tie_break=earliest"] for name, words in accepted.items()}  # its only rule
+    accepted = {name: words for name, words in cases.items() if _outcome(theirs, name)["status"] in (0, 1)}
+    if not any("tie_break" in file.read_text() for file in code.rglob("*.yaml")):  # as in 0.1
+        for name, words in accepted.items():
+            accepted[name] = [*words, "train.tie_break=earliest", *_AS_IN_0_1.get(name, "").split()]
     train(CHECKOUT, accepted, ours)
     return {name: _differences(name, ours, theirs) for name in accepted}
 
