@@ -113,7 +113,6 @@ def command(text: str) -> list[str]:
 
 def all_cases() -> Cases:
     methods = {name: f"train method={name} {STRONG_OPTIONS.get(name, '')}" for name in METHODS}
-    methods |= {name: f"{methods[name]} method.anneal=1" for name in ("irm", "vrex")}  # 0.1's default never comes
     return {name: command(text) for name, text in (methods | _BRANCHES).items()}
 
 
@@ -208,6 +207,8 @@ def compare(commit: str, cases: Cases, scratch: Path, keep: Path | None = None) 
     code = unpack(commit, scratch / "code")
     full_name = subprocess.check_output(["git", "rev-parse", commit], cwd=CHECKOUT, text=True).strip()
     ours, theirs = scratch / "checkout", (keep or scratch) / full_name
+    # In so short a run, 0.1 never switches their penalty on by itself.
+    cases = {name: [*words, "method.anneal=3"] if name in ("irm", "vrex") else words for name, words in cases.items()}
     train(code, cases, theirs)
     accepted = {name: words for name, words in cases.items() if _outcome(theirs, name)["status"] in (0, 1)}
     if not any("tie_break" in file.read_text() for file in code.rglob("*.yaml")):  # as in 0.1
