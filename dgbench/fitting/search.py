@@ -56,9 +56,13 @@ class Trial:
         return fmean(self.scores.values())
 
     @property
+    def is_zero_shot(self) -> bool:
+        """Then more images would teach it nothing."""
+        return self.runs[0].settings.train.zero_shot
+
+    @property
     def learns_from_features(self) -> bool:
-        train = self.runs[0].settings.train
-        return train.solve and not train.zero_shot
+        return self.runs[0].settings.train.solve and not self.is_zero_shot
 
 
 class _OutOfTime(Exception):
@@ -132,7 +136,8 @@ class Search:
                 log.info("%s: not scored. %s", candidate.name, self.missed[candidate.name])
         if self.best is None:
             raise RunFailed(f"No candidate has a score: {listing(self.missed.values(), 3, ' ')}")
-        self._train_on_more(self.best)
+        if not self.best.is_zero_shot:
+            self._train_on_more(self.best)
 
     def final_run(self, candidate: Candidate, share: float) -> Run:
         return self._planner.runs(self._settings(candidate, share, target="none"))[0]
@@ -256,7 +261,7 @@ class Search:
         return self._costs.of(candidate, self._settings(candidate, share), self._count(share), runs, self._done)
 
     def _cost_of_more(self, trial: Trial, share: float) -> float:
-        if share <= self.share:
+        if share <= self.share or trial.is_zero_shot:
             return 0.0
         return self._costs.of(
             trial.candidate, self._settings(trial.candidate, share), self._count(share), 1, self._done

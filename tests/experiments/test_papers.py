@@ -48,7 +48,7 @@ ONE_TARGET = {
     "reid": "target=dukemtmc",
 }
 NARROWED = {
-    "domainbed_pacs": ["seeds=[0]", "draws=2"],
+    "domainbed_pacs": ["seeds=[0]", "draws=2", "train.steps=8"],
     "csu_stability": ["seeds=[0,1,2]"],
     "conststyle_pacs": ["methods=[erm,crossgrad]", "holdout=2"],
     "conststyle_table7": ["methods=[erm]"],
