@@ -7,7 +7,7 @@ from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
-from scipy import special, stats
+from scipy import stats
 
 from dgbench.data.image_set import ImageSet
 from dgbench.data.images import Indices
@@ -41,9 +41,9 @@ def promise(trials: Sequence[Trial], merit: Callable[[float], float], in_percent
 
 
 def _range_in_percent(scores: np.ndarray, counts: np.ndarray) -> tuple[float, float]:
-    """On log-odds, where domains differ about as much near 99% as near 70%. Half an image keeps those finite."""
-    shares = (scores / 100 * counts + 0.5) / (counts + 1)
-    low, high = special.expit(_next_value(special.logit(shares), 1 / (counts * shares * (1 - shares))))
+    """On the arcsine scale, where luck moves 99% as far as 70%. On log-odds, a perfect domain would swamp the rest."""
+    angles = _next_value(np.arcsin(np.sqrt(scores / 100)), 1 / (4 * counts))
+    low, high = np.sin(angles.clip(0, math.pi / 2)) ** 2
     return 100 * float(low), 100 * float(high)
 
 

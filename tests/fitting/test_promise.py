@@ -38,6 +38,10 @@ def test_fewer_domains_give_a_wider_range_and_perfect_ones_no_certainty():
     assert perfect.low < 95 < perfect.expected == perfect.high == 100
 
 
+def test_a_perfect_domain_does_not_make_the_range_useless():
+    assert promised([[98, 100, 85]], 400).low > 33
+
+
 def site(random, signal, bias=0.0, count=400):
     """Logits that are calibrated, but for a `bias` of the site's toward the first class."""
     labels = np.arange(count) % 4
