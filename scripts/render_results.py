@@ -1,9 +1,12 @@
 """Renders results/tables from the records in results/runs, and copies tables into the pages that quote them."""
 
+import json
 import os
 import re
 from collections.abc import Iterable, Sequence
+from itertools import combinations
 from pathlib import Path
+from statistics import fmean
 from typing import TYPE_CHECKING
 
 from dgbench.common.text import csv_text
@@ -23,6 +26,8 @@ if TYPE_CHECKING:
 ROOT = Path(__file__).parents[1]
 #: From the root, since the commands under a table name their folder, and must read the same in every checkout.
 RUNS, DEMO, TABLES = Path("results/runs"), Path("results/demo"), Path("results/tables")
+#: What scripts/measure_fit.py wrote, by each dataset's title.
+FITS = {"PACS": "pacs", "Digits": "digit5", "Demo": "lighting"}
 QUOTING = (Path("README.md"), Path("results/README.md"))
 #: Published tables that fill up cell by cell, with whatever records have their settings.
 GROWING = ("csu_table1",)
@@ -76,6 +81,32 @@ def state_table(figures: dict[str, tuple[int, str, int]]) -> str:
     return _markdown([header, [":--"] * 3 + ["--:"] * 3, *rows])
 
 
+def fit_tables() -> dict[str, str]:
+    summary, rows = [], []
+    for title, name in FITS.items():
+        fits = json.loads(Path(f"results/fit/{name}.json").read_text())
+        pairs, held = [], 0
+        for domain, each in fits.items():
+            fit, accuracy, estimate = each["fit"], each["unseen"]["accuracy"], each["unseen"]["estimated_accuracy"]
+            pairs.append((accuracy, estimate))
+            held += fit["low"] <= accuracy <= fit["high"]
+            promise = f"{fit['expected']:.1f} ({fit['low']:.1f} to {fit['high']:.1f})"
+            minutes = f"{each['wall_seconds'] / 60:.1f} of {each['minutes']:g}"
+            measured = [f"{estimate:.1f}", f"{accuracy:.1f}", f"{each['unseen']['images']:,.0f}"]
+            rows.append([f"{title}: {domain}", fit["chosen"], minutes, promise, *measured])
+        in_order = [(one[0] - other[0]) * (one[1] - other[1]) > 0 for one, other in combinations(pairs, 2)]
+        mean, error = fmean(each[0] for each in pairs), fmean(abs(each[0] - each[1]) for each in pairs)
+        summary.append(
+            [title, f"{mean:.1f}", f"{held} of {len(fits)}", f"{error:.1f}", f"{sum(in_order)} of {len(in_order)}"]
+        )
+    totals = ["Data", "Mean accuracy", "The range held", "The estimate was off by", "Pairs in the right order"]
+    header = ["Unseen domain", "Chosen", "Minutes", "Expected (range)", "Estimate without labels", "Accuracy", "Images"]
+    return {
+        "fit": _markdown([totals, [":--"] + ["--:"] * 4, *summary]),
+        "fit_domains": _markdown([header, [":--"] * 2 + ["--:"] * 5, *rows]),
+    }
+
+
 def _markdown(rows: Iterable[Sequence[str]]) -> str:
     return "".join(f"| {' | '.join(row)} |\n" for row in rows)
 
@@ -90,6 +121,7 @@ def rendered() -> tuple[dict[Path, str], dict[Path, "Figure"]]:
         for suffix, form in ((".md", "markdown"), (".csv", "csv"))
     }
     tables = {path.stem: text for path, text in files.items() if path.suffix == ".md"} | {"state": state_table(figures)}
+    tables |= fit_tables()
     header = ["experiment", "trainings", "million_images", "reproduced"]
     files[STATE_FILE] = csv_text([header, *([name, *each] for name, each in figures.items())])
 
