@@ -186,20 +186,22 @@ def _results(folder: Path) -> list[dict[str, Any]]:
     return sorted(results, key=lambda result: result["run ids"])
 
 
-def _holds(now: Any, then: Any) -> bool:
+def _holds(now: Any, then: Any, but: set[str]) -> bool:
     """Equal, but that a record may have gained keys, and that a metric may be summed in another order."""
     if isinstance(then, dict):
-        return isinstance(now, dict) and all(key in now and _holds(now[key], then[key]) for key in then)
+        return isinstance(now, dict) and all(
+            key in now and _holds(now[key], then[key], but) for key in then.keys() - but
+        )
     return math.isclose(now, then, rel_tol=1e-12) if isinstance(then, float) else bool(now == then)
 
 
-def _differences(name: str, ours: Path, theirs: Path) -> list[str]:
+def _differences(name: str, ours: Path, theirs: Path, but: set[str]) -> list[str]:
     now, then = _results(ours / name), _results(theirs / name)
     if _outcome(ours, name)["status"] or _outcome(theirs, name)["status"] or not then:
         return ["a command failed"]
     if len(now) != len(then):
         return ["the number of records"]
-    return [each for each in then[0] if not all(_holds(a[each], b[each]) for a, b in zip(now, then, strict=True))]
+    return [each for each in then[0] if not all(_holds(a[each], b[each], but) for a, b in zip(now, then, strict=True))]
 
 
 def compare(commit: str, cases: Cases, scratch: Path, keep: Path | None = None) -> dict[str, list[str]]:
@@ -211,11 +213,13 @@ def compare(commit: str, cases: Cases, scratch: Path, keep: Path | None = None) 
     cases = {name: [*words, "method.anneal=3"] if name in ("irm", "vrex") else words for name, words in cases.items()}
     train(code, cases, theirs)
     accepted = {name: words for name, words in cases.items() if _outcome(theirs, name)["status"] in (0, 1)}
+    redefined = set()
     if not any("tie_break" in file.read_text() for file in code.rglob("*.yaml")):  # as in 0.1
+        redefined.add("auroc")  # which ranked probabilities, and so had ties from rounding
         for name, words in accepted.items():
             accepted[name] = [*words, "train.tie_break=earliest", *_AS_IN_0_1.get(name, "").split()]
     train(CHECKOUT, accepted, ours)
-    return {name: _differences(name, ours, theirs) for name in accepted}
+    return {name: _differences(name, ours, theirs, redefined) for name in accepted}
 
 
 def main() -> None:
