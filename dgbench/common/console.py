@@ -94,3 +94,15 @@ def messages_shown() -> Iterator[None]:
     finally:
         logger.handlers[:], logger.propagate = handlers, propagate
         logger.setLevel(level)
+
+
+@contextmanager
+def log_level(name: str, level: int) -> Iterator[None]:
+    """Hides that logger's lesser messages for a while."""
+    logger = logging.getLogger(name)
+    before = logger.level
+    logger.setLevel(level)
+    try:
+        yield
+    finally:
+        logger.setLevel(before)

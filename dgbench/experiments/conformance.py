@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import count
@@ -14,6 +14,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from dgbench.common.console import log_level
 from dgbench.common.errors import UserError, listing, suggest
 from dgbench.common.settings import MethodSettings, Settings, TaskSettings
 from dgbench.data.images import ImageArray
@@ -302,7 +303,7 @@ def run_checks(method: MethodSettings, task: TaskSettings, only: Sequence[str] |
             try:
                 if name in _NEED_REPEATABLE_RUNS and not repeatable:
                     raise CheckFailed("This cannot be told until repeats_under_a_seed passes.")
-                with _without_progress():
+                with log_level("dgbench", logging.ERROR):
                     CHECKS[name](subject)
             except UserError:
                 raise
@@ -310,14 +311,3 @@ def run_checks(method: MethodSettings, task: TaskSettings, only: Sequence[str] |
                 error = failure
                 repeatable &= name != "repeats_under_a_seed"
             yield Outcome(name, error)
-
-
-@contextmanager
-def _without_progress() -> Iterator[None]:
-    logger = logging.getLogger("dgbench")
-    level = logger.level
-    logger.setLevel(logging.ERROR)
-    try:
-        yield
-    finally:
-        logger.setLevel(level)

@@ -9,7 +9,7 @@ from time import monotonic
 
 import numpy as np
 
-from dgbench.common.console import duration
+from dgbench.common.console import duration, log_level
 from dgbench.common.errors import RunFailed, UserError, listing
 from dgbench.common.settings import Settings
 from dgbench.config.composer import Composer
@@ -202,7 +202,7 @@ class Search:
     def _train(self, candidate: Candidate, runs: Sequence[Run]) -> list[Record]:
         """The first candidate has no deadline, so that there is a model in any case."""
         is_timed = self.best is not None and not runs[0].settings.train.solve
-        with _without_each_runs_lines():
+        with log_level("dgbench.training", logging.CRITICAL):
             Launch(runs).run((lambda _: _Deadline(lambda: self._left(candidate))) if is_timed else None)
         records = [run.stored_record() for run in runs]
         if unfinished := [record for record in records if record.status != "done"]:
@@ -291,14 +291,3 @@ def class_counts(domains: Sequence[Domain]) -> np.ndarray:
 def _has_rare_classes(domains: Sequence[Domain]) -> bool:
     counts = class_counts(domains).sum(0)
     return bool(counts.max() > _RARE * counts.min())
-
-
-@contextmanager
-def _without_each_runs_lines() -> Iterator[None]:
-    logger = logging.getLogger("dgbench.training")
-    level = logger.level
-    logger.setLevel(logging.CRITICAL)
-    try:
-        yield
-    finally:
-        logger.setLevel(level)
