@@ -5,8 +5,14 @@
 #   core      the subset is made small enough for all of these to be tried
 candidates:
   - name: small CNN
-    keys: {recipe: finetune, method: erm, backbone: tiny_cnn, dataset.image_size: 32, train.lr: 0.005, train.epochs: 5}
+    keys: &small    # a fixed number of steps, since a few passes over a few images teach it nothing
+      {recipe: finetune, method: erm, backbone: tiny_cnn, dataset.image_size: 32, train.lr: 0.005, train.epochs: 6,
+       train.steps_per_epoch: 100}
     gflops: 0.004
+    core: true
+  - name: small CNN with ConstStyle
+    keys: {<<: *small, method: conststyle, method.positions: [0], method.interval: 2}
+    gflops: 0.005
     core: true
   - name: CLIP-B/32 probe
     keys: {recipe: probe, backbone: clip_b32, backbone.projected: true, dataset.resample: bicubic, train.balance: domain}

@@ -20,7 +20,7 @@ from dgbench.training.device import Runtime
 #: A network reaches about these shares of the speed of one large product of matrices.
 _EFFICIENCY = {"probe": 0.75, "training": 0.5}
 #: In seconds on a CPU of 100 GFLOPS: what a pass costs beside its arithmetic, and the solver's share for an image.
-_PER_PASS, _PER_SOLVED_IMAGE = 0.0004, 0.001
+_PER_PASS, _PER_SOLVED_IMAGE = 0.0001, 0.001
 #: Likewise: to check and to score a run, to build a frozen backbone, and to export a model.
 _PER_RUN, _TO_BUILD, _TO_SHIP = 1.0, 8.0, {"small": 12.0, "large": 45.0}
 
@@ -88,7 +88,9 @@ class Costs:
             if new > 0:
                 seconds += _TO_BUILD * self._on_the_host + new * gflops / (self._gflops * _EFFICIENCY["probe"])
         else:
-            passes = max(1, runs - 1) * images * (3 * (settings.train.epochs or 1) + 1 + settings.train.probe_first)
+            train, seen = settings.train, max(1, runs - 1) * images
+            per_epoch = runs * train.steps_per_epoch * train.batch_size or seen
+            passes = 3 * (train.epochs or 1) * per_epoch + (1 + train.probe_first) * seen
             seconds += passes * (gflops / (self._gflops * _EFFICIENCY["training"]) + _PER_PASS * self._on_the_host)
         return seconds * self._slowness[settings.is_probe]
 

@@ -56,7 +56,7 @@ def write_card(record: FitRecord, search: Search, file: Path) -> None:
         sentence=in_a_sentence(record),
         coverage=round(100 * COVERAGE),
         sizes={domain.name: len(domain.labels) for domain in search.domains},
-        counts=best.counts,
+        is_scored_on_more=best.on_more is not None,
         trained=best.final.stored_record().counts["train"],
         warnings=list(
             dict.fromkeys(each for own in (*best.records, best.final.stored_record()) for each in own.warnings)
@@ -73,7 +73,7 @@ def write_card(record: FitRecord, search: Search, file: Path) -> None:
 
 def _of_classes(search: Search, best: Trial) -> dict[str, Any]:
     classes, counts = class_union(search.domains), class_counts(search.domains)
-    mistakes, totals = _mistakes(best)
+    mistakes, totals = _mistakes(best.largest)
     commonest = sorted(mistakes, key=lambda pair: -len(mistakes[pair]))[:_MOST_CONFUSIONS]
     return {
         "classes": classes,

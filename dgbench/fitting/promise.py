@@ -25,19 +25,21 @@ class Promise(NamedTuple):
     low: float
     high: float
     domains: dict[str, float]
+    counts: dict[str, int]
 
 
 def promise(trials: Sequence[Trial], merit: Callable[[float], float], in_percent: bool) -> Promise:
     """The best of many noisy scores is too high. So a domain scores the candidate that the other domains choose."""
-    domains = {}
+    chosen = {}
     for name in trials[0].scores:
         elsewhere = [fmean(score for other, score in each.scores.items() if other != name) for each in trials]
-        chosen = max(reversed(range(len(trials))), key=lambda place: merit(elsewhere[place]))
-        domains[name] = trials[chosen].scores[name]
-    scores, counts = np.array([*domains.values()]), np.array([trials[0].counts[name] for name in domains])
-    low, high = (_range_in_percent if in_percent else _range_of_errors)(scores, counts)
+        chosen[name] = trials[max(reversed(range(len(trials))), key=lambda place: merit(elsewhere[place]))].largest
+    domains = {name: trial.scores[name] for name, trial in chosen.items()}
+    counts = {name: trial.counts[name] for name, trial in chosen.items()}
+    scores = np.array([*domains.values()])
+    low, high = (_range_in_percent if in_percent else _range_of_errors)(scores, np.array([*counts.values()]))
     expected = float(scores.mean())
-    return Promise(expected, min(low, expected), max(high, expected), domains)
+    return Promise(expected, min(low, expected), max(high, expected), domains, counts)
 
 
 def _range_in_percent(scores: np.ndarray, counts: np.ndarray) -> tuple[float, float]:

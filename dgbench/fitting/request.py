@@ -65,6 +65,7 @@ class FitRecord(Stored):
     low: float
     high: float
     domains: dict[str, float]
+    counts: dict[str, int] = {}
     chosen: str
     candidates: list[Scored]
     missed: dict[str, str]

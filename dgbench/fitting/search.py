@@ -50,6 +50,13 @@ class Trial:
     seconds: float = 0.0
     #: Trained on all domains. Only a trial that has been the best has one.
     final: Run | None = None
+    #: Of the winner: the same trial on the larger share that its final run has, if there was time for that.
+    on_more: "Trial | None" = None
+
+    @property
+    def largest(self) -> "Trial":
+        """The one that is most like the model that would be shipped."""
+        return self.on_more or self
 
     @property
     def score(self) -> float:
@@ -160,15 +167,7 @@ class Search:
         with self._off_the_clock():
             fetch_weights(settings.backbone.name, settings.backbone.weights, settings.cache_dir)
         started, expected = monotonic(), self._cost(candidate, self.share)
-        runs = self._planner.sweep(self._settings(candidate, self.share, target=names) for names in self.held_out)
-        records = self._train(candidate, runs)
-        parts = {name: each.scores["source_val"].parts[name] for each in records for name in each.targets}
-        scores = {
-            name: score for name, part in parts.items() if (score := part.metrics[settings.eval.metric]) is not None
-        }
-        if len(scores) < 2:
-            raise UserError(f"eval.metric={settings.eval.metric} is undefined in the held-out domains. Set another.")
-        trial = Trial(candidate, runs, records, scores, {name: parts[name].count for name in scores})
+        trial = self._trial(candidate, self.share)
         if self.best is None or self.merit(trial.score) >= self.merit(self.best.score):
             final = self.final_run(candidate, self.share)
             self._train(candidate, [final])
@@ -182,8 +181,17 @@ class Search:
             "%s: %s, in %s. Best so far: %s.", candidate.name, shown, duration(trial.seconds), self.best.candidate.name
         )
 
+    def _trial(self, candidate: Candidate, share: float) -> Trial:
+        runs = self._planner.sweep(self._settings(candidate, share, target=names) for names in self.held_out)
+        records, metric = self._train(candidate, runs), self.settings.eval.metric
+        parts = {name: each.scores["source_val"].parts[name] for each in records for name in each.targets}
+        scores = {name: score for name, part in parts.items() if (score := part.metrics[metric]) is not None}
+        if len(scores) < 2:
+            raise UserError(f"eval.metric={metric} is undefined in the held-out domains. Set another.")
+        return Trial(candidate, runs, records, scores, {name: parts[name].count for name in scores})
+
     def _train_on_more(self, best: Trial) -> None:
-        """On all the images, or on as many as there is time for."""
+        """On all the images, or on as many as there is time for. If time is left then, it is scored on as many."""
         larger = [share for share in _SHARES if share > self.share]
         if share := next(
             (each for each in larger if self._cost_of_more(best, each) < self._left(best.candidate)), None
@@ -193,11 +201,15 @@ class Search:
             try:
                 self._train(best.candidate, [final])
                 best.final = final
+                self._done.append((final.settings, self._count(share)))
+                if self._cost(best.candidate, share) < self._left(best.candidate):
+                    log.info("Scoring it on as many, with each held out again.")
+                    best.on_more = self._trial(best.candidate, share)
             except _OutOfTime:
-                log.info("That ran out of time, so the model is the one that was trained on the subset.")
+                log.info("That ran out of time, so what was done before it counts.")
             except UserError as reason:
                 self.is_cut_short = True
-                log.warning("That failed, so the model is the one that was trained on the subset. %s", reason)
+                log.warning("That failed, so what was done before it counts. %s", reason)
 
     def _train(self, candidate: Candidate, runs: Sequence[Run]) -> list[Record]:
         """The first candidate has no deadline, so that there is a model in any case."""

@@ -148,7 +148,7 @@ def _write_model(best: Trial, folder: RunFolder) -> Calibration:
     model = load_model(str(run.folder.path.absolute()), _RULE, run.settings.runs_dir, None, {}, run.settings.own_code())
     calibration = model.calibration or Calibration(1.0)
     # A solved head has been calibrated on held-out sources already.
-    if run.task.names_one_class and not run.settings.train.solve and (held_out := _held_out(best, run.classes)):
+    if run.task.names_one_class and not run.settings.train.solve and (held_out := _held_out(best.largest, run.classes)):
         calibration = replace(
             Calibration.of_held_out(held_out, not run.settings.dataset.folds), outputs=calibration.outputs
         )

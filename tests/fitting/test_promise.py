@@ -1,20 +1,17 @@
 """The expected score, its range, and the estimate without labels, on simulated domains whose truth is known."""
 
-from types import SimpleNamespace
-
 import numpy as np
 import pytest
 from scipy.special import expit
 
 from dgbench.fitting.promise import promise
+from dgbench.fitting.search import Trial
 from dgbench.tasks.estimates import Estimator
 
 
 def promised(scores, count=200):
     """`scores` is candidates × domains."""
-    trials = [
-        SimpleNamespace(scores=dict(enumerate(row)), counts=dict.fromkeys(range(len(row)), count)) for row in scores
-    ]
+    trials = [Trial(None, [], [], dict(enumerate(row)), dict.fromkeys(range(len(row)), count)) for row in scores]
     return promise(trials, lambda score: score, in_percent=True)
 
 
@@ -24,12 +21,13 @@ def test_the_best_of_many_equal_candidates_is_not_promised():
     assert np.mean([promised(each, 50).expected for each in samples]) == pytest.approx(70, abs=0.6)
 
 
-@pytest.mark.parametrize("domains", [2, 3, 6])
-def test_the_range_holds_nine_new_domains_in_ten(domains):
+# Two domains often agree by luck, and the least deviation that the range then takes makes it hold more often.
+@pytest.mark.parametrize(("domains", "most"), [(2, 0.99), (3, 0.97), (6, 0.97)])
+def test_the_range_holds_nine_new_domains_in_ten(domains, most):
     random = np.random.default_rng(0)
     scores = random.binomial(200, expit(random.normal(1.5, 0.7, (600, domains + 1)))) / 2
     ranges = [promised([each[1:]]) for each in scores]
-    assert 0.87 < np.mean([each.low <= new <= each.high for each, new in zip(ranges, scores[:, 0], strict=True)]) < 0.99
+    assert 0.87 < np.mean([each.low <= new <= each.high for each, new in zip(ranges, scores[:, 0], strict=True)]) < most
 
 
 def test_fewer_domains_give_a_wider_range_and_perfect_ones_no_certainty():

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 from dgbench import UserError, api, load
+from dgbench.training.launch import Launch
 from tests.support.trees import write_tree
 
 
@@ -43,6 +44,32 @@ def test_with_no_time_there_is_still_a_model_calibrated_on_held_out_sites(dgbenc
     assert final["sources"] == ["a", "b", "c"]
     assert load("model").temperature != load(final["run_id"]).temperature
     assert 0.01 <= load("model").temperature <= 100
+
+
+@pytest.fixture
+def on_half(monkeypatch):
+    monkeypatch.setattr("dgbench.fitting.search.Search._share_for_the_core", lambda _: 0.5)
+
+
+def test_a_winner_that_trains_on_more_images_is_scored_on_as_many(dgbench, quickly, tree, on_half):
+    dgbench.ok(*quickly, f"images={tree}")
+    fit = answer(dgbench)
+    assert (fit["compared_share"], fit["trained_share"]) == (0.5, 1)
+    on_all = [each for each in dgbench.records() if each["targets"] and each["config"]["dataset"]["share"] == 1]
+    assert fit["domains"] == {each["targets"][0]: each["scores"]["source_val"]["accuracy"] for each in on_all}
+    assert sum(fit["counts"].values()) == fit["images"]
+
+
+def test_if_that_training_fails_the_model_of_the_subset_is_shipped(dgbench, quickly, tree, on_half, monkeypatch):
+    def fail_on_all(runs):
+        if runs[0].settings.dataset.share == 1:
+            raise UserError("The disk is full.")
+        return Launch(runs)
+
+    monkeypatch.setattr("dgbench.fitting.search.Launch", fail_on_all)
+    assert "The disk is full." in dgbench.ok(*quickly, f"images={tree}").err
+    assert (answer(dgbench)["trained_share"], answer(dgbench)["is_complete"]) == (0.5, False)
+    assert load("model").classes == ["bars", "checks", "rows"]
 
 
 def test_ctrl_c_leaves_the_best_model_yet(dgbench, quickly, tree, monkeypatch):
