@@ -3,6 +3,7 @@
 #   gflops    of one image's forward pass, at the size that those keys give
 #   weights   one of those below
 #   core      the subset is made small enough for all of these to be tried
+#   label_kinds   what it can learn: a class, a row of labels or numbers, or a mask; by default the first two
 candidates:
   - name: small CNN
     keys: &small    # a fixed number of steps, since a few passes over a few images teach it nothing
@@ -19,9 +20,11 @@ candidates:
     <<: &clip_b32 {gflops: 8.8, weights: clip, core: true}
   - name: CLIP-B/32 zero-shot
     keys: {recipe: zero_shot}
+    label_kinds: [class]
     <<: *clip_b32
   - name: CLIP-B/32 anchored probe
     keys: {recipe: anchored_probe, train.balance: domain}
+    label_kinds: [class]
     <<: *clip_b32
   - name: DINOv2-S/14 probe
     keys: {recipe: probe, dataset.resample: bicubic, train.balance: domain}
@@ -30,6 +33,7 @@ candidates:
     core: true
   - name: CLIP-B/16 anchored probe
     keys: {recipe: anchored_probe, backbone: vit_base_patch16_clip_224.openai, train.balance: domain}
+    label_kinds: [class]
     gflops: 35.1
     weights: clip
   - name: ResNet-18 fine-tuned
@@ -42,12 +46,34 @@ candidates:
     weights: imagenet
   - name: DINOv2-S/14 fine-tuned
     keys: {recipe: finetune_vit, method: erm}
+    label_kinds: [class]
     gflops: 12.2
     weights: dinov2
   - name: DINOv2-S/14 fine-tuned with CSU
     keys: {recipe: finetune_vit, method: csu}
+    label_kinds: [class]
     gflops: 13
     weights: dinov2
+  - name: small U-Net
+    keys: &unet
+      {recipe: unet, method: erm, backbone: tiny_cnn, dataset.image_size: 64, train.lr: 0.005,
+       train.backbone_lr_scale: 1.0, train.epochs: 4, train.steps_per_epoch: 50}
+    <<: &small_unet {label_kinds: [mask], gflops: 0.16, core: true}
+  - name: small U-Net with ConstStyle
+    keys: {<<: *unet, method: conststyle, method.positions: [0], method.interval: 1}
+    <<: *small_unet
+  - name: ResNet-18 U-Net at 128 px
+    keys: &resnet_unet {recipe: unet, method: erm, dataset.image_size: 128, train.epochs: 4, train.steps_per_epoch: 30}
+    <<: &for_masks {label_kinds: [mask], gflops: 2.7, weights: imagenet}
+  - name: ResNet-18 U-Net at 128 px with CSU
+    keys: {<<: *resnet_unet, method: csu}
+    <<: *for_masks
+  - name: ResNet-18 U-Net at 384 px
+    keys: &large_unet {recipe: unet, method: erm, dataset.image_size: 384, train.epochs: 10, train.steps_per_epoch: 50}
+    <<: &large {label_kinds: [mask], gflops: 24.4, weights: imagenet}
+  - name: ResNet-18 U-Net at 384 px with CSU
+    keys: {<<: *large_unet, method: csu}
+    <<: *large
 
 weights:
   clip:

@@ -3,7 +3,7 @@
 # `print_config=true` shows the result.
 defaults:
   - _self_
-  - task: classification # what the labels are; the dataset picks one
+  - task: classification # what the labels are: also multilabel, regression, segmentation or retrieval
   - method: conststyle   # how to train; A+B combines two
   - augment: none        # random changes to the training images; the recipe picks one
   - backbone: resnet18   # the network: any timm model, as NAME or NAME.TAG, or one of dgbench's own; the recipe picks one
@@ -34,6 +34,11 @@ dataset:
   folds: null            # cut a dataset of one domain into so many, to hold out in turn; groups stay whole
   protocol: null         # domainbed for DomainBed's splits, in place of the dataset's own
   skip_unreadable: false # leave out unreadable images, and count them, instead of stopping
+  label_separator: null  # under task=multilabel: what stands between the labels in one cell
+  blanks: null           # likewise: an empty cell beside zeros is negative, or ignore leaves it out
+  uncertain: null        # likewise, for -1: negative, positive or ignore
+  mask_values: null      # under task=segmentation: each class's values, as {vessel:[1,255]}
+  mask_ignore: null      # likewise: the value of pixels without a label
   encoding: null         # of a manifest, split lists or folder names that are not UTF-8, such as cp1251
 
 backbone:
@@ -104,7 +109,7 @@ train:
   swad_tolerance: null   # how far its ceiling is raised; 0.3
 
 eval:
-  metric: null           # selects the epoch on source validation: accuracy (the default), balanced_accuracy, macro_f1, auroc or mAP
+  metric: null           # selects the epoch on source validation: accuracy (the default), balanced_accuracy, macro_f1 or auroc; other tasks have their own
   oracle: false          # also score the target at every validation, as the papers' code does
 
 device: auto             # CUDA if present, else MPS, else the CPU; or cpu, mps, cuda, cuda:N

@@ -25,7 +25,7 @@ from dgbench.config.keys import each_of
 from dgbench.config.objects import with_values
 from dgbench.fitting.request import FitRecord, fit_request
 from dgbench.runs.folder import RunFolder
-from dgbench.runs.record import Epoch
+from dgbench.runs.record import Epoch, metric_text
 from dgbench.training.plan import Run
 from dgbench.training.sweep import Sweep
 from dgbench.training.tracking.base import Tracker
@@ -50,6 +50,7 @@ class TrainedRun:
         status: "done", "diverged", "stopped" or "failed".
         accuracy, val_accuracy: in percent, on the targets and on source validation, at the epoch that source
             validation selects. None without a score.
+        metrics, val_metrics: likewise, every metric of the task, by name.
         path: its result.json.
     """
 
@@ -60,11 +61,13 @@ class TrainedRun:
         score = self.stored.scores.get("source_val")
         self.accuracy = score.accuracy if score else None
         self.val_accuracy = score.val_accuracy if score else None
+        self.metrics, self.val_metrics = (score.metrics, score.val_metrics) if score else ({}, {})
         self.path = run.folder.record(run.score_id).absolute()
         self._title = str(run)
 
     def __repr__(self) -> str:
-        score = "" if self.accuracy is None else f", {self.accuracy:.1f}%"
+        task, metric = self.settings.task, self.settings.task.shown[0]
+        score = f", {metric_text(metric, self.metrics[metric], task.errors)}" if self.metrics else ""
         return f"<run {self.id}: {self._title}: {self.status}{score}>"
 
     @property

@@ -19,6 +19,7 @@ device        auto, cpu, mps, cuda or cuda:N
 """
 
 import logging
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import chain
 from pathlib import Path
@@ -87,8 +88,9 @@ def evaluate(command: Command) -> None:
         lines += evaluation.lines(scored)
         rows += evaluation.rows(scored) if per_image else ()
     run_id, dataset = model.stored.run_id, data.settings.name
-    title = f"Run {run_id} on {dataset}, in percent, under the rule {options.rule}"
-    show("\n\n".join(_tables(title, lines)))
+    task = model.settings.task
+    title = f"Run {run_id} on {dataset}{'' if task.errors else ', in percent'}, under the rule {options.rule}"
+    show("\n\n".join([*_tables(title, lines, [*task.errors, *task.unitless]), *model.task.notes()]))
     if others:
         log.info("Picking the best of these would be selection on test data.")
     flat = [
@@ -111,12 +113,20 @@ def _targets(held_out: list[str], data: LoadedDataset, keys: Keys) -> list[str]:
     return everything if wanted == ["all"] else match_names(wanted, data.domains, "target")
 
 
-def _tables(title: str, lines: Sequence["Line"]) -> Iterator[str]:
+def _tables(title: str, lines: Sequence["Line"], not_in_percent: Sequence[str]) -> Iterator[str]:
     if any(line.scores.get("adapted") for line in lines):
         title += ".\nIt adapted to these images, without their labels, so this is not plain generalization."
     yield title
     names = [{key: str(value) for key, value in line.settings.items()} | {"target": line.target} for line in lines]
-    yield _table([name | line.scores for name, line in zip(names, lines, strict=True)])
+    wholes, by_label = [], []
+    for name, line in zip(names, lines, strict=True):
+        labels: dict[str, dict[str, Any]] = defaultdict(dict)
+        for key, value in line.scores.items():
+            metric, _, label = key.partition("/")
+            labels[label][metric] = f"{value:.4g}" if metric in not_in_percent and value is not None else value
+        wholes.append(name | labels.pop(""))
+        by_label += [name | {"label": label} | own for label, own in labels.items()]
+    yield from map(_table, filter(None, (wholes, by_label)))
     for place, heading in enumerate(lines[-1].details):  # the last line pools the others
         parts = [[*line.details.values()][place] for line in lines]
         keys = [key for key in parts[0] if any(part[key] is not None for part in parts)]

@@ -7,7 +7,7 @@ images        a <domain>/<class>/<image> tree, or a manifest; with one domain, t
 output        the folder for model.onnx, card.html and fit.json (default: model, unless that is of other images)
 minutes       the budget for all of it but downloads (default: 10). Ctrl-C writes the best model so far
 unrestricted  true uses only pretrained weights whose makers allow any use
-eval.metric   what to optimise (default: accuracy, or balanced_accuracy if a class is rare)
+eval.metric   what to optimise (default: the task's first metric; balanced_accuracy if a class is rare)
 dataset.KEY, task, seed, device, precision, cache_dir, runs_dir
               as in `dgbench train`
 """

@@ -1,4 +1,4 @@
-"""Label images with a finished run's model, as CSV with each class's probability.
+"""Label images with a finished run's model, as CSV or as a mask for each.
 
   dgbench predict run=e57ee6 images=new_photos output=labels.csv
 
@@ -7,7 +7,7 @@ dataset.columns.path, dataset.encoding, dataset.files, dataset.ignore
               how to read the manifest or folder, as in `dgbench train`
 dataset.value_range, dataset.bands, dataset.page
               how to read the images (default: as the run did)
-output        a .csv file (default: standard output)
+output        a .csv file (default: standard output); for segmentation, a folder for the masks
 calibrate     false leaves the confidence as the network gives it (default: true)
 adapt         bn, tent or t3a: adapt to these images while labelling them; adapt.KEY sets its options
 usual_mix     true if the images have about the training mix of classes, so that bn and tent are never set aside
@@ -27,6 +27,7 @@ import sys
 import tempfile
 from collections.abc import Iterable
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from dgbench.common.errors import UserError
 from dgbench.common.files import output_file, replacing
@@ -41,6 +42,9 @@ from dgbench.inference.options import (
     require_no_input,
 )
 
+if TYPE_CHECKING:
+    from dgbench.inference.model import TrainedModel
+
 log = logging.getLogger("dgbench.predict")
 
 
@@ -53,10 +57,13 @@ class Options(RunOptions):
 
 def predict(command: Command) -> None:
     options = command.options(Options, also=[*METHOD_KEYS, "adapt", *IMAGE_KEYS])
-    output = options.output and output_file(options.output, ".csv")
     if options.images is None:
         raise UserError("Name what to label, as images=FOLDER or images=FILE.")
     model = options.load(one_variant(command.keys))
+    if model.task.label_kind == "mask":
+        _predict_masks(model, options.images, options, command)
+        return
+    output = options.output and output_file(options.output, ".csv")
     require_no_input("output", output, [options.images, model.settings.dataset.path])
     labelling = labelling_of(
         model.calibrated() if options.calibrate else model, options.images, command.keys, options.device
@@ -65,6 +72,15 @@ def predict(command: Command) -> None:
     _write(labelling.rows(adapt, options.usual_mix), output)
     if output:
         log.info("Wrote a line for each of %d images to %s", len(labelling.names), output)
+
+
+def _predict_masks(model: "TrainedModel", images: Path, options: Options, command: Command) -> None:
+    if options.output is None or options.output.suffix.lower() in (".csv", ".png"):
+        raise UserError("This model gives a mask for each image. Name a folder for them, as output=FOLDER.")
+    if chosen_adapter(command, options):
+        model.task.require_classes("An adapter", "Leave out adapt.")
+    count = labelling_of(model, images, command.keys, options.device).write_masks(options.output.expanduser())
+    log.info("Wrote a mask for each of %d images to %s", count, options.output)
 
 
 def _write(rows: Iterable[Iterable[object]], output: Path | None) -> None:

@@ -5,7 +5,7 @@ defaults:
 dataset:
   name: folder
   _target_: dgbench.data.readers.own.read
-  columns: {path: null, label: null, domain: null, split: null, group: null}    # a manifest's own titles, or none
+  columns: {path: null, label: null, mask: null, domain: null, split: null, group: null}    # a manifest's own titles, or none
   splits: {train: null, val: null, test: null}    # your own words or numbers for each
   files: null               # where a manifest's images lie, with * for the cell: scans/*.png
   missing: null             # the labels and domains that mean "missing", if not the usual marks

@@ -102,8 +102,14 @@ class TaskSettings(Section):
     metrics: Names
     #: Those that a table shows after training. The first is measured at every validation.
     shown: Names
-    #: Those that are in the label's own unit, and for which lower is better. All others are in percent.
+    #: Those that are in the label's own unit, and for which lower is better.
     errors: tuple[str, ...] = ()
+    #: Those that have no unit, such as a correlation. All others are in percent.
+    unitless: tuple[str, ...] = ()
+    #: A group → the file that this task takes in place of what dgbench's recipes pick, unless the command names one.
+    picks: dict[str, str] = {}
+    #: What the task has measured on a run's sources. It follows from them, and so is no part of the run's id.
+    facts: dict[str, Any] = {}
 
 
 class Download(Section):
@@ -148,6 +154,12 @@ def _rising(value_range: tuple[float, float]) -> tuple[float, float]:
     return value_range
 
 
+#: A number, or a colour as #rrggbb.
+MaskValue = Annotated[int, Field(strict=True)] | Annotated[str, Field(pattern=r"^#[0-9a-fA-F]{6}$")]
+#: The keys of `dataset` that a task reads its labels by.
+LABEL_KEYS = ("label_separator", "blanks", "uncertain", "mask_values", "mask_ignore")
+
+
 class DatasetSettings(Section):
     name: str
     import_path: ImportPath
@@ -173,6 +185,14 @@ class DatasetSettings(Section):
     #: If given, the one domain is cut into so many, with its groups kept whole.
     folds: Annotated[int, Field(ge=2, le=100, strict=True)] | None = None
     skip_unreadable: bool = False
+    #: Between the labels in one cell.
+    label_separator: Annotated[str, Field(min_length=1)] | None = None
+    #: What an empty cell and -1 mean in a label's column.
+    blanks: Literal["negative", "ignore"] | None = None
+    uncertain: Literal["negative", "positive", "ignore"] | None = None
+    #: Each class's values in the masks, and the one that marks pixels without a label.
+    mask_values: dict[str, Annotated[tuple[MaskValue, ...], BeforeValidator(as_list)]] | None = None
+    mask_ignore: MaskValue | None = None
     #: "domainbed" splits every domain anew for each `trial`, which planning sets to the seed.
     protocol: Literal["own", "domainbed"] = "own"
     trial: Whole = 0
@@ -426,6 +446,7 @@ class Settings(Section):
         config["method"] = {"name": self.method.name, **self.method.options}
         for internal in ("target", "layout", "options", "about", "trial"):
             del config["dataset"][internal]
+        config["dataset"] = {k: v for k, v in config["dataset"].items() if k not in LABEL_KEYS or v is not None}
         config["dataset"] |= self.dataset.options
         del config["backbone"]["target"]
         return config | ({"adapt": self.adapt.as_config()} if self.adapt else {})

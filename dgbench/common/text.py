@@ -1,5 +1,6 @@
 """Users' text stays text: in a terminal, in a spreadsheet, and in a command that dgbench suggests."""
 
+import base64
 import csv
 import io
 import json
@@ -44,6 +45,11 @@ def never_a_formula(value: object) -> object:
         and not re.fullmatch(r"[+-]\d+(\.\d+)?(e[+-]\d+)?", value)
     )
     return f"'{value}" if risky else value
+
+
+def data_url(image: bytes, kind: str) -> str:
+    """For a page that holds its own pictures."""
+    return f"data:image/{kind};base64,{base64.b64encode(image).decode()}"
 
 
 def csv_text(rows: Iterable[Iterable[object]]) -> str:

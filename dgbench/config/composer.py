@@ -44,6 +44,8 @@ from dgbench.config.resolve import load_settings
 
 Values = dict[str, Any]
 
+#: No file declares the keys below these.
+_OPEN = (["backbone", "options"], ["dataset", "mask_values"])
 #: No hint names these.
 _INTERNAL = ("weights_settings", "layout", "budgets", "about", "tags", "like_imagenet", *RESERVED)
 
@@ -96,7 +98,11 @@ class Composer:
 
     def values(self, keys: Keys) -> Values:
         """With the nulls that `load_settings` fills in."""
-        values = copy.deepcopy(self._compose(keys)[1])
+        values = self._compose(keys)[1]
+        is_ours = (CONFIG_DIR / "recipe" / f"{values.get('recipe', {}).get('name')}.yaml").is_file()
+        if is_ours and (picks := values.get("task", {}).get("picks")):
+            values = self._compose(picks | keys)[1]
+        values = copy.deepcopy(values)
         has_gaps = "${" in str(values) or "???" in str(values)
         for key, value in keys.items():
             if not self._is_for_hydra(key, value):
@@ -150,7 +156,7 @@ class Composer:
 def set_key(values: Values, key: str, value: Any) -> None:
     """It must be there already, unless it starts with +. A dict is merged into a dict."""
     names = key.lstrip("+").split(".")
-    may_add = key.startswith("+") or names[:2] == ["backbone", "options"]  # which no file declares
+    may_add = key.startswith("+") or names[:2] in _OPEN
     node: Any = values
     for depth, name in enumerate(names):
         is_list, is_last = isinstance(node, list), depth == len(names) - 1

@@ -9,11 +9,12 @@ from omegaconf import DictConfig, OmegaConf
 from dgbench.common.errors import UserError, suggest
 from dgbench.common.places import CONFIG_DIR
 from dgbench.common.text import as_word
-from dgbench.config.composer import Values, as_user_errors, resolved, set_key
+from dgbench.config.composer import Composer, Values, as_user_errors, resolved, set_key
 from dgbench.config.keys import Keys, require_single_values, under
-from dgbench.config.options import dataset_settings
+from dgbench.config.options import dataset_settings, task_settings
 from dgbench.config.resolve import folders_of
 from dgbench.data.manage.source import Source
+from dgbench.tasks.base import task_of
 
 #: Settings need a size, but images are checked at their own.
 _ANY_IMAGE_SIZE = 32
@@ -23,6 +24,7 @@ class DatasetConfigs:
     """Reads the YAML files directly, since composing each with Hydra would make `list` take seconds."""
 
     def __init__(self, own_dirs: Sequence[Path]) -> None:
+        self._own_dirs = own_dirs
         self._flags = [word for folder in own_dirs for word in ("--config-dir", str(folder))]
         self._files = {file.stem: file for each in (CONFIG_DIR, *own_dirs) for file in each.glob("dataset/*.yaml")}
         self._base = OmegaConf.masked_copy(_load(CONFIG_DIR / "train.yaml"), ["dataset"])
@@ -32,8 +34,10 @@ class DatasetConfigs:
         return sorted(self._files)
 
     def source(self, name: str, keys: Keys) -> Source:
-        """`keys` are `dataset.*`, `data_root` and `cache_dir`."""
+        """`keys` are `dataset.*`, `data_root`, `cache_dir` and `task`."""
         require_single_values(keys)
+        chosen = under(keys, "task")
+        task = task_of(task_settings(Composer(self._own_dirs).values(chosen)["task"])) if chosen else None
         with as_user_errors():
             values = resolved(cast(Values, OmegaConf.to_container(OmegaConf.merge(self._base, *self._layers(name)))))
         for key, value in keys.items():
@@ -44,7 +48,7 @@ class DatasetConfigs:
         folders = folders_of(values)
         words = [f"{key}={as_word(value)}" for key, value in keys.items() if key not in under(keys, "dataset.about")]
         settings = dataset_settings({"image_size": _ANY_IMAGE_SIZE, **dataset})
-        return Source(settings, folders["data_root"], folders["cache_dir"], (*words, *self._flags))
+        return Source(settings, folders["data_root"], folders["cache_dir"], (*words, *self._flags), task)
 
     def _layers(self, name: str) -> list[DictConfig]:
         """The dataset's file, after those of the datasets that it extends."""

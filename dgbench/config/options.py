@@ -10,6 +10,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, StrictBool, TypeAda
 from dgbench.common.errors import UserError, suggest
 from dgbench.common.plugins import locate
 from dgbench.common.settings import (
+    LABEL_KEYS,
     AdaptSettings,
     Count,
     DatasetSettings,
@@ -175,6 +176,7 @@ _COMMON = (
     "share",
     "folds",
     "skip_unreadable",
+    *LABEL_KEYS,
 )
 
 

@@ -11,6 +11,7 @@ data_root         where datasets are kept (default: DGBENCH_DATA, else ./data)
 cache_dir         default: DGBENCH_CACHE, else the user's cache folder
 dataset.path      the dataset's own place, if it is not under data_root
 dataset.domains   only these domains; a dataset's other options work as in training
+task              such as segmentation, if the labels are no classes
 output            check only: the contact sheet's PNG file (default: in cache_dir)
 from              download only: authors, hub (a copy on Hugging Face), or auto (then a copy with the official split)
 --config-dir FOLDER adds FOLDER/dataset/*.yaml.
@@ -35,7 +36,7 @@ log = logging.getLogger("dgbench.data")
 
 EXIT_UNREADABLE = 1
 _ACTIONS = ("list", "check", "import", "download")
-_KEYS = ("dataset", "data_root", "cache_dir", "dataset.path", "dataset.domains", "output", "from")
+_KEYS = ("dataset", "data_root", "cache_dir", "dataset.path", "dataset.domains", "task", "output", "from")
 _ORIGINS = ("auto", "authors", "hub")
 _SECONDS_TO_CONFIRM = 60.0
 

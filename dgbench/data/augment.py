@@ -15,6 +15,7 @@ from torch import Tensor
 
 from dgbench.common.devices import to_device
 from dgbench.common.settings import AugmentSettings
+from dgbench.data.masks import IGNORED
 
 ZOOM = 1.125
 
@@ -22,8 +23,17 @@ ZOOM = 1.125
 Maps = NDArray[np.float64]
 
 
-def augment(images: Tensor, settings: AugmentSettings, random: Generator, aspects: np.ndarray | None = None) -> Tensor:
-    """`images` is B×3×H×W, from 0 to 1. `aspects` are their originals' widths over heights."""
+def augment(
+    images: Tensor,
+    settings: AugmentSettings,
+    random: Generator,
+    aspects: np.ndarray | None = None,
+    masks: Tensor | None = None,
+) -> Tensor:
+    """`images` is B×3×H×W, from 0 to 1. `aspects` are their originals' widths over heights.
+
+    `masks`, B×H×W, are moved with them, in place.
+    """
     count, _, height, width = images.shape
     maps = []
     if settings.flip:
@@ -35,10 +45,10 @@ def augment(images: Tensor, settings: AugmentSettings, random: Generator, aspect
     if settings.min_area < 1:
         maps.append(resized_crop(count, settings.min_area, random, aspects))
     if maps:
-        images = warp(images, maps)
+        images = warp(images, maps, masks=masks)
     if settings.pad_crop:
         pixels = random.integers(-settings.pad_crop, settings.pad_crop + 1, (count, 2))
-        images = warp(images, [shift(pixels, (height, width))], black_outside=True)
+        images = warp(images, [shift(pixels, (height, width))], black_outside=True, masks=masks)
     return recolour(images, settings, random)
 
 
@@ -80,8 +90,8 @@ def zoom_crop(chosen: NDArray[np.bool_], places: NDArray[np.float64], size: tupl
     return np.where(chosen[:, None, None], _window(corner / enlarged, extent / enlarged), np.eye(3))
 
 
-def warp(images: Tensor, maps: list[Maps], black_outside: bool = False) -> Tensor:
-    """Apply the steps that `maps` describe, first to last."""
+def warp(images: Tensor, maps: list[Maps], black_outside: bool = False, masks: Tensor | None = None) -> Tensor:
+    """Apply the steps that `maps` describe, first to last. Where the image is padded, its mask is ignored."""
     combined = _identity(len(images))
     for step in maps:
         combined = combined @ step
@@ -91,6 +101,9 @@ def warp(images: Tensor, maps: list[Maps], black_outside: bool = False) -> Tenso
         # This repeats the edge pixels, as padding_mode="border" would on the devices that implement it.
         for axis, extent in enumerate((images.shape[3], images.shape[2])):
             grid[..., axis].clamp_(1 / extent - 1, 1 - 1 / extent)
+    if masks is not None:
+        moved = F.grid_sample((masks[:, None] - IGNORED).float(), grid, mode="nearest", align_corners=False)
+        masks.copy_(moved[:, 0] + IGNORED)
     return F.grid_sample(images, grid, align_corners=False)
 
 

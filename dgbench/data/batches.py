@@ -179,15 +179,19 @@ class Preprocessor:
         self.mean, self.std = (to_device(np.array(each, np.float32), device).view(3, 1, 1) for each in (mean, std))
 
     def __call__(
-        self, pixels: Pixels | Tensor, random: Generator | None = None, aspects: np.ndarray | None = None
+        self,
+        pixels: Pixels | Tensor,
+        random: Generator | None = None,
+        aspects: np.ndarray | None = None,
+        masks: Tensor | None = None,
     ) -> Tensor:
-        """Normalised B×3×H×W images from B×H×W×3 bytes; augmented if given a generator."""
+        """Normalised B×3×H×W images from B×H×W×3 bytes; augmented, with any masks, if given a generator."""
         pixels = pixels if isinstance(pixels, Tensor) else to_device(pixels, self.device)
         images = pixels.permute(0, 3, 1, 2).float().div_(255)
         if random is not None:
             # A bf16 sampling grid would misplace pixels.
             with without_autocast(self.device):
-                images = augment(images, self.augmentation, random, aspects)
+                images = augment(images, self.augmentation, random, aspects, masks)
         return images.sub_(self.mean).div_(self.std).contiguous(memory_format=memory_format(self.device))
 
 
@@ -195,6 +199,10 @@ class AsTheyAre(Preprocessor):
     """For cached features, which were made from preprocessed images."""
 
     def __call__(
-        self, pixels: Pixels | Tensor, random: Generator | None = None, aspects: np.ndarray | None = None
+        self,
+        pixels: Pixels | Tensor,
+        random: Generator | None = None,
+        aspects: np.ndarray | None = None,
+        masks: Tensor | None = None,
     ) -> Tensor:
         return pixels if isinstance(pixels, Tensor) else to_device(pixels, self.device)

@@ -4,6 +4,8 @@ import errno
 import io
 import struct
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from itertools import islice
@@ -111,6 +113,8 @@ class Reading:
     extent: ValueRange = (0, 0)
     #: The value that was taken for white, where there was no range.
     guessed_white: int | None = None
+    #: How it was turned upright.
+    turn: Image.Transpose | None = None
 
     def open_key(self, decoding: Decoding) -> str | None:
         """What this image has, and the key that would say how to read it."""
@@ -154,11 +158,30 @@ class UnreadableImage(Exception):
 
 
 def open_rgb(path: str, decoding: Decoding = _BY_DEFAULT) -> Image.Image:
+    with _reading(path):
+        read = _read_tiff if first_bytes(path).startswith(_TIFF_MARKS) else _read_picture
+        return read(path, decoding, Reading())
+
+
+def open_as_saved(path: str) -> tuple[Image.Image, str | None]:
+    """Upright, but with the file's own values, as a mask needs them; and its format."""
+    with _reading(path), Image.open(path, formats=_FORMATS) as opened:
+        if opened.width * opened.height > MAX_PIXELS:
+            raise Image.DecompressionBombError
+        if opened.format != "MPO" and getattr(opened, "is_animated", False):
+            raise ValueError("it has several pages or frames; save one")
+        opened.load()
+        turn = _TURNS.get(_orientation(opened))
+        return opened.copy() if turn is None else opened.transpose(turn), opened.format
+
+
+@contextmanager
+def _reading(path: str) -> Iterator[None]:
+    """Any fault of the file becomes `UnreadableImage`."""
     if path.lower().endswith(UNSUPPORTED):  # by name, since a camera's raw file may pass for a TIFF of its preview
         raise UnreadableImage("its format is not read; convert it to JPEG or PNG")
     try:
-        read = _read_tiff if first_bytes(path).startswith(_TIFF_MARKS) else _read_picture
-        return read(path, decoding, Reading())
+        yield
     except Image.DecompressionBombError:
         raise UnreadableImage(f"more than {MAX_PIXELS:,} pixels") from None
     except UnidentifiedImageError:
@@ -285,7 +308,8 @@ def _finished(image: Image.Image, orientation: object, decoding: Decoding, readi
         image = image.convert("RGBA")
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image)
     if orientation in _TURNS:
-        image = image.transpose(_TURNS[orientation])
+        reading.turn = _TURNS[orientation]
+        image = image.transpose(reading.turn)
     image = image.convert("RGB")
     image.info = {_INFO_KEY: reading}  # in place of the file's own metadata, so that it is not turned again
     return image

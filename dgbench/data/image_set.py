@@ -32,6 +32,11 @@ class ImageSet:
             batch[place] = self.pixels[domain][row]
         return batch
 
+    def annotations(self) -> np.ndarray:
+        """A row of numbers or a mask for each image, under a task whose labels are those."""
+        own = [domain.annotations for domain in self.members if domain.annotations]
+        return np.array([own[domain][row] for domain, row in zip(self.domains, self.rows, strict=True)])
+
     def aspects_at(self, indices: Indices) -> np.ndarray | None:
         pairs = zip(self.domains[indices], self.rows[indices], strict=True)
         return np.array([self.aspects[domain][row] for domain, row in pairs]) if self.aspects else None
@@ -92,9 +97,14 @@ def pooled(
         np.setdiff1d(getattr(domain, split), np.fromiter(each.unreadable, np.int64))
         for domain, each in zip(domains, images, strict=True)
     ]
-    labels = [domain.labels_among(classes)[kept] for domain, kept in zip(domains, rows, strict=True)]
+    labels = [
+        (domain.labels if domain.annotations else domain.labels_among(classes))[kept]
+        for domain, kept in zip(domains, rows, strict=True)
+    ]
     return ImageSet(
-        members=domains,
+        members=[
+            replace(each, annotations=each.annotations.among(classes)) if each.annotations else each for each in domains
+        ],
         pixels=[np.asarray(each.pixels) for each in images],
         domains=np.repeat(np.arange(len(domains)), [len(kept) for kept in rows]),
         rows=np.concatenate(rows),

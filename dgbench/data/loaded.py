@@ -5,7 +5,7 @@ import shlex
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, Protocol, TypeVar, cast
 
 import numpy as np
 
@@ -26,6 +26,14 @@ SPLITS = ("train", "val", "test", "all")
 T = TypeVar("T")
 
 
+class LabelReader(Protocol):
+    """The part of a task that reads its labels."""
+
+    label_column: str | None
+
+    def read_labels(self, domains: Sequence[Domain], settings: DatasetSettings, cache_dir: Path) -> list[Domain]: ...
+
+
 class LoadedDataset:
     def __init__(
         self,
@@ -35,14 +43,21 @@ class LoadedDataset:
         trains: bool = True,
         is_new: bool = False,
         needs_domains: bool = True,
+        task: LabelReader | None = None,
     ) -> None:
         """Without `trains` it is a finished run's own dataset, unless it `is_new` to that run."""
-        needs = {"needs_groups": trains or is_new, "needs_domains": needs_domains and not settings.folds}
-        request = Request(settings.name, settings.path, data_root, cache_dir, settings.domains, trains, **needs)
+        request = Request(
+            *(settings.name, settings.path, data_root, cache_dir, settings.domains, trains),
+            needs_groups=trains or is_new,
+            needs_domains=needs_domains and not settings.folds,
+            label_column=task.label_column if task else None,
+        )
         #: What the reader warned of.
         self.cautions: list[str] = []
         with collecting(self.cautions):
             dataset = _read(settings, request)
+            if task:
+                dataset = replace(dataset, domains=tuple(task.read_labels(dataset.domains, settings, cache_dir)))
         is_domainbeds = settings.protocol == "domainbed"
         domains = with_domainbed_splits(dataset.domains, settings) if is_domainbeds else dataset.domains
         self.settings = settings

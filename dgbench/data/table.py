@@ -10,6 +10,7 @@ import numpy as np
 
 from dgbench.common.errors import UserError
 from dgbench.common.hashing import hash_value
+from dgbench.data.annotations import Annotations
 from dgbench.data.images import Images, Indices
 from dgbench.data.names import class_key, class_numbers, match_names, siblings
 from dgbench.data.splits import (
@@ -48,6 +49,8 @@ class Request:
     needs_groups: bool = True
     #: False if a table that has nothing but paths, labels, splits and groups may be one domain.
     needs_domains: bool = True
+    #: If given, the labels are no classes, and the domains get this column's `Cells` as their annotations.
+    label_column: str | None = None
 
     def wanted(self, available: Collection[str]) -> list[str]:
         """The domains to read, in the spelling and order of `available`."""
@@ -78,6 +81,8 @@ class Domain:
     roles: Indices | None = None
     #: Per image, from 1, in a benchmark that names them. They widen an interval, and are no part of a run's id.
     patients: Indices | None = None
+    #: Labels that are more than a class. All images are then of one class, which only the splits go by.
+    annotations: Annotations | None = None
 
     def limited(self, limit: int) -> "Domain":
         """The same domain with at most `limit` images in each split."""
@@ -95,16 +100,16 @@ class Domain:
         kept = np.concatenate(
             [proportional_subset(each, self.labels, share) for each in (self.train, self.val, only_scored)]
         )
-        return self._among(kept)
+        return self.among(kept)
 
     def in_folds(self, count: int) -> list["Domain"]:
         """Fewer, if it has fewer groups."""
         folds = fold_numbers(self.labels, self.groups, count)
         return [
-            replace(self._among(np.flatnonzero(folds == fold)), name=f"fold {fold + 1}") for fold in np.unique(folds)
+            replace(self.among(np.flatnonzero(folds == fold)), name=f"fold {fold + 1}") for fold in np.unique(folds)
         ]
 
-    def _among(self, kept: Indices) -> "Domain":
+    def among(self, kept: Indices) -> "Domain":
         train, val, test = (np.intersect1d(split, kept) for split in self.splits)
         return replace(self, train=train, val=val, test=test).without_unused()
 
@@ -115,6 +120,7 @@ class Domain:
         train, val, test = (np.searchsorted(kept, split) for split in self.splits)
         columns: dict[str, Any] = {name: column[kept] for name, column in self._optional_columns().items()}
         images, labels = self.images.take(kept), self.labels[kept]
+        columns["annotations"] = self.annotations and self.annotations.take(kept)
         return replace(self, images=images, labels=labels, train=train, val=val, test=test, **columns)
 
     @property
@@ -130,6 +136,7 @@ class Domain:
         optional = [column for name, column in self._optional_columns().items() if name != "patients"]
         columns = [self.labels, *self.splits, *optional]
         hashes = [hashlib.sha256(column.astype("<i8").tobytes()).hexdigest() for column in columns]
+        hashes += [self.annotations.content_hash()] if self.annotations else []
         exact = siblings(self.classes)
         return hash_value([["".join(class_key(name, exact)) for name in self.classes], hashes])
 

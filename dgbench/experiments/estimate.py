@@ -107,7 +107,12 @@ def _ready_to_step(run: ExpectedRun, runtime: Runtime, batch_size: int) -> tuple
         part.begin_epoch(run.clock.epochs - 1)
     numbers = torch.arange(batch_size, device=runtime.device)
     images = torch.randn(batch_size, *run.settings.dataset.size, 3, device=runtime.device).permute(0, 3, 1, 2)
-    batch = Batch(images, numbers % len(run.classes), numbers % len(run.sources))
+    labels = {
+        "class": numbers % len(run.classes),
+        "row": images.new_zeros(batch_size, len(run.classes)),
+        "mask": numbers.new_zeros(batch_size, *run.settings.dataset.size),
+    }
+    batch = Batch(images, labels[method.context.task.label_kind], numbers % len(run.sources))
     return method, RecipeOptimisers(method, run.settings.train, runtime), batch
 
 

@@ -10,11 +10,13 @@ from typing import Any
 import torch
 import yaml
 
+from dgbench.common.errors import UserError
 from dgbench.common.places import CONFIG_DIR
 from dgbench.common.settings import Positive, Section, Settings
 from dgbench.common.validation import validated
 from dgbench.data.decoder import UnreadableImage
 from dgbench.data.table import Domain
+from dgbench.tasks.base import LabelKind
 from dgbench.training.device import Runtime
 
 #: A network reaches about these shares of the speed of one large product of matrices.
@@ -39,6 +41,7 @@ class Candidate(Section):
     gflops: Positive
     weights: str | None = None
     core: bool = False
+    label_kinds: list[LabelKind] = ["class", "row"]
 
 
 class Catalogue(Section):
@@ -48,9 +51,13 @@ class Catalogue(Section):
     weights: dict[str, Pretraining] = {}
 
     @classmethod
-    def load(cls, config_dirs: Sequence[Path]) -> "Catalogue":
+    def load(cls, config_dirs: Sequence[Path], label_kind: LabelKind) -> "Catalogue":
+        """With the candidates that suit such labels."""
         file = next(each / "fit.yaml" for each in (*reversed(config_dirs), CONFIG_DIR) if (each / "fit.yaml").is_file())
-        return validated(cls, yaml.safe_load(file.read_bytes()), "fit")
+        whole = validated(cls, yaml.safe_load(file.read_bytes()), "fit")
+        if not (suited := [each for each in whole.candidates if label_kind in each.label_kinds]):
+            raise UserError(f"No candidate in {file} has {label_kind} among its label_kinds. Add one.")
+        return whole.model_copy(update={"candidates": suited})
 
     def pretraining(self, candidate: Candidate) -> Pretraining | None:
         return self.weights.get(candidate.weights or "")

@@ -1,6 +1,5 @@
 """card.html: one page on a fitted model, for a colleague who was not there."""
 
-import base64
 import io
 from collections import Counter, defaultdict
 from pathlib import Path
@@ -11,6 +10,7 @@ from jinja2 import Environment
 
 from dgbench.common.console import duration
 from dgbench.common.files import write_atomically
+from dgbench.common.text import data_url
 from dgbench.data.images import Images
 from dgbench.data.names import readable
 from dgbench.data.table import class_union
@@ -65,6 +65,14 @@ def write_card(record: FitRecord, search: Search, file: Path) -> None:
         settings=settings,
         value_range=best.final.data.settings.value_range,
         names_one_class=task.names_one_class,
+        label_kind=task.label_kind,
+        output_name=task.output_name,
+        notes=task.notes(),
+        overlays={
+            ", ".join(each.targets): data_url(each.illustration.read_bytes(), "jpeg")
+            for each in best.largest.records
+            if each.illustration
+        },
         most_columns=_MOST_COLUMNS,
         **(_of_classes(search, best) if task.names_one_class else {}),
     )
@@ -119,8 +127,11 @@ def _shown(mistake: _Mistake) -> dict[str, str]:
     picture = images.open(next(index for index in range(len(images)) if images.name(index) == mistake.name))
     picture.thumbnail(_THUMBNAIL)
     picture.save(buffer, "JPEG", quality=85)
-    url = f"data:image/jpeg;base64,{base64.b64encode(buffer.getvalue()).decode()}"
-    return {"url": url, "domain": mistake.domain, "name": readable(mistake.name).rpartition("/")[2]}
+    return {
+        "url": data_url(buffer.getvalue(), "jpeg"),
+        "domain": mistake.domain,
+        "name": readable(mistake.name).rpartition("/")[2],
+    }
 
 
 def _number(value: float, in_percent: bool) -> str:

@@ -79,7 +79,7 @@ def labelling_curve(runs: Sequence[Run], strengths: Sequence[float]) -> dict[int
             for count in LABELLED_PER_CLASS:
                 if len(scored) and (count == 0 or (turns == count - 1).sum() >= len(np.unique(own.labels)) / 2):
                     head = solver.solved(strength, _joined(solver.train, own.take((turns >= 0) & (turns < count))))
-                    if (score := run.task.metrics(head.answers(scored), scored, [metric])[metric]) is not None:
+                    if (score := run.task.metrics(solver.answers(head, scored), scored, [metric])[metric]) is not None:
                         curve[count] = score
             curves.append(curve)
     curves = [curve for curve in curves if len(curve) > 1]

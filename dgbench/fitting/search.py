@@ -14,6 +14,7 @@ from dgbench.common.errors import RunFailed, UserError, listing
 from dgbench.common.settings import Settings
 from dgbench.config.composer import Composer
 from dgbench.config.keys import Keys
+from dgbench.config.options import task_settings
 from dgbench.data.loaded import LoadedDataset
 from dgbench.data.table import Domain, class_union
 from dgbench.fitting.candidates import Candidate, Catalogue, Costs
@@ -91,7 +92,8 @@ class Search:
     def __init__(self, composer: Composer, keys: Keys, minutes: float, unrestricted: bool, started: float) -> None:
         self._composer, self._planner, self._end = composer, Planner(), started + 60 * minutes * (1 - _SPARE)
         self._unrestricted, self._keys, self._defaults = unrestricted, dict(keys), dict[str, object]()
-        self.catalogue = Catalogue.load(composer.config_dirs)
+        self.task = task_of(task_settings(composer.values(keys)["task"]))
+        self.catalogue = Catalogue.load(composer.config_dirs, self.task.label_kind)
         self.trials: list[Trial] = []
         self.best: Trial | None = None
         #: A candidate's name → why it has no score.
@@ -102,11 +104,12 @@ class Search:
         self._done: list[tuple[Settings, int]] = []
 
         first = self._settings(self.catalogue.candidates[0], 1.0)
-        data = LoadedDataset(first.dataset, first.data_root, first.cache_dir, needs_domains=False)
+        data = LoadedDataset(first.dataset, first.data_root, first.cache_dir, needs_domains=False, task=self.task)
         if len(data.domains) == 1:
             self._defaults["dataset.folds"] = _FOLDS
             data = self._planner.dataset(self._settings(self.catalogue.candidates[0], 1.0))
-        self.domains, self.task = list(data.domains.values()), task_of(first.task)
+        self.domains = list(data.domains.values())
+        self.task.facts = self.task.facts_of_sources(self.domains)
         self.images = sum(len(domain.labels) for domain in self.domains)
         if self.task.names_one_class and _has_rare_classes(self.domains):
             self._defaults |= {"eval.metric": "balanced_accuracy", "train.class_weights": "balanced"}

@@ -102,6 +102,7 @@ class Evaluation:
 
     def score(self, model: TrainedModel, adapt: AdaptSettings | None = None, usual_mix: bool = False) -> Scored:
         images, method = self.images, placed(model.method, self.scorer.runtime)
+        self.scorer.task = model.task  # with what validation gave for this variant
         if adapt is None:
             return Scored(model, self.scorer.answers(method, images), None, np.zeros(len(images), bool))
         require_adaptable(method, adapt)
@@ -130,10 +131,13 @@ class Evaluation:
 
     def rows(self, scored: Scored) -> Iterator[dict[str, Any]]:
         """One for each image."""
-        images = self.images
+        images, task = self.images, self.scorer.task
         for index, name in enumerate(images.names()):
             place = {"image": readable(name), "domain": images.members[images.domains[index]].name}
-            verdict = self.scorer.task.verdict(scored.calibrated[index], images.labels[index], self.classes)
+            label = (
+                images.labels[index] if task.label_kind == "class" else images.take(np.array([index])).annotations()[0]
+            )
+            verdict = task.verdict(scored.calibrated[index], label, self.classes)
             yield scored.settings | place | verdict
 
     def _copies_in(self, own: Mask) -> int | None:
@@ -181,6 +185,7 @@ def _test_images(model: TrainedModel, data: LoadedDataset, targets: Sequence[str
     classes = model.task.label_names(model.classes, domains, "test")
     if model.task.names_one_class and (unknown := classes[len(model.classes) :]):
         log.warning("The run does not know the class %s, so those images count as errors.", listing(unknown))
+    model.task.say_what_is_unscored(model.classes, domains)
     decoded = data.decode(targets)
     data.warn_of_losses(targets)
     if skipped := sum(len(each.unreadable) for each in decoded):

@@ -96,6 +96,7 @@ def _model(folder: RunFolder, rule: str, stored: StoredModel, options: Mapping[s
         merge_lora(method)
     model = TrainedModel(method, stored.model_copy(update={"settings": settings}), folder)
     model.calibration = _calibration(calibration_file(folder.weights(rule), model.test_time))
+    model.task.facts = model.task.facts | (model.calibration.facts if model.calibration else {})
     return model.eval()
 
 

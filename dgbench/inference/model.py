@@ -33,10 +33,10 @@ _SLACK = 0.5
 
 
 class TrainedModel(nn.Module):
-    """Maps B×3×H×W RGB images, from 0 to 1, to logits; or for re-identification, to embeddings.
+    """Maps B×3×H×W RGB images, from 0 to 1, to logits; or as its task has it, to values or embeddings.
 
     Attributes:
-        classes: the name of each logit.
+        classes: the name of each output.
         image_size: the height and width that it was trained at.
         test_time: its test-time options, such as ConstStyle's alpha.
         temperature: what its logits are divided by. It is 1 if the model is not calibrated.

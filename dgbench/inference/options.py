@@ -1,5 +1,6 @@
 """What the commands that use a finished run share: which model, which adapter, and which labelled images."""
 
+import glob
 import logging
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -10,7 +11,7 @@ from pydantic import Field
 from dgbench.common.errors import UserError
 from dgbench.common.places import default_runs_dir
 from dgbench.common.plugins import require_trusted
-from dgbench.common.settings import AdaptSettings, DatasetSettings, Section, as_list
+from dgbench.common.settings import LABEL_KEYS, AdaptSettings, DatasetSettings, Section, as_list
 from dgbench.common.text import as_word
 from dgbench.common.validation import validated
 from dgbench.config.command import Command
@@ -23,8 +24,10 @@ from dgbench.data.decoder import SUFFIXES, Decoding
 from dgbench.data.loaded import LoadedDataset
 from dgbench.data.readers.files import file_order, walk_images
 from dgbench.data.readers.manifest import is_manifest, listed_images
+from dgbench.data.readers.mask_folders import pairs_of_folders
 from dgbench.runs.folder import RunFolder, find_run
 from dgbench.runs.record import StoredModel
+from dgbench.tasks.base import task_of
 
 if TYPE_CHECKING:
     from dgbench.inference.model import TrainedModel
@@ -104,11 +107,15 @@ def chosen_dataset(
     if fixed := under(given, "dataset.image_size", "dataset.resample"):
         raise UserError(f"{next(iter(fixed))} was fixed when the run was trained. The images are read at its own size.")
     is_new = names_other_images(given) and not has_moved
+    task = task_of(stored.settings.task)
     if name := given.pop("dataset", None):
+        if task.label_column and name == trained.name and not under(given, "dataset.columns"):
+            titles = trained.options.get("columns", {})
+            given |= {f"dataset.columns.{key}": titles[key] for key in ("label", "mask") if key in titles}
         settings = DatasetConfigs(command.config_dirs).source(str(name), given).settings
         unset = [
             key
-            for key in ("value_range", "bands", "page")
+            for key in (*_OF_IMAGES, *LABEL_KEYS)
             if f"dataset.{key}" not in given and getattr(settings, key) is None
         ]
         settings = settings.model_copy(
@@ -126,7 +133,7 @@ def chosen_dataset(
     is_fitted = stored.fitted_range and "dataset.value_range" not in given
     if is_fitted:
         settings = settings.model_copy(update={"value_range": None})
-    data = LoadedDataset(settings, folders["data_root"], folders["cache_dir"], trains=False, is_new=is_new)
+    data = LoadedDataset(settings, folders["data_root"], folders["cache_dir"], trains=False, is_new=is_new, task=task)
     return data.read_within(trained.value_range) if is_fitted and trained.value_range else data
 
 
@@ -146,6 +153,9 @@ def labelling_of(model: "TrainedModel", images: Path, given: Keys, device: str) 
     reading = {key: keys[key] for key in _OF_IMAGES if key in keys}
     model.decoding = Decoding.of(validated(DatasetSettings, dict(trained) | reading, "dataset"), model.decoding.strict)
     model.stored.fitted_range &= "value_range" not in reading
+    if model.task.label_kind == "mask" and images.expanduser().is_dir():
+        masks = [glob.escape(str(folder)) for _, folder in pairs_of_folders(images.expanduser())]
+        keys["ignore"] = [*as_list(keys.get("ignore") or []), *masks]
     return Labelling(model, *_files(images.expanduser(), trained, keys), choose_runtime(device, "fp32"))
 
 

@@ -1,6 +1,8 @@
-"""Labels image files, as the rows of a CSV."""
+"""Labels image files: as the rows of a CSV, or with a mask for each."""
 
 import logging
+import os
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -13,6 +15,7 @@ import torch
 from dgbench.adapters import Adapter
 from dgbench.common.console import counting
 from dgbench.common.errors import UserError, listing
+from dgbench.common.files import replacing, require_writable
 from dgbench.common.settings import AdaptSettings
 from dgbench.common.text import never_a_formula
 from dgbench.data.cache import cores
@@ -41,6 +44,7 @@ class Labelling:
         self.folder, self.names = folder, names
         #: By each file's place: how it was read, or why it cannot be.
         self._readings: dict[int, Reading | str] = {}
+        self._sizes: dict[int, tuple[int, int]] = {}
 
     def rows(self, adapt: AdaptSettings | None = None, usual_mix: bool = False) -> Iterator[list[object]]:
         """The header, and a row for each file. They come one by one, since together they may not fit in memory."""
@@ -52,6 +56,33 @@ class Labelling:
             cells = [*[""] * len(columns), reading] if isinstance(reading, str) else [*task.row(answer, classes), ""]
             yield [never_a_formula(cell) for cell in (readable(self.names[index]), *cells)]
         self._say_how_they_were_read()
+
+    def write_masks(self, output: Path) -> int:
+        """Returns how many. Each is written as it is made, and no file is replaced."""
+        files = self._mask_files(output)
+        require_writable(output, "output")
+        for index, answer in enumerate(self._plain()):
+            if index in self._sizes:
+                with replacing(files[index]) as file:
+                    self.model.task.picture(answer, self._sizes[index]).save(file, "PNG")
+        self._say_how_they_were_read()
+        return len(self._sizes)
+
+    def _mask_files(self, output: Path) -> list[Path]:
+        """`a.jpg` gives `a.png`; or beside another `a`, `a.jpg.png`."""
+        paths = [Path(os.path.abspath(self.folder / name)) for name in self.names]  # noqa: PTH100  (keeps links)
+        start = os.path.commonpath([os.path.abspath(self.folder), *(path.parent for path in paths)])  # noqa: PTH100
+        short = [output / path.relative_to(start).with_suffix(".png") for path in paths]
+        uses = Counter(str(file).casefold() for file in short)
+        files = [
+            file if uses[str(file).casefold()] == 1 else file.with_name(f"{path.name}.png")
+            for file, path in zip(short, paths, strict=True)
+        ]
+        if twice := [file for file, count in Counter(files).items() if count > 1]:
+            raise UserError(f"Two images would have the mask {twice[0]}. Rename one of them.")
+        if taken := next((file for file in files if os.path.lexists(file)), None):
+            raise UserError(f"{taken} exists, and may be a true mask. Name a new folder as output.")
+        return files
 
     def adapted_method(self, adapt: AdaptSettings, usual_mix: bool) -> Method:
         """One that labels any image by itself, as the adapter would after these."""
@@ -124,7 +155,7 @@ class Labelling:
         except UnreadableImage as error:
             self._readings[index] = str(error)
             return None
-        self._readings[index] = reading_of(rgb)
+        self._readings[index], self._sizes[index] = reading_of(rgb), rgb.size
         return self.model.pixels(rgb)
 
     def _say_how_they_were_read(self) -> None:

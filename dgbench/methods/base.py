@@ -13,7 +13,7 @@ from dgbench.common.errors import UserError
 from dgbench.methods.batch import Batch
 from dgbench.models.network import Network, Outputs
 from dgbench.runs.record import is_logged_name
-from dgbench.tasks import Task
+from dgbench.tasks.base import LabelKind, Task
 from dgbench.tasks.classification import Classification
 
 
@@ -44,6 +44,7 @@ class Context:
     task: Task = field(default_factory=Classification)
 
 
+ANY_LABELS: tuple[LabelKind, ...] = ("class", "row", "mask")
 #: Each call gives a new pass over training batches.
 Batches = Callable[[], Iterable[Batch]]
 
@@ -66,7 +67,7 @@ class Optimisers(Protocol):
 
 
 class Method(nn.Module):
-    """Cross-entropy on the pooled sources. Subclasses change the network, the loss or the whole step.
+    """The task's loss on the pooled sources. Subclasses change the network, the loss or the whole step.
 
     Whatever must outlive a step belongs in parameters or buffers, since a run resumes from the `state_dict`.
     Random draws must come from the global generators of torch, NumPy or Python, which the loop seeds and restores.
@@ -90,6 +91,9 @@ class Method(nn.Module):
     compiles: bool = False
     #: Whether it never looks into `batch.images` or the backbone, and so can train a probe. It is not inherited.
     runs_on_features: bool = False
+    #: The kinds of label that it suits. It is not inherited. Without it, a method that only inserts layers suits all,
+    #: and any other only a class for each image.
+    label_kinds: Sequence[LabelKind]
     class_weights: Tensor | None
 
     def __init__(self, context: Context) -> None:

@@ -38,7 +38,7 @@ class Batch:
         """Followed by another view of each of its images."""
         images, domains = torch.cat([self.images, other_views]), self.domains.repeat(2)
         host_copy = (domains, np.tile(self._domains_on_the_host(), 2))
-        return Batch(images, self.labels.repeat(2), domains, step=self.step, _host_copy=host_copy)
+        return Batch(images, torch.cat([self.labels] * 2), domains, step=self.step, _host_copy=host_copy)
 
     def _domains_on_the_host(self) -> np.ndarray:
         if self._host_copy is not None and self._host_copy[0] is self.domains:

@@ -8,7 +8,7 @@ from typing import Any
 from dgbench.common.errors import UserError, listing, object_to_training, objections_waived
 from dgbench.common.plugins import locate
 from dgbench.common.settings import MethodSettings
-from dgbench.methods.base import Batch, Context, Method
+from dgbench.methods.base import ANY_LABELS, Batch, Context, Method
 from dgbench.methods.stepping import Stepper
 from dgbench.models.network import Probe
 
@@ -24,6 +24,12 @@ def build_method(settings: MethodSettings, context: Context, *, training: bool) 
 
 def _build(settings: MethodSettings, context: Context, training: bool) -> Method:
     """The objective is built first, so that add-ons reach only the network that it predicts with."""
+    for part in settings.members:
+        if context.task.label_kind not in label_kinds(_class_of(part)):
+            object_to_training(
+                f"{part.display_name or part.name} does not suit {context.task.title}, by its label_kinds. "
+                "Set another method, such as erm, csu, conststyle or mixup."
+            )
     objectives = [part for part in settings.members if _is_objective(_class_of(part))]
     if len(objectives) > 1:
         raise UserError(
@@ -66,6 +72,12 @@ def _class_of(settings: MethodSettings) -> type[Method]:
 
 def _is_objective(kind: type[Method]) -> bool:
     return any(getattr(kind, name) is not getattr(Method, name) for name in _DEFINE_THE_OBJECTIVE)
+
+
+def label_kinds(kind: type[Method]) -> Sequence[str]:
+    """A loss that was written for classes would often run on other labels too, and learn nonsense."""
+    sees_labels = _is_objective(kind) or kind.before_step is not Method.before_step
+    return vars(kind).get("label_kinds", ("class",) if sees_labels else ANY_LABELS)
 
 
 def _construct(settings: MethodSettings, context: Context, arguments: Mapping[str, Any]) -> Method:

@@ -6,7 +6,7 @@ from typing import Literal
 
 import torch
 
-from dgbench.methods.base import Batch, Batches, Context, Method
+from dgbench.methods.base import ANY_LABELS, Batch, Batches, Context, Method
 from dgbench.methods.styled import insert_layers
 from dgbench.style import ConstStyle
 
@@ -14,6 +14,7 @@ from dgbench.style import ConstStyle
 class ConstStyleMethod(Method):
     """Decides when the layers collect styles and when they fit their unified style."""
 
+    label_kinds = ANY_LABELS
     compiles = True
 
     def __init__(

@@ -7,11 +7,12 @@ import torch
 from torch import Tensor
 
 from dgbench.common.devices import without_autocast
-from dgbench.methods.base import Batch, Context, Method
+from dgbench.methods.base import ANY_LABELS, Batch, Context, Method
 from dgbench.methods.tensors import membership
 
 
 class CORAL(Method):
+    label_kinds = ANY_LABELS
     runs_on_features = True
     compares_domains = True
     compares_images = True

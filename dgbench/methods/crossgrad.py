@@ -14,6 +14,7 @@ _MAX_GRADIENT = 0.1
 class CrossGrad(Method):
     """A class network and a domain network each also train on images perturbed against the other."""
 
+    label_kinds = ("class", "row")
     compares_domains = True
 
     def __init__(self, context: Context, step: float, weight: float) -> None:

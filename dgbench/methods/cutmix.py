@@ -7,13 +7,15 @@ import math
 from numpy.random import Generator
 from torch import Tensor
 
-from dgbench.methods.base import Batch, Context
+from dgbench.methods.base import ANY_LABELS, Batch, Context
 from dgbench.methods.mixup import MixesLabels
 from dgbench.methods.tensors import beside
 from dgbench.style.randomness import host_generator
 
 
 class CutMix(MixesLabels):
+    label_kinds = ANY_LABELS
+
     def __init__(self, context: Context, p: float, alpha: float) -> None:
         super().__init__(context)
         self.p = p
@@ -29,6 +31,10 @@ class CutMix(MixesLabels):
         patches = images[:, :, rows, columns]
         mixed = images.clone()
         mixed[:, :, rows, columns] = patches[partners]
+        if self.context.task.label_kind == "mask":
+            masks = batch.labels.clone()
+            masks[:, rows, columns] = batch.labels[partners, rows, columns]
+            return self.task_loss(mixed, masks)
         return self.mixed_loss(
             self.network.outputs(mixed), batch.labels, partners, 1 - patches.numel() / images.numel()
         )

@@ -7,12 +7,13 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from dgbench.methods.base import Batch, Context, Method, Optimisers
+from dgbench.methods.base import ANY_LABELS, Batch, Context, Method, Optimisers
 
 
 class DANN(Method):
     """A discriminator learns to tell the sources from the features, and the network to fool it. They take turns."""
 
+    label_kinds = ANY_LABELS
     runs_on_features = True
     compares_domains = True
     shapes_features = True

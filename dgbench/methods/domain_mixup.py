@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from dgbench.methods.base import Batch, Context, Method
+from dgbench.methods.base import ANY_LABELS, Batch, Context, Method
 from dgbench.methods.domains import ring
 from dgbench.style.randomness import host_generator
 
@@ -11,6 +11,7 @@ from dgbench.style.randomness import host_generator
 class DomainMixup(Method):
     """DomainBed's Mixup: blends each source's images with the next source's, under one share per pair."""
 
+    label_kinds = ANY_LABELS
     compares_domains = True
     compares_images = True
 

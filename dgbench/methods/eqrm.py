@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from dgbench.methods.base import Batch, Context, Method, Optimisers
+from dgbench.methods.base import ANY_LABELS, Batch, Context, Method, Optimisers
 from dgbench.methods.domains import risks
 
 _BISECTIONS = 32
@@ -17,6 +17,7 @@ _LEAST_VARIANCE = 1e-12
 class EQRM(Method):
     """After `burn_in` steps of ERM, minimises a high quantile of the sources' risks, with an optimiser of its own."""
 
+    label_kinds = ANY_LABELS
     runs_on_features = True
     compares_domains = True
     starts_with = "burn_in"

@@ -4,7 +4,7 @@ from dgbench.methods.base import Method
 
 
 class ERM(Method):
-    """Mean cross-entropy on the pooled source domains."""
+    """The mean loss on the pooled source domains."""
 
     runs_on_features = True
     compiles = True

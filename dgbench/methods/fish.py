@@ -3,13 +3,14 @@
 import torch
 from torch import Tensor
 
-from dgbench.methods.base import Batch, Context, Method, Optimisers
+from dgbench.methods.base import ANY_LABELS, Batch, Context, Method, Optimisers
 from dgbench.methods.domains import own_batches
 
 
 class Fish(Method):
     """Takes a step on each source in turn, and keeps the share `meta_lr` of the way that this went."""
 
+    label_kinds = ANY_LABELS
     runs_on_features = True
     compares_domains = True
     compares_images = True

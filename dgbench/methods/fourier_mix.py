@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from dgbench.common.devices import without_autocast
-from dgbench.methods.base import Batch, Method
+from dgbench.methods.base import ANY_LABELS, Batch, Method
 from dgbench.methods.tensors import beside, per_channel
 from dgbench.style.randomness import host_generator
 
@@ -12,6 +12,7 @@ from dgbench.style.randomness import host_generator
 class FourierMix(Method):
     """Adds to the batch a copy of each image, whose amplitude spectrum is blended with a partner's."""
 
+    label_kinds = ANY_LABELS
     compares_images = True
 
     def before_step(self, batch: Batch) -> Batch:

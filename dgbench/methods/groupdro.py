@@ -3,13 +3,14 @@
 import torch
 from torch import Tensor
 
-from dgbench.methods.base import Batch, Context, Method
+from dgbench.methods.base import ANY_LABELS, Batch, Context, Method
 from dgbench.methods.tensors import mean_weights
 
 
 class GroupDRO(Method):
     """Weights each source domain's loss, and moves the weight towards those that do worst."""
 
+    label_kinds = ANY_LABELS
     runs_on_features = True
     compares_domains = True
     log_weights: Tensor

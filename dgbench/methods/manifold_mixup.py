@@ -15,6 +15,8 @@ INPUT = "input"
 
 
 class ManifoldMixup(MixesLabels):
+    label_kinds = ("class", "row")  # a U-Net's skips would bypass the mix
+
     def __init__(self, context: Context, positions: Sequence[int | str], alpha: float) -> None:
         super().__init__(context)
         self.alpha = alpha

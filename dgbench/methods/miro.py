@@ -10,7 +10,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from dgbench.common.errors import UserError
-from dgbench.methods.base import Batch, Context, Method
+from dgbench.methods.base import ANY_LABELS, Batch, Context, Method
 from dgbench.models.network import Network
 from dgbench.style import channels_at
 
@@ -21,6 +21,7 @@ _VARIANCES_LR_SCALE = 10
 class MIRO(Method):
     """Keeps the network's maps near those of its initial weights, within a variance that each channel learns."""
 
+    label_kinds = ANY_LABELS
     shapes_features = True
 
     def __init__(self, context: Context, weight: float, batch_norm: Literal["frozen", "recipe"] = "recipe") -> None:

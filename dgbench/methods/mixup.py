@@ -2,7 +2,7 @@
 
 from torch import Tensor
 
-from dgbench.methods.base import Batch, Context, Method
+from dgbench.methods.base import ANY_LABELS, Batch, Context, Method
 from dgbench.methods.tensors import beside
 from dgbench.models.network import Outputs
 from dgbench.style.randomness import host_generator
@@ -18,6 +18,8 @@ class MixesLabels(Method):
 
 
 class Mixup(MixesLabels):
+    label_kinds = ANY_LABELS
+
     def __init__(self, context: Context, alpha: float) -> None:
         super().__init__(context)
         self.alpha = alpha

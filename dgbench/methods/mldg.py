@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from dgbench.methods.base import Batch, Context, Method, Optimisers
+from dgbench.methods.base import ANY_LABELS, Batch, Context, Method, Optimisers
 from dgbench.methods.domains import restored, ring
 
 _ADAM_EPS = 1e-8
@@ -12,6 +12,7 @@ _ADAM_EPS = 1e-8
 class MLDG(Method):
     """A step on one source should also help the next: its gradient there, after the step, is added."""
 
+    label_kinds = ANY_LABELS
     runs_on_features = True
     compares_domains = True
     compares_images = True

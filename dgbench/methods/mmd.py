@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from dgbench.common.devices import without_autocast
-from dgbench.methods.base import Batch, Context, Method
+from dgbench.methods.base import ANY_LABELS, Batch, Context, Method
 from dgbench.methods.domains import risks
 
 _GAMMAS = (0.001, 0.01, 0.1, 1, 10, 100, 1000)
@@ -16,6 +16,7 @@ _GAMMAS = (0.001, 0.01, 0.1, 1, 10, 100, 1000)
 class MMD(Method):
     """Penalises the maximum mean discrepancy between the features of each pair of sources."""
 
+    label_kinds = ANY_LABELS
     runs_on_features = True
     compares_domains = True
     shapes_features = True

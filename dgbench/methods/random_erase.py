@@ -7,7 +7,7 @@ import torch
 from numpy.random import Generator
 
 from dgbench.common.devices import memory_format
-from dgbench.methods.base import Batch, Context, Method
+from dgbench.methods.base import ANY_LABELS, Batch, Context, Method
 from dgbench.methods.tensors import beside, per_channel
 from dgbench.style.randomness import host_generator
 
@@ -19,6 +19,8 @@ _TRIES = 100
 
 
 class RandomErase(Method):
+    label_kinds = ANY_LABELS
+
     def __init__(self, context: Context, p: float) -> None:
         super().__init__(context)
         self.p = p

@@ -3,12 +3,13 @@
 from torch import Tensor
 
 from dgbench.methods.annealed import AnnealedPenalty
-from dgbench.methods.base import Batch
+from dgbench.methods.base import ANY_LABELS, Batch
 
 
 class VREx(AnnealedPenalty):
     """Penalises the variance of the sources' risks."""
 
+    label_kinds = ANY_LABELS
     runs_on_features = True
     compares_domains = True
 

@@ -32,6 +32,9 @@ class Outputs(NamedTuple):
 
 
 class Network(nn.Module):
+    #: Whether a pass is one fixed graph, as `speed.compile` needs.
+    compiles = True
+
     def __init__(
         self, name: str, backbone: Backbone, image_size: tuple[int, int], classes: int, head: str = "linear"
     ) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 
 import pandas as pd
 
-from dgbench.reports.records import Problem, grouped, lower_is_better, outcome_of
+from dgbench.reports.records import Problem, grouped, lower_is_better, outcome_of, unit_of
 from dgbench.reports.rows import AVERAGE, WORST, Row, Setup, Targets
 from dgbench.reports.view import SPLITS, View
 from dgbench.runs.record import POOLED, Record
@@ -17,7 +17,7 @@ from dgbench.runs.selection_rules import Oracle
 #: `table` is a number for each rule, metric and setup, and `row` is a `Row`.
 _ROW = ["table", "row", "rule", "metric", "lower_is_better"]
 #: `error` says what `std` is. `by_seed` and `problems` map seeds. A cell without records is a gap.
-_MEASURED = ["target", *SPLITS, "is_summary", "mean", "std", "error", "n", "by_seed", "problems", "records"]
+_MEASURED = ["target", *SPLITS, "is_summary", "mean", "std", "error", "decimals", "n", "by_seed", "problems", "records"]
 COMPARED = ["baseline", "difference", "pairs", "ci_low", "ci_high", "p", "q", "gain_from_test_data"]
 PUBLISHED = ["published", "published_in", "departures", "difference_from_published"]
 #: Of a report's cells. What does not apply to a cell is NaN.
@@ -138,7 +138,21 @@ def cell_frame(scores: pd.DataFrame, view: View, order: Sequence[str]) -> pd.Dat
         turn=[order.index(row.method) if row.method in order else len(order) for row in cells.row],
         first_seen=cells.row.factorize()[0],
     )
+    cells["decimals"] = cells.table.map({table: _decimals(own) for table, own in cells.groupby("table")})
     return cells.sort_values(["table", "turn", "first_seen"], ignore_index=True)
+
+
+def _decimals(cells: pd.DataFrame) -> int:
+    """One for percentages. Anything else gets three digits of its usual size."""
+    usual = cells["mean"].abs().median()
+    if unit_of(cells.metric.iloc[0], cells.row.iloc[0].records[0]) or not usual > 0:
+        return 1
+    return max(0, 2 - math.floor(math.log10(usual)))
+
+
+def number(value: float, cell: Cell, sign: str = "") -> str:
+    """With the decimals of that cell, and never as -0.0."""
+    return f"{value:{sign}z.{int(cell.decimals)}f}"
 
 
 def _by_seed(seeds: Sequence[int], values: Sequence[Any]) -> dict[int, Any]:

@@ -1,6 +1,5 @@
 """A report in each format."""
 
-import base64
 import io
 import json
 from collections.abc import Sequence
@@ -10,10 +9,11 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from dgbench.common.files import write_atomically
-from dgbench.common.text import never_a_formula
+from dgbench.common.text import data_url, never_a_formula
 from dgbench.reports.build import Report
 from dgbench.reports.cells import COMPARED, PUBLISHED, Cell, with_runs
 from dgbench.reports.latex import latex_tables
+from dgbench.reports.names import renamer
 from dgbench.reports.records import as_text, counts_steps, differing_settings
 from dgbench.reports.sheet import as_markdown, as_terminal
 from dgbench.reports.view import SPLITS
@@ -28,7 +28,7 @@ FORMATS = {".txt": "terminal", ".md": "markdown", ".csv": "csv", ".tex": "latex"
 _FIRST_COLUMNS = ("dataset", "backbone", "method", "target", "rule", "metric", "mean", "std", "n")
 _NO_COLUMN_OF_THEIR_OWN = ("dataset.name", "backbone.name", "recipe", "budget", "target", "seed", "eval.oracle")
 #: On a page. More would take long to draw.
-_MAX_CURVES = 4
+_MAX_CURVES, _MAX_OVERLAYS = 4, 16
 
 
 def render(report: Report, form: str, bare: bool = False) -> str:
@@ -128,9 +128,22 @@ def _as_html(report: Report) -> str:
         styles=taken("seen_and_unseen_styles"),
         figures=figures,
         curves={name: _data_url(figure) for name, figure in curves.items()},
+        overlays=_overlays(report),
         left_out=len(tables) - len(curves),
         outcome=_outcome,
     )
+
+
+def _overlays(report: Report) -> dict[str, str]:
+    """For each method and held-out set, that of one seed. The worst come first."""
+    found = {}
+    cell: Cell
+    for cell in report.cells[report.cells.n > 0].sort_values("mean", kind="stable").itertuples():
+        record = cell.records[0]
+        if record.illustration and len({tuple(each.targets) for each in cell.records}) == 1:
+            name = f"{cell.row.label}, {'+'.join(record.targets)} held out, seed {record.seed}"
+            found[renamer(report.names)(name)] = record.illustration
+    return {name: data_url(file.read_bytes(), "jpeg") for name, file in list(found.items())[:_MAX_OVERLAYS]}
 
 
 def _outcome(record: Record) -> str:
@@ -145,4 +158,4 @@ def _outcome(record: Record) -> str:
 def _data_url(figure: "Figure") -> str:
     content = io.BytesIO()
     figure.savefig(content, format="svg", dpi=150, metadata={"Date": None})
-    return f"data:image/svg+xml;base64,{base64.b64encode(content.getvalue()).decode()}"
+    return data_url(content.getvalue(), "svg+xml")

@@ -11,7 +11,7 @@ from typing import Any
 import pandas as pd
 
 from dgbench.common.errors import listing
-from dgbench.reports.cells import Cell, Notes, values_of, with_runs
+from dgbench.reports.cells import Cell, Notes, number, values_of, with_runs
 from dgbench.reports.comparison import CONFIDENCE, LEAST_SEEDS
 from dgbench.reports.records import GROUPS, as_settings, as_text, differing_settings, span
 from dgbench.reports.rows import AVERAGE, Setup
@@ -90,7 +90,7 @@ def _positions(cells: pd.DataFrame, keys: Sequence[str]) -> pd.Series:
 def _numbered(cells: pd.DataFrame, column: str, keys: Sequence[str]) -> pd.Series:
     """Counts the distinct values of `column`, in the order of these keys' values."""
     orders = [_order(values_of(cells, key)) for key in keys]
-    index = [number for *_, number in sorted(zip(*orders, cells.index, strict=True))]
+    index = [place for *_, place in sorted(zip(*orders, cells.index, strict=True))]
     return pd.Series(cells[column].loc[index].factorize()[0], index)
 
 
@@ -145,14 +145,14 @@ def _lines(grid: pd.DataFrame, remarks: pd.DataFrame, view: View) -> list[Line]:
     )
     seeds, beside = with_runs(grid).groupby("line").n.agg(span), remarks.to_numpy()
     lines = []
-    for number, label in enumerate(grid.groupby("line").label.first()):
-        own = [Entry(_ABSENT) if pd.isna(entry) else entry for entry in entries[number]]
-        tail = [*(Entry("") if pd.isna(each) else each for each in beside[number]), Entry(seeds.get(number, "0"))]
+    for place, label in enumerate(grid.groupby("line").label.first()):
+        own = [Entry(_ABSENT) if pd.isna(entry) else entry for entry in entries[place]]
+        tail = [*(Entry("") if pd.isna(each) else each for each in beside[place]), Entry(seeds.get(place, "0"))]
         if view.has_published_column:
-            own.insert(0, Entry(next((str(value) for value in published[number] if pd.notna(value)), _ABSENT)))
+            own.insert(0, Entry(next((str(value) for value in published[place] if pd.notna(value)), _ABSENT)))
         lines.append(Line(" ".join(each for each in label if each != _ABSENT) or _ABSENT, own + tail))
-        for name, values, form in (("published", published, ""), ("ours − published", differences, "+.1f")):
-            texts = ["" if pd.isna(value) else format(value, form) for value in values[number]] + [""] * len(tail)
+        for name, values, form in (("published", published, ""), ("ours − published", differences, "+z.1f")):
+            texts = ["" if pd.isna(value) else format(value, form) for value in values[place]] + [""] * len(tail)
             if any(texts) and not view.has_published_column:
                 lines.append(Line(name, [Entry(text) for text in texts], is_aside=True))
     return lines
@@ -166,7 +166,8 @@ def _places(grid: pd.DataFrame, view: View) -> pd.Series | int:
         contest = grid.line
     else:
         return 0
-    shown = grid["mean"].map(lambda mean: round(mean, 1))  # so that numbers which look equal are marked alike
+    # So that numbers which look equal are marked alike.
+    shown = pd.Series([float(number(cell.mean, cell)) for cell in grid.itertuples()], grid.index)  # type: ignore[arg-type]
     scores = shown.where(grid.lower_is_better, -shown).groupby(contest)
     places = scores.rank(method="dense")
     return places.where((places <= 2) & (places < scores.transform("count")), 0).astype(int)
@@ -176,11 +177,11 @@ def _entry(cell: Cell, view: View) -> Entry:
     kinds = ", ".join(dict.fromkeys(problem.kind for problem in cell.problems.values()))
     if not cell.n:
         return Entry(kinds or _ABSENT, records=cell.records)
-    text = f"{cell.mean:.1f} ± {cell.std:.1f}" if cell.n > 1 else f"{cell.mean:.1f}"
+    text = number(cell.mean, cell) + (f" ± {number(cell.std, cell)}" if cell.n > 1 else "")
     if kinds:
         text += f" ({len(cell.problems)} {kinds})"
     if view.has_published_column and pd.notna(cell.difference_from_published):
-        text += f" ({cell.difference_from_published:+.1f})"
+        text += f" ({number(cell.difference_from_published, cell, '+')})"
     return Entry(text, cell.place, cell.records)
 
 
@@ -195,15 +196,16 @@ def _remarks(grid: pd.DataFrame, view: View) -> pd.DataFrame:
             remarks[heading][cell.line] = _difference(cell)
         for cell in grid[grid.gain_from_test_data.notna()].itertuples():
             heading = f"{cell.metric} gain from test data" if "metric" in keys else "gain from test data"
-            gain = f"{cell.gain_from_test_data:+.1f}"
+            gain = number(cell.gain_from_test_data, cell, "+")
             remarks[heading][cell.line] = Entry(f"{gain} (see the notes)" if cell.row.stand_ins else gain, brief=gain)
     return pd.DataFrame(remarks, index=range(grid.line.nunique()))
 
 
 def _difference(cell: Cell) -> Entry:
     if pd.notna(cell.q):
-        verdict = f"[{cell.ci_low:+.1f}, {cell.ci_high:+.1f}] q={cell.q:.2g}"
+        verdict = f"[{number(cell.ci_low, cell, '+')}, {number(cell.ci_high, cell, '+')}] q={cell.q:.2g}"
     else:
         verdict = "(too few seeds to tell)" if cell.pairs < LEAST_SEEDS else "(the same for every seed)"
     star = "*" if cell.q < 1 - CONFIDENCE else ""
-    return Entry(f"{cell.difference:+.1f} {verdict}", brief=f"{cell.difference:+.1f}{star}")
+    difference = number(cell.difference, cell, "+")
+    return Entry(f"{difference} {verdict}", brief=f"{difference}{star}")

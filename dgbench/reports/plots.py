@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from dgbench.common.errors import UserError
-from dgbench.reports.cells import Cell, Notes, values_of
+from dgbench.reports.cells import Cell, Notes, number, values_of
 from dgbench.reports.figure import COLOURS, MARKERS, add_caption, colour, make_room_for_legends, new_figure
 from dgbench.reports.records import as_settings, as_text, counts_steps, headline, span, unit_of, unused_name
 from dgbench.reports.rows import AVERAGE, Row, Targets
@@ -169,10 +169,12 @@ def _distribution(panel: Any, cells: pd.DataFrame, key: str, view: View) -> None
         offsets = np.array(list(cell.by_seed.values())) - cell.mean
         panel.boxplot(offsets, positions=[place], widths=0.5, showfliers=False, medianprops={"color": "0.3"})
         panel.scatter(place + np.linspace(-0.15, 0.15, len(offsets)), offsets, s=9, color=colour(place), zorder=3)
-        label = f"{as_text(cell.x)}\n{cell.mean:.1f}" + (f" ± {cell.std:.2f}" if cell.n > 1 else "")
+        label = f"{as_text(cell.x)}\n{number(cell.mean, cell)}" + (
+            f" ± {cell.std:.{cell.decimals + 1}f}" if cell.n > 1 else ""
+        )
         labels.append(f"{cell.row.label}\n{label}" if several else label)
     panel.set_xticks(range(len(cells)), labels, fontsize=8)
-    panel.set_ylabel(f"{view.metric[0].replace('_', ' ')} − its mean, points")
+    panel.set_ylabel(f"{view.metric[0].replace('_', ' ')} − its mean" + ", points" * bool(unit(cells)))
 
 
 def _timing(panel: Any, cells: pd.DataFrame, key: str, view: View, notes: Notes) -> None:

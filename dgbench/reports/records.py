@@ -81,12 +81,12 @@ COSTS = {"seconds_per_epoch": _seconds_per_epoch}
 
 
 def lower_is_better(metric: str, record: Record) -> bool:
-    return metric in (*COSTS, "calibration_error", *record.task.errors)
+    return metric.partition("/")[0] in (*COSTS, "calibration_error", *record.task.errors)
 
 
 def unit_of(metric: str, record: Record) -> str:
     """Empty for a cost, whose name says it, and for an error in the label's own unit."""
-    return "" if metric in (*COSTS, *record.task.errors) else "%"
+    return "%" if metric not in COSTS and record.task.is_in_percent(metric) else ""
 
 
 def headline(record: Record) -> str:

@@ -21,6 +21,7 @@ from dgbench.runs.selection_rules import (
 _ERRORS = {"deviation": "standard deviation", "domainbed": "DomainBed's standard error"}
 _METRICS = {
     **{VAL_ACCURACY: "validation accuracy on the sources", "macro_f1": "macro F1", "auroc": "AUROC"},
+    **{"mae": "MAE", "rmse": "RMSE", "pearson_r": "Pearson's r", "dice": "Dice", "iou": "IoU"},
     **{"R1": "rank 1", "R5": "rank 5", "R10": "rank 10"},
 }
 _RULES = {
@@ -31,6 +32,11 @@ _RULES = {
     LEAVE_ONE_DOMAIN_OUT: "the settings and the checkpoint that DomainBed's leave-one-domain-out validation selects",
     TEST_DOMAIN: "the last checkpoint of the settings that are best on test data, which is not a fair score",
 }
+
+
+def metric_name(metric: str) -> str:
+    kind, _, label = metric.partition("/")
+    return _METRICS.get(kind, kind.replace("_", " ")) + (f" of {label}" if label else "")
 
 
 def unit(cells: pd.DataFrame, form: str = ", {}") -> str:
@@ -68,6 +74,8 @@ def sentences(cells: pd.DataFrame, by_target: bool, names: Mapping[str, str]) ->
         parts.append("Each value is from one seed.")
     elif seeds != "0":
         parts.append(f"Each value is the mean ± {_ERRORS[cells.error.iloc[0]]} over {seeds} seeds.")
+    if cells.lower_is_better.all():
+        parts.append("Lower is better.")
     parts += [f"The rule {rule} scores {_RULES[rule]}." if rules[1:] else f"We score {_RULES[rule]}." for rule in rules]
     if any(setup.adapted for setup in cells.setup):
         parts.append("Test-time adaptation uses the held-out images, without their labels.")
@@ -80,7 +88,7 @@ def _rules_of(cells: pd.DataFrame) -> list[str]:
 
 def _what(cells: pd.DataFrame, by_target: bool, names: Mapping[str, str]) -> str:
     rename = renamer(names)
-    metrics = _and(_METRICS.get(metric, metric.replace("_", " ")) for metric in cells.metric.unique())
+    metrics = _and(map(metric_name, cells.metric.unique()))
     datasets = _and(rename(subject.removeprefix("folder ")) for subject in cells.subject.unique())
     if by_target:
         held_out = "each domain held out in turn" if cells.setup.iloc[0].holdout == 1 else "several domains held out"

@@ -12,7 +12,7 @@ from dgbench.common.settings import Settings
 from dgbench.runs import migration
 
 FORMAT = 2
-RECORD_NAME = "result.json"
+RECORD_NAME, ILLUSTRATION = "result.json", "overlays.jpg"
 #: In a score's parts, stands for all the domains that count: `all/3` is their severity 3.
 POOLED = "all"
 #: Under rerun=true, a repeat would start from the first epoch.
@@ -106,6 +106,10 @@ class ScoredTask(BaseModel):
     name: str = "classification"
     shown: list[str] = Field(default=["accuracy"], min_length=1)
     errors: list[str] = []
+    unitless: list[str] = Field(default=[], exclude_if=lambda names: not names)
+
+    def is_in_percent(self, metric: str) -> bool:
+        return metric.partition("/")[0] not in (*self.errors, *self.unitless)
 
 
 class TrainingRecord(Stored):
@@ -155,11 +159,19 @@ class Record(Stored):
     config: dict[str, Any]
     provenance: dict[str, Any]
 
+    #: Its task's picture of the held-out images, if one lies beside the file that it was read from.
+    _illustration: Path | None = None
+
     migrate: ClassVar = staticmethod(migration.record)
+
+    @property
+    def illustration(self) -> Path | None:
+        return self._illustration if self._illustration and self._illustration.is_file() else None
 
     @classmethod
     def load(cls, path: Path) -> Self:
         record = super().load(path)
+        record._illustration = path.with_name(ILLUSTRATION)
         sections = {"config": record.config, "provenance": record.provenance}
         absent = [key for key in _ALWAYS_STORED if not _holds(sections, key)]
         columns = ("epoch", "train_loss", f"val_{record.task.shown[0]}")

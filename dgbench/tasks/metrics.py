@@ -60,10 +60,10 @@ def auroc(logits: Answers, labels: Indices) -> float | None:
         share = np.exp(np.where(is_top, -np.inf, own - total))  # at most a half, so 1 - share is exact enough
         return own - np.where(is_top, below_top, total + np.log1p(-share))
 
-    return 100 * float(np.mean([_area(log_odds(label), labels == label) for label in known]))
+    return 100 * float(np.mean([area_under_curve(log_odds(label), labels == label) for label in known]))
 
 
-def _area(scores: NDArray[np.float64], positive: Mask) -> float:
+def area_under_curve(scores: NDArray[np.floating], positive: Mask) -> float:
     """The chance that a positive scores above a negative. A tie counts as a half."""
     positives, negatives = scores[positive], np.sort(scores[~positive])
     below, not_above = negatives.searchsorted(positives, "left"), negatives.searchsorted(positives, "right")

@@ -44,6 +44,7 @@ class Assembly:
             self._without_leaks(self._pooled(run.sources, "val"), "val"),
             self.scorer.preprocess,
             settings.train,
+            run.task,
         )
         self._clocks: dict[int | None, Clock] = {}
 

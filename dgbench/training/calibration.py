@@ -1,7 +1,8 @@
 """When to believe a model: its calibrated confidence, and whether a user's code still computes what was scored."""
 
+import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -11,11 +12,12 @@ from torch import Tensor
 
 from dgbench.common.hashing import hash_file, hash_value
 from dgbench.common.process import random_state_kept, torch_defaults
+from dgbench.data.image_set import ImageSet
 from dgbench.methods import Method
 from dgbench.runs.folder import CALIBRATION
 from dgbench.runs.record import TrainingRecord
 from dgbench.runs.tensors import load_checked, load_weights, save_checked
-from dgbench.tasks import Answers
+from dgbench.tasks.base import Answers, Facts
 from dgbench.tasks.estimates import Estimator, HeldOut
 from dgbench.tasks.metrics import fit_temperature
 from dgbench.training.assembly import Assembly
@@ -31,6 +33,8 @@ class Calibration:
     outputs: Tensor | None = None
     #: Only of a classifier whose twins were scored on held-out sources.
     estimator: Estimator | None = None
+    #: What its task measured on source validation.
+    facts: Facts = field(default_factory=dict)
 
     @classmethod
     def of_held_out(cls, held_out: Sequence[HeldOut], are_domains: bool) -> Self:
@@ -40,14 +44,15 @@ class Calibration:
 
     def save(self, path: Path) -> None:
         tensors = {} if self.outputs is None else {"outputs": self.outputs}
-        estimator = {"estimator": self.estimator.model_dump_json()} if self.estimator else {}
-        save_checked(path, tensors, temperature=repr(self.temperature), **estimator)
+        texts = {"estimator": self.estimator.model_dump_json()} if self.estimator else {}
+        texts |= {"facts": json.dumps(self.facts)} if self.facts else {}
+        save_checked(path, tensors, temperature=repr(self.temperature), **texts)
 
     @classmethod
     def load(cls, path: Path) -> Self:
         tensors, texts = load_checked(path)
         estimator = Estimator.model_validate_json(texts["estimator"]) if "estimator" in texts else None
-        return cls(float(texts["temperature"]), tensors.get("outputs"), estimator)
+        return cls(float(texts["temperature"]), tensors.get("outputs"), estimator, json.loads(texts.get("facts", "{}")))
 
 
 def calibration_file(weights: Path, test_time: Mapping[str, Any]) -> Path:
@@ -78,14 +83,18 @@ def calibrate(assembly: Assembly, training: TrainingRecord, rule: str, of_val: A
     own, weights = run.settings.method, run.folder.weights(rule)
     scored = calibration_file(weights, {name: own.options[name] for name in own.test_time})
     selecting = calibration_file(weights, {name: own.options[other] for name, other in own.test_time.items()})
+
+    def on_validation(answers: Answers, images: ImageSet) -> Calibration:
+        return Calibration(run.task.temperature(answers, images), facts=run.task.facts_of_validation(answers, images))
+
     if not scored.is_file():
-        calibration = _on_held_out_sources(assembly, training) or Calibration(run.task.temperature(of_val, val))
+        calibration = _on_held_out_sources(assembly, training) or on_validation(of_val, val)
         replace(calibration, outputs=_outputs(assembly, rule, training=False)).save(scored)
     if not selecting.is_file():
         as_in_training, val = assembly.method(training=True), val.at_most(_MOST_IMAGES_ASKED_AGAIN)
         load_weights(as_in_training, weights)
-        temperature = run.task.temperature(assembly.scorer.answers(as_in_training, val), val)
-        Calibration(temperature, _outputs(assembly, rule, training=True)).save(selecting)
+        calibration = on_validation(assembly.scorer.answers(as_in_training, val), val)
+        replace(calibration, outputs=_outputs(assembly, rule, training=True)).save(selecting)
 
 
 def _on_held_out_sources(assembly: Assembly, training: TrainingRecord) -> Calibration | None:
@@ -96,7 +105,7 @@ def _on_held_out_sources(assembly: Assembly, training: TrainingRecord) -> Calibr
     solver = (Assembly(run) if run.settings.adapt else assembly).solver  # an adapter may have asked for images
     assert solver is not None
     strength = training.diagnostics["weight_decay"]
-    held_out = [(solver.solved(strength, rest).answers(own), own.labels) for rest, own in solver.folds()]
+    held_out = [(solver.answers(solver.solved(strength, rest), own), own.labels) for rest, own in solver.folds()]
     return Calibration.of_held_out(held_out, are_domains=not run.settings.dataset.folds) if held_out else None
 
 

@@ -17,6 +17,7 @@ def check_run(assembly: Assembly) -> None:
     """Raise if the run could not train or be scored."""
     run, sources, settings = assembly.run, assembly.sources, assembly.run.settings
     names = listing(run.sources)
+    _require_keys_that_suit_the_task(run)
     if not len(sources.train):
         raise UserError(f"The sources ({names}) have no training images. Check the dataset's splits.")
     if not len(sources.val):
@@ -30,8 +31,6 @@ def check_run(assembly: Assembly) -> None:
     if run.targets:
         assembly.scorer.check_targets(assembly.target)
     run.task.check_images(sources.val, f"the validation images of {names}")
-    if settings.train.probe_first:
-        run.task.require_classes("train.probe_first", "Leave it out.")
     anchor_of(run)
     method = assembly.method_to_train
     if settings.train.lora_rank:
@@ -55,10 +54,28 @@ def give_cautions(assembly: Assembly) -> dict[str, int]:
     run.data.require_use_of_keys(run.sources + run.targets)
     scored = {"validation": sources.val} | ({"held-out": assembly.target} if run.targets else {})
     run.task.check_training(sources.train, scored, run.label_names("test"), run.settings.train.data_share == 1)
+    run.task.say_what_is_unscored(run.classes, run.domains(run.sources + run.targets))
     run.data.warn_of_losses(run.sources + run.targets)
     if skipped := counts.get("skipped"):
         caution(f"{skipped} unreadable images were skipped. `dgbench data check` names them.")
     return counts | {name: count for name, count in _count_leaks(run).items() if count}
+
+
+def _require_keys_that_suit_the_task(run: Run) -> None:
+    train, task = run.settings.train, run.task
+    if train.probe_first:
+        task.require_classes("train.probe_first", "Set train.probe_first=false.")
+    by_class = {
+        "class_weights=none": train.class_weights != "none",
+        "balance=domain": train.balance in ("class", "both"),
+        "images_per_class=0": train.images_per_class,
+        "triplet=0": train.triplet,
+    }
+    for cure in (cure for cure, is_set in by_class.items() if is_set and task.label_kind != "class"):
+        key = cure.partition("=")[0]
+        raise UserError(f"train.{key} goes by each image's one class, which {task.title} lacks. Set train.{cure}.")
+    if train.val_augmented and task.label_kind == "mask":
+        raise UserError("Masks are scored as they are. Set train.val_augmented=false.")
 
 
 def _require_something_to_train(method: Method) -> None:

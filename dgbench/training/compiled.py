@@ -23,7 +23,7 @@ def compiled_step(method: Method, optimisers: RecipeOptimisers) -> "CompiledStep
     for part in method.parts:
         # The flag is inherited, also by a class with an `update` of its own, which a compiled step would never call.
         if (
-            not part.compiles
+            not (part.compiles and part.network.compiles)
             or type(part).update is not Method.update
             or type(part).before_update is not Method.before_update
         ):

@@ -40,6 +40,9 @@ class Run:
     def __post_init__(self) -> None:
         # Here, so that whoever makes a run reads every domain with the range of its sources.
         object.__setattr__(self, "data", self.data.as_read_from(self.sources))
+        if facts := task_of(self.settings.task).facts_of_sources(self.domains(self.sources)):
+            task = self.settings.task.model_copy(update={"facts": facts})
+            object.__setattr__(self, "settings", self.settings.model_copy(update={"task": task}))
 
     def __str__(self) -> str:
         settings, targets = self.settings, listing(self.targets, 3) or "nothing"
@@ -104,7 +107,7 @@ class Run:
             status="running",
             run_id=self.id,
             score_id=self.score_id,
-            task=ScoredTask(**settings.task.model_dump(include={"name", "shown", "errors"})),
+            task=ScoredTask(**settings.task.model_dump(include={"name", "shown", "errors", "unitless"})),
             dataset=settings.dataset.name,
             method=settings.method.name,
             seed=settings.seed,
@@ -112,7 +115,7 @@ class Run:
             targets=self.targets,
             domains=[name for name in self.data.domains if name not in self.data.sources],
             classes=self.classes,
-            notes=self.data.table_notes,
+            notes=[*self.data.table_notes, *self.task.notes()],
             warnings=list(self.data.cautions),
             config=config,
             provenance={
@@ -207,9 +210,10 @@ class Planner:
         return [run for job in as_jobs(run for settings in sweep for run in self.runs(settings)) for run in job]
 
     def dataset(self, settings: Settings) -> LoadedDataset:
-        key = settings.model_dump_json(include={"dataset", "data_root", "cache_dir"})
+        key = settings.model_dump_json(include={"dataset", "data_root", "cache_dir"}) + settings.task.import_path
         if key not in self._datasets:
-            self._datasets[key] = LoadedDataset(settings.dataset, settings.data_root, settings.cache_dir)
+            folders = settings.data_root, settings.cache_dir
+            self._datasets[key] = LoadedDataset(settings.dataset, *folders, task=task_of(settings.task))
         return self._datasets[key]
 
 

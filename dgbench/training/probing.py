@@ -56,7 +56,8 @@ def require_what_a_probe_needs(run: Run) -> None:
         raise UserError("A probe does not train its backbone. Set backbone.weights to pretrained ones.")
     if settings.augment != AugmentSettings(name=settings.augment.name):
         raise UserError("A probe's features are computed once, so images cannot be augmented. Set augment=none.")
-    run.task.require_classes("A probe", "Set another recipe.")
+    if run.task.label_kind != "row" or settings.train.prompts:
+        run.task.require_classes("train.prompts" if settings.train.prompts else "A probe", "Set another recipe.")
     if settings.train.lora_rank or settings.train.probe_first:
         raise UserError("train.lora_rank and train.probe_first are for a backbone that trains. Set recipe=lora.")
 

@@ -2,20 +2,21 @@
 
 import io
 import logging
+from functools import partial
 from time import perf_counter
 from typing import Any
 
 import numpy as np
 
-from dgbench.common.files import write_atomically
+from dgbench.common.files import replacing, write_atomically
 from dgbench.common.plugins import locate
 from dgbench.common.settings import Settings
 from dgbench.data.copies import SEEN_FILE, Seen
 from dgbench.data.image_set import ImageSet
 from dgbench.methods import Method
 from dgbench.runs import migration
-from dgbench.runs.record import Epoch, Metrics, Record, Score, TrainingRecord, metric_text
-from dgbench.runs.selection_rules import FAIR_RULES
+from dgbench.runs.record import ILLUSTRATION, Epoch, Metrics, Record, Score, TrainingRecord, metric_text
+from dgbench.runs.selection_rules import FAIR_RULES, SourceValidation
 from dgbench.runs.tensors import load_weights
 from dgbench.tasks import Answers
 from dgbench.training.adapting import Options, adapted_answers, choose_options
@@ -41,6 +42,9 @@ def record_scores(assembly: Assembly, training: TrainingRecord, record: Record) 
             load_weights(method, run.folder.weights(rule))
             by_line[number] = _answers_and_score(assembly, method, training, rule)
         answers[rule], record.scores[rule] = by_line[number]
+        if rule == SourceValidation.name and run.targets:
+            _save_illustration(assembly, method, answers[rule])
+    assembly.scorer.task.facts = run.task.facts  # what validation gave does not hold for the oracle's weights
     if settings.dataset.protocol == "domainbed" and len(run.targets) == 1 and len(out := assembly.target_out):
         load_weights(method, run.folder.weights("last"))
         of_out = _answers(assembly, method, out, record.scores["last"].adapted_with)
@@ -66,6 +70,7 @@ def _answers_and_score(
     settings, scorer, val, options = assembly.run.settings, assembly.scorer, assembly.sources.val, None
     of_val = scorer.answers(method, val)
     calibrate(assembly, training, rule, of_val)
+    scorer.task.facts = settings.task.facts | scorer.task.facts_of_validation(of_val, val)
     line = training.history[training.selected[rule] - 1]
     if settings.adapt:
         options, val_metrics = choose_options(scorer, method, val, settings.adapt)
@@ -98,6 +103,13 @@ def _score(assembly: Assembly, line: Epoch, answers: Answers, val_metrics: Metri
         val_metrics=val_metrics,
         parts=parts,
     )
+
+
+def _save_illustration(assembly: Assembly, method: Method, answers: Answers) -> None:
+    run, ask = assembly.run, partial(assembly.scorer.passed, partial(assembly.run.task.output, method.eval()))
+    if picture := run.task.illustration(answers, assembly.target, ask):
+        with replacing(run.folder.record(run.score_id).with_name(ILLUSTRATION)) as file:
+            picture.save(file, "JPEG", quality=88)
 
 
 def _save_predictions(assembly: Assembly, answers: dict[str, Answers]) -> None:

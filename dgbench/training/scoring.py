@@ -56,11 +56,13 @@ class Scorer:
         images: ImageSet,
         feed: Feed | None = None,
         random: Generator | None = None,
+        reduce: Callable[[Tensor, ImageSet], Tensor] | None = None,
     ) -> Answers:
-        """What `ask` gives for every image. With `random`, they are augmented."""
+        """What `ask` gives for every image, or what `reduce` makes of that. With `random`, they are augmented."""
         order, answers = self.batches(len(images), images.pixels[0].shape[1:3]), torch.empty(0)
         for indices, pixels in zip(order, (feed or OnDemand(images, self.runtime.device))(order), strict=True):
             batch = self.answer(ask, self.preprocess(pixels, random, images.aspects_at(indices)))
+            batch = reduce(batch, images.take(indices)) if reduce else batch
             if indices[0] == 0:
                 # Filled in place: small tensors kept between large batches would fragment the heap without bound.
                 answers = batch.new_empty(len(images), *batch.shape[1:])
@@ -73,7 +75,7 @@ class Scorer:
         """The task's. Every module keeps its mode, since training may go on."""
         modes = {module: module.training for module in method.modules()}
         method.eval()
-        answers = self.passed(lambda batch: self.task.output(method, batch), images, feed, random)
+        answers = self.passed(lambda batch: self.task.output(method, batch), images, feed, random, self.task.reduced)
         for module, training in modes.items():
             module.training = training
         return answers

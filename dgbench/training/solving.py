@@ -32,8 +32,8 @@ class Head:
     weight: Tensor
     bias: Tensor
 
-    def answers(self, images: ImageSet) -> Answers:
-        return (_features(images) @ self.weight.T + self.bias).numpy()
+    def __call__(self, features: Tensor) -> Tensor:
+        return features @ self.weight.T + self.bias
 
 
 class HeadSolver:
@@ -77,6 +77,9 @@ class HeadSolver:
         """On these images, or else on all that train."""
         return next(self._path(self.train if images is None else images, [strength]))
 
+    def answers(self, head: Head, images: ImageSet) -> Answers:
+        return self.scorer.task.output(head, _features(images)).numpy()  # type: ignore[arg-type]
+
     def folds(self) -> list[tuple[ImageSet, ImageSet]]:
         """Pairs of images to train on, and a source's to score. Many sources are held out a few at a time."""
         images, folds = self.train.at_most(_MOST_IMAGES_TO_CHOOSE), []
@@ -96,7 +99,7 @@ class HeadSolver:
         """The mean score and loss over the folds."""
         task, metric = self.scorer.task, self.scorer.settings.eval.metric
         for heads in zip(*(self._path(train, strengths) for train, _ in folds), strict=True):
-            answers = [(head.answers(scored), scored) for head, (_, scored) in zip(heads, folds, strict=True)]
+            answers = [(self.answers(head, scored), scored) for head, (_, scored) in zip(heads, folds, strict=True)]
             yield (
                 fmean(task.metrics(*each, [metric])[metric] or 0 for each in answers),
                 fmean(task.loss(*each) for each in answers),
@@ -116,7 +119,8 @@ class HeadSolver:
         variances = torch.cat([variances.clamp(min=0), torch.tensor([self.variance])])
         is_pulled = torch.ones_like(variances)
         is_pulled[-1] = self.anchor is not None
-        start, labels, shares = (features @ anchor.T).double(), torch.from_numpy(images.labels), self._shares(images)
+        start, shares = (features @ anchor.T).double(), self._shares(images)
+        labels = torch.from_numpy(self.scorer.task.training_labels(images, np.arange(len(images))))
         change = torch.zeros(self.outputs, len(variances), dtype=torch.float64)
 
         def objective(change: Tensor, strength: float) -> Tensor:

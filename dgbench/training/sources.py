@@ -1,7 +1,7 @@
 """All the data that the training loop can reach."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from numpy.random import Generator
@@ -24,6 +24,8 @@ from dgbench.data.image_set import ImageSet
 from dgbench.data.images import Indices
 from dgbench.data.names import class_numbers
 from dgbench.methods import Batch, Method
+from dgbench.tasks import Task
+from dgbench.tasks.classification import Classification
 from dgbench.training.schedule import Clock
 from dgbench.training.seeds import data_generator
 
@@ -37,6 +39,7 @@ class Sources:
     val: ImageSet
     preprocess: Preprocessor
     settings: TrainSettings
+    task: Task = field(default_factory=Classification)
     #: By default, each batch is gathered when it is needed.
     train_feed: Feed | None = None
     val_feed: Feed | None = None
@@ -82,9 +85,11 @@ class Sources:
         feed = self.train_feed or OnDemand(self.train, device)
         for step, (indices, pixels) in enumerate(zip(order, feed(order), strict=True), start=first_step):
             domains = to_device(self.train.domains[indices], device)
+            labels = to_device(self.task.training_labels(self.train, indices), device)
+            masks = labels if self.task.label_kind == "mask" else None
             yield Batch(
-                images=self.preprocess(pixels, random, self.train.aspects_at(indices)),
-                labels=to_device(self.train.labels[indices], device),
+                images=self.preprocess(pixels, random, self.train.aspects_at(indices), masks),
+                labels=labels,
                 domains=domains,
                 step=step,
                 _host_copy=(domains, self.train.domains[indices]),

@@ -162,9 +162,11 @@ def test_bad_input_gets_the_message_that_train_gives(dgbench, quickly, tree):
     assert "images=FOLDER" in dgbench.refused("fit")
 
 
-def test_the_shipped_candidates_have_valid_keys(dgbench):
+@pytest.mark.parametrize(("task", "kind"), [("classification", "class"), ("segmentation", "mask")])
+def test_the_shipped_candidates_have_valid_keys(dgbench, task, kind):
     from dgbench.fitting.candidates import Catalogue
 
-    for candidate in Catalogue.load([]).candidates:
-        api.train(dataset="folder", overrides=candidate.keys, print_config=True)
-    assert dgbench.capsys.readouterr().out.count("\nrecipe:") == len(Catalogue.load([]).candidates)
+    candidates = Catalogue.load([], kind).candidates
+    for candidate in candidates:
+        api.train(dataset="folder", task=task, overrides=candidate.keys, print_config=True)
+    assert dgbench.capsys.readouterr().out.count("\nrecipe:") == len(candidates)

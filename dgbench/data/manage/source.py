@@ -15,7 +15,7 @@ from dgbench.common.files import require_writable
 from dgbench.common.plugins import locate
 from dgbench.common.settings import About, DatasetSettings
 from dgbench.common.text import show, table
-from dgbench.data.loaded import LoadedDataset, differences
+from dgbench.data.loaded import LabelReader, LoadedDataset, differences
 from dgbench.data.table import MissingDataset
 
 #: Readers notice an absent dataset or domain at once, and then spend their time on listing files.
@@ -29,6 +29,7 @@ class Source:
     cache_dir: Path
     #: The arguments that a suggested command must repeat to mean the same dataset in the same place.
     arguments: tuple[str, ...] = ()
+    task: LabelReader | None = None
 
     @property
     def name(self) -> str:
@@ -60,7 +61,7 @@ class Source:
         return self.hidden_folder
 
     def read(self) -> LoadedDataset:
-        return LoadedDataset(self.settings, self.data_root, self.cache_dir)
+        return LoadedDataset(self.settings, self.data_root, self.cache_dir, task=self.task)
 
     def command(self, *words: str) -> str:
         return shlex.join(["dgbench", "data", *words, f"dataset={self.name}", *self.arguments])

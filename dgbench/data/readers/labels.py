@@ -35,11 +35,19 @@ _MEASUREMENT = re.compile(r"([-+]?(?:\d+(?:[.,]\d*)?|[.,]\d+)(?:[eE][-+]?\d+)?) 
 _QUANTITY = re.compile(r"(bone)?age(years|months|days)?|weight|height|length|area|count|price|angle|yield|bmi")
 #: More numbers than this are no scale of grades.
 _MOST_GRADES = 12
+_ONE_CLASS = "all"
+#: As `name_key` gives them.
+_USUAL_TITLES = {"label": ["label", "labels"], "mask": ["mask", "masks", "maskpath", "maskfile", "label"]}
 _AS_THEY_ARE = "If each value is a class all the same, set dataset.labels_are_classes=true."
 
 
 def looks_missing(cell: str) -> bool:
     return cell in _MISSING or bool(_DOUBTFUL.fullmatch(cell))
+
+
+def is_missing(cell: str) -> bool:
+    """Beyond doubt, in a column that holds no names."""
+    return not cell or cell in _MISSING
 
 
 def missing_marks(values: Collection[str], in_folders: Collection[str]) -> tuple[set[str], set[str]]:
@@ -107,21 +115,41 @@ def _class_columns(table: TextTable, unused: Sequence[str]) -> list[str]:
     return binary
 
 
-def _one_hot_labels(table: TextTable, titles: Sequence[str]) -> list[str]:
-    """For each row, the title of the column that holds its 1; nothing if none does."""
-    keys, columns = [name_key(title) for title in table.header], []
+def with_cells_apart(
+    table: TextTable, column: str, titles: Sequence[str], unused: Sequence[str]
+) -> tuple[TextTable, "pd.DataFrame"]:
+    """For a task whose labels are no classes: the table with one class for all images, and the labels' own columns."""
+    usual = [title for name in _USUAL_TITLES.get(column, [column]) for title in table.header if name_key(title) == name]
+    if not titles and not usual:
+        several = f", or several, as in {_as_list(unused[:20])}" if column == "label" and len(unused) > 1 else ""
+        example = shlex.quote(f"dataset.columns.{column}={unused[0] if unused else 'TITLE'}")
+        raise table.error(table.header_line, f"there is no column {column}. Name yours, as in {example}{several}.")
+    places = _places(table, titles or usual[:1], column)
+    kept = [place for place, title in enumerate(table.header) if place not in places and name_key(title) != "label"]
+    rest = table.cells.iloc[:, kept].assign(label=_ONE_CLASS)
+    return replace(table, cells=rest), table.cells.iloc[:, places].map(plain)
+
+
+def _places(table: TextTable, titles: Sequence[str], column: str) -> list[int]:
+    keys, places = [name_key(title) for title in table.header], []
     for title in titles:
         found = [place for place, each in enumerate(table.header) if each == title]
-        if not found and keys.count(name_key(title)) != 1:
-            raise table.error(table.header_line, f"dataset.columns.label names {title!r}, but no one column has it.")
-        columns.append(table.cells.iloc[:, found[0] if found else keys.index(name_key(title))])
+        if len(found) > 1 or (not found and keys.count(name_key(title)) != 1):
+            raise table.error(table.header_line, f"dataset.columns.{column} names {title!r}, but no one column has it.")
+        places.append(found[0] if found else keys.index(name_key(title)))
+    return list(dict.fromkeys(places))
+
+
+def _one_hot_labels(table: TextTable, titles: Sequence[str]) -> list[str]:
+    """For each row, the title of the column that holds its 1; nothing if none does."""
+    columns = [table.cells.iloc[:, place] for place in _places(table, titles, "label")]
     ones = np.array([_bits(table, column) for column in columns]).T
     if len(several := np.flatnonzero(ones.sum(axis=1) > 1)):
         marked = [str(column.name) for column, one in zip(columns, ones[several[0]], strict=True) if one]
         raise table.error(
             table.cells.index[several[0]],
-            f"the image has several labels, {listing(marked)}, and dgbench learns one for each image. List only the "
-            f"columns of 0 and 1 that exclude each other in {_as_list(titles)}, or name one column there.",
+            f"the image has several labels, {listing(marked)}. To learn them all, add task=multilabel "
+            f"{_as_list(titles)}. Or list only the columns that exclude each other there.",
         )
     names = np.array(["", *(str(column.name) for column in columns)], dtype=object)
     return list(names[np.where(ones.any(axis=1), ones.argmax(axis=1) + 1, 0)])
@@ -132,13 +160,13 @@ def check_classes(counts: Mapping[str, int], title: str, where: str, trains: boo
     if _are_measurements(counts, title, trains):
         raise UserError(
             f"{where}: the labels are {len(counts):,} different numbers ({listing(counts, 3)}), and look like "
-            "measurements. dgbench does no regression: sort them into ranges, or choose another column with "
+            "measurements. To learn those, add task=regression, or choose another column with "
             f"dataset.columns.label. {_AS_THEY_ARE}"
         )
     if combined := _several_labels(counts):
         raise UserError(
-            f"{where}: {combined!r} looks like several labels in one cell, and dgbench learns one for each image. "
-            f"Give each image one, or choose another column with dataset.columns.label. {_AS_THEY_ARE}"
+            f"{where}: {combined!r} looks like several labels in one cell. To learn them all, add task=multilabel, "
+            f"or choose another column with dataset.columns.label. {_AS_THEY_ARE}"
         )
 
 

@@ -9,13 +9,14 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import numpy as np
 from pydantic import BeforeValidator
 
 from dgbench.common.errors import UserError, caution, listing
 from dgbench.common.settings import as_list
+from dgbench.data.annotations import Cells
 from dgbench.data.decoder import SUFFIXES, UNSUPPORTED
 from dgbench.data.names import Lookalikes, check_siblings, name_key, numbers_alike, readable, spelling
 from dgbench.data.readers import labels
@@ -33,6 +34,9 @@ from dgbench.data.readers.tables import (
 )
 from dgbench.data.splits import group_number, validate_by_name
 from dgbench.data.table import Domain, Request, SampleTable
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 log = logging.getLogger(__name__)
 
@@ -62,7 +66,7 @@ _THOUSANDS = re.compile(r"[1-9]\d{0,2}([,.'’\s]\d{3})+")
 Words = Annotated[Sequence[str], BeforeValidator(lambda value: [str(each) for each in as_list(value)])]
 #: `dataset.columns`. Only `label` may have several titles, one for each class.
 OwnTitles = Mapping[
-    Literal["path", "label", "domain", "split", "group"],
+    Literal["path", "label", "mask", "domain", "split", "group"],
     Annotated[str, BeforeValidator(lambda value: str(value) if isinstance(value, int) else value)] | Words,
 ]
 #: `dataset.splits`.
@@ -85,6 +89,8 @@ class TableOptions:
         titles = {str(name): title for name, title in (self.columns or {}).items() if isinstance(title, str)}
         if lists := [name for name in self.columns or {} if name not in titles and name != "label"]:
             raise UserError(f"dataset.columns.{lists[0]} has several titles. Give one.")
+        if mask := titles.pop("mask", None):
+            titles["label"] = mask
         return replace(_COLUMNS, own_titles=titles)
 
 
@@ -99,6 +105,8 @@ class _Row:
     #: These two may be empty.
     split: str
     group: str
+    #: Under a task whose labels are no classes: its label columns' titles → their cells.
+    cells: dict[str, str] | None = None
 
     @property
     def place(self) -> str:
@@ -153,7 +161,11 @@ def read_tables(
     """
     rows = [row for folder, table in tables.items() for row in _rows(table, folder, root, request, options, in_tree)]
     where = listing(table.name for table in tables.values())
-    rows = _with_classes(_without_missing(rows, "domain", options.missing), options, where, request.trains)
+    rows = _without_missing(rows, "domain", options.missing)
+    if not request.label_column:
+        rows = _with_classes(rows, options, where, request.trains)
+    elif len({tuple(row.cells or ()) for row in rows}) > 1:
+        raise UserError(f"{where} spell the labels' columns in different ways. Give them the same titles.")
     splits = labels.read_splits(Counter(row.split for row in rows if row.split), split_names(options.splits), where)
     _join_numbers(rows, "domain", "domain", options.lookalikes)
     _join_numbers(rows, "group", "group", options.lookalikes)
@@ -169,7 +181,7 @@ def read_tables(
 
 
 def _with_classes(rows: list[_Row], options: TableOptions, where: str, trains: bool) -> list[_Row]:
-    """The one step from the cells of the label column to labels: here, a class for each row that has one."""
+    """A class for each row that has one."""
     rows = _without_missing(rows, "label", options.missing)
     if not options.labels_are_classes:
         title = str((options.columns or {}).get("label", ""))
@@ -188,8 +200,17 @@ def _rows(
     table: TextTable, folder: Path, root: Path, request: Request, options: TableOptions, in_tree: bool
 ) -> list[_Row]:
     """One table's, with their cells as written, but for the path."""
-    columns = options.sought_columns()
-    table = _with_label_column(table.without_notes(columns), columns, (options.columns or {}).get("label", ()))
+    columns, given, cells_apart = options.sought_columns(), options.columns or {}, None
+    table, titles = table.without_notes(columns), given.get("mask") or given.get("label", ())
+    if request.label_column:
+        columns = replace(columns, own_titles={k: v for k, v in (columns.own_titles or {}).items() if k != "label"})
+        if "path" in columns.places(table.header):  # else that is the first thing to say
+            unused = [title for title in table.unused(columns) if title not in _like_groups(table, columns)]
+            table, cells_apart = labels.with_cells_apart(table, request.label_column, as_list(titles), unused)
+    elif "mask" in given or ("label" not in columns.places(table.header) and "mask" in map(name_key, table.header)):
+        raise UserError(f"{table.name} lists masks. To learn those, add task=segmentation.")
+    else:
+        table = _with_label_column(table, columns, titles)
     places, own = columns.places(table.header), columns.own_titles or {}
     one_domain = name_key(own.get("domain", "")) == NO_COLUMN
     if not (request.needs_domains or in_tree or "domain" in {*places, *own} or table.unused(columns)):
@@ -209,6 +230,8 @@ def _rows(
         row.split, row.group = ("" if _is_missing(cell, options) else cell for cell in (row.split, row.group))
         if _THOUSANDS.fullmatch(row.group):
             row.group = re.sub(r"\D", "", row.group)
+    if cells_apart is not None:
+        _add_cells(rows, cells_apart, folder if request.label_column == "mask" else None, prefix)
     _check_empty_groups(rows)
     if in_tree:
         _fill_from_folders(rows, lacking, prefix, split_names(options.splits), "split" not in {*places, *own})
@@ -217,6 +240,19 @@ def _rows(
             raise table.error(table.header_line, f"there is no column {name}. {columns.cure(name)}")
     _check_unused(table, columns, request.needs_groups)
     return rows
+
+
+def _add_cells(rows: Sequence[_Row], cells: "pd.DataFrame", folder: Path | None, prefix: str) -> None:
+    """With a `folder` they are paths that start there, and are read as the images' are."""
+    for row, own in zip(rows, cells.loc[[row.line for row in rows]].to_numpy().tolist(), strict=True):
+        row.cells = dict(zip(cells.columns, own, strict=True))
+    if folder is None:
+        return
+    title, listed = cells.columns[0], [(row.line, cells.iloc[:, 0][row.line]) for row in rows]
+    if empty := next((row for row, (_, cell) in zip(rows, listed, strict=True) if labels.is_missing(cell)), None):
+        raise empty.error(f"{empty.file} has no mask. Remove the row, or if it shows nothing, give it a black mask.")
+    for row, file in zip(rows, _listed_files(rows[0].table, listed, folder, None), strict=True):
+        row.cells = {title: file if file.startswith("/") else prefix + file}
 
 
 def _with_label_column(table: TextTable, columns: Columns, titles: str | Sequence[str]) -> TextTable:
@@ -322,6 +358,8 @@ def _each_once(rows: Sequence[_Row], splits: Mapping[str, str]) -> Iterator[_Row
         if first is row:
             yield row
             continue
+        if row.cells != first.cells:
+            raise row.error(f"{row.file} has other labels on {first.place}. Give each image one row, with all of them.")
         for column in ("label", "domain", "split", "group"):
             here, there = getattr(row, column), getattr(first, column)
             if (spelling(here) != spelling(there)) if column == "label" else (name_key(here) != name_key(there)):
@@ -342,6 +380,9 @@ def _domain(root: Path, name: str, rows: Sequence[_Row], lookalikes: Lookalikes 
         )
     samples = [Sample(row.file, row.label, _below_class(row), (row.split,) if row.split else ()) for row in rows]
     domain = domain_from_samples(name, root, samples, lookalikes)
+    if cells := {row.file: list(row.cells.values()) for row in rows if row.cells}:
+        texts = np.array([cells[domain.images.name(index)] for index in range(len(domain.labels))], object)
+        domain = replace(domain, annotations=Cells(tuple(rows[0].cells or ()), texts, root))
     groups = {row.file: name_key(row.group) for row in rows if row.group}
     if not groups:
         return domain

@@ -23,6 +23,7 @@ from dgbench.data.readers.class_folders import (
 )
 from dgbench.data.readers.files import SEARCH_DEPTH, entries, image_folders, subfolders, walk_images
 from dgbench.data.readers.manifest import OwnSplits, OwnTitles, TableOptions, Words
+from dgbench.data.readers.mask_folders import mask_table, pairs_of_folders
 from dgbench.data.table import Request, SampleTable
 
 _TREE = "<dataset.path>/<domain>/<class>/<image>"
@@ -63,8 +64,15 @@ def read(
     is_meant = any(manifest.describes_images(table, options) for table in tables.values())
     if tables and (is_meant or columns or not _is_sorted(root, ignore)):
         return manifest.read_tables(tables, root, request, options, in_tree=True)
+    if request.label_column == "mask":
+        return manifest.read_tables({path: mask_table(path, ignore, split_names(splits))}, path, request, options)
     if given := [key for key in ("columns", "files", "missing") if getattr(options, key)]:
         raise UserError(f"dataset.{given[0]} is for a manifest, but {path} is a folder. Name one in dataset.path.")
+    if not labels_are_classes and pairs_of_folders(path, ignore, depth=2):
+        raise UserError(
+            f"{path} holds images beside their masks. To learn those, add task=segmentation. "
+            "If they are two classes, add dataset.labels_are_classes=true."
+        )
     folder_options = FolderOptions([*ignore, *_unwanted(path, request)], encoding, split_names(splits))
     return _read_tree(path, request, folder_options, lookalikes)
 

@@ -1,0 +1,168 @@
+"""What a mask's file holds, and which of its values are classes.
+
+JPEG and smooth resizing leave stray values along the edges. Those may be commoner than a true class, so they are told
+by their neighbours: a class fills areas, or at least is no mere step between two others.
+"""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+from PIL import Image
+from pydantic import BaseModel
+
+from dgbench.data.decoder import UnreadableImage, open_as_saved
+
+#: A value is a grey level or an id; or for a colour, this plus 0xRRGGBB.
+COLOUR = 1 << 24
+#: Values up to this are ids, whose neighbours are other classes and no shades.
+LARGEST_ID = 32
+#: In levels of a channel: how far the neighbours in a flat area may differ, and how near a stray is to its class.
+_FLAT, _NEAR = 24, 32
+_SOLID_SHARE, _FLAT_SHARE, _LEAST_FLAT_PIXELS = 0.1, 0.05, 4
+
+
+def as_text(value: int) -> str:
+    return f"#{value - COLOUR:06x}" if value >= COLOUR else str(value)
+
+
+def as_value(text: int | str) -> int:
+    if isinstance(text, str) and text.startswith("#"):
+        return int(_packed(np.frombuffer(bytes.fromhex(text[1:]), np.uint8)))
+    return int(text)
+
+
+def channels(values: np.ndarray | Sequence[int] | int) -> np.ndarray:
+    """With a last axis for red, green and blue."""
+    values = np.asarray(values, np.int32)[..., None]
+    return np.where(values >= COLOUR, values >> np.array([16, 8, 0], np.int32) & 255, values)
+
+
+def distance(values: np.ndarray | Sequence[int] | int, other: int) -> np.ndarray:
+    return np.abs(channels(values) - channels(other)).max(-1)
+
+
+@dataclass
+class MaskFile:
+    #: H×W.
+    values: np.ndarray
+    is_jpeg: bool = False
+    #: If its values are places in a palette: the colours of those that it uses.
+    palette: dict[int, int] = field(default_factory=dict)
+
+
+def read_mask(path: str, by_colour: bool) -> MaskFile:
+    """`by_colour` takes a palette's colours, and not its places. What is transparent is background."""
+    image, kind = open_as_saved(path)
+    if image.mode == "P":
+        places, colours = np.asarray(image), np.zeros((256, 3), np.uint8)
+        listed = np.reshape(image.getpalette() or [], (-1, 3))
+        colours[: len(listed)] = listed
+        palette = {int(place): int(_packed(colours[place])) for place in np.unique(places)}
+        is_told_by_places = len(set(palette.values())) < len(palette) and not image.has_transparency_data
+        if is_told_by_places or (max(palette.values()) >= COLOUR and not by_colour):
+            return MaskFile(places, palette={} if is_told_by_places else palette)
+    if image.mode.startswith(("I", "F")):
+        values = np.asarray(image)
+        if (values != values.round()).any() or np.abs(values).max() >= COLOUR:
+            raise UnreadableImage("its values are no class numbers; save it as an 8-bit PNG")
+        return MaskFile(values.astype(np.int32))
+    is_grey = image.mode in ("1", "L", "LA")
+    values = np.asarray(image.convert("L")) if is_grey else _packed(np.asarray(image.convert("RGB")))
+    return MaskFile(_without_the_transparent(values, image), is_jpeg=kind in ("JPEG", "MPO"))
+
+
+def _without_the_transparent(values: np.ndarray, image: Image.Image) -> np.ndarray:
+    if not image.has_transparency_data or (alpha := np.asarray(image.convert("RGBA"))[..., 3]).min() == 255:
+        return values
+    drawn = np.where(alpha > alpha.max() / 2, values, 0)
+    return drawn if drawn.any() else alpha  # it was drawn in black
+
+
+def _packed(rgb: np.ndarray) -> np.ndarray:
+    red, green, blue = np.moveaxis(rgb.astype(np.int32), -1, 0)
+    return np.where((red == green) & (green == blue), red, COLOUR | red << 16 | green << 8 | blue)
+
+
+class Tally(BaseModel):
+    """Over some masks, for each value: its pixels, and of those, how many have each kind of neighbourhood."""
+
+    pixels: Counter[int] = Counter()
+    #: All eight neighbours are equal; all are near; some are lower and some higher.
+    solid: Counter[int] = Counter()
+    flat: Counter[int] = Counter()
+    between: Counter[int] = Counter()
+    has_jpeg: bool = False
+
+    def add(self, mask: MaskFile) -> None:
+        values, (low, high) = mask.values, _extremes(mask.values)
+        self.has_jpeg |= mask.is_jpeg
+        for counter, chosen in (
+            (self.pixels, values),
+            (self.solid, values[low == high]),
+            (self.flat, values[_is_flat(values)]),
+            (self.between, values[(low < values) & (values < high)]),
+        ):
+            counter.update(dict(zip(*(each.tolist() for each in np.unique(chosen, return_counts=True)), strict=True)))
+
+    @property
+    def is_smeared(self) -> bool:
+        shades = sum(value > LARGEST_ID and self._is_thin(value) for value in self.pixels)
+        return self.has_jpeg or shades > max(4, sum(not self._is_thin(value) for value in self.pixels))
+
+    def classes(self) -> list[int]:
+        """The values that are no strays, with 0."""
+        if self.is_smeared:
+            return self._flat_areas()
+        steps = {v for v, count in self.pixels.items() if self._is_thin(v) and 2 * self.between[v] > count}
+        return sorted({0, *(value for value in self.pixels if value <= LARGEST_ID or value not in steps)})
+
+    def _is_thin(self, value: int) -> bool:
+        return self.solid[value] < _SOLID_SHARE * self.pixels[value]
+
+    def _flat_areas(self) -> list[int]:
+        """The commonest flat value stands for all that are near it, then the commonest of the rest, and so on."""
+        values = np.array([*self.pixels])
+        pixels, flat = (np.array([counter[value] for value in self.pixels]) for counter in (self.pixels, self.flat))
+        found, is_open = [0], distance(values, 0) > _NEAR
+        while (flat * is_open).any():
+            value = int(values[(flat * is_open).argmax()])
+            own = is_open & (distance(values, value) <= _NEAR)
+            if flat[own].sum() >= max(_LEAST_FLAT_PIXELS, _FLAT_SHARE * pixels[own].sum()):
+                found.append(value)
+            is_open &= ~own
+        if len(found) == 1 and (is_bright := distance(values, 0) > 127).any():  # thin lines alone
+            found.append(int(values[(pixels * is_bright).argmax()]))
+        return sorted(found)
+
+
+def nearest_class(values: np.ndarray, classes: Sequence[int], is_smeared: bool) -> np.ndarray:
+    """Each pixel's place in `classes`."""
+    from scipy import ndimage
+
+    found = np.unique(values)
+    distances = np.stack([distance(found, each) for each in classes])
+    is_stray = distances.min(0) > 0
+    rows = np.searchsorted(found, values)
+    places = distances.argmin(0).astype(np.uint8)[rows]
+    if len(classes) < 3 or not (is_smeared or is_stray.any()):
+        return places
+    # On the edge between black and white, a grey pixel is one of those two, even if grey is a class elsewhere.
+    is_flat = _is_flat(values)
+    is_close = np.stack([ndimage.maximum_filter(is_flat & (places == place), 7) for place in range(len(classes))])
+    on_edge = (is_close.sum(0) > 1) & (is_stray[rows] | is_smeared)
+    places[on_edge] = np.where(is_close[:, on_edge], distances[:, rows[on_edge]], np.inf).argmin(0)
+    return places
+
+
+def _is_flat(values: np.ndarray) -> np.ndarray:
+    planes = np.moveaxis(channels(values), -1, 0) if values.max() >= COLOUR else [values]
+    return np.all([high - low <= _FLAT for low, high in map(_extremes, planes)], axis=0)
+
+
+def _extremes(plane: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The lowest and the highest of each pixel and its eight neighbours."""
+    from scipy import ndimage
+
+    return ndimage.minimum_filter(plane, 3), ndimage.maximum_filter(plane, 3)

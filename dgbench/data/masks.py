@@ -1,0 +1,235 @@
+"""A domain's masks: checked against its images, with one reading of their values for all of them."""
+
+import shlex
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import combinations
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+from pydantic import BaseModel
+
+from dgbench.common.console import counting
+from dgbench.common.errors import UserError, caution, listing
+from dgbench.common.hashing import hash_value
+from dgbench.common.settings import DatasetSettings
+from dgbench.data.annotations import Annotations, Cells
+from dgbench.data.cache import cached_array, decoded
+from dgbench.data.decoder import Decoding, UnreadableImage, reading_of
+from dgbench.data.images import ImageFiles, Images, Indices, Pixels
+from dgbench.data.mask_values import (
+    COLOUR,
+    LARGEST_ID,
+    Tally,
+    as_text,
+    as_value,
+    distance,
+    nearest_class,
+    read_mask,
+)
+from dgbench.data.table import Domain
+
+#: In place of a class's number, for a pixel that is neither learnt nor scored.
+IGNORED = 255
+BACKGROUND = "background"
+#: Raise this when a file may give other classes.
+_REVISION = 1
+#: In levels: how far JPEG may move a class's value, and how far apart two must be for it to keep them so.
+_DRIFT, _APART = 16, 48
+
+
+@dataclass(frozen=True)
+class Masks(Annotations):
+    files: ImageFiles
+    #: The background first.
+    names: tuple[str, ...]
+    #: Each value that is no stray → its class's number, or `IGNORED`.
+    numbers: dict[int, int]
+    survey: "Survey"
+    #: For each: how it is turned to lie on its upright image, or -1.
+    turns: Indices
+    #: Of the network's input.
+    size: tuple[int, int]
+    cache_dir: Path
+
+    def __getitem__(self, row: int) -> np.ndarray:
+        """At the network's size. Each pixel is the one at its centre, so nothing is blended or shifted."""
+        return self._resized[row, :, :, 0]
+
+    def at_own_size(self, row: int) -> Pixels:
+        values = read_mask(self.files.path(row), self.survey.by_colour).values
+        places = nearest_class(values, list(self.numbers), self.survey.is_smeared)
+        mask = Image.fromarray(np.array([*self.numbers.values()], np.uint8)[places])
+        return np.asarray(mask if self.turns[row] < 0 else mask.transpose(Image.Transpose(self.turns[row])))
+
+    def take(self, indices: Indices) -> "Masks":
+        return replace(self, files=self.files.take(indices), turns=self.turns[indices])
+
+    def content_hash(self) -> str:
+        reading = [self.names, list(self.numbers.items()), self.survey.by_colour, self.survey.is_smeared]
+        return hash_value([_REVISION, self.files.content_hash(self.cache_dir), reading, self.turns.tolist()])
+
+    def among(self, names: Sequence[str]) -> "Masks":
+        places = {own: IGNORED if place is None else place for own, place in enumerate(self.places_among(names))}
+        numbers = {value: places.get(own, IGNORED) for value, own in self.numbers.items()}
+        return replace(self, names=tuple(names), numbers=numbers)
+
+    def places_among(self, names: Sequence[str]) -> list[int | None]:
+        """Of each of its classes. One that is called by its value may have drifted from it."""
+
+        def is_same(own: str, other: str) -> bool:
+            are_values = all(each.isdecimal() or each.startswith("#") for each in (own, other))
+            has_drifted = self.survey.is_smeared and are_values and distance(as_value(own), as_value(other)) <= _DRIFT
+            return own == other or bool(has_drifted)
+
+        return [next((place for place, other in enumerate(names) if is_same(own, other)), None) for own in self.names]
+
+    @cached_property
+    def _resized(self) -> Pixels:
+        return decoded(_AsPictures(self), self.content_hash(), self.size, self.cache_dir, "masks", "nearest").pixels
+
+
+@dataclass(frozen=True)
+class _AsPictures(Images):
+    """Class numbers as grey pictures, so that the images' cache can keep them."""
+
+    masks: Masks
+
+    def __len__(self) -> int:
+        return len(self.masks.files)
+
+    def name(self, index: int) -> str:
+        return self.masks.files.name(index)
+
+    def open(self, index: int) -> Image.Image:
+        return Image.fromarray(self.masks.at_own_size(index)).convert("RGB")
+
+    def take(self, indices: Indices) -> "_AsPictures":
+        return _AsPictures(self.masks.take(indices))
+
+    def content_hash(self, cache_dir: Path) -> str:
+        return self.masks.content_hash()
+
+
+class Survey(BaseModel):
+    """What is found by opening every mask of a domain once."""
+
+    classes: list[int]
+    is_smeared: bool
+    pixels: dict[int, int]
+    by_colour: bool
+    palette: dict[int, int]
+    turns: list[int]
+
+
+def masks_of(domain: Domain, cells: Cells, settings: DatasetSettings, cache_dir: Path) -> Masks:
+    """No other domain has a say, so a held-out one cannot change what a source's masks mean."""
+    files, images = ImageFiles(cells.root, list(cells.texts[:, 0])), domain.images.read_with(Decoding.of(settings))
+    key = hash_value([_REVISION, files.content_hash(cache_dir), images.content_hash(cache_dir), settings.page])
+    text = cached_array(
+        cache_dir / "masks" / f"{key[:24]}.npz", lambda: np.array(_surveyed(files, images).model_dump_json())
+    )
+    survey = Survey.model_validate_json(text.item())
+    names, numbers = _classes(survey, settings, f"The masks of {domain.name}")
+    if len(names) > IGNORED:
+        raise UserError(
+            f"The masks of {domain.name} have {len(names):,} values, and the limit is {IGNORED} classes. "
+            "If they number objects, save masks with one value for each kind of object."
+        )
+    if strays := sum(count for value, count in survey.pixels.items() if value not in numbers):
+        caution(
+            f"In the masks of {domain.name}, {strays / sum(survey.pixels.values()):.2%} of the pixels have stray "
+            f"values, as JPEG or resizing leaves them. Each is read as one of {listing(map(as_text, numbers), 10)}. "
+            "If a class is lacking there, list them in dataset.mask_values."
+        )
+    return Masks(files, names, numbers, survey, np.array(survey.turns), settings.size, cache_dir)
+
+
+def _surveyed(files: ImageFiles, images: Images, by_colour: bool = False) -> Survey:
+    tally, colours, faults, turns, is_drawn_as_stored = Tally(), set[tuple[int, int]](), [], [], False
+    with counting("Reading masks", len(files)) as advance:
+        for index in range(len(files)):
+            advance(1)
+            try:
+                mask = read_mask(files.path(index), by_colour)
+            except UnreadableImage as reason:
+                faults.append(f"{files.name(index)} ({reason})")
+                continue
+            tally.add(mask)
+            colours |= mask.palette.items()
+            size, (own, turn) = mask.values.shape[::-1], _size_and_turn(images, index)
+            turns.append(turn)
+            if own and own != size:
+                if own == size[::-1] and turn >= 0:
+                    is_drawn_as_stored = True  # by a program that did not heed the camera's EXIF tag
+                else:
+                    faults.append(f"{files.name(index)} (it is {size[0]}×{size[1]}, but its image {own[0]}×{own[1]})")
+    if faults:
+        lines = listing(faults, limit=20, separator="\n  ")
+        raise UserError(f"These masks cannot be used:\n  {lines}\nReplace them, or remove them with their images.")
+    palette = dict(sorted(colours))
+    # A program that shrinks files gives each a palette of its own, in which only the colours mean anything.
+    is_one_palette = len(colours) == len(palette) == len(set(palette.values())) and max(tally.pixels) < COLOUR
+    if palette and (not is_one_palette or any(place and not colour for place, colour in colours)):
+        return _surveyed(files, images, by_colour=True)
+    return Survey(
+        classes=tally.classes(),
+        is_smeared=tally.is_smeared,
+        pixels=tally.pixels,
+        by_colour=by_colour,
+        palette=palette,
+        turns=turns if is_drawn_as_stored else [-1] * len(turns),
+    )
+
+
+def _size_and_turn(images: Images, index: int) -> tuple[tuple[int, int] | None, int]:
+    try:
+        image = images.open(index)
+    except UnreadableImage:  # decoding names it
+        return None, -1
+    turn = reading_of(image).turn
+    return image.size, -1 if turn is None else turn
+
+
+def _classes(survey: Survey, settings: DatasetSettings, whose: str) -> tuple[tuple[str, ...], dict[int, int]]:
+    """Their names, and the number that each value stands for."""
+    ignored = {} if settings.mask_ignore is None else {as_value(settings.mask_ignore): IGNORED}
+    drift = _DRIFT if survey.is_smeared else 0
+    found = [value for value in survey.classes if value and all(distance(value, each) > drift for each in ignored)]
+    if not settings.mask_values:
+        _require_no_doubt(found, survey, bool(ignored), whose)
+        return (BACKGROUND, *map(as_text, found)), {value: at for at, value in enumerate([0, *found])} | ignored
+    names = tuple(dict.fromkeys([BACKGROUND, *settings.mask_values]))
+    listed = {as_value(each): names.index(name) for name, own in settings.mask_values.items() for each in own}
+    if unlisted := [value for value in found if value not in listed and not survey.is_smeared]:
+        raise UserError(
+            f"{whose} also have the value {listing(map(as_text, unlisted))}. Add it to a class of "
+            f"dataset.mask_values, which may be {BACKGROUND}, or name it in dataset.mask_ignore."
+        )
+    numbers = {0: 0} | listed | ignored
+    # A value that these masks lack must not attract their strays.
+    present = {v for v in numbers if (distance([*survey.pixels], v) <= drift).any()}
+    if survey.is_smeared:
+        present = {value for value in present if not 0 < value <= LARGEST_ID}
+    return names, {value: number for value, number in numbers.items() if value in present or not value}
+
+
+def _require_no_doubt(found: Sequence[int], survey: Survey, has_ignored: bool, whose: str) -> None:
+    if 255 in found and min(found) <= LARGEST_ID and not has_ignored:
+        raise UserError(
+            f"{whose} have the values {listing(found, 10)}. If 255 marks pixels without a label, set "
+            f"dataset.mask_ignore=255. Otherwise say which values are one class, as in {example_key(found)}."
+        )
+    is_crowded = any(distance(*pair) < _APART for pair in combinations([0, *found], 2))
+    if survey.is_smeared and (is_crowded or (not found and len(survey.pixels) > 1)):
+        raise UserError(
+            f"{whose} have {len(survey.pixels):,} values that blend into each other, as JPEG or smooth resizing "
+            f"leaves them. Save them again as PNG, or list the true ones, as in {example_key([255])}."
+        )
+
+
+def example_key(values: Sequence[int]) -> str:
+    texts = (f'"{as_text(each)}"' if each >= COLOUR else str(each) for each in values[:8])
+    return shlex.quote(f"dataset.mask_values={{object:[{','.join(texts)}]}}")
