@@ -35,6 +35,9 @@ nav:
       - Compare my method fairly: docs/extending.md
       - Move from DomainBed: docs/domainbed.md
       - Use my own images: docs/own-images.md
+      - Several labels for an image: docs/multilabel.md
+      - Predict a number: docs/regression.md
+      - Predict a mask: docs/segmentation.md
       - Start from a foundation model: docs/foundation-models.md
       - Adapt at test time: docs/adaptation.md
       - Run on a cluster: docs/sweeps.md

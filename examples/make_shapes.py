@@ -37,7 +37,8 @@ for site, light in LIGHTS.items():
         mask = draw_mask(shapes, random)
         is_shape = np.asarray(mask)[..., None] > 0
         scene = np.where(is_shape, random.uniform(0.05, 0.3, 3), random.uniform(0.7, 1, 3))
-        photo = scene * light.gain + light.haze + random.normal(0, 0.02, scene.shape)
+        lit = (scene + scene * light.gain + light.haze) / 2  # half as strong as the demo's light
+        photo = lit * random.uniform(0.6, 1.1) + random.normal(0, 0.02, scene.shape)
         path, mask_path = f"{site}/images/{index:03}.png", f"{site}/masks/{index:03}.png"
         Image.fromarray((255 * photo.clip(0, 1)).astype(np.uint8)).save(folder / path)
         mask.save(folder / mask_path)

@@ -99,7 +99,11 @@ def cut_down(words):
     if given.get("recipe") in ("zero_shot", "anchored_probe"):
         changes = ["budget=smoke", "backbone=tiny_clip", "--config-dir=clip"]
     if not {"target", "holdout"} & given.keys():
-        changes.append(f"target={HELD_OUT[given.get('dataset', 'demo')]}")
+        changes.append(
+            "target=night"
+            if "shapes" in given.get("dataset.path", "")
+            else f"target={HELD_OUT[given.get('dataset', 'demo')]}"
+        )
     if "train.steps" in given:
         changes += ["train.steps=4", "train.eval_every=2", "train.batch_per_domain=20"]
     if "holdout" in given:  # ten held-out sets for each setting
@@ -129,11 +133,19 @@ class Reader:
         if program == "dgbench":
             action = getattr(self, words[0], None) if "--help" not in words else None
             action(*words[1:]) if action else self.as_it_stands(*words)
+        elif program == "python":
+            self.example(*words)
         else:
             self.script(program, *words)
 
     def as_it_stands(self, *words):
-        self.dgbench.ok(*(f"run={self.run_id}" if word.startswith("run=") else word for word in words))
+        """On a page that has trained a model to use, with that one."""
+        own = [
+            each["run_id"] for each in self.dgbench.records() if not each["targets"] and "shapes" in str(each["config"])
+        ]
+        self.dgbench.ok(
+            *(f"run={own[0] if own else self.run_id}" if word.startswith("run=") else word for word in words)
+        )
 
     def train(self, *words, command="train"):
         dry = NEED_A_SERVICE & set(words) or (HEAVY & set(words) and not self.thorough)
@@ -184,6 +196,9 @@ class Reader:
             self.dgbench.ok("data", action, *words, "data_root=imported")
         else:
             self.dgbench.ok("data", action, *words)
+
+    def example(self, path, *words):
+        subprocess.run([sys.executable, path, *words], check=True)
 
     def script(self, path, *words):
         """In a copy whose installation only prints the commands that it is given, which are then typed in turn."""

@@ -7,6 +7,7 @@ by their neighbours: a class fills areas, or at least is no mere step between tw
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import combinations
 
 import numpy as np
 from PIL import Image
@@ -21,6 +22,7 @@ LARGEST_ID = 32
 #: In levels of a channel: how far the neighbours in a flat area may differ, and how near a stray is to its class.
 _FLAT, _NEAR = 24, 32
 _SOLID_SHARE, _FLAT_SHARE, _LEAST_FLAT_PIXELS = 0.1, 0.05, 4
+_UNEXPLAINED_SHARE = 0.01
 
 
 def as_text(value: int) -> str:
@@ -118,6 +120,15 @@ class Tally(BaseModel):
         steps = {v for v, count in self.pixels.items() if self._is_thin(v) and 2 * self.between[v] > count}
         return sorted({0, *(value for value in self.pixels if value <= LARGEST_ID or value not in steps)})
 
+    def is_explained_by(self, classes: Sequence[int]) -> bool:
+        """Whether nearly every stray could be a blend of two of them. If not, a thin class hides among the strays."""
+        points, counts = channels([*self.pixels]).astype(float), np.array([*self.pixels.values()])
+        to_a_class, to_a_blend = np.min([distance([*self.pixels], each) for each in classes], 0), np.inf
+        for start, end in combinations(channels(classes).astype(float), 2):
+            along = ((points - start) @ (end - start) / np.square(end - start).sum()).clip(0, 1)
+            to_a_blend = np.minimum(to_a_blend, np.abs(points - start - along[:, None] * (end - start)).max(1))
+        return counts[to_a_blend > 3 * _NEAR].sum() <= _UNEXPLAINED_SHARE * counts[to_a_class > _NEAR].sum()
+
     def _is_thin(self, value: int) -> bool:
         return self.solid[value] < _SOLID_SHARE * self.pixels[value]
 
@@ -157,8 +168,9 @@ def nearest_class(values: np.ndarray, classes: Sequence[int], is_smeared: bool) 
 
 
 def _is_flat(values: np.ndarray) -> np.ndarray:
-    planes = np.moveaxis(channels(values), -1, 0) if values.max() >= COLOUR else [values]
-    return np.all([high - low <= _FLAT for low, high in map(_extremes, planes)], axis=0)
+    """JPEG keeps colours at half the resolution, so they get twice the room."""
+    planes, room = (np.moveaxis(channels(values), -1, 0), 2 * _FLAT) if values.max() >= COLOUR else ([values], _FLAT)
+    return np.all([high - low <= room for low, high in map(_extremes, planes)], axis=0)
 
 
 def _extremes(plane: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -38,6 +38,7 @@ BACKGROUND = "background"
 _REVISION = 1
 #: In levels: how far JPEG may move a class's value, and how far apart two must be for it to keep them so.
 _DRIFT, _APART = 16, 48
+_MOST_SMEARED_CLASSES = 20
 
 
 @dataclass(frozen=True)
@@ -118,6 +119,8 @@ class Survey(BaseModel):
 
     classes: list[int]
     is_smeared: bool
+    #: Whether smearing leaves its classes in doubt.
+    is_blurred: bool
     pixels: dict[int, int]
     by_colour: bool
     palette: dict[int, int]
@@ -127,7 +130,8 @@ class Survey(BaseModel):
 def masks_of(domain: Domain, cells: Cells, settings: DatasetSettings, cache_dir: Path) -> Masks:
     """No other domain has a say, so a held-out one cannot change what a source's masks mean."""
     files, images = ImageFiles(cells.root, list(cells.texts[:, 0])), domain.images.read_with(Decoding.of(settings))
-    key = hash_value([_REVISION, files.content_hash(cache_dir), images.content_hash(cache_dir), settings.page])
+    contents = [each.content_hash(cache_dir) for each in (files, images)]
+    key = hash_value([_REVISION, [*Survey.model_fields], contents, settings.page])
     text = cached_array(
         cache_dir / "masks" / f"{key[:24]}.npz", lambda: np.array(_surveyed(files, images).model_dump_json())
     )
@@ -174,14 +178,23 @@ def _surveyed(files: ImageFiles, images: Images, by_colour: bool = False) -> Sur
     is_one_palette = len(colours) == len(palette) == len(set(palette.values())) and max(tally.pixels) < COLOUR
     if palette and (not is_one_palette or any(place and not colour for place, colour in colours)):
         return _surveyed(files, images, by_colour=True)
+    classes = tally.classes()
     return Survey(
-        classes=tally.classes(),
+        classes=classes,
         is_smeared=tally.is_smeared,
+        is_blurred=tally.is_smeared and _are_blurred(classes, tally),
         pixels=tally.pixels,
         by_colour=by_colour,
         palette=palette,
         turns=turns if is_drawn_as_stored else [-1] * len(turns),
     )
+
+
+def _are_blurred(classes: Sequence[int], tally: Tally) -> bool:
+    if len(classes) == 1:
+        return len(tally.pixels) > 1  # as small ids are, under JPEG
+    is_crowded = any(distance(*pair) < _APART for pair in combinations(classes, 2))
+    return is_crowded or len(classes) > _MOST_SMEARED_CLASSES or not tally.is_explained_by(classes)
 
 
 def _size_and_turn(images: Images, index: int) -> tuple[tuple[int, int] | None, int]:
@@ -222,8 +235,7 @@ def _require_no_doubt(found: Sequence[int], survey: Survey, has_ignored: bool, w
             f"{whose} have the values {listing(found, 10)}. If 255 marks pixels without a label, set "
             f"dataset.mask_ignore=255. Otherwise say which values are one class, as in {example_key(found)}."
         )
-    is_crowded = any(distance(*pair) < _APART for pair in combinations([0, *found], 2))
-    if survey.is_smeared and (is_crowded or (not found and len(survey.pixels) > 1)):
+    if survey.is_blurred:
         raise UserError(
             f"{whose} have {len(survey.pixels):,} values that blend into each other, as JPEG or smooth resizing "
             f"leaves them. Save them again as PNG, or list the true ones, as in {example_key([255])}."

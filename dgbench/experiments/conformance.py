@@ -12,17 +12,24 @@ from typing import Any
 
 import numpy as np
 import torch
+import yaml
+from PIL import Image
 from torch import Tensor
 
 from dgbench.common.console import log_level
 from dgbench.common.errors import UserError, listing, suggest
+from dgbench.common.places import CONFIG_DIR
 from dgbench.common.settings import MethodSettings, Settings, TaskSettings
+from dgbench.config.options import task_settings
+from dgbench.data.annotations import Cells
 from dgbench.data.images import ImageArray
 from dgbench.data.table import Domain, Request, SampleTable, make_domain
 from dgbench.methods import Batch, Method
+from dgbench.methods.combination import unsuited_parts
 from dgbench.runs.record import TrainingRecord
 from dgbench.runs.tensors import Tensors, load_tensors, snapshot
 from dgbench.style import StyleLayer
+from dgbench.tasks.base import Task, task_of
 from dgbench.training.assembly import Assembly
 from dgbench.training.loop import train
 from dgbench.training.plan import Planner
@@ -48,7 +55,21 @@ def read_stripes(request: Request, other_target: bool) -> SampleTable:
 
     With `other_target`, the held-out domain has other images under other labels.
     """
-    return SampleTable(tuple(_stripes(name, other_target and name == _TARGET) for name in _TINTS))
+    domains = [_stripes(name, other_target and name == _TARGET) for name in _TINTS]
+    if request.label_column:
+        domains = [replace(domain, annotations=_cells(domain, request)) for domain in domains]
+    return SampleTable(tuple(domains))
+
+
+def _cells(domain: Domain, request: Request) -> Cells:
+    """Whether its stripes change across and down; or a mask of its bright pixels."""
+    if request.label_column == "label":
+        texts = np.array([["1", "1"], ["1", "0"], ["0", "1"]], object)[domain.labels]
+        return Cells(("across", "down"), texts, request.cache_dir)
+    files = [f"{domain.name}-{index}.png" for index in range(len(domain.labels))]
+    for index, file in enumerate(files):
+        Image.fromarray(np.asarray(domain.images.open(index)).max(2) > 100).save(request.cache_dir / file)
+    return Cells(("mask",), np.array(files, object)[:, None], request.cache_dir)
 
 
 def _stripes(name: str, changed: bool) -> Domain:
@@ -79,11 +100,13 @@ class Subject:
         other_target: bool = False,
         precision: str = "fp32",
         checkpoint_seconds: float = 60,
+        task: TaskSettings | None = None,
     ) -> Assembly:
         """A run in a folder of its own, so that it really trains. Without `epochs`, it takes a few steps."""
         length = {"epochs": epochs} if epochs else {"epochs": self._short_epochs, "steps_per_epoch": 2}
+        task = task or self._task
         values: dict[str, Any] = {
-            "task": self._task,
+            "task": task,
             "method": self._method,
             "dataset": {
                 "name": "toy",
@@ -107,7 +130,7 @@ class Subject:
                 "schedule": "cosine",
                 **length,
             },
-            "eval": {"metric": "accuracy"},
+            "eval": {"metric": task.metrics[0]},
             "speed": {"checkpoint_seconds": checkpoint_seconds},
             **dict.fromkeys(["recipe", "budget"], "check"),
             **dict.fromkeys(["data_root", "cache_dir"], self._folder),
@@ -116,6 +139,9 @@ class Subject:
         rest = {"target": _TARGET, "holdout": 1, "sources": None, "seed": 0, "device": "cpu", "rerun": False}
         (run,) = self._planner.runs(Settings.model_validate({**values, **rest, "precision": precision}))
         return Assembly(run)
+
+    def is_unsuited(self, task: Task) -> bool:
+        return bool(unsuited_parts(self._method, task))
 
     @cached_property
     def reference(self) -> Tensors:
@@ -238,6 +264,18 @@ def never_sees_the_target(subject: Subject) -> None:
     _require_equal(subject.reference, weights, "The weights changed with the held-out domain", cure)
 
 
+def suits_its_label_kinds(subject: Subject) -> None:
+    """Trains on several labels, numbers and masks if its `label_kinds` say so."""
+    for name in ("multilabel", "regression", "segmentation"):
+        task = task_settings(yaml.safe_load((CONFIG_DIR / "task" / f"{name}.yaml").read_bytes()))
+        if subject.is_unsuited(task_of(task)):
+            continue
+        try:
+            _train_whole(subject.assembly(task=task))
+        except Exception as error:
+            raise CheckFailed(f"Under task={name}: {error} Mend that, or narrow its label_kinds.") from error
+
+
 CHECKS: dict[str, Callable[[Subject], None]] = {
     check.__name__: check
     for check in (
@@ -248,6 +286,7 @@ CHECKS: dict[str, Callable[[Subject], None]] = {
         survives_awkward_batches,
         works_under_autocast,
         never_sees_the_target,
+        suits_its_label_kinds,
     )
 }
 #: These compare two runs, which tells nothing of a method whose runs differ anyway.

@@ -11,6 +11,7 @@ from dgbench.common.settings import MethodSettings
 from dgbench.methods.base import ANY_LABELS, Batch, Context, Method
 from dgbench.methods.stepping import Stepper
 from dgbench.models.network import Probe
+from dgbench.tasks import Task
 
 _DEFINE_THE_OBJECTIVE = ("forward", "embed", "image_losses", "task_loss", "loss", "update", "parameter_sets")
 _NOT_TEXT = {"float": "a number", "int": "a whole number", "bool": "true or false"}
@@ -24,12 +25,11 @@ def build_method(settings: MethodSettings, context: Context, *, training: bool) 
 
 def _build(settings: MethodSettings, context: Context, training: bool) -> Method:
     """The objective is built first, so that add-ons reach only the network that it predicts with."""
-    for part in settings.members:
-        if context.task.label_kind not in label_kinds(_class_of(part)):
-            object_to_training(
-                f"{part.display_name or part.name} does not suit {context.task.title}, by its label_kinds. "
-                "Set another method, such as erm, csu, conststyle or mixup."
-            )
+    for part in unsuited_parts(settings, context.task):
+        object_to_training(
+            f"{part.display_name or part.name} does not suit {context.task.title}. Set another method, such as erm, "
+            "csu, conststyle or mixup. A method of your own says what it suits in label_kinds."
+        )
     objectives = [part for part in settings.members if _is_objective(_class_of(part))]
     if len(objectives) > 1:
         raise UserError(
@@ -74,7 +74,11 @@ def _is_objective(kind: type[Method]) -> bool:
     return any(getattr(kind, name) is not getattr(Method, name) for name in _DEFINE_THE_OBJECTIVE)
 
 
-def label_kinds(kind: type[Method]) -> Sequence[str]:
+def unsuited_parts(settings: MethodSettings, task: Task) -> list[MethodSettings]:
+    return [part for part in settings.members if task.label_kind not in _label_kinds(_class_of(part))]
+
+
+def _label_kinds(kind: type[Method]) -> Sequence[str]:
     """A loss that was written for classes would often run on other labels too, and learn nonsense."""
     sees_labels = _is_objective(kind) or kind.before_step is not Method.before_step
     return vars(kind).get("label_kinds", ("class",) if sees_labels else ANY_LABELS)

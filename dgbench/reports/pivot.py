@@ -167,7 +167,7 @@ def _places(grid: pd.DataFrame, view: View) -> pd.Series | int:
     else:
         return 0
     # So that numbers which look equal are marked alike.
-    shown = pd.Series([float(number(cell.mean, cell)) for cell in grid.itertuples()], grid.index)  # type: ignore[arg-type]
+    shown = pd.Series(map(round, grid["mean"], grid.decimals.astype(int)), grid.index, dtype=float)
     scores = shown.where(grid.lower_is_better, -shown).groupby(contest)
     places = scores.rank(method="dense")
     return places.where((places <= 2) & (places < scores.transform("count")), 0).astype(int)

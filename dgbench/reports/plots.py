@@ -193,7 +193,8 @@ def _timing(panel: Any, cells: pd.DataFrame, key: str, view: View, notes: Notes)
 
 def curve_tables(cells: pd.DataFrame) -> list[pd.DataFrame]:
     """One table of each setup. The last, since of several rules that is the oracle, whose runs record the most."""
-    return list({table.setup.iloc[0]: table for _, table in cells.groupby("table")}.values())
+    tables = [table for _, table in cells.groupby("table")]
+    return list({(table.setup.iloc[0], headline(table.row.iloc[0].records[0])): table for table in tables}.values())
 
 
 def learning_curves(table: pd.DataFrame) -> Figure:

@@ -105,7 +105,9 @@ class Task(ABC):
 
     def training_labels(self, images: ImageSet, indices: Indices) -> np.ndarray:
         """Of those images, as `image_losses` takes them."""
-        return images.labels[indices]
+        if self.label_kind == "class":
+            return images.labels[indices]
+        return images.take(indices).annotations().astype(np.int64 if self.label_kind == "mask" else np.float32)
 
     def network(self, name: str, backbone: Backbone, image_size: tuple[int, int], outputs: int, head: str) -> Network:
         from dgbench.models.network import Network

@@ -66,7 +66,7 @@ class MultiLabel(Task):
 
     def classes(self, sources: Sequence[Domain]) -> list[str]:
         """A label that no training image has gets no output, since its probability would be made up."""
-        found = {}
+        found: dict[str, str] = {}
         for domain in without_straddling(sources):
             own = _numbers(domain)
             found |= {name_key(name): name for name, is_there in _by_name(own, domain.train) if is_there}
@@ -104,9 +104,6 @@ class MultiLabel(Task):
         return {"labels": self.classes(sources)}
 
     # Loss
-
-    def training_labels(self, images: ImageSet, indices: Indices) -> np.ndarray:
-        return images.take(indices).annotations().astype(np.float32)
 
     def image_losses(
         self, logits: "Tensor", labels: "Tensor", class_weights: "Tensor | None", smoothing: float

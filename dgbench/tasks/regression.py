@@ -103,7 +103,7 @@ class Regression(Task):
     def metrics(self, answers: Answers, images: ImageSet, names: Iterable[str] | None = None) -> Metrics:
         """Of several targets, whose units cannot be added, an error is the mean in deviations of the sources."""
         targets, truth = self.facts["targets"], images.annotations()
-        means, by_target = {}, {}
+        means, by_target = Metrics(), Metrics()
         for name in names or _MEASURES:
             scores = [_measured(name, *pair) for pair in zip(answers.astype(float).T, truth.T, strict=True)]
             scales = self._scales if len(targets) > 1 and name != "pearson_r" else np.ones(len(targets))
@@ -136,7 +136,7 @@ class Regression(Task):
         return [f"{value:.7g}" for value in answer]
 
     def verdict(self, answer: Answers, label: Any, names: Sequence[str]) -> dict[str, Any]:
-        cells = {}
+        cells: dict[str, Any] = {}
         for name, said, true in zip(names, self.row(answer, names), label.tolist(), strict=True):
             ending = f"({name})" if len(names) > 1 else ""
             cells |= {f"label{ending}": "" if np.isnan(true) else true, f"prediction{ending}": said}

@@ -11,7 +11,7 @@ from PIL import Image, ImageDraw
 from dgbench.common.errors import UserError, listing
 from dgbench.common.settings import DatasetSettings
 from dgbench.data.image_set import ImageSet
-from dgbench.data.images import Indices, Pixels
+from dgbench.data.images import Pixels
 from dgbench.data.mask_values import COLOUR, as_text, as_value, channels
 from dgbench.data.masks import IGNORED, Masks, example_key, masks_of
 from dgbench.data.names import readable
@@ -92,9 +92,6 @@ class Segmentation(Task):
             raise UserError(f"backbone.head={head} is not for segmentation, which has a U-Net's decoder. Leave it out.")
         return UNet(name, backbone, image_size, outputs)
 
-    def training_labels(self, images: ImageSet, indices: Indices) -> np.ndarray:
-        return images.take(indices).annotations().astype(np.int64)
-
     def image_losses(
         self, logits: "Tensor", labels: "Tensor", class_weights: "Tensor | None", smoothing: float
     ) -> "Tensor":
@@ -125,7 +122,7 @@ class Segmentation(Task):
 
     def metrics(self, answers: Answers, images: ImageSet, names: Iterable[str] | None = None) -> Metrics:
         """Each class's mean over the images, and the mean of those."""
-        foreground, means, by_class = self.facts["classes"][1:], {}, {}
+        foreground, means, by_class = self.facts["classes"][1:], Metrics(), Metrics()
         for name in names or ("dice", "iou"):
             scores = [_mean(own) for own in _overlaps(answers, name).T]
             means[name] = _mean(np.array(scores, float))

@@ -106,7 +106,7 @@ class _Row:
     split: str
     group: str
     #: Under a task whose labels are no classes: its label columns' titles → their cells.
-    cells: dict[str, str] | None = None
+    cells: dict[str, str] | None = field(default=None, kw_only=True)
 
     @property
     def place(self) -> str:
@@ -207,7 +207,7 @@ def _rows(
         if "path" in columns.places(table.header):  # else that is the first thing to say
             unused = [title for title in table.unused(columns) if title not in _like_groups(table, columns)]
             table, cells_apart = labels.with_cells_apart(table, request.label_column, as_list(titles), unused)
-    elif "mask" in given or ("label" not in columns.places(table.header) and "mask" in map(name_key, table.header)):
+    elif "mask" in given or (not titles and _lists_masks(table, columns)):
         raise UserError(f"{table.name} lists masks. To learn those, add task=segmentation.")
     else:
         table = _with_label_column(table, columns, titles)
@@ -240,6 +240,11 @@ def _rows(
             raise table.error(table.header_line, f"there is no column {name}. {columns.cure(name)}")
     _check_unused(table, columns, request.needs_groups)
     return rows
+
+
+def _lists_masks(table: TextTable, columns: Columns) -> bool:
+    cells = [cell for title, own in table.cells.items() if "mask" in name_key(str(title)) for cell in own[:5]]
+    return "label" not in columns.places(table.header) and any(cell.lower().endswith(SUFFIXES) for cell in cells)
 
 
 def _add_cells(rows: Sequence[_Row], cells: "pd.DataFrame", folder: Path | None, prefix: str) -> None:

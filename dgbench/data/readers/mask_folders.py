@@ -31,7 +31,8 @@ def mask_table(root: Path, ignore: Sequence[str], splits: Mapping[str, str]) -> 
     folders = [folder for pair in pairs for folder in pair]
     if others := [name for name in walk_images(root, ignore) if not any(map((root / name).is_relative_to, folders))]:
         raise UserError(f"{readable(others[0])} lies outside {TREE}. Move it, or name its folder in dataset.ignore.")
-    rows, places = [], {}
+    rows = []
+    places: dict[str, list[str]] = {}
     for images, masks in pairs:
         above = images.parent.relative_to(root).parts
         split = next((name for name in above if name_key(name) in splits), "")
