@@ -106,7 +106,7 @@ class TaskSettings(Section):
     errors: tuple[str, ...] = ()
     #: Those that have no unit, such as a correlation. All others are in percent.
     unitless: tuple[str, ...] = ()
-    #: A group → the file that this task takes in place of what dgbench's recipes pick, unless the command names one.
+    #: A group → the file that this task takes in place of the usual one, unless the user's command or file names one.
     picks: dict[str, str] = {}
     #: What the task has measured on a run's sources. It follows from them, and so is no part of the run's id.
     facts: dict[str, Any] = {}

@@ -58,18 +58,19 @@ class Numbers(Annotations):
     names: tuple[str, ...]
     #: Images × names, in float64. NaN is unknown.
     values: np.ndarray
-    #: What every image has under any other name.
-    otherwise: float = np.nan
+    #: What each image has under any other name, if that is known.
+    otherwise: np.ndarray | None = None
 
     def __getitem__(self, row: int) -> np.ndarray:
         return self.values[row]
 
     def take(self, indices: Indices) -> "Numbers":
-        return replace(self, values=self.values[indices])
+        return Numbers(self.names, self.values[indices], None if self.otherwise is None else self.otherwise[indices])
 
     def content_hash(self) -> str:
         return hash_value([self.names, hashlib.sha256(self.values.astype("<f8").tobytes()).hexdigest()])
 
     def among(self, names: Sequence[str]) -> "Numbers":
-        with_others = np.column_stack([self.values, np.full(len(self.values), self.otherwise)])
+        others = np.full(len(self.values), np.nan) if self.otherwise is None else self.otherwise
+        with_others = np.column_stack([self.values, others])
         return replace(self, names=tuple(names), values=with_others[:, class_numbers(names, self.names)])

@@ -13,7 +13,7 @@ from dgbench.common.errors import UserError, caution, collecting, listing
 from dgbench.common.hashing import hash_value
 from dgbench.common.places import PUBLISHED_DATASETS, default_data_root
 from dgbench.common.plugins import locate
-from dgbench.common.settings import About, DatasetSettings
+from dgbench.common.settings import LABEL_KEYS, About, DatasetSettings
 from dgbench.data.cache import DECODER_REVISION, Decoded, cached_array, decoded, measured
 from dgbench.data.decoder import Decoding, Loss, ValueRange
 from dgbench.data.domainbed import with_domainbed_splits
@@ -30,6 +30,7 @@ class LabelReader(Protocol):
     """The part of a task that reads its labels."""
 
     label_column: str | None
+    label_keys: tuple[str, ...]
 
     def read_labels(self, domains: Sequence[Domain], settings: DatasetSettings, cache_dir: Path) -> list[Domain]: ...
 
@@ -46,6 +47,10 @@ class LoadedDataset:
         task: LabelReader | None = None,
     ) -> None:
         """Without `trains` it is a finished run's own dataset, unless it `is_new` to that run."""
+        for key in LABEL_KEYS:
+            if task and getattr(settings, key) is not None and key not in task.label_keys:
+                other = "segmentation" if key.startswith("mask") else "multilabel"
+                raise UserError(f"dataset.{key} is for task={other}. Add that, or leave the key out.")
         request = Request(
             *(settings.name, settings.path, data_root, cache_dir, settings.domains, trains),
             needs_groups=trains or is_new,

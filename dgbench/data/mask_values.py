@@ -52,6 +52,8 @@ class MaskFile:
     is_jpeg: bool = False
     #: If its values are places in a palette: the colours of those that it uses.
     palette: dict[int, int] = field(default_factory=dict)
+    #: Whether it has a palette, but was read by its colours.
+    needs_colours: bool = False
 
 
 def read_mask(path: str, by_colour: bool) -> MaskFile:
@@ -63,7 +65,8 @@ def read_mask(path: str, by_colour: bool) -> MaskFile:
         colours[: len(listed)] = listed
         palette = {int(place): int(_packed(colours[place])) for place in np.unique(places)}
         is_told_by_places = len(set(palette.values())) < len(palette) and not image.has_transparency_data
-        if is_told_by_places or (max(palette.values()) >= COLOUR and not by_colour):
+        hides_a_place = image.has_transparency_data and places[np.asarray(image.convert("RGBA"))[..., 3] == 0].any()
+        if is_told_by_places or (_packed(colours).max() >= COLOUR and not (by_colour or hides_a_place)):
             return MaskFile(places, palette={} if is_told_by_places else palette)
     if image.mode.startswith(("I", "F")):
         values = np.asarray(image)
@@ -72,14 +75,18 @@ def read_mask(path: str, by_colour: bool) -> MaskFile:
         return MaskFile(values.astype(np.int32))
     is_grey = image.mode in ("1", "L", "LA")
     values = np.asarray(image.convert("L")) if is_grey else _packed(np.asarray(image.convert("RGB")))
-    return MaskFile(_without_the_transparent(values, image), is_jpeg=kind in ("JPEG", "MPO"))
+    values = _without_the_transparent(values, image)
+    return MaskFile(values, is_jpeg=kind in ("JPEG", "MPO"), needs_colours=image.mode == "P" and bool(values.any()))
 
 
 def _without_the_transparent(values: np.ndarray, image: Image.Image) -> np.ndarray:
     if not image.has_transparency_data or (alpha := np.asarray(image.convert("RGBA"))[..., 3]).min() == 255:
         return values
-    drawn = np.where(alpha > alpha.max() / 2, values, 0)
-    return drawn if drawn.any() else alpha  # it was drawn in black
+    is_drawn = alpha > alpha.max() / 2
+    if not (drawn := np.where(is_drawn, values, 0)).any():  # it is all in black, which cannot be the background then
+        return alpha
+    is_black = is_drawn & (values == 0)
+    return np.where(is_black & (is_black.sum() < (~is_drawn).sum()), 255, drawn)
 
 
 def _packed(rgb: np.ndarray) -> np.ndarray:
@@ -95,6 +102,8 @@ class Tally(BaseModel):
     solid: Counter[int] = Counter()
     flat: Counter[int] = Counter()
     between: Counter[int] = Counter()
+    #: They lie on the mask's border.
+    outermost: Counter[int] = Counter()
     has_jpeg: bool = False
 
     def add(self, mask: MaskFile) -> None:
@@ -105,6 +114,7 @@ class Tally(BaseModel):
             (self.solid, values[low == high]),
             (self.flat, values[_is_flat(values)]),
             (self.between, values[(low < values) & (values < high)]),
+            (self.outermost, np.concatenate([values[0], values[-1], values[:, 0], values[:, -1]])),
         ):
             counter.update(dict(zip(*(each.tolist() for each in np.unique(chosen, return_counts=True)), strict=True)))
 
@@ -112,6 +122,13 @@ class Tally(BaseModel):
     def is_smeared(self) -> bool:
         shades = sum(value > LARGEST_ID and self._is_thin(value) for value in self.pixels)
         return self.has_jpeg or shades > max(4, sum(not self._is_thin(value) for value in self.pixels))
+
+    @property
+    def is_on_white(self) -> bool:
+        shares = [
+            sum(own[value] for value in range(255 - _NEAR, 256)) / own.total() for own in (self.pixels, self.outermost)
+        ]
+        return shares[0] > 0.5 and shares[1] > 0.8
 
     def classes(self) -> list[int]:
         """The values that are no strays, with 0."""

@@ -121,6 +121,7 @@ class Survey(BaseModel):
     is_smeared: bool
     #: Whether smearing leaves its classes in doubt.
     is_blurred: bool
+    is_on_white: bool
     pixels: dict[int, int]
     by_colour: bool
     palette: dict[int, int]
@@ -153,6 +154,7 @@ def masks_of(domain: Domain, cells: Cells, settings: DatasetSettings, cache_dir:
 
 def _surveyed(files: ImageFiles, images: Images, by_colour: bool = False) -> Survey:
     tally, colours, faults, turns, is_drawn_as_stored = Tally(), set[tuple[int, int]](), [], [], False
+    needs_colours = False
     with counting("Reading masks", len(files)) as advance:
         for index in range(len(files)):
             advance(1)
@@ -163,6 +165,7 @@ def _surveyed(files: ImageFiles, images: Images, by_colour: bool = False) -> Sur
                 continue
             tally.add(mask)
             colours |= mask.palette.items()
+            needs_colours |= mask.needs_colours
             size, (own, turn) = mask.values.shape[::-1], _size_and_turn(images, index)
             turns.append(turn)
             if own and own != size:
@@ -176,13 +179,14 @@ def _surveyed(files: ImageFiles, images: Images, by_colour: bool = False) -> Sur
     palette = dict(sorted(colours))
     # A program that shrinks files gives each a palette of its own, in which only the colours mean anything.
     is_one_palette = len(colours) == len(palette) == len(set(palette.values())) and max(tally.pixels) < COLOUR
-    if palette and (not is_one_palette or any(place and not colour for place, colour in colours)):
+    if palette and (needs_colours or not is_one_palette or any(place and not colour for place, colour in colours)):
         return _surveyed(files, images, by_colour=True)
     classes = tally.classes()
     return Survey(
         classes=classes,
         is_smeared=tally.is_smeared,
         is_blurred=tally.is_smeared and _are_blurred(classes, tally),
+        is_on_white=tally.is_on_white,
         pixels=tally.pixels,
         by_colour=by_colour,
         palette=palette,
@@ -230,10 +234,20 @@ def _classes(survey: Survey, settings: DatasetSettings, whose: str) -> tuple[tup
 
 
 def _require_no_doubt(found: Sequence[int], survey: Survey, has_ignored: bool, whose: str) -> None:
+    if survey.is_on_white:
+        raise UserError(
+            f"{whose} are mostly white, also at their borders. If white is the background, say so, as in "
+            f"'dataset.mask_values={{{BACKGROUND}:255,object:0}}'. "
+            f"Otherwise list the classes, as in {example_key(found)}."
+        )
+    if found and min(found) < 0:
+        raise UserError(
+            f"{whose} have the value {min(found)}. If it marks no label, set dataset.mask_ignore={min(found)}."
+        )
     if 255 in found and min(found) <= LARGEST_ID and not has_ignored:
         raise UserError(
             f"{whose} have the values {listing(found, 10)}. If 255 marks pixels without a label, set "
-            f"dataset.mask_ignore=255. Otherwise say which values are one class, as in {example_key(found)}."
+            f"dataset.mask_ignore=255. Otherwise name the classes, as in {example_key(found)}."
         )
     if survey.is_blurred:
         raise UserError(
@@ -243,5 +257,11 @@ def _require_no_doubt(found: Sequence[int], survey: Survey, has_ignored: bool, w
 
 
 def example_key(values: Sequence[int]) -> str:
-    texts = (f'"{as_text(each)}"' if each >= COLOUR else str(each) for each in values[:8])
-    return shlex.quote(f"dataset.mask_values={{object:[{','.join(texts)}]}}")
+    """Which joins these values, or keeps them apart."""
+    texts = [f'"{as_text(each)}"' if each >= COLOUR else str(each) for each in values[:8]]
+    forms = [
+        f"object:[{','.join(texts)}]",
+        ",".join(f"{name}:{text}" for name, text in zip("abcdefgh", texts, strict=False)),
+    ]
+    joined, apart = (shlex.quote(f"dataset.mask_values={{{form}}}") for form in forms)
+    return f"{joined} for one class, or {apart} for several" if len(texts) > 1 else joined

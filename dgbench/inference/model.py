@@ -23,8 +23,8 @@ from dgbench.training.calibration import Calibration
 
 log = logging.getLogger(__name__)
 
-_NOT_CALIBRATED = (
-    "No temperature is stored for this model, so its confidence is not calibrated. To measure one, repeat the command "
+_TO_CALIBRATE = (
+    "To measure that, repeat the command "
     "that made the run, with any method.alpha that you use here. If that finds it done, first delete the result.json "
     f"of that score. Nothing is trained again. {IF_OLDER}"
 )
@@ -71,7 +71,11 @@ class TrainedModel(nn.Module):
         if self.calibration:
             self.temperature = self.calibration.temperature
         elif type(self.task).temperature is not Task.temperature:
-            log.warning("%s", _NOT_CALIBRATED)
+            log.warning(
+                "No temperature is stored for this model, so its confidence is not calibrated. %s", _TO_CALIBRATE
+            )
+        elif type(self.task).facts_of_validation is not Task.facts_of_validation:
+            log.warning("No thresholds are stored for this model, so it takes the usual ones. %s", _TO_CALIBRATE)
         return self
 
     def estimated_accuracy(self, logits: Answers) -> float | None:

@@ -109,7 +109,7 @@ def chosen_dataset(
     is_new = names_other_images(given) and not has_moved
     task = task_of(stored.settings.task)
     if name := given.pop("dataset", None):
-        if task.label_column and name == trained.name and not under(given, "dataset.columns"):
+        if task.label_column and name == "folder" and not under(given, "dataset.columns.label", "dataset.columns.mask"):
             titles = trained.options.get("columns", {})
             given |= {f"dataset.columns.{key}": titles[key] for key in ("label", "mask") if key in titles}
         settings = DatasetConfigs(command.config_dirs).source(str(name), given).settings

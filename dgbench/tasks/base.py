@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from dgbench.common.errors import UserError
 from dgbench.common.plugins import locate
-from dgbench.common.settings import LABEL_KEYS, DatasetSettings, TaskSettings
+from dgbench.common.settings import DatasetSettings, TaskSettings
 from dgbench.data.annotations import Cells
 from dgbench.runs.record import Metrics
 
@@ -56,6 +56,8 @@ class Task(ABC):
     label_kind: LabelKind = "class"
     #: A table's column, `label` or `mask`, whose cells `read_labels` gets as they are. None leaves them to the reader.
     label_column: str | None = None
+    #: The keys of `dataset` that it reads its labels by. Those of other tasks are refused.
+    label_keys: tuple[str, ...] = ()
     #: From `facts_of_sources`, and once the model is trained, from `facts_of_validation`.
     facts: Facts = {}
 
@@ -63,9 +65,6 @@ class Task(ABC):
 
     def read_labels(self, domains: Sequence[Domain], settings: DatasetSettings, cache_dir: Path) -> list[Domain]:
         """Under a `label_column`: the same domains, with annotations in place of their `cells`."""
-        if given := [key for key in LABEL_KEYS if getattr(settings, key) is not None]:
-            task = "segmentation" if given[0].startswith("mask") else "multilabel"
-            raise UserError(f"dataset.{given[0]} is not for {self.title}. Add task={task}, or leave it out.")
         return list(domains)
 
     def cells(self, domain: Domain) -> Cells:

@@ -2,7 +2,7 @@
 
 import re
 import shlex
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from statistics import fmean
@@ -15,8 +15,9 @@ from dgbench.common.settings import DatasetSettings
 from dgbench.data.annotations import Cells, Numbers
 from dgbench.data.image_set import ImageSet
 from dgbench.data.images import Indices, Mask
-from dgbench.data.names import name_key, not_among
-from dgbench.data.readers.labels import is_missing
+from dgbench.data.names import name_key, not_among, spelling
+from dgbench.data.readers.labels import is_missing, looks_missing
+from dgbench.data.readers.tables import NULL
 from dgbench.data.table import Domain, without_straddling
 from dgbench.runs.record import Metrics
 from dgbench.tasks.base import Answers, Facts, Split, Task, mean_over_known
@@ -32,30 +33,33 @@ _MARKS = {
     **dict.fromkeys(["-1", "-1,0"], "uncertain"),
 }
 _READ_AS = {"positive": 1.0, "negative": 0.0, "ignore": np.nan}
-#: As Python and JSON write a list.
-_LIST = re.compile(r"[\[({](.*)[\])}]")
+#: As Python, NumPy and JSON write a list, and one of its items.
+_LIST, _ITEM = re.compile(r"[\[({](.*)[\])}]", re.DOTALL), re.compile(r"""'([^']*)'|"([^"]*)"|([^,\s]+)""")
 
 
 class MultiLabel(Task):
     title = "multi-label classification"
     label_kind = "row"
     label_column = "label"
+    label_keys = ("label_separator", "blanks", "uncertain")
 
     # Labels
 
     def read_labels(self, domains: Sequence[Domain], settings: DatasetSettings, cache_dir: Path) -> list[Domain]:
         tables = [self.cells(domain) for domain in domains]
-        marks = {text: _mark(text) for cells in tables for text in set(cells.texts.flat)}
-        if len(tables[0].names) == 1 and (settings.label_separator or None in marks.values()):
-            separator = settings.label_separator or _separator(marks)
-            return [replace(domain, annotations=_from_lists(self.cells(domain), separator)) for domain in domains]
+        marks = _marks({text for cells in tables for text in cells.texts.flat}, settings.options.get("missing"))
+        odd, are_ticks = [text for text in marks if not marks[text]], {"yes", "no"} <= set(marks.values())
+        if len(tables[0].names) == 1 and (settings.label_separator or len(odd) > are_ticks):
+            lists = _lists(marks, settings)
+            return [replace(domain, annotations=_from_lists(self.cells(domain), lists)) for domain in domains]
         if settings.label_separator:
             raise UserError("dataset.label_separator is for one column, but dataset.columns.label names several.")
         for domain, cells in zip(domains, tables, strict=True):
-            for row, column in np.argwhere(np.isin(cells.texts, [text for text in marks if not marks[text]]))[:1]:
+            for row, column in np.argwhere(np.isin(cells.texts, odd))[:1]:
                 raise UserError(
                     f"{domain.images.name(row)}: {cells.names[column]} is {cells.texts[row, column]!r}, but a label's "
-                    "column holds 1, 0, -1 or nothing. Correct it, or leave it out of dataset.columns.label."
+                    "column holds 1, 0, -1 or nothing. Correct it, or name it in dataset.missing. A column that lists "
+                    "labels needs dataset.label_separator."
                 )
         meanings = _meanings(set(marks.values()), settings)
         number = np.vectorize(lambda text: meanings[marks[text]], otypes=[float])
@@ -91,8 +95,8 @@ class MultiLabel(Task):
                 if lacking := [n for n, truth in zip(names, own.annotations().T, strict=True) if not _has_both(truth)]:
                     threshold = " Its threshold is a probability of 0.5." if what == "validation" else ""
                     caution(
-                        f"The {what} images{where} all have, or all lack, the label {listing(lacking, 10)}, "
-                        f"so it is left out of their scores.{threshold}"
+                        f"The {what} images{where} all have, or all lack, the label {listing(lacking, 10)}. "
+                        f"Such a label is left out of their scores.{threshold}"
                     )
 
     def say_what_is_unscored(self, classes: Sequence[str], domains: Sequence[Domain]) -> None:
@@ -168,17 +172,26 @@ class MultiLabel(Task):
         return np.array(self.facts.get("thresholds") or [0.0] * len(self.facts["labels"]))
 
 
-def _mark(text: str) -> str | None:
-    return "blank" if is_missing(text) else _MARKS.get(name_key(text))
+def _marks(texts: Collection[str], missing: Sequence[str] | None) -> dict[str, str | None]:
+    """Beside empty cells, NA says that nobody looked. Without any, it may be how a program wrote them."""
+    listed, is_blank = set(map(spelling, missing or ())), {"", NULL}.__contains__
+    not_available = "unknown" if any(map(is_blank, texts)) else "blank"
+
+    def mark(text: str) -> str | None:
+        if spelling(text) in listed:
+            return "unknown"
+        return "blank" if is_blank(text) else not_available if is_missing(text) else _MARKS.get(name_key(text))
+
+    return {text: mark(text) for text in texts}
 
 
 def _meanings(marks: set[str | None], settings: DatasetSettings) -> dict[str | None, float]:
     """Where a table has only one mark beside yes, that is its no."""
-    meanings: dict[str | None, float] = {"yes": 1.0, "no": 0.0}
+    meanings: dict[str | None, float] = {"yes": 1.0, "no": 0.0, "unknown": np.nan}
     given, open_keys = {"blank": settings.blanks, "uncertain": settings.uncertain}, []
     for mark, key in (("blank", "dataset.blanks"), ("uncertain", "dataset.uncertain")):
         meanings[mark] = _READ_AS[given[mark] or "negative"]
-        if mark in marks and not given[mark] and len(marks - {"yes"}) > 1:
+        if mark in marks and not given[mark] and len(marks - {"yes", "unknown"}) > 1:
             open_keys.append((key, "a blank" if mark == "blank" else "-1"))
     if open_keys:
         raise UserError(
@@ -191,7 +204,7 @@ def _meanings(marks: set[str | None], settings: DatasetSettings) -> dict[str | N
 
 def _separator(texts: Iterable[str]) -> str:
     """Lists from Parquet and JSON come joined by |, which no name holds. A comma or a space may be part of one."""
-    texts = sorted(text for text in texts if not _LIST.fullmatch(text) and not is_missing(text))
+    texts = sorted(text for text in texts if not _LIST.fullmatch(text))
     if any("|" in text for text in texts):
         return "|"
     for separator in ";,+/&\n ":
@@ -203,21 +216,43 @@ def _separator(texts: Iterable[str]) -> str:
     return "|"
 
 
-def _from_lists(cells: Cells, separator: str) -> Numbers:
-    """An empty cell is an image with none of the labels."""
-
-    def labels_in(text: str) -> list[str]:
+def _lists(marks: Mapping[str, str | None], settings: DatasetSettings) -> dict[str, list[str] | None]:
+    """The labels in each cell of one column, or None if they are not known. An empty cell has none."""
+    texts = [text for text, mark in marks.items() if mark not in ("blank", "unknown")]
+    separator = settings.label_separator or _separator(texts)
+    lists: dict[str, list[str] | None] = {}
+    for text in texts:
         listed = _LIST.fullmatch(text)
-        parts = [each.strip(" '\"") for each in listed[1].split(",")] if listed else text.split(separator)
-        return [] if is_missing(text) else [each.strip() for each in parts if each.strip()]
+        parts = ["".join(each) for each in _ITEM.findall(listed[1])] if listed else text.split(separator)
+        lists[text] = [each.strip() for each in parts if each.strip()]
+    if all(own and len(own) > 1 and set(map(spelling, own)) <= {"0", "1"} for own in lists.values()) and lists:
+        raise UserError(
+            f"{texts[0]!r} names no labels. Give each label a column, and list those in dataset.columns.label."
+        )
+    if doubted := [text for text in texts if looks_missing(text) and "missing" not in settings.options]:
+        raise UserError(
+            f"{doubted[0]!r} may be a label, or mean that the labels are not known. For that, add "
+            f"""{shlex.quote(f'dataset.missing=["{doubted[0]}"]')}. To keep it, add 'dataset.missing=[]'."""
+        )
+    if not settings.blanks and (
+        written := [text for text in marks if marks[text] == "blank" and text not in ("", NULL)]
+    ):
+        raise UserError(
+            f"{written[0]} may mean no label, or that the labels are not known. Add dataset.blanks=negative or ignore."
+        )
+    is_known = {text: mark == "blank" and settings.blanks != "ignore" for text, mark in marks.items()}
+    return {text: [] if is_known[text] else None for text in marks} | lists
 
-    rows = [labels_in(text) for text in cells.texts[:, 0]]
-    names = {name_key(name): name for name in sorted({name for row in rows for name in row}, reverse=True)}
+
+def _from_lists(cells: Cells, lists: Mapping[str, list[str] | None]) -> Numbers:
+    rows = [lists[text] for text in cells.texts[:, 0]]
+    names = {name_key(name): name for name in sorted({name for row in rows for name in row or ()}, reverse=True)}
     places = {key: place for place, key in enumerate(sorted(names))}
     values = np.zeros((len(rows), len(places)))
     for place, row in enumerate(rows):
-        values[place, [places[name_key(name)] for name in row]] = 1
-    return Numbers(tuple(names[key] for key in places), values, otherwise=0)
+        values[place, [places[name_key(name)] for name in row or ()]] = 1
+    otherwise = np.array([np.nan if row is None else 0 for row in rows])
+    return Numbers(tuple(names[key] for key in places), values + otherwise[:, None], otherwise)
 
 
 def _numbers(domain: Domain) -> Numbers:

@@ -15,6 +15,7 @@ from dgbench.common.settings import DatasetSettings
 from dgbench.data.annotations import Numbers
 from dgbench.data.image_set import ImageSet
 from dgbench.data.images import Indices
+from dgbench.data.names import spelling
 from dgbench.data.readers.labels import is_missing
 from dgbench.data.table import Domain, without_straddling
 from dgbench.runs.record import Metrics
@@ -57,7 +58,9 @@ class Regression(Task):
             if not len(kept := np.flatnonzero(~np.isnan(values).all(1))):
                 raise UserError(f"No image of {domain.name} has a value. Fill them in, or set dataset.domains.")
             if len(kept) < len(values):
-                caution(f"Left out, since they have no value: {len(values) - len(kept):,} images of {domain.name}.")
+                caution(
+                    f"Left out, since they have no value: {len(values) - len(kept):,} of the images of {domain.name}."
+                )
             read.append(replace(domain, annotations=Numbers(cells.names, values)).among(kept))
         return read
 
@@ -175,9 +178,10 @@ def _numbers_in(images: dict[str, str], title: str, missing: Sequence[str] | Non
         return UserError(f"{images[text]}: {title} is {text!r}, {problem}")
 
     def as_missing(text: str) -> str:
-        return shlex.quote(f'dataset.missing=["{text}"]')
+        return shlex.quote("dataset.missing=[" + ",".join(f'"{each}"' for each in (*(missing or ()), text)) + "]")
 
-    marks = {text for text in images if is_missing(text) or text in (missing or ())}
+    listed = set(map(spelling, missing or ()))  # in which -999.0 is -999
+    marks = {text for text in images if is_missing(text) or spelling(text) in listed}
     texts = sorted(images.keys() - marks)
     if odd := next((text for text in texts if not _NUMBER.fullmatch(text)), None):
         raise error(odd, f"which is no plain number. Correct it, or if it means missing, add {as_missing(odd)}.")
@@ -187,7 +191,7 @@ def _numbers_in(images: dict[str, str], title: str, missing: Sequence[str] | Non
     numbers = {text: float(text.replace(",", ".").replace("−", "-")) for text in texts}
     if huge := next((text for text, number in numbers.items() if abs(number) > np.finfo(np.float32).max), None):
         raise error(huge, "which is too large. Save the numbers in a larger unit.")
-    for text in filter(_LIKE_A_MARK.fullmatch, texts if missing is None else ()):
+    for text in filter(_LIKE_A_MARK.fullmatch, () if missing == [] else texts):
         others = [number for number in numbers.values() if number != numbers[text]]
         if others and (min(others) >= 0 or min(others) > numbers[text] / 5):
             cure = f"To leave it out, add {as_missing(text)}. To keep it, add 'dataset.missing=[]'."

@@ -34,6 +34,7 @@ class Segmentation(Task):
     title = "segmentation"
     label_kind = "mask"
     label_column = "mask"
+    label_keys = ("mask_values", "mask_ignore")
 
     def __init__(self, dice_weight: float) -> None:
         self.dice_weight = dice_weight
@@ -58,7 +59,7 @@ class Segmentation(Task):
                 raise UserError(
                     f"The masks of {domain.name} have {listing(own.names[1:], 10)}"
                     f"{' in other colours' * is_repainted}, but the classes are {listing(classes[1:], 10)}. "
-                    f"Save them alike, or say which values are one class, as in {example_key(values)}."
+                    f"Save them alike, or name the classes, as in {example_key(values)}."
                 )
 
     def check_images(self, images: ImageSet, description: str) -> None:

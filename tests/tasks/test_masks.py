@@ -101,6 +101,29 @@ def test_palettes_that_differ_between_files_are_read_by_colour(tmp_path):
     assert np.array_equal(read(planned(write(tmp_path / "set", mask_of))), [drawn(index) for index in range(4)])
 
 
+def test_one_palette_holds_for_files_that_use_only_its_greys(tmp_path):
+    def mask_of(index):
+        return with_palette(drawn(index) * (drawn(index) > index % 2), [(0, 0, 0), RED, (255, 255, 255)])
+
+    assert planned(write(tmp_path / "set", mask_of)).classes == ["background", "1", "2"]
+
+
+def test_a_transparent_entry_of_a_palette_is_background(tmp_path):
+    root = write(
+        tmp_path / "set", lambda index: with_palette(drawn(index) == 0, [RED, (255, 255, 255)]), transparency=1
+    )
+    assert np.array_equal(read(planned(root))[0], drawn(0) > 0)
+
+
+def test_a_white_background_is_not_learnt_as_the_object(tmp_path):
+    root = write(tmp_path / "set", lambda index: in_values(drawn(index), [255, 0, 0]))
+    with pytest.raises(UserError, match="background:255,object:0"):
+        planned(root)
+    run = planned(root, **{"dataset.mask_values": {"background": 255, "object": 0}})
+    assert np.array_equal(read(run)[0], drawn(0) > 0)
+    assert run.task.exported(run.classes)["mask_values"] == [255, 0]
+
+
 @pytest.mark.parametrize("values", [[0, 255, 128], [(0, 0, 0), RED, GREEN]], ids=["grey", "colour"])
 @pytest.mark.parametrize("cause", ["jpeg", "jpeg saved as png", "resizing"])
 def test_strays_go_and_a_rarer_true_class_stays(tmp_path, values, cause):

@@ -71,6 +71,7 @@ def test_ticks_zeros_words_and_lists_are_the_same_labels(table, held_out_labels)
     for cells, *words in (
         (["|".join(each) for each in lists],),
         (lists,),
+        ([str(np.array(each)) for each in lists],),
         (["; ".join(each) for each in lists], 'dataset.label_separator=";"'),
     ):
         assert held_out_labels(table.assign(label=cells), "task=multilabel", *words).run.id == plain.run.id
@@ -86,6 +87,18 @@ def test_blanks_and_minus_one_beside_zeros_need_a_key_each(table, held_out_label
     table.loc[5, "bar"] = "perhaps"
     assert "a/images/05.png: bar is 'perhaps'" in refusal(table, *MULTILABEL)
     assert "label_separator" in refusal(table.assign(label=["cat, dog", "cat"] * 30), "task=multilabel")
+
+
+def test_what_is_not_known_is_not_taken_for_healthy(table, held_out_labels, refusal):
+    ticks = table.assign(bar=table.bar.map({1: "x", 0: ""}), square=table.square.map({1: "x", 0: ""}))
+    ticks.loc[59, "bar"] = "NA"
+    assert np.isnan(held_out_labels(ticks, *MULTILABEL).labels[-1]).tolist() == [False, True]
+    lists = table.assign(label=["a|b", "", "b"] * 19 + ["N/A", "?", ""])
+    assert "dataset.missing" in refusal(lists, "task=multilabel")
+    read = held_out_labels(lists, "task=multilabel", 'dataset.missing=["?"]')
+    assert np.array_equal(read.labels[-3:], [[NAN, NAN], [NAN, NAN], [0, 0]], equal_nan=True)
+    assert "names no labels" in refusal(table.assign(label=["[1, 0]", "[0, 1]"] * 30), "task=multilabel")
+    assert "is '?'" in refusal(table.assign(label=[*table.bar[:-1], "?"]), "task=multilabel")
 
 
 def test_a_label_that_no_source_has_gets_no_probability_and_one_of_one_class_no_score(dgbench, table, held_out_labels):
@@ -192,5 +205,26 @@ def test_numbers_as_spreadsheets_write_them(table, held_out_labels, refusal):
     for mark, message in ((">90", "no plain number"), ("-999", "may be a value"), ("-1", "may be a value")):
         marked = table.assign(area=[*table.area[:-2], "NA", mark])
         assert message in refusal(marked, *REGRESSION)
-    read = held_out_labels(marked, *REGRESSION, 'dataset.missing=["-1"]')
+    marked = table.assign(area=[*table.area[:-2], "?", "-999.0"])
+    assert '["?","-999.0"]' in refusal(marked, *REGRESSION, 'dataset.missing=["?"]')
+    read = held_out_labels(marked, *REGRESSION, 'dataset.missing=["?",-999]')
     assert read.labels[:, 0].tolist() == table.area[-20:-2].tolist()
+    assert "task=segmentation" in refusal(table, *REGRESSION, "dataset.mask_ignore=255")
+
+
+def test_a_new_table_is_scored_on_the_column_that_was_learnt(dgbench, table, held_out_labels):
+    run = held_out_labels(table, *REGRESSION).run
+    table[table.domain == "c"].assign(label=0, patient=range(20)).to_csv("shapes/new.csv", index=False)
+    new = ["dataset=folder", "dataset.path=shapes/new.csv", "dataset.columns.group=patient", "output=scores.csv"]
+    dgbench.ok("evaluate", f"run={run.id}", *new)
+    (line,) = csv.DictReader((dgbench.folder / "scores.csv").open())
+    assert float(line["mae"]) == pytest.approx(run.metrics["mae"])
+
+
+@pytest.mark.parametrize(("more", "augmentation"), [("", "none"), (", override /augment: flip_zoom", "flip_zoom")])
+def test_an_own_recipe_augments_a_measurement_only_if_it_says_so(dgbench, more, augmentation):
+    (dgbench.folder / "recipe").mkdir()
+    text = f"# @package _global_\ndefaults: [finetune, _self_{more}]\nrecipe: {{name: mine}}"
+    (dgbench.folder / "recipe/mine.yaml").write_text(text)
+    printed = dgbench.train("--config-dir", ".", "task=regression", "recipe=mine", "print_config=true").out
+    assert f"augment:\n  name: {augmentation}" in printed
