@@ -13,10 +13,12 @@ rule         which epoch is scored: source_val (default), last, oracle (selected
              or DomainBed's training_domain, leave_one_domain_out or test_domain (selected on test data)
 error        what follows ±: deviation (default), or domainbed for its standard error
 domainbed    the folder of a sweep by DomainBed's own code, to read in place of runs_dir
-metric       accuracy or any other that the runs recorded (default: their eval.metric), seconds_per_epoch, or a list
-rows         any config key or list of keys (default: method)
-columns      likewise (default: target); also rule, metric, seed, part, severity
+metric       accuracy or any other that the runs recorded (default: their eval.metric), or a list; the costs are
+             parameters, training_seconds, seconds_per_epoch, inference_ms and memory_mb
+rows         any config key or list of keys (default: method); 'rows=[sources,method]' for single sources
+columns      likewise (default: target); also dataset, rule, metric, seed, part, severity
 worst        true adds each seed's worst held-out domain
+ablation     true gives each line a tick for each part that is on, in place of its name
 baseline     the method that differences are taken from (default: erm), or none
 choose       keys whose swept values are chosen among, on source data
 choose_by    source_val (default) or source_holdout

@@ -14,6 +14,7 @@ runs_dir       where the runs are (default: DGBENCH_RUNS, else ./runs)
 output         the folder for the experiments' tables and figures (default: runs_dir/experiments)
 bare           true writes only LaTeX's tabular, and figures without title and small print
 verify         true trains every run again, keeps the stored ones, and says which cells match
+own_code       an experiment's folder, to run the code that it carries
 
 Any key of `dgbench train` applies to every run. hydra/launcher=joblib or submitit_slurm runs them in parallel.
 """

@@ -109,11 +109,15 @@ def source_hash(target: str) -> str | None:
     return hash_value([target.rpartition(".")[2], *map(hash_file, own_files(target))])
 
 
+def root_of(target: str) -> Path:
+    """The folder from which its module is imported."""
+    file = source_file(target)
+    return file.parents[target.count(".") - 1 + (file.stem == "__init__")]
+
+
 def own_files(target: str) -> dict[Path, str]:
     """The file of a user's module and of their other modules that it imports, each with its top-level name."""
-    module, file = target.rpartition(".")[0], source_file(target)
-    root = file.parents[module.count(".") + (file.stem == "__init__")]
-    top = module.partition(".")[0]
+    file, root, top = source_file(target), root_of(target), target.partition(".")[0]
     # Among installed packages, only the module's own is the user's.
     shared_root = root.name in ("site-packages", "dist-packages")
     files, unread = {file: top}, [file]

@@ -98,9 +98,11 @@ class Composer:
 
     def values(self, keys: Keys) -> Values:
         """With the nulls that `load_settings` fills in."""
-        values = self._compose(keys)[1]
-        is_ours = (CONFIG_DIR / "recipe" / f"{values.get('recipe', {}).get('name')}.yaml").is_file()
-        if is_ours and (picks := values.get("task", {}).get("picks")):
+        config, values = self._compose(keys)
+        if picks := values.get("task", {}).get("picks"):
+            chosen = [f"{group}/{name}.yaml" for group, name in config.hydra.runtime.choices.items()]
+            own = b"".join(file.read_bytes() for name, file in self.own_files().items() if name in chosen)
+            picks = {group: name for group, name in picks.items() if f"/{group}:".encode() not in own}
             values = self._compose(picks | keys)[1]
         values = copy.deepcopy(values)
         has_gaps = "${" in str(values) or "???" in str(values)
@@ -113,6 +115,14 @@ class Composer:
         """Hydra's own part of the config, which names the launcher."""
         first = {key: each_of(value)[0] for key, value in self._without_globs(keys).items()}
         return self._compose(first | under(keys, "hydra"))[0].hydra
+
+    def with_folder(self, folder: Path) -> "Composer":
+        return Composer([*self.config_dirs, folder], self._adopt)
+
+    def own_files(self) -> dict[str, Path]:
+        """The user's YAML files that it has read, by their names below a config folder."""
+        names = [name if name.endswith(".yaml") else f"{name}.yaml" for name in self._repository.loaded()]
+        return {name: each / name for each in self.config_dirs for name in names if (each / name).is_file()}
 
     def names(self, group: str) -> list[str]:
         return self._repository.get_group_options(group)
@@ -258,6 +268,9 @@ class _Repository(ConfigRepository):
         if key not in self._groups:
             self._groups[key] = self.group_exists(key)
         return self._groups[key]
+
+    def loaded(self) -> list[str]:
+        return list(self._files)
 
     def has(self, name: str) -> bool:
         return f"{name}.yaml" in self._files or self.config_exists(f"{name}.yaml")

@@ -55,6 +55,10 @@ class Manifest(Stored):
     #: What trains the missing runs.
     command: str
     notes: list[str] = []
+    #: The command's keys of `train` that bear on results, each with its values as they are written.
+    changes: dict[str, list[str]] = {}
+    #: The user's own code and YAML files that its runs need, by their places in its folder.
+    own_files: list[str] = []
     #: A record with the oracle → that of the same training without it, which is shown until the first is done.
     without_oracle: dict[str, str] = {}
     #: Where it was read from, if the runs are not there, so that the copies of their records stand in.

@@ -12,7 +12,7 @@ import pandas as pd
 from pydantic import BeforeValidator, Field
 
 from dgbench.common.errors import UserError
-from dgbench.common.files import require_writable
+from dgbench.common.files import require_writable, write_atomically
 from dgbench.common.hashing import hash_value
 from dgbench.common.places import default_runs_dir
 from dgbench.common.settings import Count, Names, Section, Settings, Whole, as_list
@@ -22,7 +22,7 @@ from dgbench.config.command import Command
 from dgbench.config.composer import Composer
 from dgbench.config.keys import Keys, each_of, under
 from dgbench.config.resolve import folders_of
-from dgbench.experiments import verification
+from dgbench.experiments import supplement, verification
 from dgbench.experiments.definition import Experiment, Point, expand, experiment_files, load_experiment
 from dgbench.experiments.forecast import Forecast, listed_experiments
 from dgbench.experiments.manifest import Manifest, experiment_folder
@@ -59,6 +59,7 @@ class Options(Section):
     output: Path | None = None
     bare: bool = False
     verify: bool = False
+    own_code: Path | None = None
 
 
 class Reproduction:
@@ -70,9 +71,16 @@ class Reproduction:
         if keys.get("experiment") is not None:
             keys["experiment"] = [name for each in each_of(keys["experiment"]) for name in as_list(each)]
         self._options = replace(command, keys=keys).options(Options, also=_OF_TRAIN)
+        if folder := self._options.own_code:
+            if not folder.expanduser().is_dir():
+                raise UserError(f"own_code={folder} is not a folder. Name the one that holds the experiment's code.")
+            self._composer = composer.with_folder(folder.expanduser())
         own = under(keys, *Options.model_fields, "hydra")
         #: The keys of `train` that are given, each with its values.
         self._changes = {key: each_of(value) for key, value in keys.items() if key not in own}
+        if stored := supplement.manifest_beside(self._options.experiment or (), bool(self._composer.config_dirs)):
+            self._changes = supplement.changes_of(stored) | self._changes
+            self._options = self._options.model_copy(update={"budget": keys.get("budget") or stored.budget})
         self._places = {key: values[0] for key, values in under(self._changes, "data_root", "cache_dir").items()}
         self.runs_dir = self._options.runs_dir.expanduser()
         #: Where runs are trained. Those of a verification are apart, and are kept only until it has ended.
@@ -83,6 +91,10 @@ class Reproduction:
 
     def run(self) -> tuple[list[Run], pd.DataFrame]:
         """The runs, and the tables' cells. Both are empty if it only lists the experiments, or their cost."""
+        with supplement.importing(self._options.own_code):
+            return self._run()
+
+    def _run(self) -> tuple[list[Run], pd.DataFrame]:
         options = self._options
         if options.experiment is None:
             self._list_experiments()
@@ -103,7 +115,9 @@ class Reproduction:
         if options.verify:
             return [], self._verify(plans, launch)
         manifests = [Manifest.of(plan, self.runs_dir, options.budget, _repeated(self._command)) for plan in plans]
+        self._own_files = supplement.own_files(runs, self._composer)
         for each in manifests:
+            each.changes, each.own_files = supplement.written(self._changes), list(self._own_files)
             each.replace_stored(self.runs_dir)
         launch.run()
 
@@ -198,6 +212,8 @@ class Reproduction:
             folder = options.output.expanduser() / folder.parent.name / options.budget
         files = save_report(report, folder, options.bare)
         stored.save_with_records(self.runs_dir, folder)
+        for name, content in self._own_files.items():
+            write_atomically(folder / name, content)
         print_sheets(report.sheets)
         for command in final_commands([run.stored_record() for run in runs]):
             log.info("%s", command)

@@ -19,9 +19,11 @@ from dgbench.experiments.definition import load_experiment
 from dgbench.experiments.manifest import Finder, Group, Manifest, manifests_of, manifests_under
 from dgbench.reports.build import Report, build_report
 from dgbench.reports.choice import choose
+from dgbench.reports.costs import MixedHardware
 from dgbench.reports.formats import FORMATS, save_tables
 from dgbench.reports.published import sources, sources_named
 from dgbench.reports.records import load_records, matches
+from dgbench.reports.sheet import Sheet
 from dgbench.reports.view import View
 from dgbench.runs.record import RECORD_NAME, Record
 from dgbench.runs.selection_rules import DOMAINBED_RULES, TRAINING_DOMAIN
@@ -114,14 +116,10 @@ def experiment_report(manifest: Manifest, runs_dir: Path, changes: View | None =
         description=experiment.description,
     )
     records, absent = _records(manifest, runs_dir)
-    notes, commands = list(manifest.notes), []
-    if absent:
-        notes.append(f"Runs without a readable record: {absent}.")
-        if unrun := [name for name in manifest.methods if all(record.method != name for record in records)]:
-            notes.append(f"No run yet of {listing(unrun, limit=20)}.")
-        commands.append(f"To train them: {manifest.command_in(runs_dir)}")
-    if manifest.is_matched:
-        notes += _mixed_precisions(records)
+    # They are of the whole experiment, and so stay out of a paper's table, which tells of its own gaps.
+    commands = [f"Runs without a readable record: {absent}. To train them: {manifest.command_in(runs_dir)}"] * bool(
+        absent
+    )
     list_gaps = manifest.is_matched and not any("target" in grid for grid in experiment.grids())
     for view in experiment.tables:
         if records and not any(matches(record, view.where) for record in records):
@@ -131,17 +129,33 @@ def experiment_report(manifest: Manifest, runs_dir: Path, changes: View | None =
         view = _changed(view, changes or View())
         if not all(view.where.values()):
             continue
-        part = build_report(
-            records, view, list_gaps=list_gaps, order=manifest.methods, mixes_precisions=manifest.is_matched
-        )
+        try:
+            part = build_report(
+                records, view, list_gaps=list_gaps, order=manifest.methods, mixes_precisions=manifest.is_matched
+            )
+        except MixedHardware as reason:
+            log.warning("A table of %s is left out. %s", experiment.name, reason)
+            continue
         for sheet in part.sheets:
-            sheet.notes.extend(notes)
+            sheet.notes.extend(_notes_under(sheet, view, manifest, records))
             sheet.commands[:0] = commands
         report.extend(part)
     if not records:
-        for note in (*notes, *commands):
+        for note in (*manifest.notes, *commands):
             log.warning("%s", note)
     return report
+
+
+def _notes_under(sheet: Sheet, view: View, manifest: Manifest, records: Sequence[Record]) -> list[str]:
+    """Of the runs that it shows, or would."""
+    shown = [run for line in sheet.lines for entry in line.entries for run in entry.records]
+    wanted = [name for name in manifest.methods if name in view.where.get("method", [name])]
+    unrun = [name for name in wanted if all(record.method != name for record in records)]
+    return [
+        *(manifest.notes if "dataset" in view.axes else ()),
+        *([f"No run yet of {listing(unrun, limit=20)}."] if unrun else ()),
+        *(_mixed_precisions(shown) if manifest.is_matched else ()),
+    ]
 
 
 def _mixed_precisions(records: Sequence[Record]) -> list[str]:

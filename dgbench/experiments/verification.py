@@ -8,8 +8,8 @@ from dgbench.common.errors import UserError
 from dgbench.experiments.manifest import Finder, Manifest, manifests_of
 from dgbench.experiments.planning import SettingsOf
 from dgbench.reports.build import Report
-from dgbench.reports.cells import Cell, with_runs
-from dgbench.reports.records import COSTS
+from dgbench.reports.cells import Cell, number, with_runs
+from dgbench.reports.costs import COSTS
 from dgbench.reports.sheet import Entry, Line, Sheet
 from dgbench.reports.view import SPLITS
 from dgbench.runs.record import POOLED
@@ -38,22 +38,27 @@ def stored_twin(planned: Manifest, runs_dir: Path, settings_of: SettingsOf) -> M
 
 
 def compared(stored: Report, again: Report) -> pd.DataFrame:
-    """A line for each stored cell. It matches if both print alike, to one decimal."""
+    """A line for each stored cell. It matches if both print alike, as in the stored table."""
     new = _cells(again).drop_duplicates("identity", keep="last").set_index("identity")["mean"]
     cells = _cells(stored).dropna(subset="mean").drop_duplicates("identity")
     cells = cells.assign(stored=cells["mean"], again=cells.identity.map(new), verdict=DIFFERS)
-    cells.loc[cells.stored.map("{:.1f}".format) == cells.again.map("{:.1f}".format), "verdict"] = MATCHES
+    cell: Cell
+    for cell in cells.itertuples():
+        if number(cell.stored, cell) == number(cell.again, cell):
+            cells.loc[cell.Index, "verdict"] = MATCHES
     cells.loc[~cells.identity.isin(new.index), "verdict"] = NOT_TRAINED
-    return cells[list(_COLUMNS)].reset_index(drop=True)
+    return cells[[*_COLUMNS, "decimals"]].reset_index(drop=True)
 
 
 def as_sheet(cells: pd.DataFrame, name: str) -> Sheet:
-    def text(value: str | float) -> str:
+    def text(value: str | float, cell: Cell) -> str:
         if isinstance(value, str):
             return value
-        return "-" if pd.isna(value) else f"{value:.1f}"
+        return "-" if pd.isna(value) else number(value, cell)
 
-    lines = [Line(first, [Entry(text(value)) for value in rest]) for first, *rest in cells.itertuples(index=False)]
+    lines = [
+        Line(cell[0], [Entry(text(value, cell)) for value in cell[1:-1]]) for cell in cells.itertuples(index=False)
+    ]
     counts = cells.verdict.value_counts()
     notes = [f"{counts.get(MATCHES, 0)} of {len(cells)} cells match."]
     if DIFFERS in counts:
@@ -70,7 +75,7 @@ def _cells(report: Report) -> pd.DataFrame:
     """Without the costs, since a time is never the same twice."""
     cells = with_runs(report.cells[~report.cells.metric.isin(COSTS)])
     lines = [_line(cell) for cell in cells.itertuples()]
-    return pd.DataFrame(lines, columns=["identity", "dataset", "row", "target", "rule", "metric", "mean"])
+    return pd.DataFrame(lines, columns=["identity", "dataset", "row", "target", "rule", "metric", "mean", "decimals"])
 
 
 def _line(cell: Cell) -> tuple[object, ...]:
@@ -78,4 +83,4 @@ def _line(cell: Cell) -> tuple[object, ...]:
     place = ", ".join([cell.target, *(f"{key} {v}" for key, v in splits.items() if pd.notna(v) and v != POOLED)])
     runs = sorted({(record.run_id, record.score_id) for record in cell.records})
     identity = str((runs, place, cell.rule, cell.metric))
-    return identity, cell.subject, cell.row.label, place, cell.rule, cell.metric, cell.mean
+    return identity, cell.subject, cell.row.label, place, cell.rule, cell.metric, cell.mean, cell.decimals

@@ -10,12 +10,13 @@ from dgbench.common.errors import UserError, suggest
 from dgbench.reports.cells import COLUMNS, cell_frame, score_frame
 from dgbench.reports.choice import choose, select_draws
 from dgbench.reports.comparison import with_differences, with_oracle_gains
+from dgbench.reports.costs import COSTS
+from dgbench.reports.layouts import by_target, with_overall
 from dgbench.reports.names import display_names
 from dgbench.reports.notes import notes_and_commands
 from dgbench.reports.pivot import pivot
 from dgbench.reports.published import Source, with_published
 from dgbench.reports.records import (
-    COSTS,
     GROUPS,
     VAL_ACCURACY,
     code_settings,
@@ -82,9 +83,16 @@ def build_report(
     report = Report()
     if records:
         check_view(records, view)
-        for alike in grouped(_selected(records, view), headline).values():
+        records = _selected(records, view)
+        tasks = list(grouped(records, headline).values())
+        for alike in [each for each in tasks if _has_a_metric_of(view, each)] or tasks:
             report.extend(_report(alike, _with_the_runs_metric(view, alike), list_gaps, order, mixes_precisions))
     return report
+
+
+def _has_a_metric_of(view: View, records: Sequence[Record]) -> bool:
+    recorded = {name for record in records for score in record.scores.values() for name in score.metrics}
+    return not recorded or not {*recorded, AUTO, VAL_ACCURACY, *COSTS}.isdisjoint(view.metric)
 
 
 def _report(
@@ -102,6 +110,8 @@ def _report(
             own.append("No run has an oracle score. eval.oracle=true records one.")
 
     cells = cell_frame(scores, view, order)
+    if "dataset" in view.column_keys and not view.splits:
+        cells = with_overall(cells, notes)
     if view.baseline and not view.splits:
         cells = with_differences(cells, _baseline(view.baseline, records), view.metric[0], notes)
     cells = with_oracle_gains(cells, view.splits, notes)
@@ -117,7 +127,10 @@ def _report(
         from dgbench.reports.figure import rename_in
         from dgbench.reports.plots import plot
 
-        figures = {name: rename_in(figure, names) for name, figure in plot(cells, view, notes).items()}
+        figures = {
+            name: rename_in(figure, names)
+            for name, figure in plot(cells[~cells.is_overall], view, notes, names).items()
+        }
     # These hold on the terminal too, which otherwise shows the ids that commands take.
     everywhere = {Oracle.name: "oracle (selected on test data)"} if view.has_published_column else {}
     everywhere |= {} if view.names == "raw" else view.names
@@ -154,8 +167,10 @@ def check_view(records: Sequence[Record], view: View) -> None:
     _require("key", view.where, [*keys, *dict.fromkeys(key for record in records for key in code_settings(record))])
     if len(set(view.axes)) < len(view.axes):
         raise UserError("A key is named twice in rows and columns. Name each once.")
-    if view.worst and "target" not in view.axes:
-        raise UserError("worst=true is a column among the held-out domains. Add target to rows or columns.")
+    if view.worst and "target" not in view.axes and "dataset" not in view.column_keys:
+        raise UserError("worst=true is a column beside the domains or the datasets. Add target to rows or columns.")
+    if view.ablation and view.rows != ("method",):
+        raise UserError("ablation=true has a line for each method and its settings. Leave out rows.")
     methods = dict.fromkeys(record.method for record in records)
     if view.baseline not in (None, View().baseline, *methods):
         raise UserError(f"baseline={view.baseline} has no run. {suggest(str(view.baseline), methods)}")
@@ -178,4 +193,7 @@ def _selected(records: Sequence[Record], view: View) -> Sequence[Record]:
         records = select_draws(records, view.rule, view.choose)
     elif view.choose:
         records = choose(records, view.choose, view.choose_by)
-    return filtered(records, {key: v for key, v in view.where.items() if key in _OF_THE_HELD_OUT_SET})
+    where = {key: values for key, values in view.where.items() if key in _OF_THE_HELD_OUT_SET}
+    if "sources" in view.axes:
+        records = by_target(filtered(records, {"holdout": where.pop("holdout")} if "holdout" in where else {}))
+    return filtered(records, where)

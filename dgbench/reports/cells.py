@@ -17,7 +17,21 @@ from dgbench.runs.selection_rules import Oracle
 #: `table` is a number for each rule, metric and setup, and `row` is a `Row`.
 _ROW = ["table", "row", "rule", "metric", "lower_is_better"]
 #: `error` says what `std` is. `by_seed` and `problems` map seeds. A cell without records is a gap.
-_MEASURED = ["target", *SPLITS, "is_summary", "mean", "std", "error", "decimals", "n", "by_seed", "problems", "records"]
+#: One that `is_overall` sums up several datasets.
+_MEASURED = [
+    "target",
+    *SPLITS,
+    "is_summary",
+    "is_overall",
+    "mean",
+    "std",
+    "error",
+    "decimals",
+    "n",
+    "by_seed",
+    "problems",
+    "records",
+]
 COMPARED = ["baseline", "difference", "pairs", "ci_low", "ci_high", "p", "q", "gain_from_test_data"]
 PUBLISHED = ["published", "published_in", "departures", "difference_from_published"]
 #: Of a report's cells. What does not apply to a cell is NaN.
@@ -37,8 +51,19 @@ def values_of(cells: pd.DataFrame, key: str) -> pd.Series:
     """Of any key that can stand on an axis. None where a cell has no such setting."""
     if key in ("rule", "metric", "target", *SPLITS) and key in cells and cells[key].notna().all():
         return cells[key].astype(object)
-    values = map(_train_images, cells.records) if key == "train_images" else (row.setting(key) for row in cells.row)
-    return pd.Series(list(values), cells.index, dtype=object)
+    return pd.Series([_value(key, *each) for each in zip(cells.row, cells.records, strict=True)], cells.index, object)
+
+
+def _value(key: str, row: Row, records: Sequence[Record]) -> Any:
+    if key == "train_images":
+        return _train_images(records)
+    if key == "dataset" and row.setup.dataset == "folder":
+        return row.subject.removeprefix("folder ")
+    if key == "sources" and row.setting(key):
+        return "+".join(row.setting(key))
+    if key == "sources" and len(row.setup.domains) == 2 and len({each.sources[0] for each in records}) == 1:
+        return records[0].sources[0]  # the one that is not held out
+    return row.setting(key)
 
 
 def _train_images(records: Sequence[Record]) -> int | None:
@@ -129,8 +154,9 @@ def cell_frame(scores: pd.DataFrame, view: View, order: Sequence[str]) -> pd.Dat
         cells[column] = pd.Series(map(_by_seed, cells.seeds, cells[column]), cells.index, dtype=object)
     cells = cells.assign(
         mean=[fmean(each.values()) if each else math.nan for each in cells.by_seed],
-        std=[_spread(list(each.values()), view.error) for each in cells.by_seed],
+        std=[spread(list(each.values()), view.error) for each in cells.by_seed],
         error=view.error,
+        is_overall=False,
         n=cells.by_seed.map(len),
         setup=[row.setup for row in cells.row],
         subject=[row.subject for row in cells.row],
@@ -152,14 +178,14 @@ def _decimals(cells: pd.DataFrame) -> int:
 
 def number(value: float, cell: Cell, sign: str = "") -> str:
     """With the decimals of that cell, and never as -0.0."""
-    return f"{value:{sign}z.{int(cell.decimals)}f}"
+    return f"{value:{sign}z{',' * (abs(value) >= 10_000)}.{int(cell.decimals)}f}"
 
 
 def _by_seed(seeds: Sequence[int], values: Sequence[Any]) -> dict[int, Any]:
     return {seed: value for seed, value in zip(seeds, values, strict=True) if pd.notna(value)}
 
 
-def _spread(values: Sequence[float], error: str) -> float:
+def spread(values: Sequence[float], error: str) -> float:
     if len(values) < 2:
         return math.nan
     return pstdev(values) / math.sqrt(len(values)) if error == "domainbed" else stdev(values)

@@ -2,11 +2,12 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import accumulate
 
 from dgbench.reports.comparison import CONFIDENCE, LEAST_SEEDS
-from dgbench.reports.records import unused_name
+from dgbench.reports.records import counted, unused_name
 from dgbench.reports.sheet import Entry, Line, Sheet
 
 _SPECIAL = {
@@ -16,10 +17,13 @@ _SPECIAL = {
     # After a line's end, these would be read as its options.
     **{"[": "{[}", "]": "{]}", "*": "{*}"},
     **{"±": r"$\pm$", "−": "$-$", "×": r"$\times$", "α": r"$\alpha$", "μ": r"$\mu$", "σ": r"$\sigma$"},
+    "✓": r"\ifdefined\checkmark\checkmark\else$\surd$\fi{}",
     **{"ß": r"\ss{}", "ø": r"\o{}", "Ø": r"\O{}", "æ": r"\ae{}", "ł": r"\l{}", "Ł": r"\L{}"},
 }
 _ACCENTS = dict(zip("\u0300\u0301\u0302\u0303\u0308\u030a\u030c\u0327", "`'^~\"rvc", strict=True))
 _TEST = "paired t-test, corrected by Benjamini-Hochberg"
+#: In characters: the notes that fit under a table on its page, and the width of one column of two.
+_ROOM_FOR_NOTES, _COLUMN_WIDTH = 700, 55
 _PLACES = {1: r"\textbf", 2: r"\underline"}
 
 
@@ -54,7 +58,7 @@ def _without_seeds(sheet: Sheet) -> Sheet:
     if sheet.header[-1] != "seeds" or len({line.entries[-1].text for line in sheet.lines if not line.is_aside}) > 1:
         return sheet
     lines = [replace(line, entries=line.entries[:-1]) for line in sheet.lines]
-    return replace(sheet, header=sheet.header[:-1], lines=lines)
+    return replace(sheet, header=sheet.header[:-1], groups=sheet.groups[:-1], lines=lines)
 
 
 def _caption(sheet: Sheet) -> str:
@@ -79,35 +83,69 @@ def _bare(sheet: Sheet) -> str:
 
 
 def _table(sheet: Sheet, label: str) -> str:
-    notes = " ".join(_notes(sheet))
+    notes, kind = _notes(sheet), "table*" if _width(sheet) > _COLUMN_WIDTH else "table"
+    fitting = sum(total <= _ROOM_FOR_NOTES for total in accumulate(map(len, notes)))
+    more = [f"{counted(len(notes) - fitting, 'further note')}: see the comments in this table's source."]
+    # A path or a command has no spaces to break at.
+    shown = re.sub(r"(/|\\_|,(?=\S)|=)", r"\1\\allowbreak{}", " ".join(notes[:fitting] + more * (fitting < len(notes))))
     return "\n".join(
         [
             r"% Needs \usepackage{booktabs,graphicx}.",
             f"% {escaped(sheet.caption)}",
-            r"\begin{table}",
+            *(f"% {note}" for note in notes[fitting:]),
+            rf"\begin{{{kind}}}",
             r"\centering",
             rf"\caption{{{_caption(sheet)}}}\label{{tab:{label}}}\smallskip",
             # It shrinks only if it is too wide.
             r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
             _tabular(sheet) + "}",
-            *([rf"\par\smallskip{{\footnotesize {notes}\par}}"] if notes else []),
-            "\\end{table}\n",
+            *([rf"\par\smallskip{{\footnotesize\raggedright {shown}\par}}"] if notes else []),
+            f"\\end{{{kind}}}\n",
         ]
     )
+
+
+def _width(sheet: Sheet) -> int:
+    rows = [
+        sheet.below_spans,
+        *([line.label, *(each.brief or each.text for each in line.entries)] for line in sheet.lines),
+    ]
+    return sum(2 + max(map(len, column)) for column in zip(*rows, strict=True))
 
 
 def _tabular(sheet: Sheet) -> str:
     return "\n".join(
         [
-            rf"\begin{{tabular}}{{l{'c' * (len(sheet.header) - 1)}}}",
+            rf"\begin{{tabular}}{{{('l' * sheet.name_columns).ljust(len(sheet.header), 'c')}}}",
             r"\toprule",
-            " & ".join(map(_heading, sheet.header)) + r" \\",
+            *_spans(sheet),
+            " & ".join(map(_heading, sheet.below_spans)) + r" \\",
             r"\midrule",
-            *map(_line, sheet.lines),
+            *_lines(sheet),
             r"\bottomrule",
             r"\end{tabular}",
         ]
     )
+
+
+def _spans(sheet: Sheet) -> list[str]:
+    cells, rules, first = [], [], 1
+    for name, width in sheet.spans:
+        cells.append(rf"\multicolumn{{{width}}}{{c}}{{{escaped(name)}}}" if name else " & " * (width - 1))
+        rules += [rf"\cmidrule(lr){{{first}-{first + width - 1}}}"] if name else []
+        first += width
+    return [" & ".join(cells) + r" \\", "".join(rules)] if cells else []
+
+
+def _lines(sheet: Sheet) -> Iterator[str]:
+    """Where two columns name a line, the first is written once for each block."""
+    above = None
+    for line in sheet.lines:
+        is_repeated = sheet.name_columns > 1 and line.label == above
+        if sheet.name_columns > 1 and above and not (is_repeated or line.is_aside):
+            yield r"\addlinespace"
+        yield _line(replace(line, label="") if is_repeated else line)
+        above = above if line.is_aside else line.label
 
 
 def _line(line: Line) -> str:
@@ -126,7 +164,7 @@ def _heading(name: str) -> str:
 
 
 def _entry(entry: Entry) -> str:
-    text = re.sub(r"-(?=\d+\.)", "−", entry.brief or entry.text)
+    text = re.sub(r"(?<![\w.])-(?=\d)", "−", entry.brief or entry.text)
     mean, plus_minus, spread = map(escaped, text.partition(" ± "))
     if entry.place:
         mean = f"{_PLACES[entry.place]}{{{mean}}}"

@@ -8,12 +8,17 @@ from typing import Any
 import yaml
 
 from dgbench.common.places import CONFIG_DIR
+from dgbench.reports.costs import COSTS
 from dgbench.runs.record import Record
 
 #: The words of a table's own frame.
 _HEADINGS = {
     **{word: word.capitalize() for word in ("method", "average", "worst", "seeds", "published", "dataset")},
     **{"resnet18": "ResNet-18", "resnet50": "ResNet-50", "osnet": "OSNet", "wrn16_4": "WRN-16-4"},
+    **{name: cost.heading for name, cost in COSTS.items()},
+    **{"accuracy": "Accuracy", "auroc": "AUROC", "mae": "MAE", "rmse": "RMSE", "dice": "Dice", "iou": "IoU"},
+    **{"sources": "Source", "train_images": "Training images", "method.alpha": "α", "method.p": "Probability"},
+    **{"train.lr": "Learning rate"},
     **{"tiny_cnn": "TinyCNN", "digit_cnn": "DigitCNN"},
     **{"vit_small_patch14_dinov2": "DINOv2-S/14", "vit_base_patch32_clip_quickgelu_224": "CLIP-B/32"},
 }
@@ -42,6 +47,12 @@ def shipped_names(dataset: str | None) -> dict[str, str]:
     about = shipped_configs("dataset").get(dataset or "", {}).get("dataset", {}).get("about", {})
     methods = {name: each["display_name"] for name, each in shipped_configs("method").items() if "display_name" in each}
     return _HEADINGS | methods | about.get("display_names", {})
+
+
+def axis_label(key: str, names: Mapping[str, str]) -> str:
+    """Such as Batch size for `train.batch_size`, unless it has a display name."""
+    words = key.rpartition(".")[2].replace("_", " ")
+    return names.get(key) or {"target": "Held-out domain"}.get(key) or words[:1].upper() + words[1:]
 
 
 def renamer(names: Mapping[str, str]) -> Callable[[str], str]:

@@ -13,8 +13,10 @@ import pandas as pd
 from dgbench.common.errors import listing
 from dgbench.reports.cells import Cell, Notes, number, values_of, with_runs
 from dgbench.reports.comparison import CONFIDENCE, LEAST_SEEDS
-from dgbench.reports.records import GROUPS, as_settings, as_text, differing_settings, span
-from dgbench.reports.rows import AVERAGE, Setup
+from dgbench.reports.costs import COSTS, one_hardware
+from dgbench.reports.layouts import switches
+from dgbench.reports.records import GROUPS, as_settings, as_text, differing_settings, grouped, span
+from dgbench.reports.rows import AVERAGE, WORST, Setup
 from dgbench.reports.sheet import Entry, Line, Sheet
 from dgbench.reports.view import View
 from dgbench.reports.wording import caption, sentences, title
@@ -32,8 +34,10 @@ _IN_THE_CAPTION = ("recipe", "budget", "backbone.name", "backbone.weights", "dat
 def pivot(cells: pd.DataFrame, view: View, notes: Notes, commands: Notes, names: Mapping[str, str]) -> list[Sheet]:
     if view.by_part and "target" not in view.axes and not cells.is_summary.all():
         view = view.model_copy(update={"rows": (*view.rows, "target")})
-    if "target" not in view.axes:
-        cells = cells[cells.is_summary]
+    if "target" in view.axes:  # each dataset has its own worst domain then
+        cells = cells[cells.is_summary | ~cells.is_overall]
+    else:
+        cells = cells[cells.is_summary | cells.is_overall]
     apart = _positions(cells, [key for key in ("dataset", "holdout", "rule", "metric") if key not in view.axes])
     kind = cells.setup
     if any(key in view.axes for key in _OF_THE_SETUP):  # adapted scores join plain ones only where a label says so
@@ -43,27 +47,44 @@ def pivot(cells: pd.DataFrame, view: View, notes: Notes, commands: Notes, names:
 
 def _sheet(cells: pd.DataFrame, view: View, notes: Notes, commands: Notes, names: Mapping[str, str]) -> Sheet:
     by_target = "target" in view.axes
-    if by_target and not (with_runs(cells).target == AVERAGE).any():
-        cells = cells[cells.target != AVERAGE]
+    if by_target:  # a dataset in which no row has an average gets no column for one
+        cells = cells[(cells.target != AVERAGE) | cells.subject.isin(with_runs(cells[cells.target == AVERAGE]).subject)]
     grid = _grid(cells, view)
-    remarks = _remarks(grid, view)
-    headings = [" ".join(each) or cells.metric.iloc[0] for each in grid.groupby("column").heading.first()]
+    leading, remarks = _leading(grid, view), _remarks(grid, view)
+    headings = list(grid.groupby("column").heading.first())
+    groups = [first if rest else "" for first, *rest in (each or ("",) for each in headings)]
 
-    tables, explanations = cells.table.unique(), list(cells.explanation.dropna().unique())
-    said = [note for table in tables for note in notes[table] if not (remarks.empty and note in explanations)]
+    measured, tables = cells[~cells.is_overall], cells.table.unique()
+    explanations = [] if remarks.empty else list(_compared(cells).explanation.dropna().unique())
+    unused = set(cells.explanation.dropna()) - set(explanations)
+    said = [note for table in tables for note in notes[table] if note not in unused]
     if any(key in view.axes for key in _OF_THE_SETUP):
-        said += filter(None, (_other_differences(line, view) for _, line in grid.groupby("line")))
+        said += [note for _, line in grid[~grid.is_overall].groupby("line") for note in _other_differences(line, view)]
+    timed = measured[measured.metric.isin([name for name, cost in COSTS.items() if cost.is_a_time])]
+    if hardware := one_hardware(run for runs in timed.records for run in runs):
+        said.append(f"Timed on {hardware}.")
     return Sheet(
-        title(cells),
-        caption(cells, by_target),
-        [*_leading_headings(view), *headings, *remarks.columns, "seeds"],
-        _lines(grid, remarks, view),
+        title(measured),
+        caption(measured, by_target),
+        [*leading.columns, *(" ".join(each) or cells.metric.iloc[0] for each in headings), *remarks.columns, "seeds"],
+        _lines(grid, leading, remarks, view),
         list(dict.fromkeys(said)),
-        list(dict.fromkeys(command for table in tables for command in commands[table])),
-        sentences=sentences(cells, by_target, names),
-        explanations=[] if remarks.empty else explanations,
-        is_tested=not remarks.empty and bool(grid.q.notna().any()),
+        list(dict.fromkeys(command for table in tables for command in commands.get(table, ()))),
+        sentences=sentences(measured, by_target, names) + _overall_sentences(cells),
+        explanations=explanations,
+        is_tested=not remarks.empty and bool(_compared(grid).q.notna().any()),
+        groups=[*[""] * len(leading.columns), *groups, *[""] * (len(remarks.columns) + 1)],
     )
+
+
+def _overall_sentences(cells: pd.DataFrame) -> str:
+    meanings = {AVERAGE: " The last average is over the datasets.", WORST: " Worst is the worst domain of any dataset."}
+    return "".join(meanings[target] for target in cells.target[cells.is_overall].unique())
+
+
+def _compared(cells: pd.DataFrame) -> pd.DataFrame:
+    """Over several datasets, a line is compared by its average of all."""
+    return cells[cells.is_overall] if cells.is_overall.any() else cells
 
 
 def _grid(cells: pd.DataFrame, view: View) -> pd.DataFrame:
@@ -76,9 +97,35 @@ def _grid(cells: pd.DataFrame, view: View) -> pd.DataFrame:
         others = {key: value for key, value in (row.varied | of_setups[row.setup]).items() if key not in shown}
         labels.append((*method, *position, *as_settings(others)))
     grid = cells.assign(label=pd.Series(labels, cells.index), heading=_positions(cells, view.column_keys))
+    if "target" in view.column_keys:  # the average of all is of no one target
+        place, overall = view.column_keys.index("target"), grid.is_overall
+        grid.loc[overall, "heading"] = grid.heading[overall].map(lambda each: each[:place] + each[place + 1 :])
     grid["line"] = _numbered(grid, "label", view.rows)
     grid["column"] = _numbered(grid, "heading", view.column_keys)
-    return grid.drop_duplicates(["line", "column"], keep="last").sort_values(["line", "column"])
+    if view.ablation:  # from the fewest parts to all
+        counts = grid.row.map({row: len(own) for row, own in switches(grid.row.unique())[0].items()})
+        grid["line"] = (counts.groupby(grid.line).transform("max") * len(grid) + grid.line).rank(method="dense") - 1
+    return grid.astype({"line": int}).drop_duplicates(["line", "column"], keep="last").sort_values(["line", "column"])
+
+
+def _leading(grid: pd.DataFrame, view: View) -> pd.DataFrame:
+    """The columns that say what each line is. The first holds its label, and the others entries."""
+    firsts = grid.groupby("line").first()
+    labels = [[each for each in label if each != _ABSENT] or [_ABSENT] for label in firsts.label]
+    named = ", ".join(key for key in view.column_keys if key not in _NEED_NO_NAMING)
+    heading = ", ".join(view.rows) + (f" / {named}" if named else "")
+    columns: dict[str, list[Any]] = {heading: [" ".join(label) for label in labels]}
+    if view.ablation:
+        on, others = switches(list(firsts.row))
+        columns = {"": [" ".join([f"({place})", *as_settings(others[row])]) for place, row in enumerate(firsts.row, 1)]}
+        for part in dict.fromkeys(part for own in on.values() for part in own):
+            columns[part] = [Entry("✓" * (part in own)) for own in on.values()]
+    elif view.rows[:1] == ("sources",) and all(len(label) > 1 for label in labels):
+        rest = [Entry(" ".join(label[1:]), is_name=True) for label in labels]
+        columns = {"sources": [label[0] for label in labels], ", ".join(view.rows[1:]): rest}
+    if view.has_published_column:
+        columns["published"] = [Entry(_ABSENT if pd.isna(value) else str(value)) for value in firsts.published]
+    return pd.DataFrame(columns)
 
 
 def _positions(cells: pd.DataFrame, keys: Sequence[str]) -> pd.Series:
@@ -90,11 +137,15 @@ def _positions(cells: pd.DataFrame, keys: Sequence[str]) -> pd.Series:
 def _numbered(cells: pd.DataFrame, column: str, keys: Sequence[str]) -> pd.Series:
     """Counts the distinct values of `column`, in the order of these keys' values."""
     orders = [_order(values_of(cells, key)) for key in keys]
+    if "target" in keys:  # two datasets may have a domain of one name, and each has its summaries at its end
+        place, is_after_its_dataset = keys.index("target"), "dataset" in keys[: keys.index("target")]
+        names = cells.subject + cells.target if is_after_its_dataset else cells.target
+        orders[place] = zip(cells.target == WORST, cells.target == AVERAGE, _order(names), strict=True)
     index = [place for *_, place in sorted(zip(*orders, cells.index, strict=True))]
     return pd.Series(cells[column].loc[index].factorize()[0], index)
 
 
-def _order(values: pd.Series) -> Iterator[tuple[bool, float, list[str]]]:
+def _order(values: pd.Series) -> Iterator[tuple[Any, ...]]:
     """Numbers and lists in their own order, and after them names as they first come."""
     names: dict[str, int] = {}
     for value in values:
@@ -110,12 +161,6 @@ def _shown_keys(view: View) -> set[str]:
     return {*view.axes, *(f"{key}.name" for key in view.axes if key in GROUPS), "adapted"}
 
 
-def _leading_headings(view: View) -> list[str]:
-    named = ", ".join(key for key in view.column_keys if key not in _NEED_NO_NAMING)
-    heading = ", ".join(view.rows) + (f" / {named}" if named else "")
-    return [heading, "published"] if view.has_published_column else [heading]
-
-
 def _setup_differences(cells: pd.DataFrame, view: View) -> dict[Setup, dict[str, Any]]:
     """What tells apart the setups that the axes do not."""
     positions = _positions(cells, [key for key in _OF_THE_SETUP if key in view.axes])
@@ -126,17 +171,19 @@ def _setup_differences(cells: pd.DataFrame, view: View) -> dict[Setup, dict[str,
     }
 
 
-def _other_differences(line: pd.DataFrame, view: View) -> str | None:
+def _other_differences(line: pd.DataFrame, view: View) -> Iterator[str]:
     """A line that spans tables may join runs that differ in more than its columns and the caption say."""
     settings = differing_settings([row.settings for row in line.row.sort_index()])
     of_adapters = [key for each in settings for key in each if key.startswith("adapt.") and "adapt" in view.axes]
-    said = (*_shown_keys(view), *of_adapters, *_IN_THE_CAPTION)
+    said = (*_shown_keys(view), *of_adapters, *_IN_THE_CAPTION, "target", "seed")
     keys = [key for key in dict.fromkeys(key for each in settings for key in each) if key not in said]
-    differences = [f"{key} ({', '.join(dict.fromkeys(as_text(each.get(key)) for each in settings))})" for key in keys]
-    return f"{line.method.iloc[0]}: the columns also differ in {listing(differences, 12)}." if keys else None
+    for is_an_option, own in grouped(keys, lambda key: key.startswith("method.")).items():
+        values = [f"{key} ({', '.join(dict.fromkeys(as_text(each.get(key)) for each in settings))})" for key in own]
+        whose = f"{line.method.iloc[0]}: the" if is_an_option else "The"
+        yield f"{whose} columns also differ in {listing(values, 12)}."
 
 
-def _lines(grid: pd.DataFrame, remarks: pd.DataFrame, view: View) -> list[Line]:
+def _lines(grid: pd.DataFrame, leading: pd.DataFrame, remarks: pd.DataFrame, view: View) -> list[Line]:
     grid = grid.assign(place=_places(grid, view))
     grid["entry"] = pd.Series([_entry(cell, view) for cell in grid.itertuples()], grid.index, dtype=object)
     entries, published, differences = (
@@ -145,14 +192,13 @@ def _lines(grid: pd.DataFrame, remarks: pd.DataFrame, view: View) -> list[Line]:
     )
     seeds, beside = with_runs(grid).groupby("line").n.agg(span), remarks.to_numpy()
     lines = []
-    for place, label in enumerate(grid.groupby("line").label.first()):
+    for place, (label, *before) in enumerate(leading.to_numpy()):
         own = [Entry(_ABSENT) if pd.isna(entry) else entry for entry in entries[place]]
         tail = [*(Entry("") if pd.isna(each) else each for each in beside[place]), Entry(seeds.get(place, "0"))]
-        if view.has_published_column:
-            own.insert(0, Entry(next((str(value) for value in published[place] if pd.notna(value)), _ABSENT)))
-        lines.append(Line(" ".join(each for each in label if each != _ABSENT) or _ABSENT, own + tail))
+        lines.append(Line(label, before + own + tail))
         for name, values, form in (("published", published, ""), ("ours − published", differences, "+z.1f")):
-            texts = ["" if pd.isna(value) else format(value, form) for value in values[place]] + [""] * len(tail)
+            texts = ["" if pd.isna(value) else format(value, form) for value in values[place]]
+            texts = [""] * len(before) + texts + [""] * len(tail)
             if any(texts) and not view.has_published_column:
                 lines.append(Line(name, [Entry(text) for text in texts], is_aside=True))
     return lines
@@ -160,10 +206,10 @@ def _lines(grid: pd.DataFrame, remarks: pd.DataFrame, view: View) -> list[Line]:
 
 def _places(grid: pd.DataFrame, view: View) -> pd.Series | int:
     """1 for the best and 2 for the second of each column, or of each line if the contestants are the columns."""
-    if set(view.rows).isdisjoint(_NO_CONTEST):
-        contest = grid.column
+    if set(view.rows).isdisjoint(_NO_CONTEST):  # each source has a contest of its own
+        contest = [grid.column, _positions(grid, [key for key in view.rows if key == "sources"])]
     elif set(view.column_keys).isdisjoint(_NO_CONTEST) and "metric" not in view.rows:
-        contest = grid.line
+        contest = [grid.line]
     else:
         return 0
     # So that numbers which look equal are marked alike.
@@ -177,7 +223,8 @@ def _entry(cell: Cell, view: View) -> Entry:
     kinds = ", ".join(dict.fromkeys(problem.kind for problem in cell.problems.values()))
     if not cell.n:
         return Entry(kinds or _ABSENT, records=cell.records)
-    text = number(cell.mean, cell) + (f" ± {number(cell.std, cell)}" if cell.n > 1 else "")
+    has_spread = cell.n > 1 and (cell.std > 0 or cell.metric not in COSTS)
+    text = number(cell.mean, cell) + (f" ± {number(cell.std, cell)}" if has_spread else "")
     if kinds:
         text += f" ({len(cell.problems)} {kinds})"
     if view.has_published_column and pd.notna(cell.difference_from_published):
@@ -188,13 +235,14 @@ def _entry(cell: Cell, view: View) -> Entry:
 def _remarks(grid: pd.DataFrame, view: View) -> pd.DataFrame:
     """Each line's comparisons, under their headings. They fit beside it only where a line is one configuration."""
     remarks: dict[str, dict[int, Entry]] = defaultdict(dict)
-    if set(view.column_keys) <= set(_WITHIN_A_RUN):
+    if set(view.column_keys) <= {*_WITHIN_A_RUN, *["dataset"] * bool(grid.is_overall.any())}:
+        compared = _compared(grid)
         keys = [key for key in ("rule", "metric") if key in view.column_keys]
         cell: Cell
-        for cell in grid[grid.baseline.notna()].itertuples():
+        for cell in compared[compared.baseline.notna()].itertuples():
             heading = " ".join([*(getattr(cell, key) for key in keys), f"vs {cell.baseline}"])
             remarks[heading][cell.line] = _difference(cell)
-        for cell in grid[grid.gain_from_test_data.notna()].itertuples():
+        for cell in compared[compared.gain_from_test_data.notna()].itertuples():
             heading = f"{cell.metric} gain from test data" if "metric" in keys else "gain from test data"
             gain = number(cell.gain_from_test_data, cell, "+")
             remarks[heading][cell.line] = Entry(f"{gain} (see the notes)" if cell.row.stand_ins else gain, brief=gain)

@@ -14,6 +14,7 @@ from matplotlib.ticker import MaxNLocator
 from dgbench.common.errors import UserError
 from dgbench.reports.cells import Cell, Notes, number, values_of
 from dgbench.reports.figure import COLOURS, MARKERS, add_caption, colour, make_room_for_legends, new_figure
+from dgbench.reports.names import axis_label
 from dgbench.reports.records import as_settings, as_text, counts_steps, headline, span, unit_of, unused_name
 from dgbench.reports.rows import AVERAGE, Row, Targets
 from dgbench.reports.view import View
@@ -26,7 +27,7 @@ _INCHES_PER_BOX = 0.9
 MAX_TARGETS, MAX_ROWS = 5, 20
 
 
-def plot(cells: pd.DataFrame, view: View, notes: Notes) -> dict[str, Figure]:
+def plot(cells: pd.DataFrame, view: View, notes: Notes, names: Mapping[str, str]) -> dict[str, Figure]:
     """A panel for each setup, of the first metric; and unless rules are along the axis, of the first rule."""
     if cells.empty:
         return {}
@@ -53,7 +54,10 @@ def plot(cells: pd.DataFrame, view: View, notes: Notes) -> dict[str, Figure]:
         width = max(width, _INCHES_PER_BOX * panels.size().max())
     figure, axes = new_figure(1, panels.ngroups, panel=(width, 2.9))
     for panel, (_, own) in zip(axes[0], panels, strict=True):
-        panel.set(title=own.subject.iloc[0], xlabel=key, ylabel=metric.replace("_", " ") + unit(own))
+        labels = (key, metric) if view.names == "raw" else (axis_label(key, names), axis_label(metric, names))
+        panel.set(
+            title=own.subject.iloc[0].removeprefix("folder "), xlabel=labels[0], ylabel=labels[1] + unit(own, " ({})")
+        )
         plots[view.plot](panel, own, key, view)
     make_room_for_legends(figure)
     add_caption(figure, _small_print(cells, key, view))
@@ -193,7 +197,7 @@ def _timing(panel: Any, cells: pd.DataFrame, key: str, view: View, notes: Notes)
 
 def curve_tables(cells: pd.DataFrame) -> list[pd.DataFrame]:
     """One table of each setup. The last, since of several rules that is the oracle, whose runs record the most."""
-    tables = [table for _, table in cells.groupby("table")]
+    tables = [table for _, table in cells[~cells.is_overall.astype(bool)].groupby("table")]
     return list({(table.setup.iloc[0], headline(table.row.iloc[0].records[0])): table for table in tables}.values())
 
 

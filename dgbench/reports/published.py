@@ -87,9 +87,13 @@ def with_published(cells: pd.DataFrame, view: View, notes: Notes) -> pd.DataFram
     nothing departs, difference_from_published.
     """
     tables = sources_named(view.published) if isinstance(view.published, tuple) else sources().values()
-    measured = with_runs(cells)
+    measured = with_runs(cells[~cells.is_overall])
     datasets = {setup.dataset for setup in measured.setup}
-    matches = [_matches(measured, source) for source in tables if source.columns and datasets & source.recipes.keys()]
+    matches = [
+        _matches(measured if isinstance(view.published, tuple) else _related(measured, source), source)
+        for source in tables
+        if source.columns and datasets & source.recipes.keys()
+    ]
     if not (matches := [each for each in matches if len(each)]):
         return cells
     found = pd.concat(matches).sort_values("departures", key=lambda each: each.map(len), kind="stable")
@@ -103,8 +107,22 @@ def with_published(cells: pd.DataFrame, view: View, notes: Notes) -> pd.DataFram
     return cells.join(found.assign(departures=found.departures.map("; ".join))[PUBLISHED])
 
 
+def _related(cells: pd.DataFrame, source: Source) -> pd.DataFrame:
+    """Those of its recipe and network that train on all the other domains, at any budget."""
+    backbone = None if "backbone" in source.keys.values() else source.setup.get("backbone", "resnet18")
+    is_related = [
+        row.setup.recipe.removesuffix("_released") == source.recipes.get(row.setup.dataset)
+        and backbone in (None, row.setup.backbone)
+        and not (row.setting("sources") and source.fixed.get("dataset") != "reid")
+        for row in cells.row
+    ]
+    return cells.loc[is_related]
+
+
 def _matches(cells: pd.DataFrame, source: Source) -> pd.DataFrame:
     """The cells that it has a value for, with that value and their departures from its setup."""
+    if cells.empty:
+        return cells
     points = source.points()
     keys = list(points.columns.drop("published"))
     if "rule" not in keys:

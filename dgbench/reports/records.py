@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from dgbench.common.errors import UserError, suggest
 from dgbench.common.text import in_runs_dir
+from dgbench.reports.costs import COSTS
 from dgbench.runs.record import DamagedFile, Record
 
 log = logging.getLogger(__name__)
@@ -62,22 +63,12 @@ def outcome_of(record: Record, rule: str, metric: str, part: str | None) -> floa
     if rule not in record.scores:
         return Problem("unscored", f"no {rule} score")
     if metric in COSTS:
-        return COSTS[metric](record)
+        cost = COSTS[metric].of(record)
+        return Problem("undefined", f"{metric} is undefined for this run") if cost is None or math.isnan(cost) else cost
     score = record.scores[rule] if part is None else record.scores[rule].parts.get(part)
     metrics = score.metrics if score else {}
     value = record.scores[rule].val_accuracy if metric == VAL_ACCURACY else metrics.get(metric)
     return Problem("undefined", f"{metric} is undefined") if value is None else value
-
-
-def _seconds_per_epoch(record: Record) -> float | Problem:
-    train = record.config["train"]
-    if train.get("steps") or (train.get("patience") and train.get("eval_every")):
-        return Problem("undefined", "seconds_per_epoch is undefined for a run that may end within an epoch")
-    return math.fsum(line["seconds"] or 0 for line in record.history) / (record.history[-1]["epoch"] or 1)
-
-
-#: Metrics of a whole training, whatever the rule. Each one's name says its unit.
-COSTS = {"seconds_per_epoch": _seconds_per_epoch}
 
 
 def lower_is_better(metric: str, record: Record) -> bool:

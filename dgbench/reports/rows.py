@@ -9,6 +9,8 @@ from itertools import combinations
 from pathlib import PurePath
 from typing import Any
 
+from dgbench.common.errors import listing
+from dgbench.common.settings import as_list
 from dgbench.reports.records import (
     GROUPS,
     as_settings,
@@ -51,7 +53,7 @@ class Setup:
     adapted: bool = False
 
     def __str__(self) -> str:
-        budget = " in full" if self.budget == "paper" else f", budget {self.budget}"
+        budget = "" if self.budget == "paper" else f", budget {self.budget}"
         adapted = ", with test-time adaptation" if self.adapted else ""
         return f"{self.backbone} (weights {self.weights}), recipe {self.recipe}{budget}, {self.split} split{adapted}"
 
@@ -93,12 +95,18 @@ def subjects_of(setups: Mapping[Setup, Sequence[Record]]) -> dict[Setup, str]:
     folders = {setup: PurePath(path) for setup, path in paths.items() if path and setup.dataset == "folder"}
     names = Counter(path.name for path in set(folders.values()))
     changed = {setup.dataset for setup in setups if setup.data_version > 1}
+    labels = {setup: members[0].config["dataset"].get("columns", {}).get("label") for setup, members in setups.items()}
     subjects = {}
     for setup in setups:
         words = [setup.dataset]
         if path := folders.get(setup):
             words.append(path.name if path.name and names[path.name] == 1 else str(path))
-        if setup.dataset in changed:
+        versions = {
+            each.data_version for each in setups if (each.dataset, labels[each]) == (setup.dataset, labels[setup])
+        }
+        if setup.dataset in changed and len(versions) == 1 and labels[setup]:
+            words.append(f"({listing(as_list(labels[setup]), 3)})")
+        elif setup.dataset in changed:
             words.append(f"(data version {setup.data_version})")
         subjects[setup] = " ".join(words)
     return subjects

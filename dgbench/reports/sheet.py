@@ -4,6 +4,7 @@ import io
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import groupby, zip_longest
 from typing import Self
 
 from rich import box
@@ -25,6 +26,8 @@ class Entry:
     records: list[Record] = field(default_factory=list)
     #: What stands in a paper's table, if that is less than `text`.
     brief: str | None = None
+    #: Whether it goes on with the line's label, and is no number.
+    is_name: bool = False
 
 
 @dataclass(frozen=True)
@@ -52,6 +55,22 @@ class Sheet:
     #: Those of the notes that explain the differences from a baseline, and whether any of these was tested.
     explanations: list[str] = field(default_factory=list)
     is_tested: bool = False
+    #: For each heading, if several columns share its first part: that part. Formats that can, put it above them.
+    groups: list[str] = field(default_factory=list)
+
+    @property
+    def spans(self) -> list[tuple[str, int]]:
+        """The upper line of the header: each group, and its number of columns. Empty if there are none."""
+        return [(name, len([*same])) for name, same in groupby(self.groups)] if any(self.groups) else []
+
+    @property
+    def below_spans(self) -> list[str]:
+        pairs = zip_longest(self.header, self.groups, fillvalue="")
+        return [name.removeprefix(group).lstrip() for name, group in pairs]
+
+    @property
+    def name_columns(self) -> int:
+        return 1 + sum(entry.is_name for line in self.lines[:1] for entry in line.entries)
 
     @property
     def notes_and_commands(self) -> list[str]:
@@ -60,9 +79,15 @@ class Sheet:
     def renamed(self, names: Mapping[str, str]) -> Self:
         """With other names in its headings and labels, wherever one stands whole, alone or in a combination."""
         rename = renamer(names)
-        lines = [line if line.is_aside else replace(line, label=rename(line.label)) for line in self.lines]
+
+        def named(line: Line) -> Line:
+            entries = [replace(each, text=rename(each.text)) if each.is_name else each for each in line.entries]
+            return line if line.is_aside else Line(rename(line.label), entries)
+
         subject, colon, rest = self.title.partition(": ")
-        return replace(self, title=rename(subject) + colon + rest, header=list(map(rename, self.header)), lines=lines)
+        header, groups = ([*map(rename, each)] for each in (self.header, self.groups))
+        title, lines = rename(subject) + colon + rest, [*map(named, self.lines)]
+        return replace(self, title=title, header=header, groups=groups, lines=lines)
 
     def displayed(self) -> Self:
         return replace(self, title=self.title.removeprefix("folder ")).renamed(self.names) if self.names else self
@@ -75,7 +100,7 @@ def print_sheets(sheets: Sequence[Sheet], console: Console | None = None) -> Non
     for sheet in sheets:
         table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
         for place, name in enumerate(sheet.header):
-            table.add_column(Text(name), justify="right" if place else "left", overflow="fold")
+            table.add_column(Text(name), justify="left" if place < sheet.name_columns else "right", overflow="fold")
         for line in sheet.lines:
             entries = [Text(entry.text, "bold" if entry.place == 1 else "") for entry in line.entries]
             label, style = (f"  {line.label}", "dim") if line.is_aside else (line.label, None)
@@ -97,7 +122,10 @@ def as_terminal(sheets: Sequence[Sheet]) -> str:
 def as_markdown(sheets: Sequence[Sheet]) -> str:
     blocks = []
     for sheet in map(Sheet.displayed, sheets):
-        rows = [list(map(_escaped, sheet.header)), [":--", *["--:"] * (len(sheet.header) - 1)]]
+        rows = [
+            list(map(_escaped, sheet.header)),
+            [":--" if place < sheet.name_columns else "--:" for place in range(len(sheet.header))],
+        ]
         for line in sheet.lines:
             texts = [_escaped(text) for text in (line.label, *(entry.text for entry in line.entries))]
             rows.append([f"*{text}*" if line.is_aside and text else text for text in texts])

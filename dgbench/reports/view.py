@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
+from dgbench.reports.costs import COSTS
 from dgbench.runs.selection_rules import WORDINGS, SourceValidation
 
 Keys = Annotated[tuple[str, ...], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
@@ -28,6 +29,8 @@ class View(BaseModel):
     #: What follows ±: the sample deviation over seeds, or DomainBed's standard error, from the biased one.
     error: Literal["deviation", "domainbed"] = "deviation"
     worst: bool = False
+    #: Whether a line is told by a tick for each part that is on, and not by its name.
+    ablation: bool = False
     baseline: str | None = "erm"
     #: Keys whose value is chosen on source data, for each method and target.
     choose: Keys = ()
@@ -47,7 +50,7 @@ class View(BaseModel):
             return self.columns
         keys = ["rule" if self.rule == "all" else "target"]
         if len(self.metric) > 1:
-            keys.append("metric")
+            keys = ["metric"] if COSTS.keys() & set(self.metric) else [*keys, "metric"]
         return tuple(key for key in keys if key not in self.rows)
 
     @property

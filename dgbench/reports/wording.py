@@ -1,11 +1,12 @@
 """What a sheet says of its cells: its title and caption, and the same as a paper would word them."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 
 import pandas as pd
 
+from dgbench.reports.costs import COSTS
 from dgbench.reports.names import pretraining_data, renamer
-from dgbench.reports.records import COSTS, VAL_ACCURACY, span, unit_of
+from dgbench.reports.records import VAL_ACCURACY, as_settings, span, unit_of
 from dgbench.reports.rows import AVERAGE, Setup
 from dgbench.runs.record import POOLED
 from dgbench.runs.selection_rules import (
@@ -22,6 +23,7 @@ _ERRORS = {"deviation": "standard deviation", "domainbed": "DomainBed's standard
 _METRICS = {
     **{VAL_ACCURACY: "validation accuracy on the sources", "macro_f1": "macro F1", "auroc": "AUROC"},
     **{"mae": "MAE", "rmse": "RMSE", "pearson_r": "Pearson's r", "dice": "Dice", "iou": "IoU"},
+    **{name: cost.wording for name, cost in COSTS.items()},
     **{"R1": "rank 1", "R5": "rank 5", "R10": "rank 10"},
 }
 _RULES = {
@@ -50,9 +52,9 @@ def title(cells: pd.DataFrame) -> str:
     if metrics == [VAL_ACCURACY]:
         return f"{subjects}: validation accuracy on the sources, by the domain held out, %"
     text = f"{subjects}: {', '.join(metrics).replace('_', ' ')}"
-    if metrics[0] not in COSTS:
-        text += f" on the held-out {'domains' if cells.setup.iloc[0].holdout > 1 else 'domain'}"
-    return text + unit(cells)
+    if COSTS.keys() & set(metrics):
+        return text
+    return f"{text} on the held-out {'domains' if cells.setup.iloc[0].holdout > 1 else 'domain'}{unit(cells)}"
 
 
 def caption(cells: pd.DataFrame, by_target: bool) -> str:
@@ -61,11 +63,23 @@ def caption(cells: pd.DataFrame, by_target: bool) -> str:
     setups, parts = cells.groupby("setup", sort=False)[["subject", "target"]].last(), []
     for setup, subject, target in setups.itertuples():
         text = f"{subject}: {setup}" if len(setups) > 1 else str(setup)
+        if changes := _shared_changes(cells[cells.setup == setup]):
+            text += f", changed by {' '.join(changes)}"
         parts.append(f"{text}." if by_target else f"{text}; {summaries.get(target, f'{target} held out')}.")
     parts += [f"Rule {rule}: {WORDINGS[rule]}." for rule in _rules_of(cells)]
     if cells.error.iloc[0] == "domainbed":
         parts.append(f"± is {_ERRORS['domainbed']}.")
     return " ".join(parts)
+
+
+def _shared_changes(cells: pd.DataFrame) -> list[str]:
+    """What the commands of all these runs set otherwise than their recipe, as when they cut it short."""
+    rows = cells.row.unique()
+    changed = [
+        {key: row.settings.get(key) for key in row.records[0].provenance.get("changed", ()) if key.startswith("train.")}
+        for row in rows
+    ]
+    return as_settings({key: v for key, v in changed[0].items() if all(each.get(key) == v for each in changed)})
 
 
 def sentences(cells: pd.DataFrame, by_target: bool, names: Mapping[str, str]) -> str:
@@ -74,7 +88,7 @@ def sentences(cells: pd.DataFrame, by_target: bool, names: Mapping[str, str]) ->
         parts.append("Each value is from one seed.")
     elif seeds != "0":
         parts.append(f"Each value is the mean ± {_ERRORS[cells.error.iloc[0]]} over {seeds} seeds.")
-    if cells.lower_is_better.all():
+    if cells.lower_is_better.all() and not cells.metric.isin(COSTS).all():
         parts.append("Lower is better.")
     parts += [f"The rule {rule} scores {_RULES[rule]}." if rules[1:] else f"We score {_RULES[rule]}." for rule in rules]
     if any(setup.adapted for setup in cells.setup):
@@ -88,16 +102,38 @@ def _rules_of(cells: pd.DataFrame) -> list[str]:
 
 def _what(cells: pd.DataFrame, by_target: bool, names: Mapping[str, str]) -> str:
     rename = renamer(names)
-    metrics = _and(map(metric_name, cells.metric.unique()))
+    metrics = _and(
+        metric_name(name) + unit(own, " ({})") for name, own in cells.groupby(cells.metric.map(str), sort=False)
+    )
     datasets = _and(rename(subject.removeprefix("folder ")) for subject in cells.subject.unique())
-    if by_target:
-        held_out = "each domain held out in turn" if cells.setup.iloc[0].holdout == 1 else "several domains held out"
-    else:
-        summaries = {AVERAGE: "each domain held out in turn, and averaged", POOLED: "the held-out domains pooled"}
-        held_out = _and(summaries.get(target, f"{rename(target)} held out") for target in cells.target.unique())
+    held_out = _held_out(cells, rename) + (", and averaged" if not by_target and AVERAGE in set(cells.target) else "")
     networks = _and(f"{names.get(setup.backbone, setup.backbone)} {_start(setup)}" for setup in cells.setup.unique())
     opening = metrics if metrics.startswith("mAP") else metrics[0].upper() + metrics[1:]
-    return f"{opening}{unit(cells, ' ({})')} on {datasets} with {held_out}, using {networks}."
+    return f"{opening} on {datasets} with {held_out}, using {networks}."
+
+
+def _held_out(cells: pd.DataFrame, rename: Callable[[str], str]) -> str:
+    """Of the runs that have a score, or else of all."""
+    scored = cells[cells.n > 0] if cells.n.any() else cells
+    runs = [run for own in scored.records for run in own]
+    if runs and all(len(run.sources) == 1 == len(run.targets) < len(run.domains) - 1 for run in runs):
+        sources = list(dict.fromkeys(rename(run.sources[0]) for run in runs))
+        return f"{sources[0] if len(sources) == 1 else 'one domain at a time'} as the only source"
+    phrases = []
+    for setup, own in scored.groupby("setup", sort=False):
+        sets = setup.in_order({tuple(run.targets) for records in own.records for run in records})  # type: ignore[attr-defined]
+        names, domains = [rename("+".join(each)) for each in sets], len(own.setup.iloc[0].domains)
+        if not sets or len(sets[0]) > 1:
+            phrases.append(
+                f"{_and(map(rename, sets[0]))} held out together"
+                if len(sets) == 1 and len(sets[0]) < 5
+                else "several domains held out together"
+            )
+        elif len(sets) == domains > 1:
+            phrases.append("each domain held out in turn")
+        else:
+            phrases.append(f"{_and(names)} held out" + " in turn" * (len(sets) > 1))
+    return _and(phrases)
 
 
 def _start(setup: Setup) -> str:

@@ -63,6 +63,7 @@ class Checkpoints:
         migration.checkpoint(metadata, state.clock.first_step)
         stored = TrainingRecord.model_validate_json(metadata["training"])
         state.training.history, state.training.selected = stored.history, stored.selected
+        state.training.provenance |= {key: value for key, value in stored.provenance.items() if key == "step_bytes"}
         machines = state.training.provenance["machines"]
         machines[:0] = [each for each in stored.provenance.get("machines", []) if each not in machines]
         state.method.load_state_dict(under_prefix("method", tensors))

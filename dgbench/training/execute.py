@@ -12,7 +12,7 @@ from dgbench.runs.folder import RunFolder
 from dgbench.runs.record import RECORD_NAME, TO_RESUME, Record, Status, TrainingRecord
 from dgbench.training.plan import Run
 from dgbench.training.tracking.base import Tracker, Trackers
-from dgbench.training.tracking.progress import ConsoleTracker, ProgressFile
+from dgbench.training.tracking.progress import ConsoleTracker, ProgressFile, Queue
 from dgbench.training.tracking.tensorboard import TensorBoardTracker
 from dgbench.training.tracking.wandb import WandbTracker
 
@@ -27,7 +27,7 @@ STOPPED = f"stopped by a signal; {TO_RESUME}"
 def execute_together(
     runs: Sequence[Run],
     started: float,
-    runs_left: int = 1,
+    queue: Queue | None = None,
     trackers: Sequence[Tracker] = (),
     ready: "Assembly | None" = None,
 ) -> list[Record]:
@@ -38,13 +38,11 @@ def execute_together(
     """
     first, logger = runs[0], _logger(runs[0])
     finished = [record for run in runs if (record := finished_record(run, started))]
-    if len(finished) == len(runs):
-        log.info("%s: already %s. (rerun=true trains it again.)", first, finished[0].status)
-        if not any(logger.lacks(record) for record in finished):
-            return finished
+    if len(finished) == len(runs) and not any(logger.lacks(record) for record in finished):
+        return finished
 
     callers = Trackers(trackers)
-    tracker = Trackers([ConsoleTracker(runs_left), ProgressFile(first.folder.progress), logger, callers])
+    tracker = Trackers([ConsoleTracker(queue or Queue()), ProgressFile(first.folder.progress), logger, callers])
     records = []
     untrained: Record | None = None
     with first.folder.lock(), tracker:

@@ -1,5 +1,6 @@
 """Takes a command's runs to their records. All are checked first, and then run here, side by side or on Slurm."""
 
+import logging
 import shutil
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -15,15 +16,19 @@ from dgbench.common.plugins import is_in_memory
 from dgbench.common.registry import is_built_in
 from dgbench.config.composer import Composer, as_user_errors
 from dgbench.config.keys import Keys
+from dgbench.reports.records import grouped
 from dgbench.runs.record import Record
 from dgbench.training.execute import execute_together, finished_record
 from dgbench.training.plan import Run, as_jobs
 from dgbench.training.tracking.base import Tracker
+from dgbench.training.tracking.progress import Queue
 from dgbench.training.tracking.tensorboard import require_tensorboard
 from dgbench.training.tracking.wandb import require_wandb
 
 if TYPE_CHECKING:
     from dgbench.training.assembly import Assembly
+
+log = logging.getLogger(__name__)
 
 _ROOM_FOR_A_RECORD = 100_000
 #: Bounded, since a job that reaches no checkpoint within the time limit would begin again for ever.
@@ -62,15 +67,28 @@ class Launch:
         """Every run gets a record, also if its job fails or dies. An interruption is noted and raised."""
         if tracker_of and self._launcher.kind != "here":
             raise UserError("on_evaluation cannot follow the jobs of other processes. Leave out hydra/launcher.")
-        elsewhere = []
-        for done, job in enumerate(self._jobs):
-            if self._launcher.kind == "here" or all(finished_record(run, self._started) for run in job):
-                trackers = [tracker_of(job[0])] if tracker_of else []
-                execute_together(job, self._started, len(self._jobs) - done, trackers, self._take_ready(job))
+        jobs = grouped(self._jobs, lambda job: all(finished_record(run, self._started) for run in job))
+        finished, waiting = jobs.get(True, []), jobs.get(False, [])
+        self._tell_of(finished)
+        for job in finished:  # a logger may still lack it
+            execute_together(job, self._started)
+        if waiting and self._launcher.kind != "here":
+            self._run_elsewhere(waiting)
+            return
+        began = time()
+        for done, job in enumerate(waiting):
+            queue = Queue(len(waiting) - done, (time() - began) / done if done else 0)
+            trackers = [tracker_of(job[0])] if tracker_of else []
+            execute_together(job, self._started, queue, trackers, self._take_ready(job))
+
+    def _tell_of(self, finished: Sequence[Sequence[Run]]) -> None:
+        for status, own in grouped(finished, lambda job: job[0].stored_record().status).items():
+            if len(own) == 1:
+                log.info("%s: already %s. (rerun=true trains it again.)", own[0][0], status)
             else:
-                elsewhere.append(job)
-        if elsewhere:
-            self._run_elsewhere(elsewhere)
+                log.info(
+                    "%d of %d runs: already %s. (rerun=true trains them again.)", len(own), len(self._jobs), status
+                )
 
     def _take_ready(self, job: Sequence[Run]) -> "Assembly | None":
         if self._ready is None or self._ready.run.id != job[0].id:

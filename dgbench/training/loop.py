@@ -45,7 +45,8 @@ def _take_steps(state: TrainingState, checkpoints: Checkpoints, tracker: Tracker
         for batch in state.enter_epoch(epoch):
             rate = clock.learning_rate(batch.step)
             trainer.optimisers.set_learning_rate(rate)
-            loss = trainer.step(batch)
+            with state.noting_memory(epoch):
+                loss = trainer.step(batch)
             if trainer.average and trainer.method.is_at_work(epoch, batch.step):
                 trainer.average.after_step()
             state.step += 1

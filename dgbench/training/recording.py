@@ -59,7 +59,10 @@ def record_scores(assembly: Assembly, training: TrainingRecord, record: Record) 
     Seen.of(run.data, assembly.sources.train, assembly.sources.val).save(run.folder.path / SEEN_FILE)
     if run.targets:
         _save_predictions(assembly, answers)
-    record.provenance["timings"] = {**record.provenance["timings"], "score_seconds": perf_counter() - started}
+    timings = {"score_seconds": perf_counter() - started}
+    if not settings.is_probe:  # whose features are cached
+        timings["seconds_per_image"] = assembly.scorer.least_seconds_per_image
+    record.provenance["timings"] = record.provenance["timings"] | timings
     _say_what_was_selected(record.scores["source_val"], training, settings)
     _warn_if_nothing_was_learnt(assembly, record)
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from statistics import fmean
+from time import perf_counter
 
 import numpy as np
 import torch
@@ -33,6 +34,8 @@ class Scorer:
         self.preprocess = (AsTheyAre if on_features else Preprocessor)(
             settings.backbone.mean, settings.backbone.std, settings.augment, runtime.device
         )
+        #: Of its fastest pass, which other programs and warming up have slowed least.
+        self.least_seconds_per_image = math.inf
 
     def batches(self, count: int, image_size: Sequence[int]) -> list[Indices]:
         """The places of so many images, in order."""
@@ -75,7 +78,16 @@ class Scorer:
         """The task's. Every module keeps its mode, since training may go on."""
         modes = {module: module.training for module in method.modules()}
         method.eval()
-        answers = self.passed(lambda batch: self.task.output(method, batch), images, feed, random, self.task.reduced)
+        started, reducing = perf_counter(), []
+
+        def reduced(outputs: Tensor, own: ImageSet) -> Tensor:
+            before, answers = perf_counter(), self.task.reduced(outputs, own)
+            reducing.append(perf_counter() - before)
+            return answers
+
+        answers = self.passed(lambda batch: self.task.output(method, batch), images, feed, random, reduced)
+        seconds = (perf_counter() - started - sum(reducing)) / max(1, len(images))
+        self.least_seconds_per_image = min(self.least_seconds_per_image, seconds)
         for module, training in modes.items():
             module.training = training
         return answers

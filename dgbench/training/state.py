@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from time import perf_counter
 
 import numpy as np
@@ -15,6 +15,7 @@ from dgbench.runs.provenance import software
 from dgbench.runs.record import Epoch, Status, TrainingRecord
 from dgbench.runs.tensors import Tensors, copied, snapshot, under_prefix, with_prefix
 from dgbench.training.assembly import Assembly
+from dgbench.training.costs import noting_memory
 from dgbench.training.plain_attributes import fingerprint_attributes, has_own_begin_epoch
 from dgbench.training.seeds import reseed, restore_random_states
 from dgbench.training.selection import Selection
@@ -22,6 +23,7 @@ from dgbench.training.tracking.base import Outline
 from dgbench.training.trainer import Trainer
 
 _LOSS = "train_loss"
+_MEASURED_STEPS = 3
 
 
 class TrainingState:
@@ -59,6 +61,11 @@ class TrainingState:
         self.trainer.optimisers.set_weight_decay(self.clock.weight_decay(epoch))
         return self.trainer.sources.batches(order[self.step - first : end - first], self.random, self.step)
 
+    def noting_memory(self, epoch: int) -> AbstractContextManager[None]:
+        """Round each step. Only an epoch's first few are measured, since a style layer acts in some steps alone."""
+        is_measured = self.step - self.clock.first_step(epoch) < _MEASURED_STEPS
+        return noting_memory(self.trainer, self.training.provenance) if is_measured else nullcontext()
+
     def validate_and_select(self, epoch: int) -> Epoch:
         """Adds a line to the history, and offers the model to the selection rules."""
         line: Epoch = {"epoch": epoch + 1, "step": self.step, **self.meter.means()}
@@ -86,6 +93,7 @@ class TrainingState:
             first_step=self.step,
             history=tuple(self.training.history),
             device=str(runtime.device),
+            state_bytes=sum(each.nbytes for each in self.method.parameters()),
             fast_bf16=runtime.has_fast_bf16(),
         )
 
@@ -104,6 +112,7 @@ class TrainingState:
             **software(),
             "hardware": runtime.hardware(),
             "precision": runtime.precision,
+            "parameters": sum(each.numel() for each in self.method.parameters() if each.requires_grad),
             "speed": speed if self.trainer.compiled else speed | {"compile": "none"},
             "timings": {"train_seconds": sum(line.get("seconds") or 0 for line in training.history)},
         }

@@ -63,7 +63,7 @@ def test_a_lost_record_gives_the_command_that_makes_it_again(dgbench, own):
     next(dgbench.folder.rglob("result.json")).unlink()
     repair = dgbench.ok("report", command[1]).out.partition("To train them: dgbench ")[2].splitlines()[0]
     latex = dgbench.ok("report", command[1], "format=latex").out
-    assert ("without a readable record: 1" in latex, "dgbench reproduce" in latex) == (True, False)
+    assert ("No run yet of" in latex, "dgbench reproduce" in latex) == (True, False)
     dgbench.ok(*shlex.split(repair))
     assert len(dgbench.records()) == 2
 

@@ -5,6 +5,7 @@ import shutil
 
 import pytest
 
+from tests.support.commands import CHECKOUT
 from tests.support.trees import contents
 
 VERIFY = ("reproduce", "experiment=supplement/experiment.yaml", "runs_dir=supplement", "verify=true")
@@ -35,6 +36,34 @@ def test_verifying_trains_again_each_time_and_changes_nothing(dgbench, supplemen
         assert (result.trained, "2 of 2 cells match" in result.out) == (2, True)
     assert contents(supplement) == before
     assert not list(tmp_path.rglob("result.json"))
+
+
+def test_it_carries_the_authors_code_and_keys_and_runs_that_only_when_trusted(dgbench, tree, tmp_path):
+    own = shutil.copytree(CHECKOUT / "examples/own_method", tmp_path / "own")
+    (own / "helpers").mkdir()
+    (own / "helpers/strength.py").write_text("FACTOR = 2\n")
+    (own / "style_noise.py").write_text(
+        (own / "style_noise.py").read_text() + "\nfrom helpers.strength import FACTOR\n"
+    )
+    (own / "experiment/study.yaml").write_text("runs: [{method: [erm, style_noise+mixup], target: chalk}]")
+    dgbench.ok("reproduce", "--config-dir=own", "experiment=study", "budget=smoke", "train.lr=0.002")
+    folder = shutil.move(tmp_path / "runs/experiments/study/smoke", tmp_path / "supplement")
+    for gone in (own, tmp_path / "runs"):
+        shutil.rmtree(gone)
+    assert sorted(file.name for file in folder.rglob("*.py")) == ["strength.py", "style_noise.py"]
+
+    before = contents(folder)
+    assert "own_code=supplement" in dgbench.refused(*VERIFY)
+    assert "2 of 2 cells match" in dgbench.ok(*VERIFY, "own_code=supplement").out
+    assert contents(folder) == before
+
+
+def test_a_folder_cannot_name_code_in_its_experiment(dgbench, supplement, monkeypatch):
+    (supplement / "evil.py").write_text("open('ran', 'w')")
+    (supplement / "experiment.yaml").write_text("runs: [{method: erm, method._target_: evil.Method}]")
+    monkeypatch.chdir(supplement)
+    assert "own_code=" in dgbench.refused("reproduce", "experiment=experiment.yaml", "runs_dir=.", "verify=true")
+    assert not (supplement / "ran").exists()
 
 
 def test_a_score_that_was_edited_is_found(dgbench, supplement):

@@ -46,7 +46,7 @@ def test_the_papers_setup_gets_a_difference(dgbench, add):
     ("change", "said"),
     [
         ({"config__budget": "laptop"}, "budget laptop (not paper)"),
-        ({"config__recipe": "conststyle_pacs"}, "recipe conststyle_pacs (not csu_pacs)"),
+        ({"config__recipe": "csu_pacs_released"}, "recipe csu_pacs_released (not csu_pacs)"),
         ({"config__backbone__weights": "a1_in1k"}, "weights a1_in1k (not tv_in1k)"),
         ({"provenance__split": "unofficial"}, "split unofficial"),
         ({"notes": ["A subset."]}, "other data (see the notes above)"),
@@ -57,6 +57,12 @@ def test_any_other_gets_the_reason_instead(dgbench, add, change, said):
     add("sketch", 50, **AS_IN_THE_PAPER | change)
     table = dgbench.ok("report").out
     assert (str(PRINTED) in table, said in table, "ours − published" in table) == (True, True, False)
+
+
+@pytest.mark.parametrize("change", [{"config__recipe": "probe"}, {"config__backbone__name": "convnext_tiny"}])
+def test_a_run_of_another_recipe_or_network_gets_no_published_line(dgbench, add, change):
+    add("sketch", 50, **AS_IN_THE_PAPER | change)
+    assert "published" not in dgbench.ok("report").out
 
 
 def test_a_speed_setting_is_no_departure(dgbench, add):

@@ -30,8 +30,8 @@ def test_the_lowest_error_is_bold_and_the_highest_is_the_worst_domain(dgbench, m
         for target, error in zip("abc", errors, strict=True):
             measure(target, error, method=method)
     table = dgbench.ok("report", "format=latex", "worst=true").out
-    assert r"CSU & \textbf{1.0} & \textbf{2.0} & \textbf{3.0} & \textbf{2.0} & \textbf{3.0} & $-$4.0 \\" in table
-    assert r"\caption{Mae on ages with" in table
+    assert r"CSU & \textbf{1.00} & \textbf{2.00} & \textbf{3.00} & \textbf{2.00} & \textbf{3.00} & $-$4.00 \\" in table
+    assert r"\caption{MAE on ages with" in table
 
 
 @pytest.mark.parametrize("changes", [["choose=train.lr"], ["choose=train.lr", "rule=training_domain"]])

@@ -37,7 +37,7 @@ def test_a_uniform_average_is_an_ordinary_run(dgbench, tuned):
     (merged,) = (each for each in dgbench.records() if "merge" in each["config"])
     torch.testing.assert_close(heads[merged["run_id"]], sum(heads[run] for run in merged["provenance"]["members"]) / 2)
     assert "merge=uniform train.lr=\\[0.001,0.003\\]" in markdown(dgbench)
-    assert dgbench.ok(*command).err.count("already done") == 3
+    assert dgbench.ok(*command).err.count("already done") == 2  # the members' line, and their average's
     assert "done" in dgbench.ok("runs").out
 
 

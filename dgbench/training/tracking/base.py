@@ -24,6 +24,7 @@ class Outline:
     history: Sequence[Epoch] = ()
     #: Such as `cpu` or `cuda:0`.
     device: str
+    state_bytes: int
     fast_bf16: bool
 
 

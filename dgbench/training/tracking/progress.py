@@ -4,12 +4,15 @@ import logging
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
+from statistics import median
 from time import monotonic
+from typing import NamedTuple
 
 from rich.progress import BarColumn, Progress, TextColumn
 
 from dgbench.common.console import PLAIN_LINE_SECONDS, can_draw, console, duration
 from dgbench.runs.record import Epoch, LiveRun, Record, is_logged_name, metric_text
+from dgbench.runs.selection_rules import FAIR_RULES
 from dgbench.training.tracking.base import Outline, Tracker
 
 log = logging.getLogger(__name__)
@@ -20,6 +23,15 @@ SCORING_COST = 1 / 3
 STEPS_FOR_ESTIMATE = 3
 _SECONDS_BETWEEN_WRITES = 10.0
 _REFRESH_SECONDS = 0.5
+#: Of the weights: a checkpoint holds about five copies, which are hashed and written at 500 MB a second.
+_SECONDS_PER_STORED_BYTE = 1e-8
+
+
+class Queue(NamedTuple):
+    """The command's runs that are still to train, with this one, and what each of the earlier ones took in all."""
+
+    runs: int = 1
+    seconds_each: float = 0.0
 
 
 class Pace:
@@ -28,6 +40,9 @@ class Pace:
         self._evaluations_left = outline.clock.validations - len(outline.history)
         self._last_step = monotonic()
         self._images, self._seconds = 0, 0.0
+        #: Each validation's, with the checkpoint that follows it.
+        self._pauses: list[float] = []
+        self._paused_at: float | None = None
         self.step = outline.first_step
         self.timed_steps = 0
         #: The latest validation.
@@ -35,7 +50,10 @@ class Pace:
 
     def stepped(self, step: int, images: int) -> None:
         now = monotonic()
-        if self.step > self._outline.first_step:  # the first step also pays for warming up
+        if self._paused_at is not None:
+            self._pauses.append(max(0, now - self._paused_at - self._seconds / max(1, self.timed_steps)))
+            self._paused_at = None
+        elif self.step > self._outline.first_step:  # the first step also pays for warming up
             self.timed_steps += 1
             self._images += images
             self._seconds += now - self._last_step
@@ -44,7 +62,7 @@ class Pace:
     def evaluated(self, line: Epoch) -> None:
         self.line = line
         self._evaluations_left -= 1
-        self._last_step = monotonic()
+        self._paused_at = self._last_step
 
     def validation(self) -> str | None:
         metric, task = self._outline.settings.eval.metric, self._outline.settings.task
@@ -59,15 +77,15 @@ class Pace:
             return 0.0
         outline = self._outline
         training = max(outline.clock.steps - self.step, 0) * self._seconds / self.timed_steps
-        scored = self._evaluations_left * outline.counts["val"] + outline.counts["test"]
-        if outline.settings.eval.oracle:
-            scored += self._evaluations_left * outline.counts["test"]
-        return training + scored * SCORING_COST / self.images_per_second()
+        val, test = (outline.counts[split] * SCORING_COST / self.images_per_second() for split in ("val", "test"))
+        storing = outline.state_bytes * _SECONDS_PER_STORED_BYTE
+        pause = median(self._pauses) if self._pauses else val + test * outline.settings.eval.oracle + storing
+        return training + self._evaluations_left * pause + len(FAIR_RULES) * (val + test + storing)
 
 
 class ConsoleTracker(Tracker):
-    def __init__(self, runs_left: int = 1) -> None:
-        self._runs_left = runs_left
+    def __init__(self, queue: Queue) -> None:
+        self._queue, self._made = queue, monotonic()
         self._bar: Progress | None = None
         self._logged: list[str] = []
 
@@ -133,9 +151,10 @@ class ConsoleTracker(Tracker):
         return ", ".join([*parts, f"{speed:.0f} img/s", f"{duration(self._pace.seconds_left())} left"])
 
     def _announce_expected_time(self) -> None:
-        outline, seconds = self._outline, self._pace.seconds_left()
-        total = seconds * self._runs_left
-        others = f", at least {duration(total)} for the {self._runs_left} runs to go" if self._runs_left > 1 else ""
+        outline, queue = self._outline, self._queue
+        seconds = monotonic() - self._made + self._pace.seconds_left()
+        total = seconds + (queue.runs - 1) * max(seconds, queue.seconds_each)
+        others = f", and {duration(total)} for the {queue.runs} runs to go" if queue.runs > 1 else ""
         log.info("  expected time: %s for this run%s", duration(seconds), others)
         if total > 3600 and outline.device == "cpu" and outline.settings.budget == "paper":
             log.info(
