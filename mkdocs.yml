@@ -27,25 +27,27 @@ validation:
 
 nav:
   - dgbench: README.md
-  - Tutorial: docs/tutorial.md
-  - The ideas: docs/ideas.md
-  - How to:
+  - I have images:
+      - Start here: docs/tutorial.md
       - Fit a model: docs/fit.md
-      - Check a published number: docs/reproducing.md
-      - Compare my method fairly: docs/extending.md
-      - Move from DomainBed: docs/domainbed.md
       - Use my own images: docs/own-images.md
       - Several labels for an image: docs/multilabel.md
       - Predict a number: docs/regression.md
       - Predict a mask: docs/segmentation.md
       - Start from a foundation model: docs/foundation-models.md
       - Adapt at test time: docs/adaptation.md
-      - Run on a cluster: docs/sweeps.md
       - Ship a model: docs/trained-models.md
-      - Work from Python: docs/api.md
-      - Use a style layer alone: docs/style-layers.md
+  - I have a method:
+      - Start here: docs/paper.md
+      - The ideas: docs/ideas.md
+      - Write a method: docs/extending.md
+      - Check a published number: docs/reproducing.md
+      - Move from DomainBed: docs/domainbed.md
+      - Run on a cluster: docs/sweeps.md
       - Watch runs: docs/tracking.md
       - Look inside a run: docs/analysis.md
+      - Work from Python: docs/api.md
+      - Use a style layer alone: docs/style-layers.md
   - Reference:
       - docs/commands.md
       - docs/keys.md
@@ -62,6 +64,8 @@ nav:
       - docs/glossary.md
   - Results:
       - Accuracy: results/README.md
+      - At small budgets: results/small-budgets.md
+      - What has been reproduced: results/tables/state.md
       - Speed: results/speed/README.md
       - The papers' values: results/published/README.md
   - Changelog: CHANGELOG.md

@@ -1,6 +1,7 @@
 """Search CSU's settings with Optuna, and give up on weak trials early. Run it as `python optuna_search.py`.
 
-Only source validation steers the search. The held-out domain is looked at once, for the best trial.
+Only source validation steers the search. Every finished trial records its held-out score, but only the
+best trial's is read.
 """
 
 from typing import Any

@@ -1,8 +1,6 @@
 """Writes the pages and pictures of the manual that come from the code. Run it after changing a key or a command."""
 
 import re
-import subprocess
-import sys
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -24,7 +22,7 @@ def keys_page() -> str:
     rows = [*_key_rows(CONFIG_DIR / "train.yaml", ""), *_key_rows(CONFIG_DIR / "speed" / "default.yaml", "speed.")]
     opening = (
         "Every key of `dgbench train`. Where no default is given, the key is off or the recipe sets it:\n"
-        "[Configuration](configuration.md) explains how. A method's own keys are in [Methods](methods.md)."
+        "[Configuration](configuration.md) explains how. A [method](methods.md)'s own keys are in its YAML file."
     )
     return "\n".join(
         ["# Keys", "", _WRITTEN_BY, "", opening, "", "| Key | Default | Meaning |", "|---|---|---|", *rows, ""]
@@ -44,15 +42,9 @@ def _key_rows(file: Path, prefix: str) -> Iterator[str]:
 
 
 def commands_page() -> str:
-    parts = [
-        "# Commands",
-        _WRITTEN_BY,
-        "What each command's `--help` says. `dgbench NAME` equals `python -m dgbench.NAME`.",
-    ]
-    for name in COMMANDS:
-        command = [sys.executable, "-m", "dgbench", name, "--help"]
-        parts += [f"## {name}", f"```text\n{subprocess.check_output(command, encoding='utf-8').strip()}\n```"]
-    return "\n\n".join(parts) + "\n"
+    opening = "`dgbench NAME --help` lists a command's keys. `dgbench NAME` equals `python -m dgbench.NAME`."
+    rows = [f"| `{name}` | {summary} |" for name, summary in COMMANDS.items()]
+    return "\n".join(["# Commands", "", _WRITTEN_BY, "", opening, "", "| Command | Does |", "|---|---|", *rows, ""])
 
 
 def methods_figure() -> Figure:

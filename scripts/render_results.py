@@ -28,9 +28,14 @@ ROOT = Path(__file__).parents[1]
 RUNS, DEMO, TABLES = Path("results/runs"), Path("results/demo"), Path("results/tables")
 #: What scripts/measure_fit.py wrote, by each dataset's title.
 FITS = {"PACS": "pacs", "Digits": "digit5", "Demo": "lighting"}
-QUOTING = (Path("README.md"), Path("results/README.md"))
+QUOTING = (Path("README.md"), Path("results/README.md"), Path("results/small-budgets.md"))
 #: Published tables that fill up cell by cell, with whatever records have their settings.
 GROWING = ("csu_table1",)
+_STATE_OPENING = """# Every published table and figure
+
+The cost is that of the paper's recipe, from the datasets' published sizes: at 1,000 images a second, 3.6 million take an hour.
+*Reproduced* counts the trainings whose records are in `results/runs`.
+"""
 #: Between these two comments stands the first table of that name's file.
 _QUOTE = re.compile(r"(<!-- table: (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
 
@@ -68,7 +73,7 @@ def state_table(figures: dict[str, tuple[int, str, int]]) -> str:
     rows, unplanned = [], dict(sources())
     for name, (trainings, millions, done) in figures.items():
         experiment = load_experiment(name, [])
-        printed = " ".join(f"[CSV](published/{each}.csv)" for each in experiment.published)
+        printed = " ".join(f"[CSV](../published/{each}.csv)" for each in experiment.published)
         unplanned = {key: source for key, source in unplanned.items() if key not in experiment.published}
         state = [f"{trainings:,}", millions, f"**{done}**" if done else "0"] if trainings else ["0", "", ""]
         if name != "demo":
@@ -76,7 +81,7 @@ def state_table(figures: dict[str, tuple[int, str, int]]) -> str:
     for name, source in unplanned.items():  # DomainBed's, on its other datasets
         experiment_and_data = f"`domainbed_pacs dataset={source.fixed['dataset']}`"
         title = f"{source.title}: {source.subject.partition(',')[0]}"
-        rows.append([title, experiment_and_data, f"[CSV](published/{name}.csv)", "", "", "0"])
+        rows.append([title, experiment_and_data, f"[CSV](../published/{name}.csv)", "", "", "0"])
     header = ["Table or figure", "`experiment=`", "Printed values", "Trainings", "Million images", "Reproduced"]
     return _markdown([header, [":--"] * 3 + ["--:"] * 3, *rows])
 
@@ -120,8 +125,10 @@ def rendered() -> tuple[dict[Path, str], dict[Path, "Figure"]]:
         for name, report in measured.items()
         for suffix, form in ((".md", "markdown"), (".csv", "csv"))
     }
-    tables = {path.stem: text for path, text in files.items() if path.suffix == ".md"} | {"state": state_table(figures)}
+    tables = {path.stem: text for path, text in files.items() if path.suffix == ".md"}
+    files[TABLES / "state.md"] = f"{_STATE_OPENING}\n{state_table(figures)}"
     tables |= fit_tables()
+    files[TABLES / "fit_domains.md"] = f"# Each measured fit\n\n{tables['fit_domains']}"
     header = ["experiment", "trainings", "million_images", "reproduced"]
     files[STATE_FILE] = csv_text([header, *([name, *each] for name, each in figures.items())])
 

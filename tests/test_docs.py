@@ -1,5 +1,6 @@
 """The manual's commands and programs are run, at the smoke budget and on stand-ins. Every link leads somewhere."""
 
+import csv
 import json
 import os
 import re
@@ -26,11 +27,12 @@ PAGES = [
     *sorted(CHECKOUT.glob("*.md")),
     *sorted(CHECKOUT.glob("docs/*.md")),
     *sorted(CHECKOUT.glob("results/**/README.md")),
+    CHECKOUT / "results/small-budgets.md",
 ]
 #: These set up or are what runs this test, or belong to other programs.
-NOT_RUN = ("scripts/test.sh", "scripts/lint.sh", "wandb login", "source .venv/bin/activate")
-#: Its commands build on each other, so it has a test of its own.
-TUTORIAL = CHECKOUT / "docs/tutorial.md"
+NOT_RUN = ("scripts/setup.sh", "scripts/test.sh", "scripts/lint.sh", "wandb login", "source .venv/bin/activate")
+#: Their commands build on each other, so each has a test of its own.
+TUTORIAL, PAPER = CHECKOUT / "docs/tutorial.md", CHECKOUT / "docs/paper.md"
 #: Of a command with one of these words, only the settings are checked. The launchers' and loggers' tests run them.
 NEED_A_SERVICE = {"hydra/launcher=submitit_slurm", "logger=wandb"}
 #: A command with one of these is run in full by the slow test only.
@@ -217,7 +219,7 @@ class Reader:
             self.type(*shlex.split(line))
 
 
-@pages_with(lambda page: page != TUTORIAL and commands(page))
+@pages_with(lambda page: page not in (TUTORIAL, PAPER) and commands(page))
 def test_the_commands_work(dgbench, tree, page):
     reader = Reader(dgbench, tree)
     for command in commands(page):
@@ -226,7 +228,7 @@ def test_the_commands_work(dgbench, tree, page):
 
 
 @pytest.mark.slow
-@pages_with(lambda page: any(map(is_heavy, commands(page))))
+@pages_with(lambda page: page != PAPER and any(map(is_heavy, commands(page))))
 def test_the_heavy_commands_work(dgbench, tree, page):
     reader = Reader(dgbench, tree, thorough=True)
     for command in filter(is_heavy, commands(page)):
@@ -277,18 +279,35 @@ def test_every_key_of_train_is_on_its_page():
     assert [key for key in json_normalize(config) if f"| `{key}` |" not in page] == []
 
 
-@pytest.mark.slow
-@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
-def test_the_tutorial_leads_from_a_folder_to_a_pdf(dgbench, tree):
-    """Only its trainings are cut down, and start from no weights."""
+def follow(dgbench, page, **changes):
+    """Its commands in turn, with further words for some of dgbench's. Returns what each of those printed last."""
     (dgbench.folder / "examples").symlink_to(CHECKOUT / "examples")
-    (dgbench.folder / "paper.tex").write_text(*blocks(TUTORIAL, "latex"))
-    for program, *words in commands(TUTORIAL)[1:]:  # the first is the README's too
+    printed = {}
+    for program, *words in commands(page):
         if program == "dgbench":
-            quick = ["backbone=tiny_cnn", "dataset.limit=20", "train.epochs=2"] if words[0] == "train" else []
-            dgbench.ok(*words, *quick)
+            printed[words[0]] = dgbench.ok(*changed(words, *changes.get(words[0], ()))).out
         else:
             subprocess.run([program.replace("python", sys.executable), *words], stdin=subprocess.DEVNULL, check=True)
-    assert len(dgbench.records()) == 24
-    assert "Method & Day & dusk & fog & Night & Average" in (dgbench.folder / "table.tex").read_text()
-    assert (dgbench.folder / "paper.pdf").stat().st_size
+    return printed
+
+
+@pytest.mark.slow
+def test_the_tutorial_ends_in_a_strong_model(dgbench):
+    """With the first two candidates, which need no download."""
+    catalogue = yaml.safe_load((CHECKOUT / "configs/fit.yaml").read_text())
+    (dgbench.folder / "fit.yaml").write_text(yaml.safe_dump({"candidates": catalogue["candidates"][:2]}))
+    follow(dgbench, TUTORIAL, fit=["--config-dir=."], evaluate=["output=scores.csv"])
+    (line,) = csv.DictReader((dgbench.folder / "scores.csv").open())
+    assert float(line["accuracy"]) > 90
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
+def test_a_method_gets_its_tables_typeset_and_its_folder_verifies(dgbench):
+    """Only its trainings are cut down."""
+    (dgbench.folder / "paper.tex").write_text(*blocks(PAPER, "latex"))
+    quick = ["dataset.limit=32", "train.epochs=2", "seed=0"]
+    printed = follow(dgbench, PAPER, train=quick, reproduce=quick, check=["only=learns"])
+    assert len(list(dgbench.folder.glob("supplement/tables-*.tex"))) == 5
+    assert "Overfull" not in (dgbench.folder / "paper.log").read_text(errors="replace")
+    assert re.search(r"(\d+) of \1 cells match", printed["reproduce"])

@@ -32,8 +32,8 @@ def test_tables_and_figures_are_those_of_the_records(script):
 
 
 def test_every_published_table_has_its_state():
-    state = (CHECKOUT / "results/README.md").read_text().partition("<!-- table: state -->")[2].partition("<!--")[0]
-    assert [name for name in sources() if f"(published/{name}.csv)" not in state] == []
+    state = (CHECKOUT / "results/tables/state.md").read_text()
+    assert [name for name in sources() if f"(../published/{name}.csv)" not in state] == []
 
 
 def test_every_record_belongs_to_a_plan_and_to_a_commit(script):
@@ -66,7 +66,7 @@ def test_an_experiment_renders_while_its_records_come_in(tmp_path):
     report = experiment_report(manifest, tmp_path)
     (sheet,) = report.sheets
     assert [(line.label, line.entries[0].text) for line in sheet.lines] == [("erm", "68.7")]
-    assert "Runs without a readable record: 2." in sheet.notes
+    assert sheet.commands[0].startswith("Runs without a readable record: 2.")
     assert list(report.figures) == ["curves"]
 
 

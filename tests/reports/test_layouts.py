@@ -5,7 +5,6 @@ import subprocess
 
 import pytest
 
-from tests.support.commands import CHECKOUT
 from tests.support.reports import add_row, lines, markdown
 
 TWO_COLUMNS = r"""\documentclass[twocolumn]{article}
@@ -139,16 +138,3 @@ def test_many_long_notes_stay_on_the_page(dgbench, add):
     assert "Overfull" not in log
     assert "too large" not in log
     assert "/39.png" in (dgbench.folder / "tables.tex").read_text()
-
-
-@needs_latex
-@pytest.mark.slow
-def test_the_example_gives_a_papers_tables_and_its_folder_verifies_alone(dgbench):
-    own = shutil.copytree(CHECKOUT / "examples/own_method", dgbench.folder / "own")
-    dgbench.ok("reproduce", "--config-dir=own", "experiment=paper", "seeds=[0]", "budget=smoke")
-    folder = shutil.move(dgbench.folder / "runs/experiments/paper/smoke", dgbench.folder / "supplement")
-    shutil.rmtree(own)
-    assert len(list(folder.glob("tables-*.tex"))) == 5
-    assert "Overfull" not in compiled(folder)
-    words = ["experiment=supplement/experiment.yaml", "runs_dir=supplement", "verify=true", "own_code=supplement"]
-    assert "differs" not in dgbench.ok("reproduce", *words).out
