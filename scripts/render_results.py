@@ -33,8 +33,8 @@ QUOTING = (Path("README.md"), Path("results/README.md"), Path("results/small-bud
 GROWING = ("csu_table1",)
 _STATE_OPENING = """# Every published table and figure
 
-The cost is that of the paper's recipe, from the datasets' published sizes: at 1,000 images a second, 3.6 million take an hour.
-*Reproduced* counts the trainings whose records are in `results/runs`.
+The cost is that of the paper's recipe, from the datasets' published sizes: at 1,000 images a second,
+3.6 million take an hour. *Reproduced* counts the trainings whose records are in `results/runs`.
 """
 #: Between these two comments stands the first table of that name's file.
 _QUOTE = re.compile(r"(<!-- table: (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)

@@ -12,7 +12,7 @@ from dgbench.reports.records import as_text, grouped
 from dgbench.reports.rows import AVERAGE, WORST, Row
 from dgbench.runs.record import Record
 
-_OFF = (None, False, 0, "none", [])
+_OFF: tuple[object, ...] = (None, False, 0, "none", [])
 
 
 def with_overall(cells: pd.DataFrame, notes: Notes) -> pd.DataFrame:

@@ -120,9 +120,10 @@ def _held_out(cells: pd.DataFrame, rename: Callable[[str], str]) -> str:
         sources = list(dict.fromkeys(rename(run.sources[0]) for run in runs))
         return f"{sources[0] if len(sources) == 1 else 'one domain at a time'} as the only source"
     phrases = []
-    for setup, own in scored.groupby("setup", sort=False):
-        sets = setup.in_order({tuple(run.targets) for records in own.records for run in records})  # type: ignore[attr-defined]
-        names, domains = [rename("+".join(each)) for each in sets], len(own.setup.iloc[0].domains)
+    for _, own in scored.groupby("setup", sort=False):
+        setup = own.setup.iloc[0]
+        sets = setup.in_order({tuple(run.targets) for records in own.records for run in records})
+        names, domains = [rename("+".join(each)) for each in sets], len(setup.domains)
         if not sets or len(sets[0]) > 1:
             phrases.append(
                 f"{_and(map(rename, sets[0]))} held out together"
