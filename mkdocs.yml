@@ -35,6 +35,7 @@ nav:
       - Predict a number: docs/regression.md
       - Predict a mask: docs/segmentation.md
       - Start from a foundation model: docs/foundation-models.md
+      - Make a small, robust network: docs/robust.md
       - Adapt at test time: docs/adaptation.md
       - Ship a model: docs/trained-models.md
   - I have a method:

@@ -63,6 +63,7 @@ augment:
   saturation: null       # likewise
   hue: null              # likewise
   grey: null             # the probability of losing colour
+  trivial: null          # the probability of one more change, drawn by torchvision's TrivialAugmentWide
 
 train:
   epochs: null           # passes over the training images
@@ -98,6 +99,7 @@ train:
   solve: null            # under recipe=probe, ERM's head is solved for; false takes steps, as the other methods do
   prompts: null          # texts with {} for a class's name, toward whose CLIP embeddings a solved head is pulled
   zero_shot: null        # true takes those embeddings as the head
+  teacher: null          # a CLIP, as NAME.TAG, that the network also learns from, by those prompts; or none
   freeze_bn: null        # true keeps BatchNorm's initial statistics; its scales and shifts still train
   dropout: null          # on the backbone's features
   balance: null          # class, domain or both: each epoch draws equally many images from each

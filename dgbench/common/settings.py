@@ -236,6 +236,7 @@ class AugmentSettings(Section):
     saturation: NonNegative = 0.0
     hue: Annotated[float, Field(ge=0, le=0.5)] = 0.0
     grey: Probability = 0.0
+    trivial: Probability = 0.0
 
 
 def _weights_by_name(value: object) -> object:
@@ -309,6 +310,8 @@ class TrainSettings(Section):
     prompts: Annotated[tuple[Annotated[str, Field(pattern=r"\{\}")], ...], BeforeValidator(as_list)] = ()
     #: Whether those embeddings are the head, which then learns nothing from the images.
     zero_shot: bool = False
+    #: A CLIP of timm's, as NAME.TAG, from which the network also learns. The prompts are then for it.
+    teacher: str = "none"
     #: BatchNorm keeps its initial statistics. Its scales and shifts still train.
     freeze_bn: bool = False
     #: On the backbone's features.
@@ -338,6 +341,10 @@ class TrainSettings(Section):
             raise UserError("train.lora_rank trains a part of the backbone. Set train.backbone_lr_scale above 0.")
         if self.zero_shot and not self.prompts:
             raise UserError("train.zero_shot needs train.prompts. Set recipe=zero_shot, which has both.")
+        if self.teacher != "none" and not ("." in self.teacher and self.prompts):
+            raise UserError(
+                "train.teacher takes a CLIP as NAME.TAG, and needs train.prompts. recipe=robust_distilled has both."
+            )
         if self.patience and self.average == "swad":
             raise UserError("train.average=swad has no model to validate until the end. Leave out train.patience.")
         return self

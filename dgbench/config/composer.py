@@ -149,11 +149,8 @@ class Composer:
         if isinstance(value, Inline):
             node, value = value.values, value.values["_target_"].rpartition(".")[2]
             self._repository.store.store(value, node, group=key)
-        elif key in ("backbone", "method") and isinstance(value, str) and not self._repository.has(f"{key}/{value}"):
-            if key == "backbone":
-                self._repository.store.store(value, _timm_model(value), group=key)
-            elif "+" in value:
-                self._repository.store.store(value, _combination(value, self.names(key)), group=key)
+        elif key == "backbone" and isinstance(value, str) and not self._repository.has(f"{key}/{value}"):
+            self._repository.store.store(value, _timm_model(value), group=key)
         return f"{key}={as_word(value)}"
 
     def _without_globs(self, keys: Keys) -> Keys:
@@ -279,6 +276,9 @@ class _Repository(ConfigRepository):
         # Hydra changes what it is given, and unpickling is the quickest way to a fresh copy.
         if config_path in self._files:
             return pickle.loads(self._files[config_path])
+        group, _, name = config_path.removesuffix(".yaml").partition("/")
+        if group == "method" and "+" in name and not self.has(f"{group}/{name}"):
+            self.store.store(name, _combination(name, self.get_group_options(group)), group=group)
         result = super().load_config(config_path)
         if result is not None and not result.is_schema_source:
             self._files[config_path] = pickle.dumps(result)

@@ -230,9 +230,12 @@ def _solved_if_possible(settings: Settings, explicit: Node) -> TrainSettings:
     train, given = settings.train, _merged([explicit])
     of_steps = [f"train.{key}" for key in given if key not in _OF_A_SOLVED_HEAD]
     is_plain = settings.is_probe and settings.method.import_path == BUILT_IN["erm"]
+    is_taught = train.teacher != "none"
+    if is_taught and settings.is_probe:
+        raise UserError("train.teacher is for a backbone that trains. Set recipe=robust_distilled or anchored_probe.")
     if train.solve and is_plain and not of_steps:
         return train
-    if train.prompts or given.get("solve"):
+    if (train.prompts and not is_taught) or given.get("solve"):
         cure = (
             f"Leave out {of_steps[0]}" if of_steps else "Set method=erm, and recipe=probe, anchored_probe or zero_shot"
         )

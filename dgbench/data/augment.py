@@ -49,7 +49,20 @@ def augment(
     if settings.pad_crop:
         pixels = random.integers(-settings.pad_crop, settings.pad_crop + 1, (count, 2))
         images = warp(images, [shift(pixels, (height, width))], black_outside=True, masks=masks)
-    return recolour(images, settings, random)
+    images = recolour(images, settings, random)
+    return trivially_augmented(images, settings.trivial, random) if settings.trivial else images
+
+
+def trivially_augmented(images: Tensor, probability: float, random: Generator) -> Tensor:
+    """Müller and Hutter, ICCV 2021: one of 14 changes, at a random strength. It changes `images` in place."""
+    from torchvision.transforms.v2 import TrivialAugmentWide
+
+    change = TrivialAugmentWide()
+    with torch.random.fork_rng([]):  # it draws from the generator that the methods use
+        torch.default_generator.manual_seed(int(random.integers(2**63)))
+        for row in np.flatnonzero(random.random(len(images)) < probability):
+            images[row] = change(images[row].clamp(0, 1))
+    return images
 
 
 def mirror(chosen: NDArray[np.bool_]) -> Maps:

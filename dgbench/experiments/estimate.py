@@ -1,6 +1,7 @@
 """What a run will cost: ERM's step is timed on random images, and a method's arithmetic is counted beside ERM's."""
 
 from dataclasses import replace
+from functools import cache
 from math import prod
 from time import perf_counter
 from typing import NamedTuple
@@ -11,7 +12,7 @@ from torch.utils.flop_counter import FlopCounterMode
 from dgbench.common.settings import MethodSettings
 from dgbench.experiments.planning import ExpectedRun
 from dgbench.methods import Batch, Method
-from dgbench.training.building import Blueprint, placed
+from dgbench.training.building import Blueprint, placed, teacher_of
 from dgbench.training.device import Runtime, choose_runtime
 from dgbench.training.optimisers import RecipeOptimisers
 from dgbench.training.tracking.progress import SCORING_COST
@@ -43,7 +44,11 @@ class Estimates:
         if run.settings.is_probe:  # each domain's features are computed once, and its runs hold each out in turn
             return sum(run.sizes[name]["all"] for name in run.targets or run.sources) * seconds
         own, plain = self._size(run), self._size(_as_erm(run))
-        times_erm = own.operations / plain.operations if own and plain and plain.operations else 1
+        times_erm = 1.0
+        if plain and plain.operations:
+            teacher = teacher_of(run.settings)
+            of_teacher = _forward_operations(teacher.model, *teacher.published.image_size) if teacher else 0
+            times_erm = ((own or plain).operations + of_teacher) / plain.operations
         scored = run.count("val") + (run.count("test") if run.settings.eval.oracle else 0)
         return (run.trained_images * times_erm + run.clock.validations * SCORING_COST * scored) * seconds
 
@@ -88,6 +93,15 @@ class Estimates:
         return self._counted[key]
 
 
+@cache
+def _forward_operations(model: str, height: int, width: int) -> int:
+    import timm
+
+    with torch.device("meta"), FlopCounterMode(display=False) as counter:
+        timm.create_model(model)(torch.empty(1, 3, height, width))
+    return counter.get_total_flops()
+
+
 def _network(run: ExpectedRun) -> str:
     """What a step's cost mostly depends on, beside the method."""
     settings = run.settings
@@ -100,8 +114,9 @@ def _as_erm(run: ExpectedRun) -> ExpectedRun:
 
 
 def _ready_to_step(run: ExpectedRun, runtime: Runtime, batch_size: int) -> tuple[Method, RecipeOptimisers, Batch]:
-    """In its last epoch, when every part of the method is at work."""
-    method = Blueprint(run.settings, run.classes, run.sources).method(run.clock.epochs, run.clock.steps, training=True)
+    """In its last epoch, when every part of the method is at work. It has no teacher, who would have to be fetched."""
+    settings = run.settings.model_copy(update={"train": run.settings.train.model_copy(update={"teacher": "none"})})
+    method = Blueprint(settings, run.classes, run.sources).method(run.clock.epochs, run.clock.steps, training=True)
     method = placed(method, runtime, run.settings.cache_dir).train()
     for part in method.parts:
         part.begin_epoch(run.clock.epochs - 1)

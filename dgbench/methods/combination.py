@@ -9,7 +9,9 @@ from dgbench.common.errors import UserError, listing, object_to_training, object
 from dgbench.common.plugins import locate
 from dgbench.common.settings import MethodSettings
 from dgbench.methods.base import ANY_LABELS, Batch, Context, Method
+from dgbench.methods.distillation import Distillation
 from dgbench.methods.stepping import Stepper
+from dgbench.models.clip import Teacher
 from dgbench.models.network import Probe
 from dgbench.tasks import Task
 
@@ -17,13 +19,15 @@ _DEFINE_THE_OBJECTIVE = ("forward", "embed", "image_losses", "task_loss", "loss"
 _NOT_TEXT = {"float": "a number", "int": "a whole number", "bool": "true or false"}
 
 
-def build_method(settings: MethodSettings, context: Context, *, training: bool) -> Method:
+def build_method(
+    settings: MethodSettings, context: Context, *, training: bool, teacher: Teacher | None = None
+) -> Method:
     """One that is not for `training` is for a run that has trained, and so meets no objection."""
     with objections_waived(not training):
-        return _build(settings, context, training)
+        return _build(settings, context, training, teacher)
 
 
-def _build(settings: MethodSettings, context: Context, training: bool) -> Method:
+def _build(settings: MethodSettings, context: Context, training: bool, teacher: Teacher | None) -> Method:
     """The objective is built first, so that add-ons reach only the network that it predicts with."""
     for part in unsuited_parts(settings, context.task):
         object_to_training(
@@ -31,9 +35,9 @@ def _build(settings: MethodSettings, context: Context, training: bool) -> Method
             "csu, conststyle or mixup. A method of your own says what it suits in label_kinds."
         )
     objectives = [part for part in settings.members if _is_objective(_class_of(part))]
-    if len(objectives) > 1:
+    if len(rivals := [part.name for part in objectives] + ["train.teacher"] * bool(teacher)) > 1:
         raise UserError(
-            f"{' and '.join(part.name for part in objectives)} each define the training objective, so they cannot "
+            f"{' and '.join(rivals)} each define the training objective, so they cannot "
             "be combined. Keep one, and add methods that only insert layers or change the images."
         )
     steppers = [part.name for part in settings.members if issubclass(_class_of(part), Stepper)]
@@ -41,16 +45,19 @@ def _build(settings: MethodSettings, context: Context, training: bool) -> Method
         raise UserError(
             f"{steppers[0]} takes its step on one loss, but {objectives[0].name} takes steps of its own. Leave one out."
         )
-    first, *others = objectives + [part for part in settings.members if part not in objectives]
-    method = _construct(first, context, first.arguments(training=training))
-    for part in others:
+    members = objectives + [part for part in settings.members if part not in objectives]
+    if teacher:
+        method: Method = Distillation(context, teacher)
+    else:
+        method = _construct(members[0], context, members[0].arguments(training=training))
+    for part in members if teacher else members[1:]:
         add_on = _construct(
             part, replace(context, new_network=lambda _: method.network), part.arguments(training=training)
         )
         # A plain attribute and no child, or the state dict would hold the network twice.
         vars(add_on)["network"] = add_on._modules.pop("network")
         method.add_ons.append(add_on)
-    for built, own in zip(method.parts, (first, *others), strict=True):
+    for built, own in zip(method.parts[-len(members) :], members, strict=True):
         _require_work(built, own, settings, context)
     _agree(method.parts)
     if context.epochs <= method.warmup_epochs:

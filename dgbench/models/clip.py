@@ -1,16 +1,19 @@
-"""CLIP's text tower, from the file that holds the image tower too. Radford et al., ICML 2021."""
+"""CLIP's text tower, from the file that holds the image tower too, and both as a teacher. Radford et al., ICML 2021."""
 
 import re
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from pathlib import Path
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from dgbench.common.devices import to_device, without_autocast
 from dgbench.common.errors import UserError
+from dgbench.models import hub
 from dgbench.models.state import read_tensors
+from dgbench.models.weights import trained_with
 
 #: Every CLIP's text tower has this many channels for each head of attention.
 _HEAD_WIDTH = 64
@@ -31,7 +34,7 @@ def zero_shot_head(file: Path, quick_gelu: bool, prompts: Sequence[str], class_n
     if "text_projection" not in tensors or "logit_scale" not in tensors:
         raise UserError(
             "train.prompts needs a text tower in OpenCLIP's layout, which these weights lack. "
-            "Set backbone to a CLIP, such as vit_base_patch32_clip_224.openai."
+            "Name a CLIP, such as vit_base_patch32_clip_224.openai."
         )
     from open_clip import tokenize
 
@@ -43,6 +46,42 @@ def zero_shot_head(file: Path, quick_gelu: bool, prompts: Sequence[str], class_n
     return tensors["logit_scale"].float().exp() * F.normalize(
         embeddings.view(len(class_names), len(prompts), -1).mean(1)
     )
+
+
+class Teacher:
+    """Nothing is read until it is asked, and it is no module, so that a run neither stores nor trains it."""
+
+    def __init__(self, name: str, prompts: Sequence[str], cache_dir: Path) -> None:
+        self.model, _, self.tag = name.partition(".")
+        self.prompts, self.cache_dir = prompts, cache_dir
+        self.published = hub.published(self.model, self.tag, cache_dir)
+
+    def head(self, class_names: Sequence[str]) -> Tensor:
+        quick_gelu = "quickgelu" in self.model or self.published.needs_quick_gelu
+        with without_autocast(torch.device("cpu")):
+            return zero_shot_head(self._file, quick_gelu, self.prompts, tuple(class_names))
+
+    @torch.no_grad()
+    def embed(self, pixels: Tensor) -> Tensor:
+        """Unit vectors, for B×3×H×W images from 0 to 1."""
+        own = self.published
+        mean, std = (to_device(torch.tensor(each), pixels.device).view(3, 1, 1) for each in (own.mean, own.std))
+        pixels = F.interpolate(pixels, own.image_size, mode="bilinear", antialias=True)
+        return F.normalize(self._image_tower.to(pixels.device)((pixels - mean) / std).float())
+
+    @cached_property
+    def _file(self) -> Path:
+        return hub.download(self.model, self.tag, self.cache_dir)
+
+    @cached_property
+    def _image_tower(self) -> nn.Module:
+        from dgbench.models.timm_backbone import build
+
+        height, width = self.published.image_size
+        options = trained_with(self.model, self.tag, self.cache_dir)["options"]
+        with torch.random.fork_rng([]):  # a resumed run builds it at another step
+            tower = build(self.model, (height, width), self._file, num_classes=self.published.outputs, **options)
+        return tower.module.requires_grad_(False).eval()
 
 
 def _text_tower(tensors: dict[str, Tensor], quick_gelu: bool) -> nn.Module:

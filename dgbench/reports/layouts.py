@@ -18,7 +18,7 @@ _OFF: tuple[object, ...] = (None, False, 0, "none", [])
 def with_overall(cells: pd.DataFrame, notes: Notes) -> pd.DataFrame:
     """Adds a table whose dataset is the average of the others, for the rows that have the same seeds in each."""
     added = []
-    kinds = [cells.rule, cells.metric, cells.setup.map(lambda setup: (setup.holdout, setup.adapted))]
+    kinds = [cells.rule, cells.metric, cells.setup.map(lambda setup: (setup.holdout, setup.adapted, setup.teacher))]
     for _, own in cells.groupby(kinds, sort=False):
         if (datasets := own.subject.nunique()) < 2:
             continue

@@ -60,6 +60,8 @@ def _setup_notes(setup: Setup, records: Sequence[Record], latest: Mapping[str, s
     notes = list(dict.fromkeys(note for record in records for note in record.notes))
     if pretraining := pretraining_note(setup.backbone, setup.weights):
         notes.append(pretraining)
+    if setup.teacher:
+        notes.append(f"It also learnt from {setup.teacher}, whose web-scale data may include the test images.")
     if setup.adapted:
         adapters = listing(dict.fromkeys(record.config["adapt"]["name"] for record in records), 10)
         notes.append(

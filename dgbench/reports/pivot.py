@@ -23,7 +23,10 @@ from dgbench.reports.wording import caption, sentences, title
 
 _ABSENT = "-"
 #: Keys that put runs in different tables, unless they are on an axis.
-_OF_THE_SETUP = ("dataset", "backbone", "backbone.weights", "recipe", "budget", "holdout", "dataset.limit", "adapt")
+_OF_THE_SETUP = (
+    *("dataset", "backbone", "backbone.weights", "recipe", "budget", "holdout", "dataset.limit"),
+    *("adapt", "train.teacher"),
+)
 #: Scores compete among methods and settings, and not along these.
 _NO_CONTEST = ("dataset", "target", "rule", "metric", "part", "severity", "seed", "holdout")
 _WITHIN_A_RUN = ("target", "rule", "metric", "part", "severity")
@@ -40,8 +43,13 @@ def pivot(cells: pd.DataFrame, view: View, notes: Notes, commands: Notes, names:
         cells = cells[cells.is_summary | cells.is_overall]
     apart = _positions(cells, [key for key in ("dataset", "holdout", "rule", "metric") if key not in view.axes])
     kind = cells.setup
-    if any(key in view.axes for key in _OF_THE_SETUP):  # adapted scores join plain ones only where a label says so
-        kind = kind.map(lambda setup: setup.adapted and "adapt" not in view.axes)
+    if any(key in view.axes for key in _OF_THE_SETUP):  # those with more to learn from join only where a label says so
+        kind = kind.map(
+            lambda setup: (
+                setup.adapted and "adapt" not in view.axes,
+                bool(setup.teacher) and "train.teacher" not in view.axes,
+            )
+        )
     return [_sheet(own, view, notes, commands, names) for _, own in cells.groupby([kind, apart], sort=False)]
 
 
@@ -158,7 +166,7 @@ def _order(values: pd.Series) -> Iterator[tuple[Any, ...]]:
 
 
 def _shown_keys(view: View) -> set[str]:
-    return {*view.axes, *(f"{key}.name" for key in view.axes if key in GROUPS), "adapted"}
+    return {*view.axes, *(f"{key}.name" for key in view.axes if key in GROUPS), "adapted", "teacher"}
 
 
 def _setup_differences(cells: pd.DataFrame, view: View) -> dict[Setup, dict[str, Any]]:

@@ -51,11 +51,14 @@ class Setup:
     data_version: int
     #: Whether the scores come from adapting to the held-out images.
     adapted: bool = False
+    #: The model that the network also learnt from, and whose data it has so had at second hand.
+    teacher: str = ""
 
     def __str__(self) -> str:
         budget = "" if self.budget == "paper" else f", budget {self.budget}"
         adapted = ", with test-time adaptation" if self.adapted else ""
-        return f"{self.backbone} (weights {self.weights}), recipe {self.recipe}{budget}, {self.split} split{adapted}"
+        weights = self.weights + (f", taught by {self.teacher}" if self.teacher else "")
+        return f"{self.backbone} (weights {weights}), recipe {self.recipe}{budget}, {self.split} split{adapted}"
 
     def column_name(self, targets: Sequence[str]) -> str:
         name = "+".join(targets)
@@ -84,6 +87,7 @@ def by_setup(records: Sequence[Record]) -> dict[Setup, list[Record]]:
             weights_hash=provenance["initial_weights_hash"] or "",
             data_version=_version(provenance["data"], versions[record.dataset, config["budget"], *record.domains]),
             adapted="adapt" in config,
+            teacher=config["train"].get("teacher", "").removeprefix("none"),
         )
         tables[setup].append(record)
     return {setup: tables[setup] for setup in sorted(tables)}

@@ -91,6 +91,8 @@ def sentences(cells: pd.DataFrame, by_target: bool, names: Mapping[str, str]) ->
     if cells.lower_is_better.all() and not cells.metric.isin(COSTS).all():
         parts.append("Lower is better.")
     parts += [f"The rule {rule} scores {_RULES[rule]}." if rules[1:] else f"We score {_RULES[rule]}." for rule in rules]
+    if any(setup.teacher for setup in cells.setup):
+        parts.append("Distillation from CLIP brings in web data at second hand.")
     if any(setup.adapted for setup in cells.setup):
         parts.append("Test-time adaptation uses the held-out images, without their labels.")
     return " ".join(parts)

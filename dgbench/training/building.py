@@ -12,7 +12,7 @@ from dgbench.common.plugins import locate
 from dgbench.common.settings import Settings
 from dgbench.methods import Context, Method
 from dgbench.methods.combination import build_method
-from dgbench.models.clip import as_unit_vectors
+from dgbench.models.clip import Teacher, as_unit_vectors
 from dgbench.models.lora import add_lora
 from dgbench.models.network import Backbone, Network, Probe, ProbeOnFeatures
 from dgbench.models.state import set_of_weights
@@ -56,7 +56,7 @@ class Blueprint:
             lr=settings.train.lr,
             weight_decay=settings.train.weight_decay,
         )
-        return build_method(settings.method, context, training=training)
+        return build_method(settings.method, context, training=training, teacher=teacher_of(settings))
 
     def network(self, outputs: int) -> Network:
         settings = self.settings
@@ -87,6 +87,11 @@ class Blueprint:
                 if isinstance(module, nn.Conv2d):
                     module.stride = (1, 1)
         return backbone
+
+
+def teacher_of(settings: Settings) -> Teacher | None:
+    train = settings.train
+    return None if train.teacher == "none" else Teacher(train.teacher, train.prompts, settings.cache_dir)
 
 
 def placed(module: Module, runtime: Runtime, cache_dir: Path | None = None) -> Module:

@@ -9,6 +9,7 @@ from dgbench.data.copies import Overlap
 from dgbench.methods import Method
 from dgbench.training.adapting import require_adaptable
 from dgbench.training.assembly import Assembly
+from dgbench.training.building import teacher_of
 from dgbench.training.plan import Run
 from dgbench.training.probing import anchor_of
 
@@ -32,6 +33,8 @@ def check_run(assembly: Assembly) -> None:
         assembly.scorer.check_targets(assembly.target)
     run.task.check_images(sources.val, f"the validation images of {names}")
     anchor_of(run)
+    if teacher := teacher_of(settings):
+        teacher.head(run.classes)
     method = assembly.method_to_train
     if settings.train.lora_rank:
         _require_something_to_train(method)
@@ -65,6 +68,10 @@ def _require_keys_that_suit_the_task(run: Run) -> None:
     train, task = run.settings.train, run.task
     if train.probe_first:
         task.require_classes("train.probe_first", "Set train.probe_first=false.")
+    if train.teacher != "none":
+        task.require_classes("train.teacher", "Set another recipe.")
+    if run.settings.augment.trivial and task.label_kind == "mask":
+        raise UserError("augment.trivial would move an image away from its mask. Set augment.trivial=0.")
     by_class = {
         "class_weights=none": train.class_weights != "none",
         "balance=domain": train.balance in ("class", "both"),

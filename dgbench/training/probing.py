@@ -65,7 +65,7 @@ def require_what_a_probe_needs(run: Run) -> None:
 def anchor_of(run: Run) -> Tensor | None:
     """What a solved head is pulled toward, if not zero."""
     backbone, prompts = run.settings.backbone, run.settings.train.prompts
-    if not prompts or run.weights is None:
+    if not prompts or not run.settings.is_probe or run.weights is None:
         return None
     if not backbone.projected:
         raise UserError("train.prompts compares images with texts, which needs backbone.projected=true.")

@@ -107,3 +107,16 @@ def test_autocast_does_not_reach_augmentation():
     with torch.autocast("cpu", torch.bfloat16):
         mirrored = preprocess(noise(224, 224)[None], np.random.default_rng(0))
     torch.testing.assert_close(mirrored, preprocess(noise(224, 224)[None]).flip(3), atol=1e-3, rtol=0)
+
+
+def test_trivial_augment_follows_the_batchs_generator_and_leaves_torchs_alone():
+    images = torch.rand(200, 3, 8, 8)
+    state = torch.get_rng_state()
+    first, again, other = (
+        augment.augment(images.clone(), AugmentSettings(trivial=0.5), np.random.default_rng(seed)) for seed in (0, 0, 1)
+    )
+    assert torch.equal(torch.get_rng_state(), state)
+    assert torch.equal(first, again)
+    assert not torch.equal(first, other)
+    assert 0.3 < (first != images).flatten(1).any(1).float().mean() < 0.55  # one of its changes is to do nothing
+    assert 0 <= first.min() <= first.max() <= 1

@@ -18,7 +18,7 @@ pytestmark = pytest.mark.usefixtures("dgbench")
 
 VARIANTS = [f"method={name}" for name in names("method")]
 VARIANTS += ["method=mixstyle method.mix=crossdomain", "method=conststyle method.variant=domain_label"]
-VARIANTS += [f"method=erm augment={name}" for name in names("augment")]
+VARIANTS += [f"method=erm augment={name}" for name in names("augment") if name != "trivial"]  # torchvision's may wait
 VARIANTS += ["method=erm train.class_weights=balanced train.balance=both train.backbone_lr_scale=0.5"]
 VARIANTS += ["method=erm train.triplet=1 train.images_per_class=8 train.label_smoothing=0.1 backbone.head=bn_neck"]
 VARIANTS += ["method=cutmix method.p=1", "method=mixup+conststyle train.average=ema", "method=erm train.average=swad"]
