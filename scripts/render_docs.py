@@ -42,7 +42,7 @@ def _key_rows(file: Path, prefix: str) -> Iterator[str]:
 
 
 def commands_page() -> str:
-    opening = "`dgbench NAME --help` lists a command's keys. `dgbench NAME` equals `python -m dgbench.NAME`."
+    opening = "Each lists its keys, as in `dgbench fit --help`. `dgbench NAME` equals `python -m dgbench.NAME`."
     rows = [f"| `{name}` | {summary} |" for name, summary in COMMANDS.items()]
     return "\n".join(["# Commands", "", _WRITTEN_BY, "", opening, "", "| Command | Does |", "|---|---|", *rows, ""])
 

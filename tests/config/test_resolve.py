@@ -29,13 +29,14 @@ def test_the_recipe_never_depends_on_the_method():
     assert len({(each.recipe, each.train, each.augment) for each in everyone}) == 1
 
 
-def test_only_the_published_recipes_mirror_images_or_take_the_earliest_of_a_tie():
+def test_only_the_recipes_for_benchmarks_mirror_images_or_take_the_earliest_of_a_tie():
     for name in names("recipe"):
         settings = settings_for(f"recipe={name}", "backbone.weights=none")
         if name.startswith(("csu_", "conststyle_", "domainbed")):
             assert settings.train.tie_break == "earliest", name
         else:
-            assert (settings.train.tie_break, settings.augment.flip) == ("loss", 0), name
+            assert settings.train.tie_break == "loss", name
+            assert bool(settings.augment.flip) == name.startswith("robust"), name
         assert settings.changed == ()
 
 

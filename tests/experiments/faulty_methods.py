@@ -54,3 +54,10 @@ class ReadsTheTarget(Method):
         callers = (frame.f_locals for frame, _ in traceback.walk_stack(sys._getframe()))  # it is given no way there
         run = next(each["assembly"].run for each in callers if "assembly" in each)
         return super().loss(batch) * (1 + run.domains(run.targets)[0].labels[:9].std())
+
+
+class ClaimsAnyLabels(Method):
+    label_kinds = ("class", "row", "mask")
+
+    def loss(self, batch):
+        return F.nll_loss(self.network(batch.images).log_softmax(1), batch.labels)

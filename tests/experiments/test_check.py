@@ -12,6 +12,7 @@ FAULTS = {
     "DividesByTheBatchDeviation": "survives_awkward_batches",
     "AssumesFloat32": "works_under_autocast",
     "ReadsTheTarget": "never_sees_the_target",
+    "ClaimsAnyLabels": "suits_its_label_kinds",
 }
 
 

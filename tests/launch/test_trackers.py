@@ -5,7 +5,7 @@ import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from dgbench.methods.erm import ERM
-from dgbench.training.tracking.progress import ConsoleTracker
+from dgbench.training.tracking.progress import ConsoleTracker, Queue
 from dgbench.training.tracking.tensorboard import TensorBoardTracker
 from tests.support.settings import run_for
 from tests.support.tracking import follow_resumed_run
@@ -19,7 +19,7 @@ def curves(folder):
 
 def test_the_console_counts_steps_and_shows_what_the_method_logs(dgbench, small, caplog):
     caplog.set_level(logging.INFO)
-    follow_resumed_run(ConsoleTracker(), run_for(*small).settings)
+    follow_resumed_run(ConsoleTracker(Queue()), run_for(*small).settings)
     assert "10 steps, batch 8" in caplog.text
     assert "resuming in epoch 1, after step 3" in caplog.text
     assert "epoch 2/2, step 10/10: loss 0.500, penalty 0.125, val 70.0%, " in caplog.text

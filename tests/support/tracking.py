@@ -19,6 +19,7 @@ def outline(settings):
         first_step=3,
         history=LINES[:1],
         device="cpu",
+        state_bytes=1000,
         fast_bf16=False,
     )
 

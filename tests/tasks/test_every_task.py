@@ -68,6 +68,7 @@ def test_it_learns_and_is_reported_evaluated_and_exported(dgbench, table, task):
         assert said == [row["prediction"] for row in rows]
 
 
+@pytest.mark.slow
 @every_task
 def test_a_killed_run_ends_as_an_unbroken_one(dgbench, table, task):
     command = ["train", *words(task, epochs=5), "method=csu", "augment=flip_pad", "eval.oracle=true"]
@@ -106,6 +107,7 @@ def test_a_sweep_on_a_dataframe_from_python(dgbench, table, task):
     assert METRICS[task] in repr(runs[0])
 
 
+@pytest.mark.slow
 @every_task
 def test_fit_ships_a_model_that_its_card_can_call(dgbench, table, task):
     weights = write_tiny_weights(dgbench.folder / "tiny.safetensors")

@@ -172,6 +172,7 @@ def test_a_sweep_says_it_once_and_names_the_held_out_domains_concerned(dgbench, 
     assert note.strip().startswith("c: 1 of 31")
 
 
+@pytest.mark.slow
 def test_workers_do_not_repeat_it(dgbench, quick, tree):
     shutil.copy(sorted(tree.glob("a/*/*"))[0], sorted(tree.glob("c/*"))[0] / "again.png")
     output = dgbench.finish(dgbench.start("train", "-m", *quick, "seed=0,1", "hydra/launcher=joblib")).out
