@@ -117,7 +117,8 @@ def _tables(title: str, lines: Sequence["Line"], not_in_percent: Sequence[str]) 
     if any(line.scores.get("adapted") for line in lines):
         title += ".\nIt adapted to these images, without their labels, so this is not plain generalization."
     yield title
-    names = [{key: str(value) for key, value in line.settings.items()} | {"target": line.target} for line in lines]
+    varied = [key for key in lines[0].settings if any(line.settings[key] != lines[0].settings[key] for line in lines)]
+    names = [{key: str(line.settings[key]) for key in varied} | {"target": line.target} for line in lines]
     wholes, by_label = [], []
     for name, line in zip(names, lines, strict=True):
         labels: dict[str, dict[str, Any]] = defaultdict(dict)

@@ -21,3 +21,4 @@ fi
 echo "Installing dgbench into .venv. The first time, PyTorch makes this take a few minutes." >&2
 .venv/bin/python -m pip install --quiet --editable '.[dev]'
 cp pyproject.toml .venv/installed-pyproject.toml
+echo "Installed. To use it in a terminal, run: source .venv/bin/activate" >&2

@@ -8,7 +8,7 @@ recipe:
   name: shapes
   dataset: {image_size: 48}
   train:
-    {epochs: 15, batch_size: 16, optimizer: adamw, lr: 0.005, weight_decay: 0.05, schedule: cosine, schedule_per: step}
+    {epochs: 15, batch_size: 8, optimizer: adamw, lr: 0.005, weight_decay: 0.05, schedule: cosine, schedule_per: step}
   methods:    # as in the lighting recipe
     conststyle: {positions: [0], interval: 2}
     csu: {positions: [0]}

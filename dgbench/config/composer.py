@@ -105,6 +105,7 @@ class Composer:
             picks = {group: name for group, name in picks.items() if f"/{group}:".encode() not in own}
             values = self._compose(picks | keys)[1]
         values = copy.deepcopy(values)
+        _offer_declared_options(values.get("method"))
         has_gaps = "${" in str(values) or "???" in str(values)
         for key, value in keys.items():
             if not self._is_for_hydra(key, value):
@@ -158,6 +159,15 @@ class Composer:
         if empty := [key for key, names in globs.items() if not names]:
             raise UserError(f"The glob() of {empty[0]} fits no file. Check its pattern, or list the values.")
         return keys | globs
+
+
+def _offer_declared_options(method: Any) -> None:
+    """So that a command can set one which only the `options` block names."""
+    if isinstance(method, dict):
+        for name in method.get("options") or ():
+            method.setdefault(name, None)
+        for part in method.get("parts", ()):
+            _offer_declared_options(method.get(part))
 
 
 def set_key(values: Values, key: str, value: Any) -> None:

@@ -120,10 +120,10 @@ def _single(node: Mapping[str, Any], inherited: Mapping[str, Any], key: str) -> 
     for required in ("name", "_target_"):
         if not node.get(required):
             raise UserError(f"The method's YAML file needs a `{required}` key.")
-    declared = {
-        name: validated(Option, option, f"{key}.options.{name}") for name, option in node.get("options", {}).items()
-    }
-    given = {name: value for name, value in node.items() if name not in RESERVED}
+    block, given = node.get("options", {}), {name: value for name, value in node.items() if name not in RESERVED}
+    if bare := [name for name, option in block.items() if isinstance(option, Mapping) and "default" not in option]:
+        raise UserError(f"In the file of {node['name']}, give options.{bare[0]} a default, as in {{default: 0.5}}.")
+    declared = {name: validated(Option, option, f"{key}.options.{name}") for name, option in block.items()}
     # A user's own method may declare nothing: its plain keys are then passed on as they are.
     checked = bool(declared) or node["_target_"].startswith("dgbench.")
     values = {name: option.default for name, option in declared.items()} if checked else given
@@ -131,6 +131,8 @@ def _single(node: Mapping[str, Any], inherited: Mapping[str, Any], key: str) -> 
     if checked:
         if unknown := [name for name in values if name not in declared]:
             hint = suggest(unknown[0], declared) if declared else "It has none."
+            if not node["_target_"].startswith("dgbench."):
+                hint += " Once its file has an options block, every option must be declared there."
             raise UserError(f"{key}.{unknown[0]} is not an option of {node['name']}. {hint}")
         values = {name: option.check(values[name], f"{key}.{name}") for name, option in declared.items()}
     settings = {

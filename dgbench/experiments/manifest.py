@@ -27,6 +27,8 @@ from dgbench.training.plan import Run
 log = logging.getLogger(__name__)
 
 NAME = "experiment.json"
+#: In a record, its path is absolute, and would name the author to a reviewer. An experiment's folder has its files.
+_OWN_FOLDER = re.compile(rb'"--config-dir=(?:[^"\\]|\\.)*"')
 
 #: Keys in which a record may differ from the experiment's run. Its sources and targets are compared by themselves.
 _FREE = ("precision", "eval.oracle", "dataset.path", "target", "holdout", "sources")
@@ -110,7 +112,7 @@ class Manifest(Stored):
         wanted = self.records() | set(self.without_oracle.values())
         copies = {_copy_of(each, folder): runs_dir / each for each in wanted if (runs_dir / each).is_file()}
         for copy, original in copies.items():
-            write_atomically(copy, original.read_bytes())
+            write_atomically(copy, _OWN_FOLDER.sub(b'"--config-dir=."', original.read_bytes()))
         definition = self.experiment.model_dump(mode="json", exclude_defaults=True)
         write_atomically(folder / "experiment.yaml", yaml.safe_dump(definition, sort_keys=False, allow_unicode=True))
         self.save(folder / NAME)

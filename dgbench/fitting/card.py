@@ -21,6 +21,8 @@ from dgbench.fitting.search import Search, Trial, class_counts
 _MOST_CONFUSIONS, _IMAGES_PER_CONFUSION, _THUMBNAIL = 6, 7, (112, 112)
 #: With more, a table has the domains' totals alone.
 _MOST_COLUMNS = 14
+#: In points: a range that is wider says nothing.
+_WIDEST_OF_USE = 80
 
 
 class _Mistake(NamedTuple):
@@ -34,10 +36,10 @@ def in_a_sentence(record: FitRecord) -> str:
     metric, unit = record.metric.replace("_", " "), "%" if record.in_percent else ""
     expected, low, high = (_number(each, record.in_percent) for each in (record.expected, record.low, record.high))
     if record.covers_new_domains:
-        return (
-            f"{record.chosen}: expect {expected}{unit} {metric} at a new site. "
-            f"At {COVERAGE:.0%} of sites it should lie between {low} and {high}{unit}."
-        )
+        spread = f"At {COVERAGE:.0%} of sites it should lie between {low} and {high}{unit}."
+        if record.in_percent and record.high - record.low > _WIDEST_OF_USE:
+            spread = f"Your sites are too few and too unlike to narrow its range, which is {low} to {high}{unit}."
+        return f"{record.chosen}: expect {expected}{unit} {metric} at a new site. {spread}"
     return (
         f"{record.chosen}: expect {expected}{unit} {metric} ({low} to {high}{unit}) on more images like these. "
         "They are of one domain, so this says nothing of a new site."
@@ -57,6 +59,7 @@ def write_card(record: FitRecord, search: Search, file: Path) -> None:
         coverage=round(100 * COVERAGE),
         sizes={domain.name: len(domain.labels) for domain in search.domains},
         is_scored_on_more=best.on_more is not None,
+        has_test_images=any(len(each.train) + len(each.val) < len(each.labels) for each in search.domains),
         trained=best.final.stored_record().counts["train"],
         warnings=list(
             dict.fromkeys(each for own in (*best.records, best.final.stored_record()) for each in own.warnings)

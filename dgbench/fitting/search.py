@@ -131,6 +131,7 @@ class Search:
             sum(map(len, self.held_out)),
             parts,
         )
+        too_dear = []
         for candidate in self.catalogue.candidates:
             try:
                 self._try(candidate)
@@ -143,7 +144,12 @@ class Search:
                     raise  # it is the data's fault, or the command's
                 self.is_cut_short |= isinstance(reason, MissingWeights)
                 self.missed[candidate.name] = str(reason) or "It ran out of time."
-                log.info("%s: not scored. %s", candidate.name, self.missed[candidate.name])
+                if isinstance(reason, _OutOfTime):
+                    too_dear.append(candidate.name)
+                else:
+                    log.info("%s: not scored. %s", candidate.name, reason)
+        if too_dear:
+            log.info("No time for %s. To try more, raise minutes.", listing(too_dear, 3))
         if self.best is None:
             raise RunFailed(f"No candidate has a score: {listing(self.missed.values(), 3, ' ')}")
         if not self.best.is_zero_shot:
@@ -206,7 +212,7 @@ class Search:
                 best.final = final
                 self._done.append((final.settings, self._count(share)))
                 if self._cost(best.candidate, share) < self._left(best.candidate):
-                    log.info("Scoring it on as many, with each held out again.")
+                    log.info("Scoring it again with those images, for a truer promise.")
                     best.on_more = self._trial(best.candidate, share)
             except _OutOfTime:
                 log.info("That ran out of time, so what was done before it counts.")

@@ -282,7 +282,9 @@ def final_commands(records: Sequence[Record]) -> Iterator[str]:
         if each.status == "done" and each.targets and {"adapt", "merge"}.isdisjoint(each.config)
     ]
     rows = [row for own in find_rows(by_setup(plain), list_gaps=False).values() for row in own]
-    for rivals in grouped(rows, lambda row: (row.subject, row.setup.holdout, row.settings["eval.metric"])).values():
+    for rivals in grouped(rows, lambda row: (row.subject, row.settings["eval.metric"])).values():
+        fewest = min(row.setup.holdout for row in rivals)  # those runs are the most like one on all domains
+        rivals = [row for row in rivals if row.setup.holdout == fewest]
         if not _shared(rivals):  # DomainBed's search draws other settings for each seed
             rivals = [row for row in rivals if rivals[0].seeds[0] in row.seeds]
         if len(rivals) < 2 or not (shared := _shared(rivals)):
@@ -297,7 +299,8 @@ def final_commands(records: Sequence[Record]) -> Iterator[str]:
             words.append(f"seed={record.seed}")
         score = f"{scores[best]:.1f}%" if unit_of(best.settings["eval.metric"], record) else f"{scores[best]:.4g}"
         yield (
-            f"Of {len(rivals)} settings, this one is best on source validation ({score}). "
+            f"Of {len(rivals)} settings on {best.subject}, {best.label} is best on source validation ({score}), "
+            "though it need not be on a new domain. "
             f"To train it on all domains:\n  {command_line(['dgbench', 'train', *words, 'target=none'])}"
         )
 

@@ -64,7 +64,9 @@ def _without_seeds(sheet: Sheet) -> Sheet:
 def _caption(sheet: Sheet) -> str:
     parts, places = [sheet.sentences], {entry.place for line in sheet.lines for entry in line.entries}
     if sheet.is_tested:
-        parts.append(f"A star marks a difference that is significant at {1 - CONFIDENCE:.0%} ({_TEST}).")
+        has_a_star = any((entry.brief or "").endswith("*") for line in sheet.lines for entry in line.entries)
+        which = "A star marks a difference that" if has_a_star else "No difference"
+        parts.append(f"{which} is significant at {1 - CONFIDENCE:.0%} ({_TEST}).")
     elif sheet.explanations:
         parts.append(f"Differences are not tested, which takes {LEAST_SEEDS} seeds that differ.")
     if 1 in places:

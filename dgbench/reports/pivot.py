@@ -72,7 +72,7 @@ def _sheet(cells: pd.DataFrame, view: View, notes: Notes, commands: Notes, names
     if hardware := one_hardware(run for runs in timed.records for run in runs):
         said.append(f"Timed on {hardware}.")
     return Sheet(
-        title(measured),
+        title(measured, view.ablation),
         caption(measured, by_target),
         [*leading.columns, *(" ".join(each) or cells.metric.iloc[0] for each in headings), *remarks.columns, "seeds"],
         _lines(grid, leading, remarks, view),
@@ -224,7 +224,8 @@ def _places(grid: pd.DataFrame, view: View) -> pd.Series | int:
     shown = pd.Series(map(round, grid["mean"], grid.decimals.astype(int)), grid.index, dtype=float)
     scores = shown.where(grid.lower_is_better, -shown).groupby(contest)
     places = scores.rank(method="dense")
-    return places.where((places <= 2) & (places < scores.transform("count")), 0).astype(int)
+    stands_out = (places <= 2) & (places < scores.transform("count")) & (scores.transform("nunique") > 1)
+    return places.where(stands_out, 0).astype(int)
 
 
 def _entry(cell: Cell, view: View) -> Entry:

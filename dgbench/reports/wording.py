@@ -47,13 +47,15 @@ def unit(cells: pd.DataFrame, form: str = ", {}") -> str:
     return name and form.format(name)
 
 
-def title(cells: pd.DataFrame) -> str:
+def title(cells: pd.DataFrame, is_an_ablation: bool = False) -> str:
     subjects, metrics = ", ".join(cells.subject.unique()), list(cells.metric.unique())
     if metrics == [VAL_ACCURACY]:
         return f"{subjects}: validation accuracy on the sources, by the domain held out, %"
     text = f"{subjects}: {', '.join(metrics).replace('_', ' ')}"
     if COSTS.keys() & set(metrics):
-        return text
+        return f"{subjects}: costs" if metrics[1:] else text
+    if is_an_ablation:
+        return f"{subjects}: ablation, by {text.removeprefix(f'{subjects}: ')}{unit(cells)}"
     return f"{text} on the held-out {'domains' if cells.setup.iloc[0].holdout > 1 else 'domain'}{unit(cells)}"
 
 

@@ -103,8 +103,10 @@ class Segmentation(Task):
         true = labels[:, None] == torch.arange(logs.shape[1], device=logs.device).view(-1, 1, 1)
         losses = -(logs * (true * (1 - smoothing) + smoothing / logs.shape[1])).sum(1)
         said, true = logs[:, 1:].exp() * known[:, None], true[:, 1:]
-        dice = (2 * (said * true).sum((2, 3)) + 1) / (said.sum((2, 3)) + true.sum((2, 3)) + 1)
-        return mean_over_known(losses, known) + self.dice_weight * (1 - dice).mean(1)
+        areas = true.sum((2, 3))
+        dice = (2 * (said * true).sum((2, 3)) + 1) / (said.sum((2, 3)) + areas + 1)
+        # Counting the images that lack a class would reward never naming it, and training can get stuck there.
+        return mean_over_known(losses, known) + self.dice_weight * ((1 - dice) * (areas > 0)).mean(1)
 
     # Metrics
 

@@ -72,6 +72,19 @@ def test_mistakes_are_named(dgbench, folder, own, file, old, new, message):
     assert message in dgbench.refused("train", *own)
 
 
+def test_options_that_are_declared_as_the_manual_shows_can_be_set_and_are_checked(dgbench, folder, own):
+    file = folder / "method/style_noise.yaml"
+    block = re.search(r"```yaml\n(options:.*?)```", TUTORIAL, re.DOTALL)[1]
+    opening = file.read_text().partition("positions:")[0]
+    file.write_text(opening + block)
+    assert "strength: 0.7" in dgbench.train(*own, "method.strength=0.7", "print_config=true").out
+    assert "method.strength" in dgbench.refused("train", *own, "method.strength=-1")
+    file.write_text(opening + block.replace(", default: 0.2", ""))
+    assert "give options.strength a default" in dgbench.refused("train", *own)
+    file.write_text(f"{opening}{block}p: 1")
+    assert "every option must be declared there" in dgbench.refused("train", *own)
+
+
 def test_an_own_optimiser_cannot_take_the_name_of_the_recipes(dgbench, folder, own):
     with (folder / "style_noise.py").open("a") as file:
         file.write("StyleNoise.own_optimisers = lambda self: {'main': torch.optim.Adam(self.parameters())}\n")

@@ -53,6 +53,7 @@ def test_it_carries_the_authors_code_and_keys_and_runs_that_only_when_trusted(dg
     assert sorted(file.name for file in folder.rglob("*.py")) == ["strength.py", "style_noise.py"]
 
     before = contents(folder)
+    assert [file for file in folder.rglob("*.*") if str(tmp_path).encode() in file.read_bytes()] == []
     assert "own_code=supplement" in dgbench.refused(*VERIFY)
     assert "2 of 2 cells match" in dgbench.ok(*VERIFY, "own_code=supplement").out
     assert contents(folder) == before

@@ -44,7 +44,8 @@ def test_the_lowest_validation_error_is_chosen_and_never_an_undefined_one(dgbenc
 def test_the_final_command_is_that_of_the_lowest_error(measure):
     runs = [measure("a", 0, lr, config__train__lr=lr, provenance__overrides=[f"train.lr={lr}"]) for lr in (3, 0.25)]
     (advice,) = final_commands(runs)
-    assert "validation (0.25). To train it on all domains:\n  dgbench train train.lr=0.25 target=none" in advice
+    assert "train.lr=0.25 is best on source validation (0.25)" in advice
+    assert advice.endswith("To train it on all domains:\n  dgbench train train.lr=0.25 target=none")
 
 
 def test_beside_another_task_each_has_its_own_metric(dgbench, add, measure):

@@ -224,6 +224,13 @@ def test_augmentation_moves_the_mask_with_its_image_and_ignores_padding():
         assert (shown.round() == moved.where(moved != IGNORED, -1)).float().mean() >= agreement
 
 
+def test_the_loss_does_not_reward_never_naming_a_class():
+    """On an image that lacks the class, cross-entropy alone speaks of it."""
+    logits, labels = torch.randn(1, 3, 4, 4), torch.zeros(1, 4, 4, dtype=torch.long)
+    loss = Segmentation(dice_weight=1.0).image_losses(logits, labels, None, 0)
+    torch.testing.assert_close(loss, torch.nn.functional.cross_entropy(logits, labels)[None])
+
+
 def test_dice_and_iou_are_scikit_learns_at_each_images_own_size(tmp_path):
     root = write(tmp_path / "set", lambda index: in_values(drawn(index, small=index > 1), [0, 1, 2]))
     run = planned(root)
