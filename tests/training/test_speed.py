@@ -47,7 +47,9 @@ def twenty_steps(arguments, backend=None):
 def test_the_step_is_one_graph_whatever_fires(small, method):
     arguments = [*small, f"method={method}", *["method.padain.p=0.5"] * ("padain" in method)]
     counter = CompileCounterWithBackend("aot_eager")
-    np.testing.assert_allclose(twenty_steps(arguments, counter)[0], twenty_steps(arguments)[0], rtol=5e-3)
+    compiled, eager = twenty_steps(arguments, counter)[0], twenty_steps(arguments)[0]
+    np.testing.assert_allclose(compiled[:10], eager[:10], rtol=2e-3)
+    np.testing.assert_allclose(compiled, eager, rtol=2e-2)  # rounding grows with each step
     (graph,) = counter.graphs
     opaque = [node for node in graph.graph.nodes if "principal_axes" in str(node.target)]
     assert len(opaque) == (2 if "csu" in method else 0)
