@@ -117,9 +117,9 @@ def experiment_report(manifest: Manifest, runs_dir: Path, changes: View | None =
     )
     records, absent = _records(manifest, runs_dir)
     # They are of the whole experiment, and so stay out of a paper's table, which tells of its own gaps.
-    commands = [f"Runs without a readable record: {absent}. To train them: {manifest.command_in(runs_dir)}"] * bool(
-        absent
-    )
+    commands = []
+    if absent:
+        commands.append(f"Runs without a readable record: {absent}. To train them: {manifest.command_in(runs_dir)}")
     list_gaps = manifest.is_matched and not any("target" in grid for grid in experiment.grids())
     for view in experiment.tables:
         if records and not any(matches(record, view.where) for record in records):

@@ -64,8 +64,8 @@ def by_target(records: Sequence[Record]) -> list[Record]:
         }
         return record.model_copy(update={"targets": [target], "scores": scores, **changes})
 
-    together = [each for each in records if len(each.sources) == 1 < len(each.targets)]
-    others = [each for each in records if not len(each.sources) == 1 < len(each.targets)]
+    kinds = grouped(records, lambda record: len(record.sources) == 1 < len(record.targets))
+    together, others = kinds.get(True, []), kinds.get(False, [])
     apart = {(each.run_id, *each.targets) for each in others}
     return others + [on(each, name) for each in together for name in each.targets if (each.run_id, name) not in apart]
 

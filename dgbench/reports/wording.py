@@ -51,12 +51,13 @@ def title(cells: pd.DataFrame, is_an_ablation: bool = False) -> str:
     subjects, metrics = ", ".join(cells.subject.unique()), list(cells.metric.unique())
     if metrics == [VAL_ACCURACY]:
         return f"{subjects}: validation accuracy on the sources, by the domain held out, %"
-    text = f"{subjects}: {', '.join(metrics).replace('_', ' ')}"
+    measures = ", ".join(metrics).replace("_", " ")
     if COSTS.keys() & set(metrics):
-        return f"{subjects}: costs" if metrics[1:] else text
+        return f"{subjects}: {'costs' if metrics[1:] else measures}"
     if is_an_ablation:
-        return f"{subjects}: ablation, by {text.removeprefix(f'{subjects}: ')}{unit(cells)}"
-    return f"{text} on the held-out {'domains' if cells.setup.iloc[0].holdout > 1 else 'domain'}{unit(cells)}"
+        return f"{subjects}: ablation, by {measures}{unit(cells)}"
+    held_out = "domains" if cells.setup.iloc[0].holdout > 1 else "domain"
+    return f"{subjects}: {measures} on the held-out {held_out}{unit(cells)}"
 
 
 def caption(cells: pd.DataFrame, by_target: bool) -> str:

@@ -34,7 +34,7 @@ def check_run(assembly: Assembly) -> None:
     run.task.check_images(sources.val, f"the validation images of {names}")
     anchor_of(run)
     if teacher := teacher_of(settings):
-        teacher.head(run.classes)
+        teacher.head(run.classes)  # which fetches its weights, so that a fault shows before any run trains
     method = assembly.method_to_train
     if settings.train.lora_rank:
         _require_something_to_train(method)
