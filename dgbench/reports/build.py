@@ -132,7 +132,7 @@ def _report(
             for name, figure in plot(cells[~cells.is_overall], view, notes, names).items()
         }
     # These hold on the terminal too, which otherwise shows the ids that commands take.
-    everywhere = {Oracle.name: "oracle (selected on test data)"} if view.has_published_column else {}
+    everywhere = {Oracle.name: "oracle (selected on test data)"} if view.rules_share_published else {}
     everywhere |= {} if view.names == "raw" else view.names
     displayed = {name: text for name, text in names.items() if name not in everywhere}
     sheets = [

@@ -11,12 +11,14 @@ from dgbench.common.places import CONFIG_DIR
 from dgbench.reports.costs import COSTS
 from dgbench.runs.record import Record
 
+#: The metrics that are spelled alike in a heading and in a sentence.
+METRIC_NAMES = {"auroc": "AUROC", "mae": "MAE", "rmse": "RMSE", "dice": "Dice", "iou": "IoU"}
 #: The words of a table's own frame.
 _HEADINGS = {
-    **{word: word.capitalize() for word in ("method", "average", "worst", "seeds", "published", "dataset")},
+    **{word: word.capitalize() for word in ("method", "rule", "average", "worst", "seeds", "published", "dataset")},
     **{"resnet18": "ResNet-18", "resnet50": "ResNet-50", "osnet": "OSNet", "wrn16_4": "WRN-16-4"},
     **{name: cost.heading for name, cost in COSTS.items()},
-    **{"accuracy": "Accuracy", "auroc": "AUROC", "mae": "MAE", "rmse": "RMSE", "dice": "Dice", "iou": "IoU"},
+    **{"accuracy": "Accuracy", **METRIC_NAMES},
     **{"sources": "Source", "train_images": "Training images", "method.alpha": "α", "method.p": "Probability"},
     **{"train.lr": "Learning rate"},
     **{"tiny_cnn": "TinyCNN", "digit_cnn": "DigitCNN"},

@@ -131,6 +131,11 @@ def _leading(grid: pd.DataFrame, view: View) -> pd.DataFrame:
     elif view.rows[:1] == ("sources",) and all(len(label) > 1 for label in labels):
         rest = [Entry(" ".join(label[1:]), is_name=True) for label in labels]
         columns = {"sources": [label[0] for label in labels], ", ".join(view.rows[1:]): rest}
+    elif view.rows == ("method", "rule") and all(len(label) == 2 for label in labels) and not named:
+        columns = {
+            "method": [label[0] for label in labels],
+            "rule": [Entry(label[1], is_name=True) for label in labels],
+        }
     if view.has_published_column:
         columns["published"] = [Entry(_ABSENT if pd.isna(value) else str(value)) for value in firsts.published]
     return pd.DataFrame(columns)
@@ -199,15 +204,19 @@ def _lines(grid: pd.DataFrame, leading: pd.DataFrame, remarks: pd.DataFrame, vie
         for name in ("entry", "published", "difference_from_published")
     )
     seeds, beside = with_runs(grid).groupby("line").n.agg(span), remarks.to_numpy()
+    asides = [] if view.has_published_column else [("published", published, "")]
+    asides += [] if view.rules_share_published else [("ours − published", differences, "+z.1f")]
+    rules = grid.groupby("line").rule.first()
+    is_last_rule = (rules == rules.iloc[-1]) | (not view.rules_share_published)
     lines = []
     for place, (label, *before) in enumerate(leading.to_numpy()):
         own = [Entry(_ABSENT) if pd.isna(entry) else entry for entry in entries[place]]
         tail = [*(Entry("") if pd.isna(each) else each for each in beside[place]), Entry(seeds.get(place, "0"))]
         lines.append(Line(label, before + own + tail))
-        for name, values, form in (("published", published, ""), ("ours − published", differences, "+z.1f")):
+        for name, values, form in asides if is_last_rule[place] else ():
             texts = ["" if pd.isna(value) else format(value, form) for value in values[place]]
             texts = [""] * len(before) + texts + [""] * len(tail)
-            if any(texts) and not view.has_published_column:
+            if any(texts):
                 lines.append(Line(name, [Entry(text) for text in texts], is_aside=True))
     return lines
 
@@ -236,7 +245,7 @@ def _entry(cell: Cell, view: View) -> Entry:
     text = number(cell.mean, cell) + (f" ± {number(cell.std, cell)}" if has_spread else "")
     if kinds:
         text += f" ({len(cell.problems)} {kinds})"
-    if view.has_published_column and pd.notna(cell.difference_from_published):
+    if view.rules_share_published and pd.notna(cell.difference_from_published):
         text += f" ({number(cell.difference_from_published, cell, '+')})"
     return Entry(text, cell.place, cell.records)
 

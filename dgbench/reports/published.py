@@ -87,7 +87,10 @@ def with_published(cells: pd.DataFrame, view: View, notes: Notes) -> pd.DataFram
     nothing departs, difference_from_published.
     """
     tables = sources_named(view.published) if isinstance(view.published, tuple) else sources().values()
-    measured = with_runs(cells[~cells.is_overall])
+    measured = cells[~cells.is_overall]
+    # A gap shows the paper's value too, and is judged by the other runs of its row.
+    records = [own or row.records for own, row in zip(measured.records, measured.row, strict=True)]
+    measured = measured.assign(records=pd.Series(records, measured.index, dtype=object))
     datasets = {setup.dataset for setup in measured.setup}
     matches = [
         _matches(measured if isinstance(view.published, tuple) else _related(measured, source), source)
@@ -145,7 +148,7 @@ def _add_note(cell: Cell, view: View, notes: Notes) -> None:
     if cell.departures:
         note += " No difference is shown, because these runs are not set up as the paper's. "
         note += f"They have {listing(cell.departures, 8)}."
-    elif cell.n and view.has_published_column:
+    elif view.rules_share_published:
         note += " In brackets: ours − published."
     notes[cell.table].append(note)
 

@@ -69,3 +69,8 @@ class View(BaseModel):
     def has_published_column(self) -> bool:
         """A line has one published value only if nothing but the rule varies along it."""
         return bool(self.published) and self.published_as == "column" and set(self.column_keys) <= {"rule"}
+
+    @property
+    def rules_share_published(self) -> bool:
+        """Then one published value stands beside several of ours, and each of those has its difference in brackets."""
+        return self.has_published_column or self.rows[-1:] == ("rule",)

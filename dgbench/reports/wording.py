@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping
 import pandas as pd
 
 from dgbench.reports.costs import COSTS
-from dgbench.reports.names import pretraining_data, renamer
+from dgbench.reports.names import METRIC_NAMES, pretraining_data, renamer
 from dgbench.reports.records import VAL_ACCURACY, as_settings, span, unit_of
 from dgbench.reports.rows import AVERAGE, Setup
 from dgbench.runs.record import POOLED
@@ -21,8 +21,8 @@ from dgbench.runs.selection_rules import (
 
 _ERRORS = {"deviation": "standard deviation", "domainbed": "DomainBed's standard error"}
 _METRICS = {
-    **{VAL_ACCURACY: "validation accuracy on the sources", "macro_f1": "macro F1", "auroc": "AUROC"},
-    **{"mae": "MAE", "rmse": "RMSE", "pearson_r": "Pearson's r", "dice": "Dice", "iou": "IoU"},
+    **{VAL_ACCURACY: "validation accuracy on the sources", "macro_f1": "macro F1", "pearson_r": "Pearson's r"},
+    **METRIC_NAMES,
     **{name: cost.wording for name, cost in COSTS.items()},
     **{"R1": "rank 1", "R5": "rank 5", "R10": "rank 10"},
 }

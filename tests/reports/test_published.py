@@ -37,8 +37,8 @@ def test_the_papers_setup_gets_a_difference(dgbench, add):
     (line,) = lines(dgbench)
     assert (float(line["published"]), float(line["difference_from_published"])) == pytest.approx((PRINTED, -2))
     table = dgbench.ok("report", "format=markdown").out
-    assert f"| *published* |  |  |  | *{PRINTED}* |" in table
-    assert "*-2.0*" in table
+    assert "| *published* | *85.0* | *81.0* | *96.3* | *78.4* |" in table  # beside the gaps too
+    assert "| *ours − published* |  |  |  | *-2.0* |" in table
     assert "published" not in dgbench.ok("report", "published=false").out
 
 
@@ -105,11 +105,31 @@ def test_only_a_value_other_than_the_recipes_departs_and_a_stray_row_hides_no_ot
     }
 
 
-def test_as_a_column_it_stands_beside_each_rule_but_for_an_oracle_at_another_alpha(dgbench, add):
-    def score(accuracy):
-        figures = {"metrics": {"accuracy": accuracy}, "val_metrics": {}, "parts": {}}
-        return {"epoch": 1, "accuracy": accuracy, "val_accuracy": 90, **figures}
+def score(accuracy):
+    figures = {"metrics": {"accuracy": accuracy}, "val_metrics": {}, "parts": {}}
+    return {"epoch": 1, "accuracy": accuracy, "val_accuracy": 90, **figures}
 
+
+def test_it_stands_once_under_a_methods_rules(dgbench, add):
+    scores = {"source_val": score(80), "last": score(81), "oracle": score(82)}
+    for method, target in [("erm", "photo"), *(("csu", each) for each in PACS)]:
+        others = [name for name in PACS if name != target]
+        add(target, 0, **AS_IN_THE_PAPER | {"method": method, "sources": others, "scores": scores})
+    table = markdown(dgbench, "rule=all", "rows=[method,rule]", "columns=target", "baseline=none")
+    assert [line for line in table.splitlines() if line.startswith("| ")][2:] == [
+        "| erm | source_val | - | - | 80.0 (-16.4) | - | - |  | 1 |",
+        "| erm | last | - | - | 81.0 (-15.4) | - | - |  | 1 |",
+        "| erm | oracle (selected on test data) | - | - | 82.0 (-14.4) | - | - |  | 1 |",
+        "| *published* |  | *74.3* | *76.7* | *96.4* | *68.7* | *79.0* |  |  |",
+        "| csu | source_val | 80.0 (-5.0) | 80.0 (-1.0) | 80.0 (-16.3) | 80.0 (+1.6) | 80.0 (-5.2) |  | 1 |",
+        "| csu | last | 81.0 (-4.0) | 81.0 (+0.0) | 81.0 (-15.3) | 81.0 (+2.6) | 81.0 (-4.2) |  | 1 |",
+        "| csu | oracle (selected on test data) | 82.0 (-3.0) | 82.0 (+1.0) | 82.0 (-14.3) | 82.0 (+3.6) | 82.0 (-3.2) | +2.0 | 1 |",  # noqa: E501
+        "| *published* |  | *85.0* | *81.0* | *96.3* | *78.4* | *85.2* |  |  |",
+    ]
+    assert table.count("as printed in") == 1
+
+
+def test_as_a_column_it_stands_beside_each_rule_but_for_an_oracle_at_another_alpha(dgbench, add):
     source = "published=[conststyle-table11-alpha]"
     printed = sources()["conststyle-table11-alpha"].grid().astype(float).set_index("alpha")["pacs"]
     for alpha in (0.1, 0.5):
