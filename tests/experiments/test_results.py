@@ -81,8 +81,8 @@ def test_the_committed_cells_of_table_1_are_shown_with_its_gaps(dgbench):
 def test_the_records_of_the_papers_recipes_have_the_ids_that_their_command_gives_today(dgbench, real_data):
     shutil.copytree(RUNS, "runs")
     data, plan = f"data_root={real_data('pacs').parent}", CHECKOUT / "results/plans/csu_rows.yaml"
-    paths = RUNS.glob(f"pacs/*/scores/*/{RECORD_NAME}")
+    configs = [Record.load(path).config for path in RUNS.glob(f"pacs/*/scores/*/{RECORD_NAME}")]
     out = dgbench.ok("reproduce", f"experiment={plan}", "precision=bf16", "dry_run=true", data).out
-    done = sum(Record.load(path).config["recipe"] == "csu_pacs" for path in paths)
+    done = sum((each["recipe"], each["precision"]) == ("csu_pacs", "bf16") for each in configs)
     assert done >= 3
     assert re.search(rf"total +12 +{done} +{12 - done} ", out)
