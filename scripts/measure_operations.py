@@ -6,12 +6,14 @@ PyTorch's profiler would mislead: its allocations make the heap grow, and it cha
 import json
 from collections import Counter
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from time import perf_counter
 from typing import Any
 
 import numpy as np
+import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from dgbench.config.composer import Composer
@@ -49,21 +51,11 @@ def milliseconds_per_image(work: Callable[[], object], images: int) -> dict[str,
 
 
 def measure(folder: Path, precision: str) -> dict[str, object]:
-    keys = {"recipe": "conststyle_pacs", "method": "conststyle", "backbone.weights": "none", "precision": precision}
-    data = {"dataset": "folder", "dataset.path": str(folder / "images"), "target": workloads.DOMAINS[-1]}
-    places = {"device": "cpu", "cache_dir": str(folder / "cache"), "runs_dir": str(folder / "runs")}
-    assembly, method = workloads.prepared(Composer().settings(keys | data | places | {"speed.winograd": False}))
+    keys = {"recipe": "conststyle_pacs", "method": "conststyle", "precision": precision, "speed.winograd": False}
+    assembly, method = workloads.prepared(Composer().settings(workloads.keys_for(folder, torch.device("cpu")) | keys))
     trainer = Trainer(method.train(), assembly.sources, assembly.scorer)
-    order, random, images = (
-        workloads.batch_order(assembly, method, STEPS),
-        np.random.default_rng(0),
-        trainer.sources.train,
-    )
-
-    def train() -> None:
-        for batch in trainer.sources.batches(order, random):
-            trainer.step(batch)
-
+    order, images = workloads.batch_order(assembly, method, STEPS), trainer.sources.train
+    train = partial(workloads.train, trainer, order, np.random.default_rng(0))
     return {
         "hardware": assembly.runtime.hardware(),
         "training": milliseconds_per_image(train, sum(map(len, order))),
@@ -73,8 +65,8 @@ def measure(folder: Path, precision: str) -> dict[str, object]:
 
 def main() -> None:
     with TemporaryDirectory() as folder:
-        workloads.write_images(Path(folder) / "images", 70, 227)
-        print(json.dumps({precision: measure(Path(folder), precision) for precision in ("fp32", "bf16")}, indent=1))
+        images = workloads.write_images(Path(folder) / "images", 70, 227)
+        print(json.dumps({precision: measure(images, precision) for precision in ("fp32", "bf16")}, indent=1))
 
 
 if __name__ == "__main__":

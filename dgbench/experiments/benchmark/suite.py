@@ -14,7 +14,7 @@ from dgbench.config.composer import Composer
 from dgbench.config.keys import Keys
 from dgbench.experiments.benchmark import workloads
 from dgbench.experiments.benchmark.contest import Contender, Contest, Figure, Spread, Workload, hold_contest
-from dgbench.experiments.benchmark.workloads import DOMAINS, write_images
+from dgbench.experiments.benchmark.workloads import keys_for, write_images
 from dgbench.style import textbook
 from dgbench.training.cpu import winograd_gains
 from dgbench.training.device import Runtime
@@ -99,7 +99,7 @@ class Suite:
 
     def startup(self) -> Iterator[Figure]:
         images = write_images(self.folder / "few", 28, 32)
-        keys = {"budget": "smoke", "method": "erm", **self._keys(images), "recipe": "demo"}
+        keys = {"budget": "smoke", "method": "erm", **keys_for(images, self.runtime.device), "recipe": "demo"}
         train = ["-m", "dgbench.train", *_words(keys)]
         contenders: dict[str, Contender] = {
             "import torch": partial(workloads.python_command, ["-c", "import torch"]),
@@ -171,19 +171,8 @@ class Suite:
             trainers[name] = partial(workloads.steps, self._settings(images, keys | way), count)
         return trainers
 
-    def _keys(self, images: Path) -> Keys:
-        return {
-            "dataset": "folder",
-            "dataset.path": str(images),
-            "cache_dir": str(self.folder / "cache"),
-            "runs_dir": str(self.folder / "runs"),
-            "target": DOMAINS[-1],
-            "backbone.weights": "none",
-            "device": str(self.runtime.device),
-        }
-
     def _settings(self, images: Path, keys: Keys) -> Settings:
-        return Composer().settings(self._keys(images) | keys)
+        return Composer().settings(keys_for(images, self.runtime.device) | keys)
 
     def _hold(self, case: str, contenders: Mapping[str, Contender], rounds: int = 0, warm_up: bool = True) -> Contest:
         self.contests[case] = hold_contest(case, contenders, rounds or self.rounds, warm_up)

@@ -18,6 +18,7 @@ from PIL import Image
 from torch import Tensor
 
 from dgbench.common.settings import Settings, SpeedSettings
+from dgbench.config.keys import Keys
 from dgbench.data.cache import cores
 from dgbench.data.images import Indices
 from dgbench.experiments.benchmark.contest import Round, Workload, seconds_of
@@ -30,7 +31,7 @@ from dgbench.training.cpu import keep_freed_memory
 from dgbench.training.plan import Planner
 from dgbench.training.trainer import Trainer
 
-DOMAINS = ("first", "second", "third", "unseen")
+_DOMAINS = ("first", "second", "third", "unseen")
 _CLASSES = 7
 
 Shape = tuple[int, int, int, int]
@@ -43,14 +44,27 @@ _STEPS_TO_SETTLE = 6
 def write_images(folder: Path, per_domain: int, side: int) -> Path:
     """A <domain>/<class>/<image> tree of JPEG files, with smooth blotches and some grain."""
     random = np.random.default_rng(0)
-    for domain in DOMAINS:
-        for number in range(per_domain if domain != DOMAINS[-1] else 2 * _CLASSES):
+    for domain in _DOMAINS:
+        for number in range(per_domain if domain != _DOMAINS[-1] else 2 * _CLASSES):
             blotches = Image.fromarray(random.integers(0, 240, (6, 6, 3), np.uint8)).resize((side, side))
             pixels = np.asarray(blotches).clip(max=239) + random.integers(0, 16, (side, side, 3), np.uint8)
             path = folder / domain / f"class{number % _CLASSES}" / f"{number}.jpg"
             path.parent.mkdir(parents=True, exist_ok=True)
             Image.fromarray(pixels).save(path)
     return folder
+
+
+def keys_for(images: Path, device: torch.device) -> Keys:
+    """To train on what `write_images` wrote. All that comes of it is put beside that."""
+    return {
+        "dataset": "folder",
+        "dataset.path": str(images),
+        "cache_dir": str(images.with_name("cache")),
+        "runs_dir": str(images.with_name("runs")),
+        "target": _DOMAINS[-1],
+        "backbone.weights": "none",
+        "device": str(device),
+    }
 
 
 def resnet18_maps(batch: int, side: int) -> list[Shape]:
@@ -140,7 +154,7 @@ def steps(settings: Settings, count: int, also_unstyled: bool = False) -> Worklo
     device, random = assembly.runtime.device, np.random.default_rng(0)
 
     def train_on(order: list[Indices]) -> float:
-        return seconds_of(lambda: _train(trainer, order, random), device)
+        return seconds_of(lambda: train(trainer, order, random), device)
 
     def only_load(order: list[Indices]) -> None:
         for _ in trainer.sources.batches(order, random):
@@ -191,7 +205,7 @@ def epoch_and_refit(settings: Settings) -> Workload:
     def one_round(seed: int) -> Round:
         order = assembly.sources.epoch_order(method, random)
         trainer.begin_epoch(0)
-        training = seconds_of(lambda: _train(trainer, order, random), device)
+        training = seconds_of(lambda: train(trainer, order, random), device)
         stored = sum(layer.store.rows.nbytes for layer in layers)
         fitting = seconds_of(lambda: trainer.end_epoch(0), device)
         return {
@@ -223,7 +237,7 @@ def batch_order(assembly: Assembly, method: Method, count: int) -> list[Indices]
     return order[:count]
 
 
-def _train(trainer: Trainer, order: list[Indices], random: np.random.Generator) -> None:
+def train(trainer: Trainer, order: list[Indices], random: np.random.Generator) -> None:
     for batch in trainer.sources.batches(order, random):
         trainer.step(batch)
 
