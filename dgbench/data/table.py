@@ -10,7 +10,7 @@ import numpy as np
 
 from dgbench.common.errors import UserError
 from dgbench.common.hashing import hash_value
-from dgbench.data.annotations import Annotations
+from dgbench.data.annotations import Annotations, Numbers
 from dgbench.data.images import Images, Indices
 from dgbench.data.names import class_key, class_numbers, match_names, siblings
 from dgbench.data.splits import (
@@ -126,6 +126,12 @@ class Domain:
     @property
     def splits(self) -> tuple[Indices, Indices, Indices]:
         return self.train, self.val, self.test
+
+    @property
+    def numbers(self) -> Numbers:
+        """The annotations, in a task whose labels are numbers."""
+        assert isinstance(self.annotations, Numbers)
+        return self.annotations
 
     def labels_among(self, classes: Sequence[str]) -> Indices:
         """Each image's place in another list of classes, or -1."""

@@ -72,16 +72,16 @@ class MultiLabel(Task):
         """A label that no training image has gets no output, since its probability would be made up."""
         found: dict[str, str] = {}
         for domain in without_straddling(sources):
-            own = _numbers(domain)
+            own = domain.numbers
             found |= {name_key(name): name for name, is_there in _by_name(own, domain.train) if is_there}
-        order = dict.fromkeys(name_key(name) for domain in sources for name in _numbers(domain).names)
+        order = dict.fromkeys(name_key(name) for domain in sources for name in domain.numbers.names)
         return [found[key] for key in order if key in found]
 
     def check_domains(self, classes: Sequence[str], domains: Sequence[Domain], split: Split) -> None:
         names = listing(domain.name for domain in domains)
         if not classes:
             raise UserError(f"No training image of {names} has any label. Check dataset.columns.label.")
-        if all(np.isnan(_numbers(domain).among(classes).values).all() for domain in domains):
+        if all(np.isnan(domain.numbers.among(classes).values).all() for domain in domains):
             raise UserError(f"{names} says nothing of the labels {listing(classes)}. Check dataset.columns.label.")
 
     def check_training(
@@ -100,7 +100,7 @@ class MultiLabel(Task):
                     )
 
     def say_what_is_unscored(self, classes: Sequence[str], domains: Sequence[Domain]) -> None:
-        names = list({name_key(name): name for domain in domains for name in _numbers(domain).names}.values())
+        names = list({name_key(name): name for domain in domains for name in domain.numbers.names}.values())
         if unknown := not_among(names, classes):
             caution(f"No training image has the label {listing(unknown, 10)}, so it is neither predicted nor scored.")
 
@@ -253,11 +253,6 @@ def _from_lists(cells: Cells, lists: Mapping[str, list[str] | None]) -> Numbers:
         values[place, [places[name_key(name)] for name in row or ()]] = 1
     otherwise = np.array([np.nan if row is None else 0 for row in rows])
     return Numbers(tuple(names[key] for key in places), values + otherwise[:, None], otherwise)
-
-
-def _numbers(domain: Domain) -> Numbers:
-    assert isinstance(domain.annotations, Numbers)
-    return domain.annotations
 
 
 def _by_name(labels: Numbers, rows: Indices) -> Iterable[tuple[str, bool]]:

@@ -65,7 +65,7 @@ class Regression(Task):
         return read
 
     def classes(self, sources: Sequence[Domain]) -> list[str]:
-        return list(_numbers(sources[0]).names)
+        return list(sources[0].numbers.names)
 
     def label_names(self, classes: Sequence[str], domains: Sequence[Domain], split: Split) -> list[str]:
         """Several targets are matched by name. A single one may be called anything."""
@@ -73,13 +73,13 @@ class Regression(Task):
 
     def check_domains(self, classes: Sequence[str], domains: Sequence[Domain], split: Split) -> None:
         names = self.label_names(classes, domains, split)
-        if all(np.isnan(_numbers(domain).among(names).values).all() for domain in domains):
+        if all(np.isnan(domain.numbers.among(names).values).all() for domain in domains):
             where = listing(domain.name for domain in domains)
             raise UserError(f"{where} has no value of {listing(classes)}. Check dataset.columns.label.")
 
     def facts_of_sources(self, sources: Sequence[Domain]) -> Facts:
         names = self.classes(sources)
-        values = np.concatenate([_numbers(each).values[each.train] for each in without_straddling(sources)])
+        values = np.concatenate([each.numbers.values[each.train] for each in without_straddling(sources)])
         if absent := [name for name, own in zip(names, values.T, strict=True) if np.isnan(own).all()]:
             raise UserError(f"No training image has a value of {absent[0]}. Leave it out of dataset.columns.label.")
         deviations = np.where(np.nanmax(values, 0) > np.nanmin(values, 0), np.nanstd(values, 0), 0)
@@ -164,11 +164,6 @@ _MEASURES = {
 def _measured(name: str, said: np.ndarray, true: np.ndarray) -> float | None:
     known = ~np.isnan(true)
     return _MEASURES[name](said[known], true[known]) if known.any() else None
-
-
-def _numbers(domain: Domain) -> Numbers:
-    assert isinstance(domain.annotations, Numbers)
-    return domain.annotations
 
 
 def _numbers_in(images: dict[str, str], title: str, missing: Sequence[str] | None) -> dict[str, float]:
