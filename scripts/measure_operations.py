@@ -50,9 +50,11 @@ def milliseconds_per_image(work: Callable[[], object], images: int) -> dict[str,
     return {kind: round(1000 * seconds / images, 2) for kind, seconds in watch.seconds.most_common()}
 
 
-def measure(folder: Path, precision: str) -> dict[str, object]:
+def measure(images_dir: Path, precision: str) -> dict[str, object]:
     keys = {"recipe": "conststyle_pacs", "method": "conststyle", "precision": precision, "speed.winograd": False}
-    assembly, method = workloads.prepared(Composer().settings(workloads.keys_for(folder, torch.device("cpu")) | keys))
+    assembly, method = workloads.prepared(
+        Composer().settings(workloads.keys_for(images_dir, torch.device("cpu")) | keys)
+    )
     trainer = Trainer(method.train(), assembly.sources, assembly.scorer)
     order, images = workloads.batch_order(assembly, method, STEPS), trainer.sources.train
     train = partial(workloads.train, trainer, order, np.random.default_rng(0))

@@ -124,13 +124,13 @@ def _leading(grid: pd.DataFrame, view: View) -> pd.DataFrame:
     heading = ", ".join(view.rows) + (f" / {named}" if named else "")
     columns: dict[str, list[Any]] = {heading: [" ".join(label) for label in labels]}
     only_rules = view.rows == ("method", "rule") and not named and max(map(len, labels)) == 2
-    splits = only_rules or view.rows[:1] == ("sources",)
+    has_two_label_columns = only_rules or view.rows[:1] == ("sources",)
     if view.ablation:
         on, others = switches(list(firsts.row))
         columns = {"": [" ".join([f"({place})", *as_settings(others[row])]) for place, row in enumerate(firsts.row, 1)]}
         for part in dict.fromkeys(part for own in on.values() for part in own):
             columns[part] = [Entry("✓" * (part in own)) for own in on.values()]
-    elif splits and all(len(label) > 1 for label in labels):
+    elif has_two_label_columns and all(len(label) > 1 for label in labels):
         rest = [Entry(" ".join(label[1:]), is_name=True) for label in labels]
         columns = {view.rows[0]: [label[0] for label in labels], ", ".join(view.rows[1:]): rest}
     if view.has_published_column:
