@@ -13,7 +13,7 @@ skip_missing   true leaves out the datasets that you do not have
 runs_dir       where the runs are (default: DGBENCH_RUNS, else ./runs)
 output         the folder for the experiments' tables and figures (default: runs_dir/experiments)
 bare           true writes only LaTeX's tabular, and figures without title and small print
-verify         true trains every run again, keeps the stored ones, and says which cells match
+verify         true trains every finished run again, keeps the stored ones, and says which cells match
 own_code       an experiment's folder, to run the code that it carries
 
 Any key of `dgbench train` applies to every run. hydra/launcher=joblib or submitit_slurm runs them in parallel.
@@ -31,8 +31,12 @@ def reproduce(command: Command) -> None:
     reproduction = Reproduction(Composer(command.config_dirs), command)
     runs, table = reproduction.run()
     require_scores([run.stored_record() for run in runs], reproduction.runs_dir)
-    if "verdict" in table and (differing := (table.verdict == "differs").sum()):
+    if "verdict" not in table:
+        return
+    if differing := (table.verdict == "differs").sum():
         raise RunFailed(f"{differing} of {len(table)} cells differ from the stored ones.")
+    if not (table.verdict == "matches").any():
+        raise RunFailed("No cell was compared. Name all the seeds and trials of at least one stored cell.")
 
 
 if __name__ == "__main__":

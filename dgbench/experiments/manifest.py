@@ -21,7 +21,7 @@ from dgbench.experiments.planning import ExpectedRun, Plan, SettingsOf, expected
 from dgbench.reports.records import flat, load_records
 from dgbench.runs import identity, migration
 from dgbench.runs.folder import RunFolder, read_if_whole
-from dgbench.runs.record import RECORD_NAME, DamagedFile, Record, Stored
+from dgbench.runs.record import FINISHED, RECORD_NAME, DamagedFile, Record, Stored
 from dgbench.training.plan import Run
 
 log = logging.getLogger(__name__)
@@ -229,4 +229,4 @@ def _precedence(record: Record, settings: Settings) -> tuple[object, ...]:
     """Of several records for one cell: a finished one, the closest to the experiment, the first. Never the best."""
     config = record.config
     departures = config["eval"]["oracle"] != settings.eval.oracle, config["precision"] != settings.precision
-    return record.status not in ("done", "diverged"), *departures, record.provenance.get("finished", 0)
+    return record.status not in FINISHED, *departures, record.provenance.get("finished", 0)

@@ -111,9 +111,10 @@ class Reproduction:
         self._check(plans)
         log.info("Checking %d training runs.", len(jobs))
         runs = [run for job in jobs for run in job]
-        launch = Launch(runs, Launcher.of(self._composer, under(self._command.keys, "hydra")), self._started)
+        launcher = Launcher.of(self._composer, under(self._command.keys, "hydra"))
         if options.verify:
-            return [], self._verify(plans, launch)
+            return [], self._verify(plans, runs, launcher)
+        launch = Launch(runs, launcher, self._started)
         manifests = [Manifest.of(plan, self.runs_dir, options.budget, _repeated(self._command)) for plan in plans]
         self._own_files = supplement.own_files(runs, self._composer)
         for each in manifests:
@@ -128,13 +129,18 @@ class Reproduction:
         table = pd.concat([each for each in tables if len(each)] or tables, ignore_index=True)
         return runs, table
 
-    def _verify(self, plans: Sequence[Plan], launch: Launch) -> pd.DataFrame:
+    def _verify(self, plans: Sequence[Plan], runs: Sequence[Run], launcher: Launcher) -> pd.DataFrame:
         trained = [plan for plan in plans if plan.experiment.trains and plan.runs]
         fresh = [Manifest.of(plan, self._training_dir, self._options.budget, "") for plan in trained]
         stored = [verification.stored_twin(each, self.runs_dir, self._settings) for each in fresh]
         if not stored:
             raise UserError("This experiment trains nothing, so there is nothing to verify. Leave out verify=true.")
-        launch.run()
+        finished = {
+            self._training_dir / path
+            for old, new in zip(stored, fresh, strict=True)
+            for path in verification.finished_records(old, new, self.runs_dir)
+        }
+        Launch([run for run in runs if run.folder.record(run.score_id) in finished], launcher, self._started).run()
         tables = []
         for old, new in zip(stored, fresh, strict=True):
             reports = experiment_report(old, self.runs_dir), experiment_report(new, self._training_dir)

@@ -12,7 +12,8 @@ from dgbench.reports.cells import Cell, number, with_runs
 from dgbench.reports.costs import COSTS
 from dgbench.reports.sheet import Entry, Line, Sheet
 from dgbench.reports.view import SPLITS
-from dgbench.runs.record import POOLED
+from dgbench.runs.folder import read_if_whole
+from dgbench.runs.record import FINISHED, POOLED, Record
 
 MATCHES, DIFFERS, NOT_TRAINED = "matches", "differs", "not trained again"
 _COLUMNS = ("dataset", "row", "target", "rule", "metric", "stored", "again", "verdict")
@@ -35,6 +36,21 @@ def stored_twin(planned: Manifest, runs_dir: Path, settings_of: SettingsOf) -> M
         f"None of these runs of {name} is among the stored ones, so the settings, the data or the code differ. "
         f"The stored command, to which you add verify=true, is: {manifests[0].command_in(runs_dir)}"
     )
+
+
+def finished_records(stored: Manifest, planned: Manifest, runs_dir: Path) -> set[str]:
+    """Those of the planned runs that are worth training again. The others have nothing to be compared with."""
+    statuses = {
+        path: record.status
+        for path in stored.records() & planned.records()
+        if (record := read_if_whole(Record, stored.file_of(path, runs_dir)))
+    }
+    if "done" not in statuses.values():
+        raise UserError(
+            f"None of these runs of {stored.experiment.name} has a stored score, so there is nothing to verify. "
+            "Finish them first, with the same command without verify=true."
+        )
+    return {path for path, status in statuses.items() if status in FINISHED}
 
 
 def compared(stored: Report, again: Report) -> pd.DataFrame:
@@ -81,6 +97,6 @@ def _cells(report: Report) -> pd.DataFrame:
 def _line(cell: Cell) -> tuple[object, ...]:
     splits = {key: getattr(cell, key) for key in SPLITS}
     place = ", ".join([cell.target, *(f"{key} {v}" for key, v in splits.items() if pd.notna(v) and v != POOLED)])
-    runs = sorted({(record.run_id, record.score_id) for record in cell.records})
+    runs = sorted({(record.run_id, record.score_id) for record in cell.records if record.status in FINISHED})
     identity = str((runs, place, cell.rule, cell.metric))
     return identity, cell.subject, cell.row.label, place, cell.rule, cell.metric, cell.mean, cell.decimals

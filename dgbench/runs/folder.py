@@ -12,7 +12,16 @@ from typing import TypeVar
 from dgbench.common.errors import IF_OLDER, UserError, listing
 from dgbench.common.files import is_locked, locked, locked_if_free
 from dgbench.common.hashing import hash_file, hash_value
-from dgbench.runs.record import RECORD_NAME, DamagedFile, NewerFormat, Record, Stored, StoredModel, TrainingRecord
+from dgbench.runs.record import (
+    FINISHED,
+    RECORD_NAME,
+    DamagedFile,
+    NewerFormat,
+    Record,
+    Stored,
+    StoredModel,
+    TrainingRecord,
+)
 from dgbench.runs.selection_rules import FAIR_RULES
 
 #: The folder of what scoring measures on the sources.
@@ -119,7 +128,7 @@ class RunFolder:
     def drop_scores_of_other_weights(self, weights_hash: str | None) -> None:
         """After training again, scores of the replaced weights would no longer describe this folder."""
         for path, record in self._records().items():
-            if record.status in ("done", "diverged") and record.provenance.get("weights_hash") != weights_hash:
+            if record.status in FINISHED and record.provenance.get("weights_hash") != weights_hash:
                 shutil.rmtree(path.parent)
 
     def _records(self) -> dict[Path, Record]:

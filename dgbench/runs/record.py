@@ -27,6 +27,8 @@ _ALWAYS_STORED = (
 
 #: A training that a callback stopped is scored, but it is never done.
 Status = Literal["running", "done", "stopped", "failed", "diverged"]
+#: Repeating the command does not train such a run again.
+FINISHED: tuple[Status, ...] = ("done", "diverged")
 #: None where a metric is undefined, as AUROC is for a single class.
 Metrics = dict[str, float | None]
 Epoch = dict[str, int | float | None]

@@ -9,7 +9,7 @@ from dgbench.common.errors import UserError, collecting
 from dgbench.common.files import full_disk, remove_leftovers, write_atomically
 from dgbench.common.settings import Settings
 from dgbench.runs.folder import RunFolder
-from dgbench.runs.record import RECORD_NAME, TO_RESUME, Record, Status, TrainingRecord
+from dgbench.runs.record import FINISHED, RECORD_NAME, TO_RESUME, Record, Status, TrainingRecord
 from dgbench.training.plan import Run
 from dgbench.training.tracking.base import Tracker, Trackers
 from dgbench.training.tracking.progress import ConsoleTracker, ProgressFile, Queue
@@ -163,7 +163,7 @@ def finished_record(run: Run, started: float) -> Record | None:
 
 def stands(record: Record | None, settings: Settings, started: float) -> bool:
     """Whether a command that began at `started` takes the record as it is."""
-    if record is None or record.status not in ("done", "diverged"):
+    if record is None or record.status not in FINISHED:
         return False
     return _is_recent_enough(settings, record.provenance.get("finished", 0), started)
 

@@ -9,7 +9,7 @@ from omegaconf import OmegaConf
 from dgbench.common.errors import RunFailed
 from dgbench.config.composer import Composer
 from dgbench.config.keys import Keys
-from dgbench.runs.record import Record
+from dgbench.runs.record import FINISHED, Record
 from dgbench.training.launch import Launch, Launcher
 from dgbench.training.plan import Planner, Run
 from dgbench.training.tracking.base import Tracker
@@ -39,7 +39,7 @@ class Sweep:
         from dgbench.training.merge_plan import plan_merges
 
         merges = plan_merges(self.runs, how)
-        if failed := [record for record in self.train() if record.status not in ("done", "diverged")]:
+        if failed := [record for record in self.train() if record.status not in FINISHED]:
             raise RunFailed(
                 f"{len(failed)} of {len(self.runs)} runs failed. The first, {failed[0].run_id}: {failed[0].error}"
             )

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import json
 
 import pytest
 
@@ -41,3 +42,31 @@ def test_one_cell_can_be_verified(dgbench):
     dgbench.train("-m", *CELL, "target=chalk,photo")
     result = dgbench.ok("reproduce", *REPORT[1:], "methods=[erm]", "target=chalk", "verify=true")
     assert (result.trained, "1 of 1 cells match" in result.out) == (1, True)
+
+
+def mark_as_stopped(tmp_path, seed):
+    for file in tmp_path.rglob("result.json"):
+        record = json.loads(file.read_text())
+        if record["seed"] == seed:
+            file.write_text(json.dumps(record | {"status": "stopped", "scores": {}}))
+
+
+def test_a_stopped_run_is_not_verified(dgbench, tmp_path):
+    dgbench.train(*CELL, "target=chalk")
+    mark_as_stopped(tmp_path, seed=0)
+    assert "Finish them first" in dgbench.refused("reproduce", *REPORT[1:], "methods=[erm]", "verify=true")
+
+
+def test_a_cell_is_verified_by_the_seeds_that_have_finished(dgbench, tmp_path):
+    command = ["reproduce", *REPORT[1:], "methods=[erm]", "target=chalk", "seeds=[0,1]"]
+    dgbench.ok(*command)
+    mark_as_stopped(tmp_path, seed=1)
+    result = dgbench.ok(*command, "verify=true")
+    assert (result.trained, "1 of 1 cells match" in result.out) == (1, True)
+
+
+def test_verifying_fails_if_it_compares_no_cell(dgbench):
+    command = ["reproduce", *REPORT[1:], "methods=[erm]", "target=chalk"]
+    dgbench.ok(*command, "seeds=[0,1]")
+    result = dgbench(*command, "seeds=[0]", "verify=true")
+    assert (result.code, "No cell was compared" in result.err) == (1, True)

@@ -14,7 +14,7 @@ from typing import Any
 
 from dgbench.common.errors import UserError
 from dgbench.common.settings import Settings
-from dgbench.runs.record import DamagedFile, Epoch, Record, Stored
+from dgbench.runs.record import FINISHED, DamagedFile, Epoch, Record, Stored
 from dgbench.training.tracking.base import Outline, Tracker, final_scores, prefix_of
 
 log = logging.getLogger(__name__)
@@ -164,9 +164,7 @@ class WandbTracker(Tracker):
         if interrupted:
             self._session.abandon()
         elif self._session.finish(0 if all(record.status == "done" for record in self._records) else 1):
-            self._tracked.logged += [
-                self._entry(record) for record in self._records if record.status in ("done", "diverged")
-            ]
+            self._tracked.logged += [self._entry(record) for record in self._records if record.status in FINISHED]
             self._save()
 
     def lacks(self, record: Record) -> bool:
