@@ -31,6 +31,6 @@ def forked_generators(device: torch.device) -> AbstractContextManager[Any]:
 
 
 def without_autocast(device: torch.device) -> AbstractContextManager[Any]:
-    if torch.amp.is_autocast_available(device.type):
+    if torch.compiler.is_compiling() or torch.amp.is_autocast_available(device.type):  # PyTorch 2.11 can't trace that
         return torch.autocast(device.type, enabled=False)
     return nullcontext()
