@@ -175,9 +175,11 @@ def fit_head(method: Method, sources: Sources, scorer: Scorer) -> None:
     features, val_features = (_head_inputs(scorer, method, each) for each in (train, sources.val))
     head, fitted = method.network.head, []
     regression = LogisticRegression(max_iter=300, warm_start=True)
-    for inverse_strength in _INVERSE_STRENGTHS:
+    for inverse in _INVERSE_STRENGTHS:
+        # scikit-learn 1.10 replaces C, but needs Python 3.12.
+        strength = {"alpha": 1 / inverse} if "alpha" in regression.get_params() else {"C": inverse}
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # training goes on from here
-            regression.set_params(C=inverse_strength).fit(features.numpy(), train.labels)
+            regression.set_params(**strength).fit(features.numpy(), train.labels)
         weight, bias = _as_a_head(regression, head.out_features)
         fitted.append((scorer.merit((val_features @ weight.T + bias).numpy(), sources.val), weight, bias))
     _, weight, bias = max(fitted, key=lambda each: each[0])  # a tie that remains goes to the stronger

@@ -67,6 +67,12 @@ def test_the_recipe_picks_its_methods_unless_the_command_does():
     assert settings_for("recipe=robust", "method=erm").method.name == "erm"
 
 
+@pytest.mark.filterwarnings("error::FutureWarning")
+def test_fitting_the_head_uses_nothing_deprecated(dgbench, tiny):
+    dgbench.train(*tiny, "recipe=robust", "method=erm")
+    assert dgbench.record()["status"] == "done"
+
+
 def test_the_teacher_gives_open_clips_own_logits(clip, tmp_path):
     from open_clip import tokenize
 
