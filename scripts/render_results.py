@@ -29,8 +29,13 @@ RUNS, DEMO, TABLES = Path("results/runs"), Path("results/demo"), Path("results/t
 #: What scripts/measure_fit.py wrote, by each dataset's title.
 FITS = {"PACS": "pacs", "Digits": "digit5", "Demo": "lighting"}
 QUOTING = (Path("README.md"), Path("results/README.md"), Path("results/small-budgets.md"))
-#: Tables that fill up cell by cell, with whatever records have their settings.
-GROWING = ("csu_table1", "results/plans/csu_rows.yaml", "results/plans/robust.yaml")
+#: Tables that fill up cell by cell, with whatever records have their settings, and the budget of each.
+GROWING = {
+    "csu_table1": "paper",
+    "results/plans/csu_rows.yaml": "paper",
+    "results/plans/robust.yaml": "paper",
+    "results/plans/robust_ablation.yaml": "laptop",
+}
 _STATE_OPENING = """# Every published table and figure
 
 The cost is that of the paper's recipe, from the datasets' published sizes: at 1,000 images a second,
@@ -44,8 +49,8 @@ def manifests(found: Finder) -> list[Manifest]:
     """Of an experiment that was run at both budgets, the paper's comes last."""
     files = [file for budget in ("laptop", "paper") for file in sorted(RUNS.glob(f"experiments/*/{budget}/{NAME}"))]
     matched = [
-        found.manifest(load_experiment(name, []), "paper", ["dgbench", "reproduce", f"experiment={name}"])
-        for name in GROWING
+        found.manifest(load_experiment(name, []), budget, ["dgbench", "reproduce", f"experiment={name}"])
+        for name, budget in GROWING.items()
     ]
     return [*map(Manifest.load, files), *filter(None, matched)]
 
