@@ -24,7 +24,7 @@ def pytest_configure(config):
 def pytest_ignore_collect(collection_path, config):
     """A compute node may lack what the other tests import, and cannot install it."""
     if config.getoption("markexpr") == "gpu" and collection_path.match("test_*.py"):
-        return "@pytest.mark.gpu" not in collection_path.read_text() or None
+        return "pytest.mark.gpu" not in collection_path.read_text() or None
     return None
 
 

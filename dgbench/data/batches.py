@@ -86,8 +86,11 @@ def batches_by_class(
     labels: Indices, cameras: Indices, batch_size: int, per_class: int, random: Generator
 ) -> list[Indices]:
     """Each class once: a random image of it, and others from other cameras where it has any."""
-    if batch_size % per_class:
-        raise UserError(f"Make train.batch_size a multiple of train.images_per_class, which is {per_class}.")
+    if batch_size % per_class or batch_size == per_class:
+        raise UserError(
+            f"A batch holds two or more classes, each with train.images_per_class={per_class} images. "
+            f"Make train.batch_size {2 * per_class}, or a larger multiple of {per_class}."
+        )
     groups = []
     for label in np.unique(labels):
         members = np.flatnonzero(labels == label)

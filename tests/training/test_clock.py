@@ -91,6 +91,8 @@ def test_patience_ends_a_run_that_no_longer_improves_on_source_validation(dgbenc
         ("train.steps=5", "exactly one"),
         ("train.patience=2 train.average=swad", "Leave out train.patience"),
         ("train.batch_per_domain=4 train.images_per_class=2", "train.images_per_class=0"),
+        ("train.images_per_class=8", "Make train.batch_size 16"),
+        ("train.images_per_class=3", "Make train.batch_size 6"),
         ("method=mixstyle method.mix=crossdomain train.batch_size=7", "train.batch_per_domain=4"),
     ],
 )

@@ -16,11 +16,13 @@ from tests.support.settings import names, run_for
 
 pytestmark = pytest.mark.usefixtures("dgbench")
 
-VARIANTS = [f"method={name}" for name in names("method")]
+VARIANTS = [f"method={name}" for name in names("method") if name != "irm"]
+VARIANTS += ["method=irm method.weight=1"]  # in so few steps, its usual weight keeps it from learning
 VARIANTS += ["method=mixstyle method.mix=crossdomain", "method=conststyle method.variant=domain_label"]
 VARIANTS += [f"method=erm augment={name}" for name in names("augment") if name != "trivial"]  # torchvision's may wait
 VARIANTS += ["method=erm train.class_weights=balanced train.balance=both train.backbone_lr_scale=0.5"]
-VARIANTS += ["method=erm train.triplet=1 train.images_per_class=8 train.label_smoothing=0.1 backbone.head=bn_neck"]
+VARIANTS += ["method=erm train.triplet=1 train.images_per_class=2 train.steps_per_epoch=12 backbone.head=bn_neck"]
+VARIANTS += ["method=erm train.label_smoothing=0.1"]
 VARIANTS += ["method=cutmix method.p=1", "method=mixup+conststyle train.average=ema", "method=erm train.average=swad"]
 
 
@@ -63,12 +65,18 @@ def test_that_check_can_fail(small, monkeypatch, factor, error):
         steps_on_meta(*small, "method=erm")
 
 
-@pytest.mark.gpu
-@pytest.mark.parametrize("precision", ["fp32", "bf16"])
+@pytest.mark.parametrize(
+    ("device", "precision"),
+    [
+        pytest.param("cpu", "fp32", marks=pytest.mark.slow),  # so that a failure on a card is the card's
+        pytest.param("cuda", "fp32", marks=pytest.mark.gpu),
+        pytest.param("cuda", "bf16", marks=pytest.mark.gpu),
+    ],
+)
 @pytest.mark.parametrize("variant", VARIANTS)
-def test_training_on_cuda(dgbench, small, variant, precision):
+def test_every_variant_learns_on_the_device_that_is_found(dgbench, small, variant, device, precision):
     dgbench.train(*small, *variant.split(), "device=auto", f"precision={precision}", "train.epochs=8")
-    assert dgbench.record()["provenance"]["hardware"]["device"] == "cuda"
+    assert dgbench.record()["provenance"]["hardware"]["device"] == device
     assert dgbench.record()["scores"]["source_val"]["val_accuracy"] == 100
 
 

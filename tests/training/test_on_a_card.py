@@ -118,4 +118,6 @@ def test_the_gpu_tests_are_collected_without_the_other_tests_libraries(tmp_path)
         "-p",
         "no:hypothesispytest",
     ]
-    assert "test_training_on_cuda" in run_python(*collecting, str(CHECKOUT / "tests"), folder=tmp_path, path=[tmp_path])
+    collected = run_python(*collecting, str(CHECKOUT / "tests"), folder=tmp_path, path=[tmp_path])
+    assert "test_cuda_agrees_with_the_cpu" in collected
+    assert "test_the_gpu_preset_trains_as_the_default_does" in collected  # whose mark is on a parameter
