@@ -1,4 +1,5 @@
-# All that is built for a GPU. It is opt-in because it has been tested on a CPU only. Add precision=bf16.
+# All that is built for a GPU. It is opt-in because its compiled step has been tested on a CPU only.
+# Add precision=bf16.
 defaults:
   - default
   - _self_
