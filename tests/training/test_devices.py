@@ -49,7 +49,7 @@ def steps_on_meta(*overrides):
         return losses
 
 
-@pytest.mark.parametrize("variant", VARIANTS)
+@pytest.mark.parametrize("variant", [*VARIANTS, "method=irm"])
 def test_a_step_never_waits_for_the_device(small, variant):
     assert [(loss.shape, loss.device.type) for loss in steps_on_meta(*small, *variant.split())] == [((), "meta")] * 2
 
