@@ -34,11 +34,14 @@ from dgbench.data.table import Domain
 #: In place of a class's number, for a pixel that is neither learnt nor scored.
 IGNORED = 255
 BACKGROUND = "background"
-#: Raise this when a file may give other classes.
+#: Raise this when a file may give other classes, and `content_hash` would not show it. It changes every run's id.
 _REVISION = 1
+#: Raise this when the same files may give another `Survey`.
+_SURVEY_REVISION = 2
 #: In levels: how far JPEG may move a class's value, and how far apart two must be for it to keep them so.
 _DRIFT, _APART = 16, 48
 _MOST_SMEARED_CLASSES = 20
+_TURNS_THAT_KEEP_SIZE = (Image.Transpose.FLIP_LEFT_RIGHT, Image.Transpose.FLIP_TOP_BOTTOM, Image.Transpose.ROTATE_180)
 
 
 @dataclass(frozen=True)
@@ -132,7 +135,7 @@ def masks_of(domain: Domain, cells: Cells, settings: DatasetSettings, cache_dir:
     """No other domain has a say, so a held-out one cannot change what a source's masks mean."""
     files, images = ImageFiles(cells.root, list(cells.texts[:, 0])), domain.images.read_with(Decoding.of(settings))
     contents = [each.content_hash(cache_dir) for each in (files, images)]
-    key = hash_value([_REVISION, [*Survey.model_fields], contents, settings.page])
+    key = hash_value([_SURVEY_REVISION, [*Survey.model_fields], contents, settings.page])
     text = cached_array(
         cache_dir / "masks" / f"{key[:24]}.npz", lambda: np.array(_surveyed(files, images).model_dump_json())
     )
@@ -153,7 +156,8 @@ def masks_of(domain: Domain, cells: Cells, settings: DatasetSettings, cache_dir:
 
 
 def _surveyed(files: ImageFiles, images: Images, by_colour: bool = False) -> Survey:
-    tally, colours, faults, turns, is_drawn_as_stored = Tally(), set[tuple[int, int]](), [], [], False
+    tally, colours, faults, turns = Tally(), set[tuple[int, int]](), [], []
+    stored, upright, untold = [], [], []
     needs_colours = False
     with counting("Reading masks", len(files)) as advance:
         for index in range(len(files)):
@@ -168,14 +172,23 @@ def _surveyed(files: ImageFiles, images: Images, by_colour: bool = False) -> Sur
             needs_colours |= mask.needs_colours
             size, (own, turn) = mask.values.shape[::-1], _size_and_turn(images, index)
             turns.append(turn)
-            if own and own != size:
-                if own == size[::-1] and turn >= 0:
-                    is_drawn_as_stored = True  # by a program that did not heed the camera's EXIF tag
-                else:
-                    faults.append(f"{files.name(index)} (it is {size[0]}×{size[1]}, but its image {own[0]}×{own[1]})")
+            does_size_tell = turn >= 0 and turn not in _TURNS_THAT_KEEP_SIZE and size != size[::-1]
+            if does_size_tell and own == size[::-1]:
+                stored.append(index)  # drawn in a program that did not heed the camera's EXIF tag
+            elif own and own != size:
+                faults.append(f"{files.name(index)} (it is {size[0]}×{size[1]}, but its image {own[0]}×{own[1]})")
+            elif turn >= 0 and _size_and_turn(files, index)[1] < 0:  # a tag of its own has already turned it
+                (upright if does_size_tell else untold).append(index)
     if faults:
         lines = listing(faults, limit=20, separator="\n  ")
         raise UserError(f"These masks cannot be used:\n  {lines}\nReplace them, or remove them with their images.")
+    if stored and upright and untold:
+        raise UserError(
+            f"EXIF tags turn some photographs. {_named(files, stored)} must be turned with them, but not "
+            f"{_named(files, upright)}, so {_named(files, untold)} could lie either way. "
+            "Save all of these masks as they lie on the upright photographs."
+        )
+    to_turn = {*stored, *untold} if stored else set()
     palette = dict(sorted(colours))
     # A program that shrinks files gives each a palette of its own, in which only the colours mean anything.
     is_one_palette = len(colours) == len(palette) == len(set(palette.values())) and max(tally.pixels) < COLOUR
@@ -190,8 +203,12 @@ def _surveyed(files: ImageFiles, images: Images, by_colour: bool = False) -> Sur
         pixels=tally.pixels,
         by_colour=by_colour,
         palette=palette,
-        turns=turns if is_drawn_as_stored else [-1] * len(turns),
+        turns=[turn if index in to_turn else -1 for index, turn in enumerate(turns)],
     )
+
+
+def _named(files: ImageFiles, rows: Sequence[int]) -> str:
+    return listing(map(files.name, rows))
 
 
 def _are_blurred(classes: Sequence[int], tally: Tally) -> bool:

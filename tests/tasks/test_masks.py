@@ -213,6 +213,49 @@ def test_a_thin_line_stays_on_its_mask_through_exif_and_resizing_and_back(tmp_pa
     assert np.flatnonzero(back[30]).tolist() == [30, 31, 32]
 
 
+def write_turned(root, *files):
+    """Each is a photograph's EXIF orientation, its upright width, and how its mask is saved. Returns the true masks."""
+    write(root, lambda index: in_values(drawn(index), [0, 1, 2]))
+    true = [drawn(index)[:, -width:] for index, (_, width, _) in enumerate(files)]
+    for index, (orientation, _, how) in enumerate(files):
+        stored, exif = {2: np.fliplr, 3: np.flip, 6: np.rot90}[orientation](true[index]), Image.Exif()
+        exif[0x0112] = orientation
+        Image.fromarray(100 * stored + index).save(root / f"a/images/{index}.png", exif=exif)
+        mask = Image.fromarray(true[index] if how == "upright" else stored)
+        mask.save(root / f"a/masks/{index}.png", **({"exif": exif} if how == "tagged" else {}))
+    return true
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        [(6, 96, "stored"), (6, 96, "upright"), (6, 96, "upright"), (6, 96, "tagged")],
+        [(6, 96, "stored"), (6, 64, "stored"), (3, 96, "stored"), (2, 96, "stored")],
+        [(6, 96, "upright"), (6, 64, "upright"), (3, 96, "upright"), (2, 96, "upright")],
+        [(6, 96, "stored"), (6, 96, "tagged"), (3, 96, "tagged"), (3, 96, "stored")],
+    ],
+    ids=["by size", "all stored", "all upright", "by its own tag"],
+)
+def test_a_mask_is_turned_by_what_it_shows_itself_or_else_as_the_others_are(tmp_path, files):
+    true = write_turned(tmp_path / "set", *files)
+    masks = planned(tmp_path / "set").data.domains["a"].annotations
+    assert [np.array_equal(masks.at_own_size(row), true[row]) for row in range(4)] == [True] * 4
+
+
+@pytest.mark.parametrize("untold", [(6, 64), (3, 96), (2, 96)], ids=["square", "half turn", "mirror"])
+def test_a_mask_that_could_lie_either_way_is_refused_if_the_others_disagree(tmp_path, untold):
+    write_turned(tmp_path / "set", (6, 96, "stored"), (6, 96, "upright"), (*untold, "upright"))
+    with pytest.raises(UserError, match=r"a/masks/0\.png.*a/masks/1\.png.*a/masks/2\.png.*upright"):
+        planned(tmp_path / "set")
+
+
+def test_a_half_turn_does_not_excuse_a_mask_on_its_side(tmp_path):
+    write_turned(tmp_path / "set", (3, 96, "upright"))
+    Image.fromarray(drawn(0).T).save(tmp_path / "set/a/masks/0.png")
+    with pytest.raises(UserError, match="it is 64×96, but its image 96×64"):
+        planned(tmp_path / "set")
+
+
 def test_augmentation_moves_the_mask_with_its_image_and_ignores_padding():
     masks = torch.from_numpy(np.stack([drawn(index % 4) for index in range(16)])[:, :, 32:]).long()
     images = (masks[:, None] + 1).float().repeat(1, 3, 1, 1) / 4
