@@ -41,7 +41,7 @@ from dgbench.inference.options import (
     chosen_adapter,
     chosen_dataset,
     names_other_images,
-    require_no_input,
+    require_replaceable,
     variants,
 )
 from dgbench.tasks import Task
@@ -74,7 +74,7 @@ def evaluate(command: Command) -> None:
         raise UserError("per_image and output name one file. Change one of them.")
     data = chosen_dataset(model.stored, command, options.own_code)
     for key, file in (("output", output), ("per_image", per_image)):
-        require_no_input(key, file, [data.settings.path, model.settings.dataset.path])
+        require_replaceable(key, file, [data.settings.path, model.settings.dataset.path])
 
     from dgbench.inference.evaluating import Evaluation
     from dgbench.training.device import choose_runtime

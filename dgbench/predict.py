@@ -39,7 +39,7 @@ from dgbench.inference.options import (
     chosen_adapter,
     labelling_of,
     one_variant,
-    require_no_input,
+    require_replaceable,
 )
 
 if TYPE_CHECKING:
@@ -64,7 +64,7 @@ def predict(command: Command) -> None:
         _predict_masks(model, options.images, options, command)
         return
     output = options.output and output_file(options.output, ".csv")
-    require_no_input("output", output, [options.images, model.settings.dataset.path])
+    require_replaceable("output", output, [options.images, model.settings.dataset.path])
     labelling = labelling_of(
         model.calibrated() if options.calibrate else model, options.images, command.keys, options.device
     )

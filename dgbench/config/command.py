@@ -1,6 +1,7 @@
 """A command's words as data, and the frame that turns each mistake into one message and an exit status."""
 
 import argparse
+import io
 import logging
 import os
 import signal
@@ -80,6 +81,8 @@ def run_command(
 ) -> None:
     words = sys.argv[1:]
     show_messages()
+    if isinstance(sys.stdout, io.TextIOWrapper):  # the locale's encoding may lack a letter of a user's names
+        sys.stdout.reconfigure(encoding="utf-8", errors=sys.stdout.errors)
     signal.signal(signal.SIGTERM, _terminate)
     try:
         if {"-h", "--help", "--hydra-help"} & set(words):

@@ -17,6 +17,8 @@ from dgbench.data.findings import Findings
 from dgbench.data.image_set import ImageSet, pooled
 from dgbench.data.images import Indices, Mask
 from dgbench.data.loaded import LoadedDataset
+from dgbench.data.names import as_known
+from dgbench.data.splits import group_number
 from dgbench.data.table import Domain, class_union, without_straddling
 
 #: In a run's folder.
@@ -39,7 +41,14 @@ class Seen:
 
     def includes(self, data: LoadedDataset, images: ImageSet) -> Mask:
         """The images that are copies of these, or share a group with them."""
-        return np.isin(_digests(data, images), self.digests) | np.isin(images.column("groups"), self.groups)
+        numbers, choice = set(self.groups.tolist()), data.settings.options.get("lookalikes")
+
+        def is_known(group: str) -> bool:
+            return group_number(group) in numbers
+
+        names = sorted({name for domain in images.members for name in domain.group_names}) if numbers else []
+        shared = [group_number(name) for name in names if is_known(as_known("group", name, is_known, choice))]
+        return np.isin(_digests(data, images), self.digests) | np.isin(images.column("groups"), [*numbers, *shared])
 
     def save(self, file: Path) -> None:
         save_arrays(file, digests=self.digests, groups=self.groups)

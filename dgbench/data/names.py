@@ -16,6 +16,7 @@ Lookalikes = Literal["join", "apart"]
 _GENOTYPE = re.compile(r"(?:([a-z])\1)+")
 _SHORT_WORDS = ("no", "ok", "up", "on")
 _WHOLE = re.compile(r"([-+]?\d+)\.0+")
+_MOST_DIGITS = 16
 _EXPONENT = re.compile(r"-?\d(\.\d+)?[eE]\+0\d")
 
 
@@ -56,6 +57,11 @@ def spelling(name: str) -> str:
     if _EXPONENT.fullmatch(name):  # as numpy's savetxt writes it
         name = str(float(name))
     return whole[1] if (whole := _WHOLE.fullmatch(name)) else name
+
+
+def as_typed(name: str) -> str:
+    """macOS stores an accent apart from its letter, and a prediction so spelt would equal no label that was typed."""
+    return unicodedata.normalize("NFC", name)
 
 
 def not_among(names: Sequence[str], known: Sequence[str]) -> list[str]:
@@ -114,6 +120,22 @@ def numbers_alike(kind: str, names: Iterable[str], choice: Lookalikes | None) ->
                 raise _ambiguous(same, kind)
             result |= dict.fromkeys(same, number) if choice == "join" else {}
     return result
+
+
+def as_known(kind: str, name: str, is_known: Callable[[str], bool], choice: Lookalikes | None) -> str:
+    """What a name in new data stands for, where a finished run may know its `7` as `007`, or the reverse."""
+    if is_known(name) or not name_key(name).isdecimal() or choice == "apart":
+        return name
+    known = next(filter(is_known, paddings(name)), None)
+    if known and choice is None:
+        raise _ambiguous([name, known], f"{kind} (the run knows the second)")
+    return known or name
+
+
+def paddings(name: str) -> list[str]:
+    """A number with and without the zeros in front that a spreadsheet drops."""
+    number = _unpadded(name)
+    return [number.zfill(width) for width in range(len(number), max(len(number), _MOST_DIGITS) + 1)]
 
 
 def check_siblings(classes: Sequence[Sequence[str]]) -> None:

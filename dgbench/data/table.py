@@ -12,7 +12,7 @@ from dgbench.common.errors import UserError
 from dgbench.common.hashing import hash_value
 from dgbench.data.annotations import Annotations, Numbers
 from dgbench.data.images import Images, Indices
-from dgbench.data.names import class_key, class_numbers, match_names, siblings
+from dgbench.data.names import as_typed, class_key, class_numbers, match_names, siblings
 from dgbench.data.splits import (
     fold_numbers,
     hold_out_validation,
@@ -76,6 +76,8 @@ class Domain:
     extra: bool = False
     #: Per image, where groups may span domains: a number that stands for its group, or 0 for none.
     groups: Indices | None = None
+    #: What those numbers were made from.
+    group_names: frozenset[str] = frozenset()
     #: Per image, in re-identification, whose classes are people: its camera, and its bits of `QUERY` and `GALLERY`.
     cameras: Indices | None = None
     roles: Indices | None = None
@@ -206,4 +208,4 @@ def class_union(domains: Sequence[Domain]) -> list[str]:
     """Every class of `domains` in sorted order, spelt as in the first domain that has it."""
     exact = {key for domain in domains for key in siblings(domain.classes)}
     spellings = {class_key(name, exact): name for domain in reversed(domains) for name in domain.classes}
-    return [spellings[key] for key in sorted(spellings)]
+    return [as_typed(spellings[key]) for key in sorted(spellings)]

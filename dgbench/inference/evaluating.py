@@ -14,8 +14,8 @@ from dgbench.data.copies import SEEN_FILE, Seen
 from dgbench.data.image_set import ImageSet, pooled
 from dgbench.data.images import Mask
 from dgbench.data.loaded import LoadedDataset
-from dgbench.data.names import name_key, readable
-from dgbench.data.table import class_union
+from dgbench.data.names import Lookalikes, as_known, name_key, paddings, readable
+from dgbench.data.table import Domain, class_union
 from dgbench.inference.model import TrainedModel
 from dgbench.runs.record import POOLED, StoredModel
 from dgbench.tasks.base import Answers, Details
@@ -173,14 +173,24 @@ def _is_unseen(stored: StoredModel, data: LoadedDataset, domain: str, copies: in
     if data.fingerprint(domain) in stored.sources.values():
         return "no"
     is_official = _is_official(stored, data, domain)
-    if copies is None or (copies and not is_official) or name_key(domain) in map(name_key, stored.sources):
+    has_its_name = not {name_key(domain), *paddings(domain)}.isdisjoint(map(name_key, stored.sources))
+    if copies is None or (copies and not is_official) or has_its_name:
         return "unsure"
     return "yes"
 
 
+def _with_classes_of(model: TrainedModel, domain: Domain, choice: Lookalikes | None) -> Domain:
+    keys = set(map(name_key, model.classes))
+
+    def is_known(name: str) -> bool:
+        return name_key(name) in keys
+
+    return replace(domain, classes=tuple(as_known("class", name, is_known, choice) for name in domain.classes))
+
+
 def _test_images(model: TrainedModel, data: LoadedDataset, targets: Sequence[str]) -> tuple[ImageSet, list[str]]:
     """And what their labels stand for. Classes are matched by name."""
-    domains = [data.domains[name] for name in targets]
+    domains = [_with_classes_of(model, data.domains[name], data.settings.options.get("lookalikes")) for name in targets]
     model.task.check_domains(model.classes, domains, "test")
     classes = model.task.label_names(model.classes, domains, "test")
     if model.task.names_one_class and (unknown := classes[len(model.classes) :]):

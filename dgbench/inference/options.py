@@ -2,6 +2,7 @@
 
 import glob
 import logging
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
@@ -23,8 +24,9 @@ from dgbench.config.resolve import folders_of
 from dgbench.data.decoder import SUFFIXES, Decoding
 from dgbench.data.loaded import LoadedDataset
 from dgbench.data.readers.files import file_order, walk_images
-from dgbench.data.readers.manifest import is_manifest, listed_images
+from dgbench.data.readers.manifest import is_manifest, listed_images, titles_that_fit
 from dgbench.data.readers.mask_folders import pairs_of_folders
+from dgbench.data.readers.own import inherited_options
 from dgbench.runs.folder import RunFolder, find_run
 from dgbench.runs.record import StoredModel
 from dgbench.tasks.base import task_of
@@ -43,6 +45,8 @@ _OF_A_MANIFEST = ("columns.path", "encoding", "files")
 _OF_IMAGES = ("value_range", "bands", "page")
 #: Those that say how to read images without labels.
 IMAGE_KEYS = [f"dataset.{key}" for key in ("ignore", *_OF_A_MANIFEST, *_OF_IMAGES)]
+#: The first line of what `predict` writes, of `evaluate`'s scores, and of its rows for each image.
+_OUR_HEADER = re.compile(rb"image,.*,problem\n|run,rule,|(.*,)?image,domain,.*(prediction|dice\()")
 
 
 class RunOptions(Section):
@@ -109,18 +113,16 @@ def chosen_dataset(
     is_new = names_other_images(given) and not has_moved
     task = task_of(stored.settings.task)
     if name := given.pop("dataset", None):
-        if task.label_column and name == "folder" and not under(given, "dataset.columns.label", "dataset.columns.mask"):
-            titles = trained.options.get("columns", {})
-            given |= {f"dataset.columns.{key}": titles[key] for key in ("label", "mask") if key in titles}
         settings = DatasetConfigs(command.config_dirs).source(str(name), given).settings
         unset = [
             key
             for key in (*_OF_IMAGES, *LABEL_KEYS)
             if f"dataset.{key}" not in given and getattr(settings, key) is None
         ]
-        settings = settings.model_copy(
-            update={key: getattr(trained, key) for key in ("image_size", "resample", *unset)}
-        )
+        inherited = {key: getattr(trained, key) for key in ("image_size", "resample", *unset)}
+        if name == "folder" and settings.path:
+            inherited["options"] = inherited_options(settings.path.expanduser(), settings.options, trained.options)
+        settings = settings.model_copy(update=inherited)
     else:
         require_trusted(trained.import_path, own_code)
         values = {"dataset": trained.model_dump(by_alias=False, exclude={"options"}) | trained.options}
@@ -169,17 +171,23 @@ def _files(path: Path, trained: DatasetSettings, keys: dict[str, Any]) -> tuple[
     if not is_manifest(path):
         return path.parent, [path.name]
     if trained.path and trained.path.resolve() == path.resolve():  # the run's own is read as it was then
-        keys = trained.options | {"columns.path": (trained.options.get("columns") or {}).get("path")} | keys
-    how = (None if keys.get(key) is None else str(keys[key]) for key in _OF_A_MANIFEST)
-    if not (names := listed_images(path, *how)):
+        keys = trained.options | keys
+    title, encoding, files = (None if keys.get(key) is None else str(keys[key]) for key in _OF_A_MANIFEST)
+    if not title and (earlier := trained.options.get("columns", {}).get("path")):
+        title = earlier if titles_that_fit(path, {"path": earlier}, encoding) else None
+    if not (names := listed_images(path, title, encoding, files)):
         raise UserError(f"{path} lists no images. Name another manifest.")
     return path.parent, names
 
 
-def require_no_input(key: str, output: Path | None, datasets: Sequence[Path | None]) -> None:
-    """A metadata.csv is spared wherever it lies, since readers find it without being told."""
+def require_replaceable(key: str, output: Path | None, datasets: Sequence[Path | None]) -> None:
+    """Only an earlier output is replaced, since any other table may be the only copy of somebody's labels."""
     if output is None or not output.exists():
         return
     inputs = [path.expanduser() for path in datasets if path and path.expanduser().exists()]
-    if output.name.lower() == "metadata.csv" or any(map(output.samefile, inputs)):
+    if any(map(output.samefile, inputs)):
         raise UserError(f"{key}={output} would replace the dataset's own list. Name another file.")
+    with output.open("rb") as file:
+        header = file.readline()
+    if header and not _OUR_HEADER.match(header):
+        raise UserError(f"{key}={output} would replace a table that is no earlier output. Name another file.")

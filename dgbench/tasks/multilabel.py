@@ -15,7 +15,7 @@ from dgbench.common.settings import DatasetSettings
 from dgbench.data.annotations import Cells, Numbers
 from dgbench.data.image_set import ImageSet
 from dgbench.data.images import Indices, Mask
-from dgbench.data.names import name_key, not_among, spelling
+from dgbench.data.names import as_typed, name_key, not_among, spelling
 from dgbench.data.readers.labels import is_missing, looks_missing
 from dgbench.data.readers.tables import NULL
 from dgbench.data.table import Domain, without_straddling
@@ -75,7 +75,7 @@ class MultiLabel(Task):
             own = domain.numbers
             found |= {name_key(name): name for name, is_there in _by_name(own, domain.train) if is_there}
         order = dict.fromkeys(name_key(name) for domain in sources for name in domain.numbers.names)
-        return [found[key] for key in order if key in found]
+        return [as_typed(found[key]) for key in order if key in found]
 
     def check_domains(self, classes: Sequence[str], domains: Sequence[Domain], split: Split) -> None:
         names = listing(domain.name for domain in domains)
@@ -192,7 +192,7 @@ def _meanings(marks: set[str | None], settings: DatasetSettings) -> dict[str | N
     for mark, key in (("blank", "dataset.blanks"), ("uncertain", "dataset.uncertain")):
         meanings[mark] = _READ_AS[given[mark] or "negative"]
         if mark in marks and not given[mark] and len(marks - {"yes", "unknown"}) > 1:
-            open_keys.append((key, "a blank" if mark == "blank" else "-1"))
+            open_keys.append((key, "a blank or NA" if mark == "blank" else "-1"))
     if open_keys:
         raise UserError(
             f"In the labels' columns, {' or '.join(what for _, what in open_keys)} may mean no, or that it is not "

@@ -76,10 +76,17 @@ def test_no_command_replaces_an_input(dgbench, trained, tree):
         "predict images=images output=images/metadata.csv",
         "evaluate dataset.path=other.csv output=list.csv",
         "evaluate dataset.path=other.csv per_image=other.csv",
+        "predict images=images output=named.csv",
+        "evaluate output=named.csv",
+        "evaluate per_image=named.csv",
     ]:
         assert "would replace" in dgbench.refused(*words.split(), run), words
-    dgbench.ok("predict", run, "images=list.csv", "output=named.csv")
-    assert len(rows((dgbench.folder / "named.csv").read_text())) == 90
+    assert (dgbench.folder / "named.csv").read_text() == f"path,label,domain\n{listed}"
+    (dgbench.folder / "empty.csv").touch()
+    for _ in range(2):
+        dgbench.ok("predict", run, "images=list.csv", "output=empty.csv")
+        dgbench.ok("evaluate", run, "output=scores.csv", "per_image=each.csv")
+    assert len(rows((dgbench.folder / "empty.csv").read_text())) == 90
 
 
 def test_export_puts_large_weights_beside_the_graph_and_replaces_no_unnamed_file(dgbench, erm, tree, monkeypatch):
@@ -235,15 +242,15 @@ def test_mistakes_get_one_message(dgbench, erm, tree):
 
 
 def test_evaluate_asks_for_the_groups_of_a_new_manifest_and_leaves_out_the_runs_own(dgbench, trained, tree):
-    def manifest(name, domains, patient):
+    def manifest(name, domains, title, patient):
         files = [file for domain in domains for file in sorted(tree.glob(f"{domain}/*/*"))]
         lines = [f"{file},{file.parent.name},{file.parts[-3]},{patient(file)}" for file in files]
-        (dgbench.folder / name).write_text("\n".join(["path,label,domain,patient_id", *lines]))
+        (dgbench.folder / name).write_text("\n".join([f"path,label,domain,{title}", *lines]))
         return f"dataset.path={name}"
 
     grouped = "dataset.columns.group=patient_id"
-    record = trained("method=erm", manifest("old.csv", "ab", lambda file: f"p{file.stem}"), grouped, "target=none")
-    new = manifest("new.csv", "c", lambda file: "p00" if file.stem < "05" else "q")
+    record = trained("method=erm", manifest("old.csv", "ab", "group", lambda file: f"p{file.stem}"), "target=none")
+    new = manifest("new.csv", "c", "patient_id", lambda file: "p00" if file.stem < "05" else "q")
     command = ["evaluate", f"run={record['run_id']}", "dataset=folder", new, "output=scores.csv"]
     assert grouped in dgbench.refused(*command)
     dgbench.ok(*command, grouped)

@@ -145,6 +145,14 @@ def listed_images(
     return list(dict.fromkeys(_listed_files(table, cells, path.parent, files)))
 
 
+def titles_that_fit(path: Path, titles: OwnTitles, encoding: str | None) -> OwnTitles:
+    """Of another table's `dataset.columns`, those that this one has too."""
+    if not titles:
+        return {}
+    header = set(map(name_key, open_table(path, TableOptions(encoding=encoding)).header))
+    return {name: own for name, own in titles.items() if set(map(name_key, as_list(own))) <= header}
+
+
 def describes_images(table: TextTable, options: TableOptions) -> bool:
     """Whether it tells more of the images than their folders could; one of captions does not."""
     columns = options.sought_columns()
@@ -394,7 +402,8 @@ def _domain(root: Path, name: str, rows: Sequence[_Row], lookalikes: Lookalikes 
     if ungrouped := [row.place for row in rows if not row.group]:
         caution(f"The manifest has no group on {listing(ungrouped)}, so each such image is a group by itself.")
     own = (groups.get(domain.images.name(index)) for index in range(len(domain.labels)))
-    domain = replace(domain, groups=np.array([group_number(group) if group else 0 for group in own]))
+    numbers = np.array([group_number(group) if group else 0 for group in own])
+    domain = replace(domain, groups=numbers, group_names=frozenset(groups.values()))
     pool = np.union1d(domain.train, domain.val)
     if domain.official_split or not len(pool):
         return domain

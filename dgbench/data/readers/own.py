@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from dgbench.common.errors import UserError, listing
 from dgbench.data.names import Lookalikes, check_siblings, name_key, numbers_alike
@@ -75,6 +76,26 @@ def read(
         )
     folder_options = FolderOptions([*ignore, *_unwanted(path, request)], encoding, split_names(splits))
     return _read_tree(path, request, folder_options, lookalikes)
+
+
+def inherited_options(path: Path, given: Mapping[str, Any], earlier: Mapping[str, Any]) -> dict[str, Any]:
+    """`given`, and what a finished run was told of its own data, as far as that bears on the data at `path`."""
+    options = {key: earlier[key] for key in ("splits", "labels_are_classes", "lookalikes") if key in earlier} | {
+        **given
+    }
+    tables = _find_metadata(path, given.get("ignore", ()))[1] if path.is_dir() else [path]
+    if not (earlier.keys() & {"columns", "missing"} and tables and tables[0].is_file()):
+        return options
+    own, encoding = given.get("columns", {}), given.get("encoding")
+    titles = dict(manifest.titles_that_fit(tables[0], earlier.get("columns", {}), encoding))
+    if "label" in own:
+        titles.pop("mask", None)  # which is another name for that column
+    how = TableOptions(titles | own, encoding=encoding)
+    if manifest.describes_images(manifest.open_table(tables[0], how), how):  # and not just their captions
+        options |= {"columns": how.columns} if how.columns else {}
+        if "missing" in earlier:
+            options.setdefault("missing", earlier["missing"])
+    return options
 
 
 def _find_metadata(root: Path, ignore: Sequence[str]) -> tuple[Path, list[Path]]:
