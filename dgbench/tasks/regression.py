@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 
 _NUMBER = re.compile(r"[-+−]?(\d+([.,]\d*)?|[.,]\d+)([eE][-+]?\d+)?")
 #: 1,234 is either of two numbers.
-_LIKE_THOUSANDS = re.compile(r"[-+−]?[1-9]\d{0,2},\d{3}")
+_LIKE_THOUSANDS = re.compile(r"[-+−]?[1-9]\d{0,2}[.,]\d{3}")
 _LIKE_A_MARK = re.compile(r"-(1|9+)([.,]0*)?")
 
 
@@ -184,6 +184,8 @@ def _numbers_in(images: dict[str, str], title: str, missing: Sequence[str] | Non
     if commas and (all(map(_LIKE_THOUSANDS.fullmatch, commas)) or any("." in text for text in texts)):
         raise error(commas[0], "whose comma may mark decimals or thousands. Save the numbers as 1234.5.")
     numbers = {text: float(text.replace(",", ".").replace("−", "-")) for text in texts}
+    if doubted := _point_for_thousands(numbers):
+        raise error(doubted, "whose point may mark decimals or thousands. Remove those points, or write 605 as 605.0.")
     if huge := next((text for text, number in numbers.items() if abs(number) > np.finfo(np.float32).max), None):
         raise error(huge, "which is too large. Save the numbers in a larger unit.")
     for text in filter(_LIKE_A_MARK.fullmatch, () if missing == [] else texts):
@@ -192,3 +194,14 @@ def _numbers_in(images: dict[str, str], title: str, missing: Sequence[str] | Non
             cure = f"To leave it out, add {as_missing(text)}. To keep it, add 'dataset.missing=[]'."
             raise error(text, f"which may be a value, or mean that it is missing. {cure}")
     return numbers | dict.fromkeys(marks, np.nan)
+
+
+def _point_for_thousands(numbers: dict[str, float]) -> str | None:
+    """One such as 1.280 beside 605, as much of Europe writes 1280. Beside 2 or 1.5, 1.125 is what it seems."""
+    pointed = [text for text in numbers if "." in text]
+    whole = [abs(number) for text, number in numbers.items() if "." not in text and not _LIKE_A_MARK.fullmatch(text)]
+    if not (pointed and all(map(_LIKE_THOUSANDS.fullmatch, pointed)) and 0 < max(whole, default=0) < 1000):
+        return None
+    # Whatever writes 1.280 for a fraction also writes 605.000.
+    is_odd = any(text.endswith("0") for text in pointed) or max(whole) > 2 * max(abs(numbers[text]) for text in pointed)
+    return pointed[0] if is_odd else None

@@ -202,6 +202,11 @@ def test_numbers_as_spreadsheets_write_them(table, held_out_labels, refusal):
     commas = halves.assign(area=halves.area.astype(str).str.replace(".", ","))
     assert held_out_labels(commas, *REGRESSION).run.id == held_out_labels(halves, *REGRESSION).run.id
     assert "thousands" in refusal(table.assign(area=table.area.map("{:,}".format)), *REGRESSION)
+    around_1000 = table.assign(area=table.area - 60)
+    points = around_1000.area.map("{:,}".format).str.replace(",", ".")
+    assert "thousands" in refusal(table.assign(area=points), *REGRESSION)
+    eighths = np.resize(["1.125", "2", "2.375"], len(table))
+    assert set(held_out_labels(table.assign(area=eighths), *REGRESSION).labels[:, 0]) == {1.125, 2, 2.375}
     for mark, message in ((">90", "no plain number"), ("-999", "may be a value"), ("-1", "may be a value")):
         marked = table.assign(area=[*table.area[:-2], "NA", mark])
         assert message in refusal(marked, *REGRESSION)
