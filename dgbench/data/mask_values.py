@@ -23,6 +23,7 @@ LARGEST_ID = 32
 _FLAT, _NEAR = 24, 32
 _SOLID_SHARE, _FLAT_SHARE, _LEAST_FLAT_PIXELS = 0.1, 0.05, 4
 _UNEXPLAINED_SHARE = 0.01
+_SPECK_PIXELS = 20
 
 
 def as_text(value: int) -> str:
@@ -106,22 +107,34 @@ class Tally(BaseModel):
     outermost: Counter[int] = Counter()
     has_jpeg: bool = False
 
-    def add(self, mask: MaskFile) -> None:
-        values, (low, high) = mask.values, _extremes(mask.values)
-        self.has_jpeg |= mask.is_jpeg
+    @classmethod
+    def of(cls, mask: MaskFile) -> "Tally":
+        tally, values, (low, high) = cls(has_jpeg=mask.is_jpeg), mask.values, _extremes(mask.values)
         for counter, chosen in (
-            (self.pixels, values),
-            (self.solid, values[low == high]),
-            (self.flat, values[_is_flat(values)]),
-            (self.between, values[(low < values) & (values < high)]),
-            (self.outermost, np.concatenate([values[0], values[-1], values[:, 0], values[:, -1]])),
+            (tally.pixels, values),
+            (tally.solid, values[low == high]),
+            (tally.flat, values[_is_flat(values)]),
+            (tally.between, values[(low < values) & (values < high)]),
+            (tally.outermost, np.concatenate([values[0], values[-1], values[:, 0], values[:, -1]])),
         ):
             counter.update(dict(zip(*(each.tolist() for each in np.unique(chosen, return_counts=True)), strict=True)))
+        return tally
+
+    def add(self, other: "Tally") -> None:
+        self.has_jpeg |= other.has_jpeg
+        for name in ("pixels", "solid", "flat", "between", "outermost"):
+            getattr(self, name).update(getattr(other, name))
 
     @property
     def is_smeared(self) -> bool:
         shades = sum(value > LARGEST_ID and self._is_thin(value) for value in self.pixels)
         return self.has_jpeg or shades > max(4, sum(not self._is_thin(value) for value in self.pixels))
+
+    @property
+    def is_sharp(self) -> bool:
+        """Whether it has two filled areas and no stray, as no smearing leaves a mask."""
+        has_areas = sum(not self._is_thin(value) for value in self.pixels) > 1
+        return has_areas and not self.is_smeared and {*self.pixels} <= {*self.classes()}
 
     @property
     def is_on_white(self) -> bool:
@@ -163,6 +176,31 @@ class Tally(BaseModel):
         if len(found) == 1 and (is_bright := distance(values, 0) > 127).any():  # thin lines alone
             found.append(int(values[(pixels * is_bright).argmax()]))
         return sorted(found)
+
+
+@dataclass
+class Sorting:
+    """Tells a domain's smeared masks from the rest, so that they have no say in which values the rest have."""
+
+    smeared_rows: list[int] = field(default_factory=list)
+    _rest: Tally = field(default_factory=Tally)
+    _sharp_values: set[int] = field(default_factory=set)
+    #: The smeared ones that are no JPEGs, and so may have siblings that hardly show it.
+    _resized: int = 0
+
+    def add(self, row: int, own: Tally) -> None:
+        if own.is_smeared:
+            self.smeared_rows.append(row)
+            self._resized += not own.has_jpeg
+        else:
+            self._rest.add(own)
+            self._sharp_values.update(own.pixels if own.is_sharp else ())
+
+    def exact_values(self) -> list[int]:
+        """Resizing may leave a speck as one faint value. So the more masks were resized, the more pixels it takes."""
+        classes = [] if self._rest.is_smeared else self._rest.classes()
+        common = {value for value in classes if self._rest.pixels[value] > _SPECK_PIXELS * self._resized}
+        return sorted((self._sharp_values | common) - {0})
 
 
 def nearest_class(values: np.ndarray, classes: Sequence[int], is_smeared: bool) -> np.ndarray:

@@ -22,6 +22,7 @@ from dgbench.data.images import ImageFiles, Images, Indices, Pixels
 from dgbench.data.mask_values import (
     COLOUR,
     LARGEST_ID,
+    Sorting,
     Tally,
     as_text,
     as_value,
@@ -37,7 +38,7 @@ BACKGROUND = "background"
 #: Raise this when a file may give other classes, and `content_hash` would not show it. It changes every run's id.
 _REVISION = 1
 #: Raise this when the same files may give another `Survey`.
-_SURVEY_REVISION = 2
+_SURVEY_REVISION = 3
 #: In levels: how far JPEG may move a class's value, and how far apart two must be for it to keep them so.
 _DRIFT, _APART = 16, 48
 _MOST_SMEARED_CLASSES = 20
@@ -54,6 +55,8 @@ class Masks(Annotations):
     survey: "Survey"
     #: For each: how it is turned to lie on its upright image, or -1.
     turns: Indices
+    #: For each: whether it is exact, and has thin parts that would go if it were mended like its smeared neighbours.
+    spared: np.ndarray
     #: Of the network's input.
     size: tuple[int, int]
     cache_dir: Path
@@ -64,15 +67,17 @@ class Masks(Annotations):
 
     def at_own_size(self, row: int) -> Pixels:
         values = read_mask(self.files.path(row), self.survey.by_colour).values
-        places = nearest_class(values, list(self.numbers), self.survey.is_smeared)
+        places = nearest_class(values, list(self.numbers), self.survey.is_smeared and not self.spared[row])
         mask = Image.fromarray(np.array([*self.numbers.values()], np.uint8)[places])
         return np.asarray(mask if self.turns[row] < 0 else mask.transpose(Image.Transpose(self.turns[row])))
 
     def take(self, indices: Indices) -> "Masks":
-        return replace(self, files=self.files.take(indices), turns=self.turns[indices])
+        return replace(self, files=self.files.take(indices), turns=self.turns[indices], spared=self.spared[indices])
 
     def content_hash(self) -> str:
         reading = [self.names, list(self.numbers.items()), self.survey.by_colour, self.survey.is_smeared]
+        if self.spared.any():  # only then, so that other runs keep their ids
+            reading.append(self.spared.tolist())
         return hash_value([_REVISION, self.files.content_hash(self.cache_dir), reading, self.turns.tolist()])
 
     def among(self, names: Sequence[str]) -> "Masks":
@@ -84,9 +89,10 @@ class Masks(Annotations):
         """Of each of its classes. One that is called by its value may have drifted from it."""
 
         def is_same(own: str, other: str) -> bool:
+            if own in names:
+                return own == other
             are_values = all(each.isdecimal() or each.startswith("#") for each in (own, other))
-            has_drifted = self.survey.is_smeared and are_values and distance(as_value(own), as_value(other)) <= _DRIFT
-            return own == other or bool(has_drifted)
+            return self.survey.is_smeared and are_values and bool(distance(as_value(own), as_value(other)) <= _DRIFT)
 
         return [next((place for place, other in enumerate(names) if is_same(own, other)), None) for own in self.names]
 
@@ -121,7 +127,10 @@ class Survey(BaseModel):
     """What is found by opening every mask of a domain once."""
 
     classes: list[int]
+    #: Those of them, other than 0, that masks without a smear have.
+    exact: list[int]
     is_smeared: bool
+    smeared_rows: list[int]
     #: Whether smearing leaves its classes in doubt.
     is_blurred: bool
     is_on_white: bool
@@ -140,7 +149,8 @@ def masks_of(domain: Domain, cells: Cells, settings: DatasetSettings, cache_dir:
         cache_dir / "masks" / f"{key[:24]}.npz", lambda: np.array(_surveyed(files, images).model_dump_json())
     )
     survey = Survey.model_validate_json(text.item())
-    names, numbers = _classes(survey, settings, f"The masks of {domain.name}")
+    smeared = _named(files, survey.smeared_rows) or "several files"
+    names, numbers = _classes(survey, settings, f"The masks of {domain.name}", smeared)
     if len(names) > IGNORED:
         raise UserError(
             f"The masks of {domain.name} have {len(names):,} values, and the limit is {IGNORED} classes. "
@@ -149,15 +159,28 @@ def masks_of(domain: Domain, cells: Cells, settings: DatasetSettings, cache_dir:
     if strays := sum(count for value, count in survey.pixels.items() if value not in numbers):
         caution(
             f"In the masks of {domain.name}, {strays / sum(survey.pixels.values()):.2%} of the pixels have stray "
-            f"values, as JPEG or resizing leaves them. Each is read as one of {listing(map(as_text, numbers), 10)}. "
-            "If a class is lacking there, list them in dataset.mask_values."
+            f"values, as JPEG or resizing leaves them, in {smeared}. "
+            f"Each is read as one of {listing(map(as_text, numbers), 10)}."
+            + ("" if settings.mask_values else " If a class is lacking there, list them in dataset.mask_values.")
         )
-    return Masks(files, names, numbers, survey, np.array(survey.turns), settings.size, cache_dir)
+    spared = np.zeros(len(files), bool)
+    if survey.is_smeared and len(numbers) > 2:  # nothing else is mended
+        spared = cached_array(
+            cache_dir / "masks" / f"{hash_value([key, [*numbers]])[:24]}.npz",
+            lambda: np.array([_is_spared(files.path(row), survey.by_colour, [*numbers]) for row in range(len(files))]),
+        )
+    return Masks(files, names, numbers, survey, np.array(survey.turns), spared, settings.size, cache_dir)
+
+
+def _is_spared(path: str, by_colour: bool, classes: list[int]) -> bool:
+    values = read_mask(path, by_colour).values
+    is_exact = np.isin(values, classes).all()
+    return bool(is_exact and (np.take(classes, nearest_class(values, classes, is_smeared=True)) != values).any())
 
 
 def _surveyed(files: ImageFiles, images: Images, by_colour: bool = False) -> Survey:
     tally, colours, faults, turns = Tally(), set[tuple[int, int]](), [], []
-    stored, upright, untold = [], [], []
+    sorting, stored, upright, untold = Sorting(), list[int](), list[int](), list[int]()
     needs_colours = False
     with counting("Reading masks", len(files)) as advance:
         for index in range(len(files)):
@@ -167,7 +190,9 @@ def _surveyed(files: ImageFiles, images: Images, by_colour: bool = False) -> Sur
             except UnreadableImage as reason:
                 faults.append(f"{files.name(index)} ({reason})")
                 continue
-            tally.add(mask)
+            counts = Tally.of(mask)
+            tally.add(counts)
+            sorting.add(index, counts)
             colours |= mask.palette.items()
             needs_colours |= mask.needs_colours
             size, (own, turn) = mask.values.shape[::-1], _size_and_turn(images, index)
@@ -194,11 +219,14 @@ def _surveyed(files: ImageFiles, images: Images, by_colour: bool = False) -> Sur
     is_one_palette = len(colours) == len(palette) == len(set(palette.values())) and max(tally.pixels) < COLOUR
     if palette and (needs_colours or not is_one_palette or any(place and not colour for place, colour in colours)):
         return _surveyed(files, images, by_colour=True)
-    classes = tally.classes()
+    exact, drift = sorting.exact_values(), _DRIFT if tally.is_smeared else 0
+    classes = sorted({0, *exact, *(value for value in tally.classes() if (distance(exact, value) > drift).all())})
     return Survey(
         classes=classes,
+        exact=exact,
         is_smeared=tally.is_smeared,
-        is_blurred=tally.is_smeared and _are_blurred(classes, tally),
+        smeared_rows=sorting.smeared_rows,
+        is_blurred=tally.is_smeared and _are_blurred([value for value in classes if value >= 0], tally),
         is_on_white=tally.is_on_white,
         pixels=tally.pixels,
         by_colour=by_colour,
@@ -213,7 +241,7 @@ def _named(files: ImageFiles, rows: Sequence[int]) -> str:
 
 def _are_blurred(classes: Sequence[int], tally: Tally) -> bool:
     if len(classes) == 1:
-        return len(tally.pixels) > 1  # as small ids are, under JPEG
+        return len(tally.pixels) > 1  # as faint lines are
     is_crowded = any(distance(*pair) < _APART for pair in combinations(classes, 2))
     return is_crowded or len(classes) > _MOST_SMEARED_CLASSES or not tally.is_explained_by(classes)
 
@@ -227,17 +255,26 @@ def _size_and_turn(images: Images, index: int) -> tuple[tuple[int, int] | None, 
     return image.size, -1 if turn is None else turn
 
 
-def _classes(survey: Survey, settings: DatasetSettings, whose: str) -> tuple[tuple[str, ...], dict[int, int]]:
+def _classes(
+    survey: Survey, settings: DatasetSettings, whose: str, smeared: str
+) -> tuple[tuple[str, ...], dict[int, int]]:
     """Their names, and the number that each value stands for."""
     ignored = {} if settings.mask_ignore is None else {as_value(settings.mask_ignore): IGNORED}
     drift = _DRIFT if survey.is_smeared else 0
     found = [value for value in survey.classes if value and all(distance(value, each) > drift for each in ignored)]
+    found = sorted({*found, *survey.exact} - {*ignored})
+    if survey.is_smeared and _has_small_ids(found, survey, settings):
+        raise UserError(
+            f"{whose} have small numbers as classes, and JPEG or smooth resizing has blurred those in {smeared}. "
+            "Save them again as PNG from their originals, with no resizing but nearest-neighbour, "
+            "or remove them with their images."
+        )
     if not settings.mask_values:
-        _require_no_doubt(found, survey, bool(ignored), whose)
+        _require_no_doubt(found, survey, bool(ignored), whose, smeared)
         return (BACKGROUND, *map(as_text, found)), {value: at for at, value in enumerate([0, *found])} | ignored
     names = tuple(dict.fromkeys([BACKGROUND, *settings.mask_values]))
     listed = {as_value(each): names.index(name) for name, own in settings.mask_values.items() for each in own}
-    if unlisted := [value for value in found if value not in listed and not survey.is_smeared]:
+    if unlisted := [v for v in found if v not in listed and (v in survey.exact or not survey.is_smeared)]:
         raise UserError(
             f"{whose} also have the value {listing(map(as_text, unlisted))}. Add it to a class of "
             f"dataset.mask_values, which may be {BACKGROUND}, or name it in dataset.mask_ignore."
@@ -250,7 +287,17 @@ def _classes(survey: Survey, settings: DatasetSettings, whose: str) -> tuple[tup
     return names, {value: number for value, number in numbers.items() if value in present or not value}
 
 
-def _require_no_doubt(found: Sequence[int], survey: Survey, has_ignored: bool, whose: str) -> None:
+def _has_small_ids(found: Sequence[int], survey: Survey, settings: DatasetSettings) -> bool:
+    """Smeared masks cannot show them, since the strays beside the background have the same values."""
+    ids = {value for value in survey.pixels if 0 < value <= LARGEST_ID}
+    listed = {name: {*map(as_value, own)} for name, own in (settings.mask_values or {}).items()}
+    ids -= listed.pop(BACKGROUND, set())
+    is_needed = any(own & ids and max(own) <= LARGEST_ID for own in listed.values())
+    has_nothing_else = not found and (len(survey.classes) > 1 or distance([*survey.pixels], 0).max() < _APART)
+    return bool(ids & {*survey.exact} or is_needed or (ids and has_nothing_else))
+
+
+def _require_no_doubt(found: Sequence[int], survey: Survey, has_ignored: bool, whose: str, smeared: str) -> None:
     if survey.is_on_white:
         raise UserError(
             f"{whose} are mostly white, also at their borders. If white is the background, say so, as in "
@@ -269,7 +316,8 @@ def _require_no_doubt(found: Sequence[int], survey: Survey, has_ignored: bool, w
     if survey.is_blurred:
         raise UserError(
             f"{whose} have {len(survey.pixels):,} values that blend into each other, as JPEG or smooth resizing "
-            f"leaves them. Save them again as PNG, or list the true ones, as in {example_key([255])}."
+            f"leaves them, in {smeared}. Save them again as PNG from their originals, "
+            f"or list the true values, as in {example_key(found or [max(survey.pixels)])}."
         )
 
 

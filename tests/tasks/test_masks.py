@@ -150,6 +150,104 @@ def test_what_jpeg_leaves_in_doubt_is_refused(tmp_path, values):
         planned(write(tmp_path / "set", lambda _: in_values(classes, values), "jpg"))
 
 
+def write_one_smeared(root, classes, values, cause):
+    """All masks are exact, but for the first of domain a."""
+    write(root, lambda _: in_values(classes, values))
+    mask, path = in_values(classes, values), root / "a/masks/0.png"
+    if cause == "jpeg":
+        path.unlink()
+        mask.save(path.with_suffix(".jpg"))
+    else:
+        mask.resize((131, 89), Image.Resampling.BILINEAR).resize(SIZE, Image.Resampling.BILINEAR).save(path)
+    return root
+
+
+def with_thin_class(is_outline=False):
+    """Class 1 is a line beside the disc or its outline, and class 2 the disc."""
+    classes = 2 * drawn(0, small=False)
+    if is_outline:
+        classes[(classes == 0) & (np.roll(classes, 1, 1) == 2)] = 1
+    else:
+        classes[5:60, 80] = 1
+    return classes
+
+
+@pytest.mark.parametrize("cause", ["jpeg", "resizing"])
+@pytest.mark.parametrize(
+    ("values", "is_outline", "listed"),
+    [
+        ([0, 128, 255], False, None),
+        ([(0, 0, 0), GREEN, RED], False, None),
+        ([0, 128, 255], True, {"edge": 128, "disc": 255}),
+        ([0, 245, 255], False, {"2": 245, "1": 255}),
+    ],
+    ids=["grey line", "coloured line", "outline", "close values"],
+)
+def test_exact_masks_keep_a_thin_class_beside_a_smeared_one(tmp_path, values, is_outline, listed, cause):
+    classes = with_thin_class(is_outline)
+    root = write_one_smeared(tmp_path / "set", classes, values, cause)
+    run = planned(root, **{"dataset.mask_values": listed} if listed else {})
+    assert (read(run)[1:] == classes).all()
+    assert np.mean((read(run)[0] > 0) == (classes > 0)) > 0.98
+    assert "a/masks/0." in run.data.cautions[0]
+    assert ("dataset.mask_values" in run.data.cautions[0]) == (not listed)
+
+
+@pytest.mark.parametrize(
+    ("values", "cause", "keys"),
+    [
+        ([0, 1, 2], "jpeg", {}),
+        ([0, 1, 2], "jpeg", {"dataset.mask_values": {"line": 1, "disc": 2}}),
+        ([0, 1, 255], "jpeg", {"dataset.mask_values": {"object": [1, 255]}}),
+        ([0, 1, 255], "resizing", {"dataset.mask_ignore": 255}),
+    ],
+)
+def test_a_smeared_mask_among_small_ids_is_named(tmp_path, values, cause, keys):
+    with pytest.raises(UserError, match=r"a/masks/0\.\w+\. Save them again as PNG") as refusal:
+        planned(write_one_smeared(tmp_path / "set", with_thin_class(), values, cause), **keys)
+    assert "mask_values" not in str(refusal.value)
+
+
+@pytest.mark.parametrize(
+    ("values", "keys"),
+    [
+        ([0, 1, 2], {"dataset.mask_values": {"disc": 1, "dot": 2}}),
+        ([0, 1, 1], {"dataset.mask_values": {"object": [1, 255]}}),
+        ([0, 1, 255], {"dataset.mask_values": {"disc": 1, "dot": 255}}),
+        ([0, 1, 255], {"dataset.mask_ignore": 255}),
+    ],
+)
+def test_a_site_of_jpegs_with_small_ids_is_refused(tmp_path, values, keys):
+    root = write(tmp_path / "set", lambda index: in_values(drawn(index), values), domains="bc")
+    write(root, lambda index: in_values(drawn(index), values), "jpg", domains="a")
+    with pytest.raises(UserError, match=r"a/masks/0\.jpg.*Save them again as PNG"):
+        planned(root, **keys)
+
+
+def test_a_site_of_white_jpegs_joins_one_of_small_ids(tmp_path):
+    root = write(tmp_path / "set", lambda index: in_values(drawn(index), [0, 1, 1]), domains="bc")
+    write(root, lambda index: in_values(drawn(index), [0, 255, 255]), "jpg", domains="a")
+    run = planned(root, **{"dataset.mask_values": {"object": [1, 255]}})
+    assert np.array_equal(read(run, "a"), read(run, "b"))
+
+
+def test_a_jpeg_hides_no_value_of_exact_masks_that_is_unlisted_or_too_close(tmp_path):
+    root = write_one_smeared(tmp_path / "set", with_thin_class(), [0, 245, 255], "jpeg")
+    with pytest.raises(UserError, match=r"a/masks/0\.jpg.*a:245,b:255"):
+        planned(root)
+    with pytest.raises(UserError, match="masks of a also have the value 245"):
+        planned(root, **{"dataset.mask_values": {"disc": 255}})
+
+
+def test_a_speck_that_resizing_left_faint_is_no_class(tmp_path):
+    def mask_of(index):
+        classes = drawn(index, 4) * (index > 2)
+        classes[:2, :2] = 1
+        return in_values(classes, [0, 255, 255]).resize(SIZE, Image.Resampling.BOX)
+
+    assert planned(write(tmp_path / "set", mask_of)).classes == ["background", "255"]
+
+
 @pytest.mark.parametrize("suffix", ["png", "jpg"])
 def test_lines_one_pixel_wide_are_a_class(tmp_path, suffix):
     lines = np.zeros(SIZE[::-1], int)
