@@ -31,7 +31,11 @@ class RunFailed(UserError):
 def suggest(name: str, valid: Iterable[str]) -> str:
     """The sentences that follow "unknown NAME": the closest valid name, and the choices."""
     choices = list(valid)
-    close = [each for each in choices if each.endswith(f".{name}")] or difflib.get_close_matches(name, choices, n=1)
+    close = (
+        [each for each in choices if each.endswith(f".{name}")]
+        or sorted((each for each in choices if name and each.lower().startswith(name.lower())), key=len)
+        or difflib.get_close_matches(name, choices, n=1)
+    )
     hint = f"Did you mean {close[0]}? " if close else ""
     return f"{hint}Choose from: {listing(choices, limit=40)}."
 

@@ -196,3 +196,9 @@ def test_each_table_keeps_its_own_filter_and_plot(dgbench, own, tmp_path):
 
     assert "will leave out 1 records" in dgbench.ok(*command, "method.alpha=1").err
     assert "seed and seeds" in dgbench.refused(*command, "seed=0", "seeds=[1]")
+
+
+@pytest.mark.parametrize("typed", ["art", "Art"])
+def test_the_start_of_a_name_suggests_that_name(dgbench, typed):
+    command = ["reproduce", "experiment=csu_table1", "methods=dsu", f"target={typed}", "dry_run=true"]
+    assert "Did you mean art_painting?" in dgbench.refused(*command)
