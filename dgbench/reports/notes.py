@@ -17,6 +17,8 @@ from dgbench.runs.selection_rules import Oracle
 
 _PUBLISHED_RECIPES = ("csu_", "conststyle_", "domainbed")
 _NOT_CURED_BY_TRAINING = ("diverged", "undefined", "duplicated")
+#: These befall whole rows alike, and so get one note for a table.
+_SAID_ONCE = ("unscored", "undefined")
 
 #: A held-out set and a seed → what is wrong with its run, or None if it has no record.
 Gaps = dict[tuple[Targets, int], Problem | None]
@@ -32,11 +34,15 @@ def notes_and_commands(
         number, rule, setup = table.table.iloc[0], table.rule.iloc[0], table.row.iloc[0].setup
         latest = edited_methods(setups[setup])
         notes[number], commands[number] = _setup_notes(setup, setups[setup], latest), []
+        lacking: dict[Problem, dict[str, None]] = defaultdict(dict)
         troubled = table.loc[table.value.isna() | table.problem.notna(), ["row", "target", "seed", "problem"]]
         problems = {(row, target, seed): problem for row, target, seed, problem in troubled.to_numpy()}
         for row in table.row.unique():
             gaps = _gaps(row, problems)
             notes[number] += _row_notes(row, gaps)
+            for problem in gaps.values():
+                if problem and problem.kind in _SAID_ONCE:
+                    lacking[problem][row.label] = None
             if not list_gaps and len(row.held_out) > 1 and not row.is_complete:
                 notes[number].append(
                     "A row has an average, and a difference from the baseline, only with every held-out set."
@@ -52,6 +58,11 @@ def notes_and_commands(
                 commands[number].append(_fill_command(row, to_run, rule))
                 if provenance.get("earlier_defaults") and not setup.recipe.startswith(_PUBLISHED_RECIPES):
                     notes[number].append(IF_OLDER)
+        cure = " eval.oracle=true records one." if rule == Oracle.name and not setup.adapted else ""
+        for problem, labels in lacking.items():
+            notes[number].append(f"{listing(labels, 3)}: {problem.reason}.{cure if problem.kind == 'unscored' else ''}")
+        if rule == Oracle.name and scores.rule.nunique() > 1 and table.value.isna().all():
+            commands[number] = []  # these runs were made for the other rules, so this is no gap in them
         notes[number] += _warnings(list(table.row.unique()))
     return notes, commands
 
@@ -90,10 +101,10 @@ def _row_notes(row: Row, gaps: Gaps) -> list[str]:
     notes, absent = [], []
     for (targets, seed), problem in gaps.items():
         column = row.setup.column_name(targets)
-        if problem:
-            notes.append(f"{row.label}, {column}, seed {seed}: {problem.reason}.")
-        else:
+        if not problem:
             absent.append(f"{column} seed {seed}" if len(row.seeds) > 1 else column)
+        elif problem.kind not in _SAID_ONCE:
+            notes.append(f"{row.label}, {column}, seed {seed}: {problem.reason}.")
     if absent:
         notes.append(f"{row.label}: no run yet, or no readable record, for {listing(absent)}.")
     return notes

@@ -86,3 +86,21 @@ def test_a_stopped_run_says_so_and_gets_its_command(dgbench, add):
     add("a", 10, status="stopped", error="stopped by Ctrl-C", scores={})
     table = markdown(dgbench, "target=a")
     assert ("| stopped |" in table, "seed 0: stopped by Ctrl-C." in table, "dgbench train" in table) == (True,) * 3
+
+
+def test_runs_that_lack_a_score_share_one_note(dgbench, add):
+    for seed in (0, 1):
+        add_row(add, [10] * 3, seed, method="erm")
+        add_row(add, [20] * 3, seed)
+    assert markdown(dgbench, "rule=oracle").count("no oracle score") == 1
+    assert markdown(dgbench, "metric=memory_mb").count("is undefined") == 1
+
+    add("a", 30, oracle=40, config__budget="laptop")  # in another table
+    table = markdown(dgbench, "rule=all")
+    assert (table.count("no oracle score"), table.count("eval.oracle=true records")) == (1, 1)
+    assert "fill the row erm" not in table
+
+    add_row(add, [30] * 3, method="dsu", oracle=40)
+    table = markdown(dgbench, "rule=all")
+    assert (table.count("no oracle score"), "erm, conststyle: no oracle score." in table) == (1, True)
+    assert "fill the row erm" in table
