@@ -73,6 +73,9 @@ class Experiment(Section):
         """Each with the settings that all share."""
         return [self.settings | (grid.model_extra or {}) for grid in self.runs]
 
+    def values_of(self, key: str) -> list[Any]:
+        return [value for grid in self.grids() for value in _choices(grid).get(key, ())]
+
 
 def experiment_files(own_dirs: Sequence[Path]) -> dict[str, Path]:
     """A user's wins over one of dgbench's of the same name."""

@@ -27,7 +27,7 @@ from dgbench.experiments.definition import Experiment, Point, expand, experiment
 from dgbench.experiments.forecast import Forecast, listed_experiments
 from dgbench.experiments.manifest import Manifest, experiment_folder
 from dgbench.experiments.planning import Plan, plan_experiment
-from dgbench.experiments.results import experiment_report, save_report
+from dgbench.experiments.results import awaited_names, experiment_report, save_report
 from dgbench.reports.build import Report, check_view
 from dgbench.reports.choice import final_commands
 from dgbench.reports.formats import tidy_frame
@@ -200,7 +200,7 @@ class Reproduction:
             if plan.experiment.trains and plan.runs:
                 records = [run.new_record() for run in plan.all_runs]
                 for view in plan.experiment.tables:
-                    check_view(records, view)
+                    check_view(records, view, awaited_names(plan.experiment, view, records))
 
     def _render(self, plan: Plan, stored: Manifest) -> Report:
         experiment, runs, options = plan.experiment, plan.all_runs, self._options

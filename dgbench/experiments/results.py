@@ -15,14 +15,14 @@ from dgbench.common.validation import validated
 from dgbench.config.command import Command
 from dgbench.config.composer import Composer
 from dgbench.config.keys import each_of, require_single_values, under
-from dgbench.experiments.definition import load_experiment
+from dgbench.experiments.definition import Experiment, load_experiment
 from dgbench.experiments.manifest import Finder, Group, Manifest, manifests_of, manifests_under
 from dgbench.reports.build import Report, build_report
 from dgbench.reports.choice import choose
 from dgbench.reports.costs import MixedHardware
 from dgbench.reports.formats import FORMATS, save_tables
 from dgbench.reports.published import sources, sources_named
-from dgbench.reports.records import load_records, matches
+from dgbench.reports.records import GROUPS, load_records, matches
 from dgbench.reports.sheet import Sheet
 from dgbench.reports.view import View
 from dgbench.runs.record import RECORD_NAME, Record
@@ -125,13 +125,19 @@ def experiment_report(manifest: Manifest, runs_dir: Path, changes: View | None =
         if records and not any(matches(record, view.where) for record in records):
             log.warning("A table of %s is left out, since no run fits its filter.", experiment.name)
             continue
+        awaited = awaited_names(experiment, view, records)
         view = view.model_copy(update={"published": view.published and (experiment.published or view.published)})
         view = _changed(view, changes or View())
         if not all(view.where.values()):
             continue
         try:
             part = build_report(
-                records, view, list_gaps=list_gaps, order=manifest.methods, mixes_precisions=manifest.is_matched
+                records,
+                view,
+                list_gaps=list_gaps,
+                order=manifest.methods,
+                mixes_precisions=manifest.is_matched,
+                awaited=awaited,
             )
         except MixedHardware as reason:
             log.warning("A table of %s is left out. %s", experiment.name, reason)
@@ -144,6 +150,17 @@ def experiment_report(manifest: Manifest, runs_dir: Path, changes: View | None =
         for note in (*manifest.notes, *commands):
             log.warning("%s", note)
     return report
+
+
+def awaited_names(experiment: Experiment, view: View, records: Sequence[Record]) -> list[str]:
+    """What one of its tables names that may come only with runs that are missing: their options, or the baseline."""
+    names = []
+    for group in GROUPS:
+        planned = experiment.values_of(group)
+        if unrun := [name for name in planned if not any(matches(record, {group: [name]}) for record in records)]:
+            named = [*view.axes, *view.choose, *view.where, view.plot_along, view.baseline]
+            names += [name for name in named if name and (name in unrun or name.startswith(f"{group}."))]
+    return names
 
 
 def _notes_under(sheet: Sheet, view: View, manifest: Manifest, records: Sequence[Record]) -> list[str]:

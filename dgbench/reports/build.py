@@ -1,6 +1,6 @@
 """From records and a view to a report: filter, choose, pool the seeds, compare, arrange."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
@@ -72,7 +72,13 @@ class Report:
 
 
 def build_report(
-    records: Sequence[Record], view: View, *, list_gaps: bool, order: Sequence[str] = (), mixes_precisions: bool = False
+    records: Sequence[Record],
+    view: View,
+    *,
+    list_gaps: bool,
+    order: Sequence[str] = (),
+    mixes_precisions: bool = False,
+    awaited: Collection[str] = (),
 ) -> Report:
     """With `list_gaps`, held-out domains without a run get a column too. `order` is that of the methods.
 
@@ -82,7 +88,7 @@ def build_report(
     records = [record for record in records if record.targets]  # target=none has nothing for a table
     report = Report()
     if records:
-        check_view(records, view)
+        check_view(records, view, awaited)
         records = _selected(records, view)
         tasks = list(grouped(records, headline).values())
         for alike in [each for each in tasks if _has_a_metric_of(view, each)] or tasks:
@@ -147,7 +153,8 @@ def _baseline(name: str, records: Sequence[Record]) -> str:
     return "ERM" if name == "erm" and name not in methods and "ERM" in methods else name
 
 
-def check_view(records: Sequence[Record], view: View) -> None:
+def check_view(records: Sequence[Record], view: View, awaited: Collection[str] = ()) -> None:
+    """`awaited` are the keys and methods that it may name although no run has them yet."""
     recorded = dict.fromkeys(name for record in records for score in record.scores.values() for name in score.metrics)
     _require("metric", view.metric, [*(recorded or _METRICS), VAL_ACCURACY, *COSTS, AUTO])
     kinds = {
@@ -161,7 +168,7 @@ def check_view(records: Sequence[Record], view: View) -> None:
         ): record
         for record in records
     }.values()
-    keys = list(dict.fromkeys([*GROUPS, *(key for record in kinds for key in flat(record.config))]))
+    keys = list(dict.fromkeys([*GROUPS, *(key for record in kinds for key in flat(record.config)), *awaited]))
     _require("key", [*view.axes, view.plot_along] if view.plot_along else view.axes, [*_ONLY_AXES, *keys])
     _require("key", view.choose, keys[len(GROUPS) :])
     _require("key", view.where, [*keys, *dict.fromkeys(key for record in records for key in code_settings(record))])
@@ -172,7 +179,7 @@ def check_view(records: Sequence[Record], view: View) -> None:
     if view.ablation and view.rows != ("method",):
         raise UserError("ablation=true has a line for each method and its settings. Leave out rows.")
     methods = dict.fromkeys(record.method for record in records)
-    if view.baseline not in (None, View().baseline, *methods):
+    if view.baseline not in (None, View().baseline, *methods, *awaited):
         raise UserError(f"baseline={view.baseline} has no run. {suggest(str(view.baseline), methods)}")
 
 

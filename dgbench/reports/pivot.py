@@ -101,7 +101,7 @@ def _grid(cells: pd.DataFrame, view: View) -> pd.DataFrame:
     names_methods = "method" not in view.axes and cells.method.nunique() > 1
     labels = []
     for row, position in zip(cells.row, _positions(cells, view.rows), strict=True):
-        method = [row.method] if names_methods else []
+        method = [row.method] if names_methods or set(position) == {_ABSENT} else []
         others = {key: value for key, value in (row.varied | of_setups[row.setup]).items() if key not in shown}
         labels.append((*method, *position, *as_settings(others)))
     grid = cells.assign(label=pd.Series(labels, cells.index), heading=_positions(cells, view.column_keys))

@@ -86,3 +86,8 @@ def test_the_records_of_the_papers_recipes_have_the_ids_that_their_command_gives
     done = sum((each["recipe"], each["precision"]) == ("csu_pacs", "bf16") for each in configs)
     assert done >= 3
     assert re.search(rf"total +12 +{done} +{12 - done} ", out)
+
+
+def test_a_figure_of_which_only_the_baseline_has_run_is_shown_with_its_gaps(dgbench):
+    out = dgbench.ok("report", "experiment=csu_fig5", f"runs_dir={RUNS}", "format=markdown").out
+    assert ("| ERM | 78.5 |" in out, "No run yet of csu." in out) == (True, True)
