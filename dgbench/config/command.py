@@ -81,7 +81,7 @@ def run_command(
 ) -> None:
     words = sys.argv[1:]
     show_messages()
-    if isinstance(sys.stdout, io.TextIOWrapper):  # the locale's encoding may lack a letter of a user's names
+    if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.encoding != "utf-8":  # it may lack a user's letters
         sys.stdout.reconfigure(encoding="utf-8", errors=sys.stdout.errors)
     signal.signal(signal.SIGTERM, _terminate)
     try:
