@@ -4,7 +4,7 @@ import logging
 import re
 import shlex
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import ClassVar, Self
@@ -41,7 +41,7 @@ class Group(BaseModel):
     records: list[str]
 
 
-def _as_groups(records: Iterable[tuple[Point, str]]) -> list[Group]:
+def as_groups(records: Iterable[tuple[Point, str]]) -> list[Group]:
     """One for each grid, with each of its records once."""
     groups: dict[tuple[int, tuple[str, ...]], dict[str, None]] = defaultdict(dict)
     for point, path in records:
@@ -80,11 +80,13 @@ class Manifest(Stored):
             experiment=plan.experiment,
             budget=budget,
             methods=list(dict.fromkeys(run.settings.method.name for run in plan.all_runs)),
-            groups=_as_groups((point, path_of(run)) for point, runs in trained for run in runs),
+            groups=as_groups((point, path_of(run)) for point, runs in trained for run in runs),
             command=command,
             notes=[f"{name} is left out, because its data is absent or incomplete." for name in plan.lacking],
             without_oracle={
-                path_of(run): path_of(_without_oracle(run)) for run in plan.all_runs if run.settings.eval.oracle
+                path_of(run): path_of(variant(run, run.settings.precision, oracle=False))
+                for run in plan.all_runs
+                if run.settings.eval.oracle
             },
         )
 
@@ -94,9 +96,9 @@ class Manifest(Stored):
     def replace_stored(self, runs_dir: Path) -> None:
         path = experiment_folder(runs_dir, self.experiment.name) / self.budget / NAME
         earlier = read_if_whole(Manifest, path)
-        if earlier and (dropped := earlier.records() - self.records() - set(self.without_oracle.values())):
+        if earlier and (dropped := earlier.records() - self.with_stand_ins()):
             log.warning(
-                f"The tables of {self.experiment.name} will leave out {len(dropped)} records that they had. "
+                f"The tables in {path.parent} will leave out {len(dropped)} records that they had. "
                 f"The runs are kept, and this brings them back: {earlier.command_in(runs_dir)}"
             )
         self.save(path)
@@ -104,12 +106,16 @@ class Manifest(Stored):
     def records(self) -> set[str]:
         return {path for group in self.groups for path in group.records}
 
+    def with_stand_ins(self) -> set[str]:
+        """Every record that its tables may show."""
+        return self.records() | set(self.without_oracle.values())
+
     def file_of(self, record: str, runs_dir: Path) -> Path:
         return _copy_of(record, self.folder) if self.folder else runs_dir / record
 
     def save_with_records(self, runs_dir: Path, folder: Path) -> None:
         """So that the folder alone gives the tables, and says how to train their runs."""
-        wanted = self.records() | set(self.without_oracle.values())
+        wanted = self.with_stand_ins()
         copies = {_copy_of(each, folder): runs_dir / each for each in wanted if (runs_dir / each).is_file()}
         for copy, original in copies.items():
             write_atomically(copy, _OWN_FOLDER.sub(b'"--config-dir=."', original.read_bytes()))
@@ -125,7 +131,7 @@ def manifests_under(folder: Path, runs_dir: Path) -> list[Manifest]:
             manifest = Manifest.load(file)
         except DamagedFile as reason:
             raise UserError(f"{file} is {reason}. Repeat `dgbench reproduce`, which writes it anew.") from None
-        if not any((runs_dir / each).is_file() for each in (*manifest.records(), *manifest.without_oracle.values())):
+        if not any((runs_dir / each).is_file() for each in manifest.with_stand_ins()):
             manifest.folder = file.parent
         manifests.append(manifest)
     return manifests
@@ -140,9 +146,15 @@ def manifests_of(name: str, runs_dir: Path) -> list[Manifest]:
     return [each for each in manifests_under(runs_dir, runs_dir) if each.experiment.name == name] if is_alone else []
 
 
-def _without_oracle(run: Run) -> Run:
-    evaluation = run.settings.eval.model_copy(update={"oracle": False})
-    return replace(run, settings=run.settings.model_copy(update={"eval": evaluation}))
+def is_a_supplement(manifests: Sequence[Manifest], runs_dir: Path) -> bool:
+    """Whether they are of a folder that was handed on, which shows exactly its own runs."""
+    return bool(manifests) and not (runs_dir / "experiments").is_dir()
+
+
+def variant(run: Run, precision: str, oracle: bool) -> Run:
+    """Another run that fills the same cell."""
+    evaluation = run.settings.eval.model_copy(update={"oracle": oracle})
+    return replace(run, settings=run.settings.model_copy(update={"precision": precision, "eval": evaluation}))
 
 
 def _copy_of(record: str, folder: Path) -> Path:
@@ -167,8 +179,9 @@ class Match:
 class Finder:
     """Finds an experiment's records by their settings, among runs that other commands or people have trained."""
 
-    def __init__(self, runs_dir: Path, settings_of: SettingsOf) -> None:
-        self._runs_dir, self._settings_of = runs_dir, settings_of
+    def __init__(self, runs_dir: Path, settings_of: SettingsOf, preferred: Collection[str] = ()) -> None:
+        """`preferred` are records that win over others of their settings, which may be of older data."""
+        self._settings_of, self._preferred = settings_of, preferred
         self._records: dict[tuple[object, ...], list[tuple[str, Record]]] = defaultdict(list)
         for path in sorted(runs_dir.rglob(RECORD_NAME)):
             for record in load_records([path]):
@@ -179,7 +192,7 @@ class Finder:
         """One for each score that the experiment asks for."""
         points = expand(experiment, {"budget": [budget]}) if experiment.trains else []
         planned = runs_at_points(experiment, points, self._settings_of, expected_runs)
-        return [self._match(point, run) for point, runs in planned for run in runs]
+        return [self.match(point, run) for point, runs in planned for run in runs]
 
     def manifest(self, experiment: Experiment, budget: str, command: Sequence[str]) -> Manifest | None:
         """None if it has no record here. `command` reproduces it."""
@@ -194,21 +207,25 @@ class Finder:
             experiment=experiment,
             budget=budget,
             methods=list(dict.fromkeys(match.run.settings.method.name for match in matches)),
-            groups=_as_groups((match.point, match.path) for match in matches),
+            groups=as_groups((match.point, match.path) for match in matches),
             command=command_line([*command, *changes]),
             is_matched=True,
         )
 
-    def _match(self, point: Point, run: ExpectedRun) -> Match:
+    def match(self, point: Point, run: ExpectedRun) -> Match:
         settings = run.settings
         candidates = self._records.get((settings.dataset.name, settings.method.name, settings.seed, *run.sources), [])
         if found := [(path, record) for path, record in candidates if _is_of(record, run)]:
-            return Match(point, run, *min(found, key=lambda pair: _precedence(pair[1], settings)))
+            return Match(
+                point, run, *min(found, key=lambda pair: _precedence(pair[1], settings, pair[0] in self._preferred))
+            )
         folder = RunFolder.of(Path(), settings.dataset.name, settings.method.name, run.id)
         return Match(point, run, folder.record(run.score_id).as_posix(), None)
 
 
 def _is_of(record: Record, run: ExpectedRun) -> bool:
+    if (record.run_id, record.score_id) == (run.id, run.score_id):
+        return True
     wanted = flat(run.settings.as_config())
     # A record that is older than a key has its neutral value.
     recorded = flat(record.config)
@@ -225,8 +242,8 @@ def _as_json(value: object) -> object:
     return list(value) if isinstance(value, tuple) else value
 
 
-def _precedence(record: Record, settings: Settings) -> tuple[object, ...]:
+def _precedence(record: Record, settings: Settings, is_preferred: bool) -> tuple[object, ...]:
     """Of several records for one cell: a finished one, the closest to the experiment, the first. Never the best."""
     config = record.config
     departures = config["eval"]["oracle"] != settings.eval.oracle, config["precision"] != settings.precision
-    return record.status not in FINISHED, *departures, record.provenance.get("finished", 0)
+    return record.status not in FINISHED, *departures, not is_preferred, record.provenance.get("finished", 0)

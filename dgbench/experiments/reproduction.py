@@ -113,7 +113,7 @@ class Reproduction:
         runs = [run for job in jobs for run in job]
         launcher = Launcher.of(self._composer, under(self._command.keys, "hydra"))
         if options.verify:
-            return [], self._verify(plans, runs, launcher)
+            return [], self._verify(plans, launcher)
         launch = Launch(runs, launcher, self._started)
         manifests = [Manifest.of(plan, self.runs_dir, options.budget, _repeated(self._command)) for plan in plans]
         self._own_files = supplement.own_files(runs, self._composer)
@@ -129,23 +129,23 @@ class Reproduction:
         table = pd.concat([each for each in tables if len(each)] or tables, ignore_index=True)
         return runs, table
 
-    def _verify(self, plans: Sequence[Plan], runs: Sequence[Run], launcher: Launcher) -> pd.DataFrame:
+    def _verify(self, plans: Sequence[Plan], launcher: Launcher) -> pd.DataFrame:
+        def manifest_of(plan: Plan) -> Manifest:
+            return Manifest.of(plan, self._training_dir, self._options.budget, "")
+
         trained = [plan for plan in plans if plan.experiment.trains and plan.runs]
-        fresh = [Manifest.of(plan, self._training_dir, self._options.budget, "") for plan in trained]
-        stored = [verification.stored_twin(each, self.runs_dir, self._settings) for each in fresh]
-        if not stored:
+        if not trained:
             raise UserError("This experiment trains nothing, so there is nothing to verify. Leave out verify=true.")
-        finished = {
-            self._training_dir / path
-            for old, new in zip(stored, fresh, strict=True)
-            for path in verification.finished_records(old, new, self.runs_dir)
-        }
-        Launch([run for run in runs if run.folder.record(run.score_id) in finished], launcher, self._started).run()
-        tables = []
-        for old, new in zip(stored, fresh, strict=True):
-            reports = experiment_report(old, self.runs_dir), experiment_report(new, self._training_dir)
+        twins = [verification.stored_twin(plan, manifest_of(plan), self.runs_dir, self._settings) for plan in trained]
+        runs = [run for stored, plan in twins for run in verification.finished_runs(stored, plan, self.runs_dir)]
+        Launch([run for job in as_jobs(runs) for run in job], launcher, self._started).run()
+        tables, verified = [], {(run.id, run.score_id) for run in runs}
+        for stored, plan in twins:
+            again = manifest_of(plan).model_copy(update={"is_matched": stored.is_matched})
+            reports = experiment_report(stored, self.runs_dir), experiment_report(again, self._training_dir)
             tables.append(verification.compared(*reports))
-            print_sheets([verification.as_sheet(tables[-1], old.experiment.name)])
+            left_out = [run for run in plan.all_runs if (run.id, run.score_id) not in verified]
+            print_sheets([verification.as_sheet(tables[-1], stored.experiment.name, left_out)])
         shutil.rmtree(self._training_dir)
         return pd.concat(tables, ignore_index=True)
 

@@ -1,12 +1,14 @@
 """Whether training an experiment's runs again gives the cells of its stored tables."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
 
-from dgbench.common.errors import UserError
-from dgbench.experiments.manifest import Finder, Manifest, manifests_of
-from dgbench.experiments.planning import SettingsOf
+from dgbench.common.errors import UserError, listing
+from dgbench.experiments.manifest import Finder, Manifest, as_groups, is_a_supplement, manifests_of, variant
+from dgbench.experiments.planning import ExpectedRun, Plan, SettingsOf
 from dgbench.reports.build import Report
 from dgbench.reports.cells import Cell, number, with_runs
 from dgbench.reports.costs import COSTS
@@ -14,43 +16,60 @@ from dgbench.reports.sheet import Entry, Line, Sheet
 from dgbench.reports.view import SPLITS
 from dgbench.runs.folder import read_if_whole
 from dgbench.runs.record import FINISHED, POOLED, Record
+from dgbench.training.plan import Run
 
 MATCHES, DIFFERS, NOT_TRAINED = "matches", "differs", "not trained again"
 _COLUMNS = ("dataset", "row", "target", "rule", "metric", "stored", "again", "verdict")
 
 
-def stored_twin(planned: Manifest, runs_dir: Path, settings_of: SettingsOf) -> Manifest:
-    """The stored experiment that these runs can verify."""
-    name, manifests = planned.experiment.name, manifests_of(planned.experiment.name, runs_dir)
-    if not manifests:
-        command = ["dgbench", "reproduce", f"experiment={name}"]
-        found = Finder(runs_dir, settings_of).manifest(planned.experiment, planned.budget, command)
-        manifests = [found] if found else []
-    if not manifests:
-        raise UserError(f"{runs_dir} holds no results of {name} to verify. Set runs_dir to the folder that has them.")
+def stored_twin(plan: Plan, planned: Manifest, runs_dir: Path, settings_of: SettingsOf) -> tuple[Manifest, Plan]:
+    """The stored records that a plan asks to verify, and the plan with each run as its record was trained."""
+    name, paths = planned.experiment.name, planned.records()
+    manifests = manifests_of(name, runs_dir)
+    finder = Finder(runs_dir, settings_of, paths)
+    matches = [(run, finder.match(point, ExpectedRun.of(run))) for point, runs in plan.runs for run in runs]
+    found = set() if is_a_supplement(manifests, runs_dir) else {match.path for _, match in matches if match.record}
     for stored in manifests:
-        if any(stored.file_of(record, runs_dir).is_file() for record in stored.records() & planned.records()):
-            # Other people's cells, which were found by their settings, are not this command's to answer for.
-            return stored.model_copy(update={"groups": planned.groups}) if stored.is_matched else stored
+        shared = stored.records() & paths
+        if found <= shared and any(stored.file_of(path, runs_dir).is_file() for path in shared):
+            return stored, plan
+    if found:
+        groups = as_groups((match.point, match.path) for _, match in matches)
+        twins = [(match.point, [_as_trained(run, match.record)]) for run, match in matches]
+        # Rows may mix precisions, unless the plan itself sets them side by side.
+        mixes = len({run.settings.precision for run in plan.all_runs}) == 1
+        return planned.model_copy(update={"groups": groups, "is_matched": mixes}), replace(plan, runs=twins)
+    if not manifests:
+        raise UserError(
+            f"{runs_dir} holds no results of {name} with these settings. "
+            "Set runs_dir to the folder that has them, and give the keys that they were trained with."
+        )
     raise UserError(
         f"None of these runs of {name} is among the stored ones, so the settings, the data or the code differ. "
         f"The stored command, to which you add verify=true, is: {manifests[0].command_in(runs_dir)}"
     )
 
 
-def finished_records(stored: Manifest, planned: Manifest, runs_dir: Path) -> set[str]:
-    """Those of the planned runs that are worth training again. The others have nothing to be compared with."""
-    statuses = {
-        path: record.status
-        for path in stored.records() & planned.records()
-        if (record := read_if_whole(Record, stored.file_of(path, runs_dir)))
-    }
-    if "done" not in statuses.values():
+def _as_trained(run: Run, record: Record | None) -> Run:
+    return variant(run, record.config["precision"], record.config["eval"]["oracle"]) if record else run
+
+
+def finished_runs(stored: Manifest, plan: Plan, runs_dir: Path) -> list[Run]:
+    """Those that are worth training again. The others have nothing to be compared with."""
+    records = filter(None, (read_if_whole(Record, stored.file_of(path, runs_dir)) for path in stored.records()))
+    statuses = {(record.run_id, record.score_id): record.status for record in records}
+    runs = [(run, statuses.get((run.id, run.score_id))) for run in plan.all_runs]
+    if statuses and not any(status for _, status in runs):
+        raise UserError(
+            f"The stored runs of {stored.experiment.name} have these settings, but other data or initial weights, "
+            "so they cannot be verified here. Use the same data_root and weights."
+        )
+    if all(status != "done" for _, status in runs):
         raise UserError(
             f"None of these runs of {stored.experiment.name} has a stored score, so there is nothing to verify. "
             "Finish them first, with the same command without verify=true."
         )
-    return {path for path, status in statuses.items() if status in FINISHED}
+    return [run for run, status in runs if status in FINISHED]
 
 
 def compared(stored: Report, again: Report) -> pd.DataFrame:
@@ -66,7 +85,7 @@ def compared(stored: Report, again: Report) -> pd.DataFrame:
     return cells[[*_COLUMNS, "decimals"]].reset_index(drop=True)
 
 
-def as_sheet(cells: pd.DataFrame, name: str) -> Sheet:
+def as_sheet(cells: pd.DataFrame, name: str, left_out: Sequence[Run]) -> Sheet:
     def text(value: str | float, cell: Cell) -> str:
         if isinstance(value, str):
             return value
@@ -83,7 +102,10 @@ def as_sheet(cells: pd.DataFrame, name: str) -> Sheet:
             "names. Elsewhere, expect about the difference between two seeds."
         )
     if NOT_TRAINED in counts:
-        notes.append("The cells that were not trained again are of other runs than this command names.")
+        notes.append("The cells that were not trained again are of other runs than this command trained.")
+    if left_out:
+        runs = listing(left_out, separator="; ")
+        notes.append(f"Not verified, for lack of a finished record on the same data and weights: {runs}.")
     return Sheet(f"{name}: the stored cells, and those of training again", "", list(_COLUMNS), lines, notes)
 
 
