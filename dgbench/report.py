@@ -8,7 +8,7 @@ runs_dir     where the runs are (default: DGBENCH_RUNS, else ./runs)
 format       terminal, markdown, csv, latex or html (default: by the output's suffix, else terminal)
 output       a file to write, instead of standard output
 bare         true writes only LaTeX's tabular, and figures without title and small print
-experiment   the tables of this experiment, as `dgbench reproduce` last planned it
+experiment   the tables of this experiment: of every run that has its settings, and of its last `dgbench reproduce`
 rule         which epoch is scored: source_val (default), last, oracle (selected on test data), or all;
              or DomainBed's training_domain, leave_one_domain_out or test_domain (selected on test data)
 error        what follows ±: deviation (default), or domainbed for its standard error

@@ -16,7 +16,7 @@ from dgbench.config.command import Command
 from dgbench.config.composer import Composer
 from dgbench.config.keys import each_of, require_single_values, under
 from dgbench.experiments.definition import Experiment, load_experiment
-from dgbench.experiments.manifest import Finder, Group, Manifest, manifests_of, manifests_under
+from dgbench.experiments.manifest import Finder, Group, Manifest, is_a_supplement, manifests_of, manifests_under
 from dgbench.reports.build import Report, build_report
 from dgbench.reports.choice import choose
 from dgbench.reports.costs import MixedHardware
@@ -189,16 +189,25 @@ def _changed(view: View, changes: View) -> View:
 
 
 def stored_report(name: str, composer: Composer, runs_dir: Path, changes: View) -> Report:
-    """Of every budget at which the experiment was run. Failing that, of the runs that have its settings; and failing
-    those, the published tables alone.
+    """Of the runs that `reproduce` last planned at each budget, and of all others that have the experiment's settings.
+    Without any, the published tables alone.
     """
-    budgets = changes.where.get("budget")
-    if manifests := [each for each in manifests_of(Path(name).stem, runs_dir) if not budgets or each.budget in budgets]:
-        return joined_report(manifests, runs_dir, changes)
-    own_dirs = composer.config_dirs
-    experiment, finder = load_experiment(name, own_dirs), Finder(runs_dir, composer.settings)
+    budgets, own_dirs = changes.where.get("budget"), composer.config_dirs
+    stored = [each for each in manifests_of(Path(name).stem, runs_dir) if not budgets or each.budget in budgets]
+    if is_a_supplement(stored, runs_dir):
+        return joined_report(stored, runs_dir, changes)
+    finder = Finder(runs_dir, composer.settings, {path for each in stored for path in each.records()})
     words = ["dgbench", "reproduce", f"experiment={as_value(name)}", *(f"--config-dir={each}" for each in own_dirs)]
-    if manifests := [found for each in budgets or ["paper"] if (found := finder.manifest(experiment, each, words))]:
+    try:
+        experiment, manifests = load_experiment(name, own_dirs), []
+        for budget in budgets or sorted({"paper", *(each.budget for each in stored)}):
+            planned = [each for each in stored if each.budget == budget]
+            manifests += _covering(planned, finder.manifest(experiment, budget, words), runs_dir)
+    except UserError:
+        if not stored:
+            raise
+        manifests = stored  # these need neither the experiment's file nor its --config-dir
+    if manifests:
         return joined_report(manifests, runs_dir, changes)
     absence = f"{runs_dir} has no runs of {experiment.name}. To make them: {command_line(in_runs_dir(words, runs_dir))}"
     if not experiment.published:
@@ -207,12 +216,29 @@ def stored_report(name: str, composer: Composer, runs_dir: Path, changes: View) 
     return Report(experiment.title, printed=sources_named(experiment.published))
 
 
+def _covering(planned: list[Manifest], found: Manifest | None, runs_dir: Path) -> list[Manifest]:
+    """The fewest that show every record, of those that were planned and those that were found by their settings."""
+    shown = {path for each in planned for path in each.with_stand_ins()}
+    if not found or not any((runs_dir / path).is_file() for path in found.records() - shown):
+        return planned
+    return [found, *(each for each in planned if not each.records() <= found.records())]
+
+
 def joined_report(manifests: Sequence[Manifest], runs_dir: Path, changes: View) -> Report:
     name = manifests[0].experiment.name
     searches = any(group.searched for each in manifests for group in each.groups)
     if searches and "choose_by" in changes.model_fields_set:
         raise UserError(f"{name} chooses among its trials as its own file says. Set choose_by there, and reproduce it.")
-    report, *others = (experiment_report(each, runs_dir, changes) for each in manifests)
+    if changes.where:  # one that the filter leaves empty is no mistake while another has such runs
+        fitting = [
+            each for each in manifests if any(matches(run, changes.where) for run in _records(each, runs_dir)[0])
+        ]
+        manifests = fitting or manifests
+    report, *others = parts = [experiment_report(each, runs_dir, changes) for each in manifests]
+    for manifest, part in zip(manifests, parts, strict=True):
+        if not manifest.is_matched and any(each.is_matched and each.budget == manifest.budget for each in manifests):
+            for sheet in part.sheets:  # or it would look like the table before it
+                sheet.commands.append(f"These are the runs of: {manifest.command_in(runs_dir)}")
     for other in others:
         report.extend(other)
     if not report.all_sheets and not any(_records(each, runs_dir)[0] for each in manifests):
