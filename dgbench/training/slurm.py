@@ -49,15 +49,21 @@ class _OnANode(submitit.helpers.Checkpointable):
         faulthandler.enable()
         try:
             stop_at_signals()
-            job.run()
-        except KeyboardInterrupt:
+            _run_until_requeued(job)
+        except KeyboardInterrupt:  # which may also come just after a requeuing
             job.note_end("stopped", STOPPED)
             while True:  # for the warning that may follow a pre-emption's SIGTERM, or else the kill
                 signal.pause()
-        except SystemExit as end:
-            if end.code == _REQUEUED:
-                job.note_end("stopped", "Slurm has requeued its job, which will resume it")
-            raise
+
+
+def _run_until_requeued(job: Job) -> None:
+    try:
+        job.run()
+    except SystemExit as end:
+        if end.code == _REQUEUED:
+            signal.signal(signal.SIGTERM, signal.SIG_IGN)  # Slurm sends one at once, and the job is ending anyway
+            job.note_end("stopped", "Slurm has requeued its job, which will resume it")
+        raise
 
 
 def run_on_slurm(jobs: Sequence[Job], keys: Mapping[str, Any], runs_dir: Path) -> None:

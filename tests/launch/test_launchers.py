@@ -218,6 +218,7 @@ def test_a_job_that_times_out_is_requeued_and_resumes(dgbench, small, gate, slur
     assert result.code == 0, result.err
     log = training_log(dgbench, result)
     assert "this job is timed-out" in log
+    assert "Traceback" not in log
     assert "Bypassing sacct" not in result.out
     assert (log.count("  epoch 1/"), log.count("resuming after epoch 1")) == (1, 1)
 
