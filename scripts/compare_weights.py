@@ -79,6 +79,8 @@ _BRANCHES = {
     "plug_in": "train --config-dir=own method=style_drift",
 }
 
+#: In so short a run, 0.1 never switches a penalty on by itself. It fits a head as today only with frozen statistics.
+_ON_BOTH_SIDES = {"irm": "method.anneal=3", "vrex": "method.anneal=3", "probe_first": "train.freeze_bn=true"}
 #: The changelog's steps that repeat a run of 0.1.
 _AS_IN_0_1 = {
     "eqrm": "method.select_early=true",
@@ -209,8 +211,7 @@ def compare(commit: str, cases: Cases, scratch: Path, keep: Path | None = None) 
     code = unpack(commit, scratch / "code")
     full_name = subprocess.check_output(["git", "rev-parse", commit], cwd=CHECKOUT, text=True).strip()
     ours, theirs = scratch / "checkout", (keep or scratch) / full_name
-    # In so short a run, 0.1 never switches their penalty on by itself.
-    cases = {name: [*words, "method.anneal=3"] if name in ("irm", "vrex") else words for name, words in cases.items()}
+    cases = {name: [*words, *_ON_BOTH_SIDES.get(name, "").split()] for name, words in cases.items()}
     train(code, cases, theirs)
     accepted = {name: words for name, words in cases.items() if _outcome(theirs, name)["status"] in (0, 1)}
     redefined = set()
