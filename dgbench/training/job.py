@@ -112,7 +112,7 @@ def stop_at_signals() -> None:
 
     def stop(number: int, frame: FrameType | None) -> NoReturn:
         for each in _SIGNALS:
-            signal.signal(each, signal.SIG_IGN)
+            signal.signal(each, lambda *_: None)  # under SIG_IGN, one that is already pending prints a traceback
         raise KeyboardInterrupt
 
     for each in _SIGNALS:

@@ -2,6 +2,8 @@ import errno
 import os
 import re
 import signal
+import subprocess
+import sys
 import time
 import uuid
 from unittest.mock import Mock
@@ -10,7 +12,7 @@ import pytest
 
 from dgbench.runs.folder import RunFolder
 from dgbench.training.job import Job
-from tests.support.commands import wait_until
+from tests.support.commands import CHECKOUT, wait_until
 from tests.support.held import Gate
 from tests.support.slurm import Slurm
 
@@ -167,6 +169,29 @@ def test_sigterm_and_ctrl_c_stop_the_jobs_too(dgbench, sweep, gate, launcher, se
     assert "Traceback" not in result.err
     wait_for_other_processes(lambda: statuses(dgbench, 2) == ["stopped"] * 2)
     assert all("stopped by a signal" in error for error in errors(dgbench))
+
+
+_TWO_SIGNALS_AT_ONCE = """
+import signal
+import subprocess
+import sys
+from dgbench.training.job import stop_at_signals
+
+stop_at_signals()
+both = signal.SIGINT, signal.SIGTERM
+signal.pthread_sigmask(signal.SIG_BLOCK, both)
+for each in both:
+    signal.raise_signal(each)
+try:
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, both)
+except KeyboardInterrupt:
+    print("stopped")
+"""
+
+
+def test_a_job_that_gets_ctrl_c_and_its_commands_sigterm_at_once_stops_quietly():
+    done = subprocess.run([sys.executable, "-c", _TWO_SIGNALS_AT_ONCE], capture_output=True, text=True, cwd=CHECKOUT)
+    assert (done.stdout, done.stderr) == ("stopped\n", "")
 
 
 @pytest.mark.slow
