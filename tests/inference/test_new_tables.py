@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 
 from tests.support.commands import CHECKOUT
-from tests.support.shapes import quick, write_shapes
+from tests.support.shapes import TASKS, quick, write_shapes
 from tests.support.trees import CLASSES, write_tree
 
 
@@ -77,6 +77,17 @@ def test_a_mark_for_missing_is_not_scored_as_a_number(dgbench, scores):
     record = dgbench.record()
     line = scores(f"run={record['run_id']}", table[table.domain == "c"])
     assert (line["images"], line["mae"]) == (6, pytest.approx(record["scores"]["source_val"]["metrics"]["mae"]))
+
+
+@pytest.mark.parametrize("path", ["shapes/metadata.csv", "shapes"])
+def test_a_table_of_only_paths_and_the_runs_label_columns_is_scored(dgbench, path):
+    table = write_shapes(dgbench.folder / "shapes", count=8)
+    dgbench.train(*quick("shapes/list.csv", 1), *TASKS["multilabel"])
+    table.loc[table.domain == "c", ["path", "square", "bar"]].to_csv("shapes/metadata.csv", index=False)
+    run, one_domain = f"run={dgbench.record()['run_id']}", "dataset.columns.domain=none"
+    dgbench.ok("evaluate", run, "dataset=folder", f"dataset.path={path}", one_domain, "output=scores.csv")
+    (line,) = pd.read_csv("scores.csv").to_dict("records")
+    assert (line["images"], "auroc/square" in line) == (8, True)
 
 
 def test_a_run_on_a_table_of_masks_is_scored_on_a_folder_of_them(dgbench):

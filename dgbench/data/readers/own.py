@@ -80,21 +80,25 @@ def read(
 
 def inherited_options(path: Path, given: Mapping[str, Any], earlier: Mapping[str, Any]) -> dict[str, Any]:
     """`given`, and what a finished run was told of its own data, as far as that bears on the data at `path`."""
-    options = {key: earlier[key] for key in ("splits", "labels_are_classes", "lookalikes") if key in earlier} | {
-        **given
-    }
+    options = {key: earlier[key] for key in ("splits", "labels_are_classes", "lookalikes") if key in earlier}
+    options.update(given)
+    if not earlier.keys() & {"columns", "missing"}:
+        return options
     tables = _find_metadata(path, given.get("ignore", ()))[1] if path.is_dir() else [path]
-    if not (earlier.keys() & {"columns", "missing"} and tables and tables[0].is_file()):
+    if not tables or not tables[0].is_file():
         return options
     own, encoding = given.get("columns", {}), given.get("encoding")
     titles = dict(manifest.titles_that_fit(tables[0], earlier.get("columns", {}), encoding))
     if "label" in own:
         titles.pop("mask", None)  # which is another name for that column
-    how = TableOptions(titles | own, encoding=encoding)
-    if manifest.describes_images(manifest.open_table(tables[0], how), how):  # and not just their captions
-        options |= {"columns": how.columns} if how.columns else {}
-        if "missing" in earlier:
-            options.setdefault("missing", earlier["missing"])
+    if columns := titles | own:
+        options["columns"] = columns
+    how = TableOptions(encoding=encoding)
+    # A folder's metadata may be mere captions, and then the folders are read.
+    if "missing" in earlier and (
+        columns or path.is_file() or manifest.describes_images(manifest.open_table(tables[0], how), how)
+    ):
+        options.setdefault("missing", earlier["missing"])
     return options
 
 
