@@ -185,7 +185,8 @@ def require_replaceable(key: str, output: Path | None, datasets: Sequence[Path |
     if output is None or not output.exists():
         return
     inputs = [path.expanduser() for path in datasets if path and path.expanduser().exists()]
-    if any(map(output.samefile, inputs)):
+    # Readers find a metadata.csv without being told, so it is spared wherever it lies.
+    if output.name.lower() == "metadata.csv" or any(map(output.samefile, inputs)):
         raise UserError(f"{key}={output} would replace the dataset's own list. Name another file.")
     with output.open("rb") as file:
         header = file.readline()
