@@ -26,9 +26,11 @@ def stored_twin(plan: Plan, planned: Manifest, runs_dir: Path, settings_of: Sett
     """The stored records that a plan asks to verify, and the plan with each run as its record was trained."""
     name, paths = planned.experiment.name, planned.records()
     manifests = manifests_of(name, runs_dir)
-    finder = Finder(runs_dir, settings_of, paths)
-    matches = [(run, finder.match(point, ExpectedRun.of(run))) for point, runs in plan.runs for run in runs]
-    found = set() if is_a_supplement(manifests, runs_dir) else {match.path for _, match in matches if match.record}
+    matches = []
+    if not is_a_supplement(manifests, runs_dir):
+        finder = Finder(runs_dir, settings_of, paths)
+        matches = [(run, finder.match(point, ExpectedRun.of(run))) for point, runs in plan.runs for run in runs]
+    found = {match.path for _, match in matches if match.record}
     for stored in manifests:
         shared = stored.records() & paths
         if found <= shared and any(stored.file_of(path, runs_dir).is_file() for path in shared):
