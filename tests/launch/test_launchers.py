@@ -173,8 +173,6 @@ def test_sigterm_and_ctrl_c_stop_the_jobs_too(dgbench, sweep, gate, launcher, se
 
 _TWO_SIGNALS_AT_ONCE = """
 import signal
-import subprocess
-import sys
 from dgbench.training.job import stop_at_signals
 
 stop_at_signals()
