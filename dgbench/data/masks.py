@@ -1,35 +1,23 @@
-"""A domain's masks: checked against its images, with one reading of their values for all of them."""
+"""A domain's masks, with one reading of their values as classes for all of them."""
 
 import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import combinations
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
-from pydantic import BaseModel
 
-from dgbench.common.console import counting
 from dgbench.common.errors import UserError, caution, listing
 from dgbench.common.hashing import hash_value
 from dgbench.common.settings import DatasetSettings
 from dgbench.data.annotations import Annotations, Cells
 from dgbench.data.cache import cached_array, decoded
-from dgbench.data.decoder import Decoding, UnreadableImage, reading_of
+from dgbench.data.decoder import Decoding
 from dgbench.data.images import ImageFiles, Images, Indices, Pixels
-from dgbench.data.mask_values import (
-    COLOUR,
-    LARGEST_ID,
-    Sorting,
-    Tally,
-    as_text,
-    as_value,
-    distance,
-    nearest_class,
-    read_mask,
-)
+from dgbench.data.mask_survey import APART, DRIFT, Survey, survey_of
+from dgbench.data.mask_values import COLOUR, LARGEST_ID, as_text, as_value, distance, nearest_class, read_mask
 from dgbench.data.table import Domain
 
 #: In place of a class's number, for a pixel that is neither learnt nor scored.
@@ -37,12 +25,6 @@ IGNORED = 255
 BACKGROUND = "background"
 #: Raise this when a file may give other classes, and `content_hash` would not show it. It changes every run's id.
 _REVISION = 1
-#: Raise this when the same files may give another `Survey`.
-_SURVEY_REVISION = 3
-#: In levels: how far JPEG may move a class's value, and how far apart two must be for it to keep them so.
-_DRIFT, _APART = 16, 48
-_MOST_SMEARED_CLASSES = 20
-_TURNS_THAT_KEEP_SIZE = (Image.Transpose.FLIP_LEFT_RIGHT, Image.Transpose.FLIP_TOP_BOTTOM, Image.Transpose.ROTATE_180)
 
 
 @dataclass(frozen=True)
@@ -52,7 +34,7 @@ class Masks(Annotations):
     names: tuple[str, ...]
     #: Each value that is no stray → its class's number, or `IGNORED`.
     numbers: dict[int, int]
-    survey: "Survey"
+    survey: Survey
     #: For each: how it is turned to lie on its upright image, or -1.
     turns: Indices
     #: For each: whether it is exact, and has thin parts that would go if it were mended like its smeared neighbours.
@@ -92,7 +74,7 @@ class Masks(Annotations):
             if own in names:
                 return own == other
             are_values = all(each.isdecimal() or each.startswith("#") for each in (own, other))
-            return self.survey.is_smeared and are_values and bool(distance(as_value(own), as_value(other)) <= _DRIFT)
+            return self.survey.is_smeared and are_values and bool(distance(as_value(own), as_value(other)) <= DRIFT)
 
         return [next((place for place, other in enumerate(names) if is_same(own, other)), None) for own in self.names]
 
@@ -123,33 +105,11 @@ class _AsPictures(Images):
         return self.masks.content_hash()
 
 
-class Survey(BaseModel):
-    """What is found by opening every mask of a domain once."""
-
-    classes: list[int]
-    #: Those of them, other than 0, that masks without a smear have.
-    exact: list[int]
-    is_smeared: bool
-    smeared_rows: list[int]
-    #: Whether smearing leaves its classes in doubt.
-    is_blurred: bool
-    is_on_white: bool
-    pixels: dict[int, int]
-    by_colour: bool
-    palette: dict[int, int]
-    turns: list[int]
-
-
 def masks_of(domain: Domain, cells: Cells, settings: DatasetSettings, cache_dir: Path) -> Masks:
     """No other domain has a say, so a held-out one cannot change what a source's masks mean."""
-    files, images = ImageFiles(cells.root, list(cells.texts[:, 0])), domain.images.read_with(Decoding.of(settings))
-    contents = [each.content_hash(cache_dir) for each in (files, images)]
-    key = hash_value([_SURVEY_REVISION, [*Survey.model_fields], contents, settings.page])
-    text = cached_array(
-        cache_dir / "masks" / f"{key[:24]}.npz", lambda: np.array(_surveyed(files, images).model_dump_json())
-    )
-    survey = Survey.model_validate_json(text.item())
-    smeared = _named(files, survey.smeared_rows) or "several files"
+    files = ImageFiles(cells.root, list(cells.texts[:, 0]))
+    survey = survey_of(files, domain.images.read_with(Decoding.of(settings)), settings.page, cache_dir)
+    smeared = listing(map(files.name, survey.smeared_rows)) or "several files"
     names, numbers = _classes(survey, settings, f"The masks of {domain.name}", smeared)
     if len(names) > IGNORED:
         raise UserError(
@@ -165,8 +125,9 @@ def masks_of(domain: Domain, cells: Cells, settings: DatasetSettings, cache_dir:
         )
     spared = np.zeros(len(files), bool)
     if survey.is_smeared and len(numbers) > 2:  # nothing else is mended
+        key = hash_value([_REVISION, files.content_hash(cache_dir), survey.by_colour, [*numbers]])
         spared = cached_array(
-            cache_dir / "masks" / f"{hash_value([key, [*numbers]])[:24]}.npz",
+            cache_dir / "masks" / f"{key[:24]}.npz",
             lambda: np.array([_is_spared(files.path(row), survey.by_colour, [*numbers]) for row in range(len(files))]),
         )
     return Masks(files, names, numbers, survey, np.array(survey.turns), spared, settings.size, cache_dir)
@@ -178,89 +139,12 @@ def _is_spared(path: str, by_colour: bool, classes: list[int]) -> bool:
     return bool(is_exact and (np.take(classes, nearest_class(values, classes, is_smeared=True)) != values).any())
 
 
-def _surveyed(files: ImageFiles, images: Images, by_colour: bool = False) -> Survey:
-    tally, colours, faults, turns = Tally(), set[tuple[int, int]](), [], []
-    sorting, stored, upright, untold = Sorting(), list[int](), list[int](), list[int]()
-    needs_colours = False
-    with counting("Reading masks", len(files)) as advance:
-        for index in range(len(files)):
-            advance(1)
-            try:
-                mask = read_mask(files.path(index), by_colour)
-            except UnreadableImage as reason:
-                faults.append(f"{files.name(index)} ({reason})")
-                continue
-            counts = Tally.of(mask)
-            tally.add(counts)
-            sorting.add(index, counts)
-            colours |= mask.palette.items()
-            needs_colours |= mask.needs_colours
-            size, (own, turn) = mask.values.shape[::-1], _size_and_turn(images, index)
-            turns.append(turn)
-            does_size_tell = turn >= 0 and turn not in _TURNS_THAT_KEEP_SIZE and size != size[::-1]
-            if does_size_tell and own == size[::-1]:
-                stored.append(index)  # drawn in a program that did not heed the camera's EXIF tag
-            elif own and own != size:
-                faults.append(f"{files.name(index)} (it is {size[0]}×{size[1]}, but its image {own[0]}×{own[1]})")
-            elif turn >= 0 and _size_and_turn(files, index)[1] < 0:  # a tag of its own has already turned it
-                (upright if does_size_tell else untold).append(index)
-    if faults:
-        lines = listing(faults, limit=20, separator="\n  ")
-        raise UserError(f"These masks cannot be used:\n  {lines}\nReplace them, or remove them with their images.")
-    if stored and upright and untold:
-        raise UserError(
-            f"EXIF tags turn some photographs. {_named(files, stored)} must be turned with them, but not "
-            f"{_named(files, upright)}, so {_named(files, untold)} could lie either way. "
-            "Save all of these masks as they lie on the upright photographs."
-        )
-    to_turn = {*stored, *untold} if stored else set()
-    palette = dict(sorted(colours))
-    # A program that shrinks files gives each a palette of its own, in which only the colours mean anything.
-    is_one_palette = len(colours) == len(palette) == len(set(palette.values())) and max(tally.pixels) < COLOUR
-    if palette and (needs_colours or not is_one_palette or any(place and not colour for place, colour in colours)):
-        return _surveyed(files, images, by_colour=True)
-    exact, drift = sorting.exact_values(), _DRIFT if tally.is_smeared else 0
-    classes = sorted({0, *exact, *(value for value in tally.classes() if (distance(exact, value) > drift).all())})
-    return Survey(
-        classes=classes,
-        exact=exact,
-        is_smeared=tally.is_smeared,
-        smeared_rows=sorting.smeared_rows,
-        is_blurred=tally.is_smeared and _are_blurred([value for value in classes if value >= 0], tally),
-        is_on_white=tally.is_on_white,
-        pixels=tally.pixels,
-        by_colour=by_colour,
-        palette=palette,
-        turns=[turn if index in to_turn else -1 for index, turn in enumerate(turns)],
-    )
-
-
-def _named(files: ImageFiles, rows: Sequence[int]) -> str:
-    return listing(map(files.name, rows))
-
-
-def _are_blurred(classes: Sequence[int], tally: Tally) -> bool:
-    if len(classes) == 1:
-        return len(tally.pixels) > 1  # as faint lines are
-    is_crowded = any(distance(*pair) < _APART for pair in combinations(classes, 2))
-    return is_crowded or len(classes) > _MOST_SMEARED_CLASSES or not tally.is_explained_by(classes)
-
-
-def _size_and_turn(images: Images, index: int) -> tuple[tuple[int, int] | None, int]:
-    try:
-        image = images.open(index)
-    except UnreadableImage:  # decoding names it
-        return None, -1
-    turn = reading_of(image).turn
-    return image.size, -1 if turn is None else turn
-
-
 def _classes(
     survey: Survey, settings: DatasetSettings, whose: str, smeared: str
 ) -> tuple[tuple[str, ...], dict[int, int]]:
     """Their names, and the number that each value stands for."""
     ignored = {} if settings.mask_ignore is None else {as_value(settings.mask_ignore): IGNORED}
-    drift = _DRIFT if survey.is_smeared else 0
+    drift = DRIFT if survey.is_smeared else 0
     found = [value for value in survey.classes if value and all(distance(value, each) > drift for each in ignored)]
     found = sorted({*found, *survey.exact} - {*ignored})
     if survey.is_smeared and _has_small_ids(found, survey, settings):
@@ -293,7 +177,7 @@ def _has_small_ids(found: Sequence[int], survey: Survey, settings: DatasetSettin
     listed = {name: {*map(as_value, own)} for name, own in (settings.mask_values or {}).items()}
     ids -= listed.pop(BACKGROUND, set())
     is_needed = any(own & ids and max(own) <= LARGEST_ID for own in listed.values())
-    has_nothing_else = not found and (len(survey.classes) > 1 or distance([*survey.pixels], 0).max() < _APART)
+    has_nothing_else = not found and (len(survey.classes) > 1 or distance([*survey.pixels], 0).max() < APART)
     return bool(ids & {*survey.exact} or is_needed or (ids and has_nothing_else))
 
 
