@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from statistics import mode
 from typing import ClassVar, Self
 
 import yaml
@@ -197,11 +198,11 @@ class Finder:
     def manifest(self, experiment: Experiment, budget: str, command: Sequence[str]) -> Manifest | None:
         """None if it has no record here. `command` reproduces it."""
         matches = self.matches(experiment, budget) if self._records else []
-        precisions = {match.record.config["precision"] for match in matches if match.record}
+        precisions = [match.record.config["precision"] for match in matches if match.record]
         if not precisions:
             return None
         changes = [] if budget == "paper" else [f"budget={budget}"]
-        if precisions == {"bf16"}:  # or it would train the finished runs again
+        if mode(precisions) == "bf16":  # so that it trains the fewest finished runs again
             changes.append("precision=bf16")
         return Manifest(
             experiment=experiment,

@@ -119,7 +119,8 @@ def experiment_report(manifest: Manifest, runs_dir: Path, changes: View | None =
     # They are of the whole experiment, and so stay out of a paper's table, which tells of its own gaps.
     commands = []
     if absent:
-        commands.append(f"Runs without a readable record: {absent}. To train them: {manifest.command_in(runs_dir)}")
+        aim = "have all in one precision" if manifest.is_matched and _mixed_precisions(records) else "train them"
+        commands.append(f"Runs without a readable record: {absent}. To {aim}: {manifest.command_in(runs_dir)}")
     list_gaps = manifest.is_matched and not any("target" in grid for grid in experiment.grids())
     for view in experiment.tables:
         if records and not any(matches(record, view.where) for record in records):

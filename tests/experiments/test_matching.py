@@ -40,6 +40,12 @@ def test_a_row_may_mix_precisions_and_says_so(dgbench):
     assert "These runs are in bf16, and the others in fp32: erm on sign." in dgbench.ok(*REPORT).out
 
 
+def test_the_command_under_a_mixed_table_keeps_most_of_its_runs(dgbench):
+    dgbench.train(*CELL, "target=chalk")
+    dgbench.train("-m", *CELL, "target=print,sign", "precision=bf16")
+    assert re.search(r"To have all in one precision: dgbench reproduce .*precision=bf16", dgbench.ok(*REPORT).out)
+
+
 def test_one_cell_can_be_verified(dgbench):
     dgbench.train("-m", *CELL, "target=chalk,photo")
     result = dgbench.ok(*REPRODUCE, "methods=[erm]", "target=chalk", "verify=true")
