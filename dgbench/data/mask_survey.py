@@ -81,8 +81,8 @@ def _surveyed(files: ImageFiles, images: Images, by_colour: bool = False) -> Sur
         raise UserError(f"These masks cannot be used:\n  {lines}\nReplace them, or remove them with their images.")
     if stored and upright and untold:
         raise UserError(
-            f"EXIF tags turn some photographs. {_named(files, stored)} must be turned with them, but not "
-            f"{_named(files, upright)}, so {_named(files, untold)} could lie either way. "
+            f"EXIF tags turn some photographs. {named(files, stored)} must be turned with them, but not "
+            f"{named(files, upright)}, so {named(files, untold)} could lie either way. "
             "Save all of these masks as they lie on the upright photographs."
         )
     to_turn = {*stored, *untold} if stored else set()
@@ -107,7 +107,7 @@ def _surveyed(files: ImageFiles, images: Images, by_colour: bool = False) -> Sur
     )
 
 
-def _named(files: ImageFiles, rows: Sequence[int]) -> str:
+def named(files: ImageFiles, rows: Sequence[int]) -> str:
     return listing(map(files.name, rows))
 
 

@@ -16,7 +16,7 @@ from dgbench.data.annotations import Annotations, Cells
 from dgbench.data.cache import cached_array, decoded
 from dgbench.data.decoder import Decoding
 from dgbench.data.images import ImageFiles, Images, Indices, Pixels
-from dgbench.data.mask_survey import APART, DRIFT, Survey, survey_of
+from dgbench.data.mask_survey import APART, DRIFT, Survey, named, survey_of
 from dgbench.data.mask_values import COLOUR, LARGEST_ID, as_text, as_value, distance, nearest_class, read_mask
 from dgbench.data.table import Domain
 
@@ -109,7 +109,7 @@ def masks_of(domain: Domain, cells: Cells, settings: DatasetSettings, cache_dir:
     """No other domain has a say, so a held-out one cannot change what a source's masks mean."""
     files = ImageFiles(cells.root, list(cells.texts[:, 0]))
     survey = survey_of(files, domain.images.read_with(Decoding.of(settings)), settings.page, cache_dir)
-    smeared = listing(map(files.name, survey.smeared_rows)) or "several files"
+    smeared = named(files, survey.smeared_rows) or "several files"
     names, numbers = _classes(survey, settings, f"The masks of {domain.name}", smeared)
     if len(names) > IGNORED:
         raise UserError(
