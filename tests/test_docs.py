@@ -265,7 +265,7 @@ def test_links_lead_to_a_file_and_a_heading(page):
 
 
 def test_the_generated_pages_are_current():
-    script = runpy.run_path(CHECKOUT / "scripts/render_docs.py")
+    script = runpy.run_path(str(CHECKOUT / "scripts/render_docs.py"))
     assert script["keys_page"]() == (CHECKOUT / "docs/keys.md").read_text()
     assert script["commands_page"]() == (CHECKOUT / "docs/commands.md").read_text()
 

@@ -24,7 +24,7 @@ EXAMPLES = CHECKOUT / "examples/own_method"
 
 
 def example(name, **options):
-    return runpy.run_path(EXAMPLES / f"{name.lower()}.py")[name](build("erm").context, **options)
+    return runpy.run_path(str(EXAMPLES / f"{name.lower()}.py"))[name](build("erm").context, **options)
 
 
 @pytest.mark.parametrize("name", ["sam", "irm"])
