@@ -1,6 +1,7 @@
 """Three tables that papers have: over several datasets, from one source at a time, and with parts switched off."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from statistics import fmean
 from typing import Any
@@ -8,7 +9,7 @@ from typing import Any
 import pandas as pd
 
 from dgbench.reports.cells import Notes, spread
-from dgbench.reports.records import as_text, grouped
+from dgbench.reports.records import as_settings, as_text, grouped
 from dgbench.reports.rows import AVERAGE, WORST, Row
 from dgbench.runs.record import Record
 
@@ -102,6 +103,14 @@ def switches(rows: Sequence[Row]) -> tuple[dict[Row, list[str]], dict[Row, dict[
         for row in rows
     }
     return parts, others
+
+
+def usual_settings(lines: Collection[Mapping[str, Any]]) -> list[str]:
+    """Those that most lines share, and that every other line gives its own value for."""
+    stated = [{key: value for key, value in own.items() if value is not None} for own in lines]
+    everywhere = [{key: value for key, value in own.items() if all(key in each for each in stated)} for own in stated]
+    counts = Counter(setting for own in everywhere for setting in as_settings(own))
+    return [setting for setting, count in counts.items() if count > len(lines) / 2]
 
 
 def _in_full(key: str, row: Row) -> str:

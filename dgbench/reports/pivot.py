@@ -14,7 +14,7 @@ from dgbench.common.errors import listing
 from dgbench.reports.cells import Cell, Notes, number, values_of, with_runs
 from dgbench.reports.comparison import CONFIDENCE, LEAST_SEEDS
 from dgbench.reports.costs import COSTS, one_hardware
-from dgbench.reports.layouts import switches
+from dgbench.reports.layouts import switches, usual_settings
 from dgbench.reports.records import GROUPS, as_settings, as_text, differing_settings, grouped, span
 from dgbench.reports.rows import AVERAGE, WORST, Setup
 from dgbench.reports.sheet import Entry, Line, Sheet
@@ -68,6 +68,8 @@ def _sheet(cells: pd.DataFrame, view: View, notes: Notes, commands: Notes, names
     said = [note for table in tables for note in notes[table] if note not in unused]
     if any(key in view.axes for key in _OF_THE_SETUP):
         said += [note for _, line in grid[~grid.is_overall].groupby("line") for note in _other_differences(line, view)]
+    if view.ablation and (usual := usual_settings(switches(list(grid.groupby("line").row.first()))[1].values())):
+        said.append(f"Unless a line says otherwise, it has {' and '.join(usual)}.")
     timed = measured[measured.metric.isin([name for name, cost in COSTS.items() if cost.is_a_time])]
     if hardware := one_hardware(run for runs in timed.records for run in runs):
         said.append(f"Timed on {hardware}.")
@@ -127,7 +129,9 @@ def _leading(grid: pd.DataFrame, view: View) -> pd.DataFrame:
     has_two_label_columns = only_rules or view.rows[:1] == ("sources",)
     if view.ablation:
         on, others = switches(list(firsts.row))
-        columns = {"": [" ".join([f"({place})", *as_settings(others[row])]) for place, row in enumerate(firsts.row, 1)]}
+        usual = usual_settings(others.values())
+        unusual = [[each for each in as_settings(others[row]) if each not in usual] for row in firsts.row]
+        columns = {"": [" ".join([f"({place})", *own]) for place, own in enumerate(unusual, 1)]}
         for part in dict.fromkeys(part for own in on.values() for part in own):
             columns[part] = [Entry("✓" * (part in own)) for own in on.values()]
     elif has_two_label_columns and all(len(label) > 1 for label in labels):

@@ -104,6 +104,20 @@ def test_an_ablation_ticks_each_part_that_is_on(dgbench, add):
     ]
 
 
+def test_an_ablation_says_a_usual_setting_once(dgbench, add):
+    add_row(add, (1, 1, 1), method="erm", config__train__lr=0.1)
+    add_row(add, (2, 2, 2), method="csu", config__train__lr=0.1)
+    add_row(add, (3, 3, 3), method="csu+mixup", config__train__lr=0.2)
+    table = markdown(dgbench, "ablation=true")
+    labels = [line.split("|")[1].strip() for line in table.splitlines() if line.startswith("| (")]
+    assert labels == ["(1)", "(2)", "(3) train.lr=0.2"]
+    assert "Unless a line says otherwise, it has train.lr=0.1." in table
+
+    add_row(add, (4, 4, 4), method="mixup", config__train__lr=0.2)
+    tied = markdown(dgbench, "ablation=true")
+    assert ("(1) train.lr=0.1" in tied, "Unless a line" in tied) == (True, False)
+
+
 def test_a_sensitivity_plot_has_words_on_its_axes(add, figure):
     for rate in (0.1, 0.2):
         add_row(add, (1, 2, 3), config__train__lr=rate)
