@@ -58,7 +58,8 @@ def _sheet(cells: pd.DataFrame, view: View, notes: Notes, commands: Notes, names
     if by_target:  # a dataset in which no row has an average gets no column for one
         cells = cells[(cells.target != AVERAGE) | cells.subject.isin(with_runs(cells[cells.target == AVERAGE]).subject)]
     grid = _grid(cells, view)
-    leading, remarks = _leading(grid, view), _remarks(grid, view)
+    leading, left_out_of_labels = _leading(grid, view)
+    remarks = _remarks(grid, view)
     headings = list(grid.groupby("column").heading.first())
     groups = [first if rest else "" for first, *rest in (each or ("",) for each in headings)]
 
@@ -68,8 +69,8 @@ def _sheet(cells: pd.DataFrame, view: View, notes: Notes, commands: Notes, names
     said = [note for table in tables for note in notes[table] if note not in unused]
     if any(key in view.axes for key in _OF_THE_SETUP):
         said += [note for _, line in grid[~grid.is_overall].groupby("line") for note in _other_differences(line, view)]
-    if view.ablation and (usual := usual_settings(switches(list(grid.groupby("line").row.first()))[1].values())):
-        said.append(f"Unless a line says otherwise, it has {' and '.join(usual)}.")
+    if left_out_of_labels:
+        said.append(f"Unless a line says otherwise, it has {' and '.join(left_out_of_labels)}.")
     timed = measured[measured.metric.isin([name for name, cost in COSTS.items() if cost.is_a_time])]
     if hardware := one_hardware(run for runs in timed.records for run in runs):
         said.append(f"Timed on {hardware}.")
@@ -118,8 +119,11 @@ def _grid(cells: pd.DataFrame, view: View) -> pd.DataFrame:
     return grid.astype({"line": int}).drop_duplicates(["line", "column"], keep="last").sort_values(["line", "column"])
 
 
-def _leading(grid: pd.DataFrame, view: View) -> pd.DataFrame:
-    """The columns that say what each line is. The first holds its label, and the others entries."""
+def _leading(grid: pd.DataFrame, view: View) -> tuple[pd.DataFrame, list[str]]:
+    """The columns that say what each line is, and the settings that are too usual to repeat in them.
+
+    The first column holds a line's label, and the others entries.
+    """
     firsts = grid.groupby("line").first()
     labels = [[each for each in label if each != _ABSENT] or [_ABSENT] for label in firsts.label]
     named = ", ".join(key for key in view.column_keys if key not in _NEED_NO_NAMING)
@@ -127,6 +131,7 @@ def _leading(grid: pd.DataFrame, view: View) -> pd.DataFrame:
     columns: dict[str, list[Any]] = {heading: [" ".join(label) for label in labels]}
     only_rules = view.rows == ("method", "rule") and not named and max(map(len, labels)) == 2
     has_two_label_columns = only_rules or view.rows[:1] == ("sources",)
+    usual: list[str] = []
     if view.ablation:
         on, others = switches(list(firsts.row))
         usual = usual_settings(others.values())
@@ -139,7 +144,7 @@ def _leading(grid: pd.DataFrame, view: View) -> pd.DataFrame:
         columns = {view.rows[0]: [label[0] for label in labels], ", ".join(view.rows[1:]): rest}
     if view.has_published_column:
         columns["published"] = [Entry(_ABSENT if pd.isna(value) else str(value)) for value in firsts.published]
-    return pd.DataFrame(columns)
+    return pd.DataFrame(columns), usual
 
 
 def _positions(cells: pd.DataFrame, keys: Sequence[str]) -> pd.Series:
