@@ -119,7 +119,8 @@ def experiment_report(manifest: Manifest, runs_dir: Path, changes: View | None =
     # They are of the whole experiment, and so stay out of a paper's table, which tells of its own gaps.
     commands = []
     if absent:
-        aim = "have all in one precision" if manifest.is_matched and _mixed_precisions(records) else "train them"
+        is_mixed = manifest.is_matched and _mixed_precisions(records)
+        aim = "train them, and have all in one precision" if is_mixed else "train them"
         commands.append(f"Runs without a readable record: {absent}. To {aim}: {manifest.command_in(runs_dir)}")
     list_gaps = manifest.is_matched and not any("target" in grid for grid in experiment.grids())
     for view in experiment.tables:
@@ -167,13 +168,20 @@ def awaited_names(experiment: Experiment, view: View, records: Sequence[Record])
 def _notes_under(sheet: Sheet, view: View, manifest: Manifest, records: Sequence[Record]) -> list[str]:
     """Of the runs that it shows, or would."""
     shown = [run for line in sheet.lines for entry in line.entries for run in entry.records]
-    wanted = [name for name in manifest.methods if name in view.where.get("method", [name])]
-    unrun = [name for name in wanted if all(record.method != name for record in records)]
+    unrun = _without_a_run("method", manifest.methods, view, records)
+    if manifest.is_matched:  # otherwise its command may have replaced the file's recipes
+        recipes = _without_a_run("recipe", manifest.experiment.values_of("recipe"), view, records)
+        unrun += [f"recipe={name}" for name in recipes]
     return [
         *(manifest.notes if "dataset" in view.axes else ()),
         *([f"No run yet of {listing(unrun, limit=20)}."] if unrun else ()),
         *(_mixed_precisions(shown) if manifest.is_matched else ()),
     ]
+
+
+def _without_a_run(key: str, planned: Sequence[str], view: View, records: Sequence[Record]) -> list[str]:
+    wanted = [name for name in dict.fromkeys(planned) if name in view.where.get(key, [name])]
+    return [name for name in wanted if not any(matches(record, {key: [name]}) for record in records)]
 
 
 def _mixed_precisions(records: Sequence[Record]) -> list[str]:

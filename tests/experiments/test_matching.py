@@ -43,7 +43,19 @@ def test_a_row_may_mix_precisions_and_says_so(dgbench):
 def test_the_command_under_a_mixed_table_keeps_most_of_its_runs(dgbench):
     dgbench.train(*CELL, "target=chalk")
     dgbench.train("-m", *CELL, "target=print,sign", "precision=bf16")
-    assert re.search(r"To have all in one precision: dgbench reproduce .*precision=bf16", dgbench.ok(*REPORT).out)
+    out = dgbench.ok(*REPORT).out
+    assert re.search(r"To train them, and have all in one precision: dgbench reproduce .*precision=bf16", out)
+
+
+def test_a_recipe_that_has_no_run_is_named_though_its_method_has_one(dgbench, tmp_path):
+    (tmp_path / "study.yaml").write_text("settings: {dataset: demo, method: erm}\nruns: [{recipe: [demo, lighting]}]\n")
+    dgbench.train(*CELL, "target=chalk", "recipe=demo")
+    assert "No run yet of recipe=lighting." in dgbench.ok(*REPORT).out
+
+
+def test_a_recipe_that_the_command_replaced_is_not_awaited(dgbench, tmp_path):
+    (tmp_path / "study.yaml").write_text("settings: {dataset: demo, target: chalk}\nruns: [{recipe: lighting}]\n")
+    assert "No run yet" not in dgbench.ok(*REPRODUCE, "recipe=demo").out
 
 
 def test_one_cell_can_be_verified(dgbench):
