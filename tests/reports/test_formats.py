@@ -70,6 +70,22 @@ def test_the_page_stands_alone_and_a_cell_opens_to_its_runs(dgbench, runs, brows
     assert browser.get_log("browser") == []
 
 
+def test_a_heading_of_the_page_is_aligned_as_its_column_is(dgbench, add, browser, tmp_path):
+    add("a", 70, oracle=75)
+    dgbench.ok("report", "output=page.html", "rule=all", "rows=[method,rule]")
+    browser.get((tmp_path / "page.html").as_uri())
+    for row in ("thead tr:last-child > *", "tbody tr:first-child > *"):
+        sides = [each.value_of_css_property("text-align") for each in browser.find_elements("css selector", row)]
+        assert sides[:3] == ["left", "left", "right"]
+
+
+def test_the_page_explains_bold_only_if_something_is_bold(dgbench, add):
+    add("a", 70, method="erm")
+    assert "is bold" not in dgbench.ok("report", "format=html").out
+    add("a", 80, method="csu")
+    assert "is bold" in dgbench.ok("report", "format=html").out
+
+
 @pytest.mark.parametrize("arguments", [["output=page.html"], ["experiment=csu_table1"]])
 def test_a_report_never_imports_torch(dgbench, runs, arguments):
     result = dgbench.finish(dgbench.start("report", *arguments, before=["-X", "importtime"]))
