@@ -15,7 +15,7 @@ from dgbench.methods import Batch, Method
 from dgbench.training.building import Blueprint, placed, teacher_of
 from dgbench.training.device import Runtime, choose_runtime
 from dgbench.training.optimisers import RecipeOptimisers
-from dgbench.training.tracking.progress import SCORING_COST
+from dgbench.training.tracking.progress import SCORING_COST, precision_advice
 from dgbench.training.trainer import training_step
 
 #: A CPU's speed hardly depends on the batch beyond this, and a whole batch would take it seconds and gigabytes.
@@ -62,6 +62,10 @@ class Estimates:
             return 0
         own = self._size(run)
         return _KEPT_COPIES * (own.state_bytes if own else self._of_erm(run)[1])
+
+    def advice(self, run: ExpectedRun, seconds: float) -> list[str]:
+        runtime = choose_runtime(run.settings.device, run.settings.precision, run.settings.speed)
+        return precision_advice(runtime.precision, runtime.has_fast_bf16(), seconds)
 
     def _of_erm(self, run: ExpectedRun) -> tuple[float, int]:
         """Seconds per training image, and bytes of state."""

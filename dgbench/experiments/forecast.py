@@ -60,8 +60,9 @@ class Forecast:
         totals = [sum(each[place] for each in figures.values()) for place in range(5)]
         lines = [Line(label, _entries(each)) for label, each in (*figures.items(), ("total", totals))]
         if totals[3]:
-            cache = _size(_cache_bytes([run for _, runs in planned for run in runs]))
-            notes += [_HOW_TIMED, f"The image cache takes up to {cache} more, in cache_dir."]
+            all_runs = [run for _, runs in planned for run in runs]
+            notes += [_HOW_TIMED, *self._estimates.advice(all_runs[0], seconds=totals[3])]
+            notes.append(f"The image cache takes up to {_size(_cache_bytes(all_runs))} more, in cache_dir.")
         header = ["settings", "scores", "done", "to train", "time", "disk"]
         return Sheet(experiment.name, experiment.title, header, lines, list(dict.fromkeys(notes)))
 

@@ -93,6 +93,17 @@ def test_without_the_data_a_method_costs_what_its_arithmetic_does(dgbench):
     assert 0 < hours["erm"] <= hours["csu"] < 1.1 * hours["erm"] < hours["l2a_ot"] / 10
 
 
+@pytest.mark.parametrize(
+    ("precision", "is_native", "advised"),
+    [("fp32", True, ["bf16"]), ("bf16", False, ["fp32"]), ("bf16", True, []), ("fp32", False, [])],
+)
+def test_a_long_wait_is_told_of_the_faster_precision(dgbench, monkeypatch, precision, is_native, advised):
+    monkeypatch.setattr("torch.cpu._is_avx512_bf16_supported", lambda: is_native)
+    long = ["backbone=tiny_cnn", "dataset.image_size=32", "train.epochs=100000", "device=cpu", "methods=[erm]"]
+    out = dgbench.ok("reproduce", "experiment=csu_table1", "dry_run=true", f"precision={precision}", *long).out
+    assert re.findall(r"precision=(\w+) should be faster", out) == advised
+
+
 @pytest.mark.parametrize("name", RUNS)
 def test_it_expands_to_the_right_runs(dgbench, data_root, free, name):
     out = dgbench.ok("reproduce", f"experiment={name}", "dry_run=true", "backbone.weights=none", data_root).out

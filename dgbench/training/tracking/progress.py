@@ -160,8 +160,17 @@ class ConsoleTracker(Tracker):
             log.info(
                 "  That is hours on a CPU. budget=laptop takes minutes per run, with smaller images and few epochs."
             )
-        if total > 600 and outline.settings.precision == "fp32" and outline.fast_bf16:
-            log.info("  This hardware computes bf16 natively: precision=bf16 should be faster.")
+        for advice in precision_advice(outline.settings.precision, outline.fast_bf16, total):
+            log.info("  %s", advice)
+
+
+def precision_advice(precision: str, fast_bf16: bool, seconds: float) -> list[str]:
+    """A sentence if the other precision would shorten a long wait."""
+    if seconds > 600 and precision == "fp32" and fast_bf16:
+        return ["This hardware computes bf16 natively: precision=bf16 should be faster."]
+    if seconds > 600 and precision == "bf16" and not fast_bf16:
+        return ["No native bf16 was found on this hardware: precision=fp32 should be faster."]
+    return []
 
 
 def _introduce(outline: Outline) -> None:
