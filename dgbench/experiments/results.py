@@ -158,8 +158,7 @@ def awaited_names(experiment: Experiment, view: View, records: Sequence[Record])
     """What one of its tables names that may come only with runs that are missing: their options, or the baseline."""
     names = []
     for group in GROUPS:
-        planned = experiment.values_of(group)
-        if unrun := [name for name in planned if not any(matches(record, {group: [name]}) for record in records)]:
+        if unrun := _without_a_run(group, experiment.values_of(group), records):
             named = [*view.axes, *view.choose, *view.where, view.plot_along, view.baseline]
             names += [name for name in named if name and (name in unrun or name.startswith(f"{group}."))]
     return names
@@ -168,10 +167,10 @@ def awaited_names(experiment: Experiment, view: View, records: Sequence[Record])
 def _notes_under(sheet: Sheet, view: View, manifest: Manifest, records: Sequence[Record]) -> list[str]:
     """Of the runs that it shows, or would."""
     shown = [run for line in sheet.lines for entry in line.entries for run in entry.records]
-    unrun = _without_a_run("method", manifest.methods, view, records)
+    unrun = _without_a_run("method", _wanted_by(view, "method", manifest.methods), records)
     if manifest.is_matched:  # otherwise its command may have replaced the file's recipes
-        recipes = _without_a_run("recipe", manifest.experiment.values_of("recipe"), view, records)
-        unrun += [f"recipe={name}" for name in recipes]
+        recipes = _wanted_by(view, "recipe", manifest.experiment.values_of("recipe"))
+        unrun += [f"recipe={name}" for name in _without_a_run("recipe", recipes, records)]
     return [
         *(manifest.notes if "dataset" in view.axes else ()),
         *([f"No run yet of {listing(unrun, limit=20)}."] if unrun else ()),
@@ -179,9 +178,12 @@ def _notes_under(sheet: Sheet, view: View, manifest: Manifest, records: Sequence
     ]
 
 
-def _without_a_run(key: str, planned: Sequence[str], view: View, records: Sequence[Record]) -> list[str]:
-    wanted = [name for name in dict.fromkeys(planned) if name in view.where.get(key, [name])]
-    return [name for name in wanted if not any(matches(record, {key: [name]}) for record in records)]
+def _wanted_by(view: View, key: str, names: Sequence[str]) -> list[str]:
+    return [name for name in dict.fromkeys(names) if name in view.where.get(key, [name])]
+
+
+def _without_a_run(key: str, names: Sequence[str], records: Sequence[Record]) -> list[str]:
+    return [name for name in names if not any(matches(record, {key: [name]}) for record in records)]
 
 
 def _mixed_precisions(records: Sequence[Record]) -> list[str]:

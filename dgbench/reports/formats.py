@@ -123,7 +123,7 @@ def _as_html(report: Report) -> str:
         title=report.title,
         paragraphs=report.description.splitlines(),
         measured=bool(report.sheets),
-        has_a_best=any(entry.place for sheet in report.sheets for line in sheet.lines for entry in line.entries),
+        has_a_best=any(1 in sheet.places for sheet in report.sheets),
         sheets=[sheet.displayed() for sheet in report.all_sheets],
         domains=taken("domain_examples"),
         styles=taken("seen_and_unseen_styles"),

@@ -62,7 +62,7 @@ def _without_seeds(sheet: Sheet) -> Sheet:
 
 
 def _caption(sheet: Sheet) -> str:
-    parts, places = [sheet.sentences], {entry.place for line in sheet.lines for entry in line.entries}
+    parts, places = [sheet.sentences], sheet.places
     if sheet.is_tested:
         has_a_star = any((entry.brief or "").endswith("*") for line in sheet.lines for entry in line.entries)
         which = "A star marks a difference that" if has_a_star else "No difference"

@@ -73,6 +73,11 @@ class Sheet:
         return 1 + sum(entry.is_name for line in self.lines[:1] for entry in line.entries)
 
     @property
+    def places(self) -> set[int]:
+        """Has 1 if an entry is marked as the best, and 2 if one is as the second."""
+        return {entry.place for line in self.lines for entry in line.entries}
+
+    @property
     def notes_and_commands(self) -> list[str]:
         return [*self.notes, *self.commands]
 
